@@ -1,0 +1,145 @@
+"""A single-node Apache Kafka broker on loopback, from the jars on Maven Central.
+
+`python -m tests.support.broker [PORT]` runs one until interrupted, as `make kafka` does.
+"""
+
+import base64
+import contextlib
+import fcntl
+import hashlib
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import uuid
+from pathlib import Path
+
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from tests.support.processes import accepts_connections, free_port, wait_for
+
+POM = Path(__file__).with_name("kafka-pom.xml")
+CACHE = Path(__file__).parents[2] / ".cache"
+PROGRAMS = ("java", "mvn")
+
+
+def class_path(pom=POM):
+    """Fetch the jars that `pom` lists, once."""
+    jars = CACHE / f"jars-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}"
+    CACHE.mkdir(exist_ok=True)
+    with open(CACHE / "jars.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not jars.exists():
+            partial = jars.with_suffix(".partial")
+            goal = ["dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
+            subprocess.run(["mvn", "-q", "-B", "-f", pom, *goal], check=True)
+            partial.rename(jars)
+    return f"{jars}/*"
+
+
+class Broker:
+    def __init__(self, directory, port=None, settings=None, heap="512m"):
+        self.directory = Path(directory)
+        self.port = port or free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        self.process = None
+        self._java = ["java", f"-Xmx{heap}", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+        self._java += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", class_path()]
+        controller = f"127.0.0.1:{free_port()}"
+        properties = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
+            "advertised.listeners": f"PLAINTEXT://{self.address}",
+            "log.dirs": self.directory / "data",
+            "log.retention.ms": -1,  # tests write old timestamps
+            "log.cleaner.dedupe.buffer.size": 8 << 20,
+            "offsets.topic.replication.factor": 1,
+            "offsets.topic.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 1,
+            "group.initial.rebalance.delay.ms": 0,
+            # A killed broker cannot register again until its old session ends.
+            "broker.session.timeout.ms": 3000,
+            "broker.heartbeat.interval.ms": 500,
+            **(settings or {}),
+        }
+        self._properties = self.directory / "server.properties"
+        self._properties.write_text("".join(f"{k}={v}\n" for k, v in properties.items()))
+        cluster = base64.urlsafe_b64encode(b"\0" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
+        storage = ["kafka.tools.StorageTool", "format", "-t", cluster, "-c", self._properties]
+        subprocess.run([*self._java, *storage], check=True, capture_output=True)
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def start(self):
+        log = self.directory / "broker.log"
+        with open(log, "a") as output:
+            command = [*self._java, "kafka.Kafka", self._properties]
+            self.process = subprocess.Popen(command, stdout=output, stderr=output)
+
+        def is_up():
+            if self.process.poll() is not None:
+                raise RuntimeError(f"Kafka exited:\n{log.read_text()[-3000:]}")
+            return accepts_connections(self.port)
+
+        try:
+            wait_for(is_up, 120)
+            self.admin = AdminClient({"bootstrap.servers": self.address, "log_level": 0})
+            wait_for(lambda: self.admin.list_topics(timeout=60).brokers)
+        except BaseException:
+            self.kill()
+            raise
+
+    def kill(self):
+        self.admin = None
+        self.process.kill()
+        self.process.wait()
+
+    @contextlib.contextmanager
+    def frozen(self):
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
+    def topics(self):
+        return self.admin.list_topics(timeout=30).topics
+
+    def create_topic(self, name, partitions, **config):
+        self.admin.create_topics([NewTopic(name, partitions, 1, config=config)])[name].result(60)
+        wait_for(lambda: name in self.topics())
+        return name
+
+
+def main():
+    port = int(sys.argv[1]) if len(sys.argv) > 1 else 9092
+    if missing := [name for name in PROGRAMS if not shutil.which(name)]:
+        sys.exit(f"Apache Kafka needs Java 17 and Maven; not on PATH: {', '.join(missing)}.")
+    if accepts_connections(port):
+        sys.exit(f"Port {port} is in use. Choose another: make kafka PORT=19092")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        tempfile.TemporaryDirectory(prefix="kafka-") as directory,
+        Broker(directory, port) as broker,
+    ):
+        broker.create_topic("predictions", 3)
+        broker.create_topic("labels", 3)
+        print(f"Apache Kafka is at {broker.address}, with the topics predictions and labels.")
+        print("Ctrl-C stops it and deletes its data.", flush=True)
+        broker.process.wait()
+
+
+if __name__ == "__main__":
+    main()
