@@ -1,0 +1,167 @@
+"""Reads YAML into the schema. Every error names the file, the line, the key and the fix.
+
+Scalars stay text until the schema says what they are, because YAML's own guesses are wrong here:
+it reads the class `no` as false and `010` as 8.
+"""
+
+import difflib
+import os
+import re
+import types
+import typing
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import msgspec
+import yaml
+
+from monitor.config import values
+from monitor.config.schema import Config, Conflict
+from monitor.errors import UsageError
+
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_MERGE = "tag:yaml.org,2002:merge"
+_PARSERS: dict[object, Callable[[str], object]] = {
+    str: str,
+    int: values.parse_count,
+    float: values.parse_number,
+}
+
+
+class _Problem(Exception):
+    def __init__(self, node: yaml.Node, message: str) -> None:
+        self.line = node.start_mark.line + 1
+        self.message = message
+
+
+def load_config(path: Path | None) -> Config:
+    """The config in `path`, or all the defaults if there is none."""
+    if path is None:
+        return Config()
+    try:
+        return parse_config(path.read_bytes(), str(path))
+    except OSError as error:
+        raise UsageError(
+            f"Cannot read the config {path}: {error.strerror}. Check the path after --config."
+        ) from None
+
+
+def parse_config(text: str | bytes, source: str = "config") -> Config:
+    try:
+        root = yaml.compose(text, yaml.SafeLoader)
+        return Config() if root is None else typing.cast(Config, _convert(root, Config, ""))
+    except _Problem as problem:
+        raise UsageError(f"{source}, line {problem.line}: {problem.message}.") from None
+    except yaml.MarkedYAMLError as error:
+        # The library's own message quotes the line, which may hold a secret.
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise UsageError(
+            f"{source}, line {line}: this is not valid YAML ({error.problem}). Indent with "
+            "spaces, and put quotes round values that hold @, [, { or ': '."
+        ) from None
+    except yaml.YAMLError:
+        raise UsageError(f"{source} is not text. Save it as UTF-8.") from None
+    except RecursionError:
+        raise UsageError(f"{source} is nested too deeply, or an alias refers to itself.") from None
+
+
+def _convert(node: yaml.Node, kind: Any, key: str) -> object:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin in (types.UnionType, typing.Union):
+        return None if _is_null(node) else _convert(node, arguments[0], key)
+    if origin is tuple:
+        if not isinstance(node, yaml.SequenceNode):
+            raise _Problem(node, f"{key} must be a list. Write it like [a, b]")
+        items = [_convert(item, arguments[0], key) for item in node.value]
+        if len(set(items)) < len(items):
+            raise _Problem(node, f"{key} lists the same value twice. Remove one")
+        return tuple(items)
+    if origin is dict:
+        return {
+            _convert(name, arguments[0], key): _convert(value, arguments[1], f"{key}.{name.value}")
+            for name, value in _entries(node, key)
+        }
+    if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+        return _section(node, kind, key)
+    if origin is Annotated and "or a list" in arguments and isinstance(node, yaml.SequenceNode):
+        return ",".join(str(_scalar(item, kind, key)) for item in node.value)
+    return _scalar(node, kind, key)
+
+
+def _section(node: yaml.Node, kind: type[msgspec.Struct], key: str) -> object:
+    fields = {field.encode_name: field.name for field in msgspec.structs.fields(kind)}
+    kinds = typing.get_type_hints(kind, include_extras=True)
+    prefix = f"{key}." if key else ""
+    given, nodes = {}, {}
+    for name, value in _entries(node, key or "the config"):
+        if name.value not in fields:
+            raise _Problem(
+                name, f"{prefix}{name.value} is not a key. {_suggest(name.value, list(fields))}"
+            )
+        field = fields[name.value]
+        nodes[name.value] = name
+        if not _is_null(value) or type(None) in get_args(kinds[field]):
+            given[field] = _convert(value, kinds[field], prefix + name.value)
+    try:
+        return kind(**given)
+    except Conflict as conflict:
+        place = nodes.get(conflict.key.partition(".")[0], node)
+        raise _Problem(place, f"{prefix}{conflict.key} {conflict.message}") from None
+
+
+def _entries(node: yaml.Node, key: str) -> Iterator[tuple[yaml.Node, yaml.Node]]:
+    if _is_null(node):
+        return
+    if not isinstance(node, yaml.MappingNode):
+        raise _Problem(node, f"{key} must be a mapping. Write its entries like `name: value`")
+    own: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+    merged: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+    for name, value in node.value:
+        if name.tag == _MERGE:
+            for other in value.value if isinstance(value, yaml.SequenceNode) else [value]:
+                merged = {entry[0].value: entry for entry in _entries(other, key)} | merged
+        elif not isinstance(name, yaml.ScalarNode):
+            raise _Problem(name, f"{key} has a key that is not text. Put quotes round it")
+        elif name.value in own:
+            raise _Problem(name, f"{key} has the key {name.value} twice. Remove one")
+        else:
+            own[name.value] = (name, value)
+    yield from (merged | own).values()
+
+
+def _scalar(node: yaml.Node, kind: Any, key: str) -> object:
+    if not isinstance(node, yaml.ScalarNode):
+        raise _Problem(node, f"{key} must be one value. Put quotes round it if it holds [ or {{")
+
+    def expand(match: re.Match[str]) -> str:
+        value = os.environ.get(match[1]) or match[2] or os.environ.get(match[1], match[2])
+        if value is None:
+            raise _Problem(
+                node,
+                f"{key} reads the environment variable {match[1]}, which is not set. Set it, or "
+                f"give a default with ${{{match[1]}:-value}}",
+            )
+        return value
+
+    text = _VARIABLE.sub(expand, node.value).strip()
+    try:
+        if get_origin(kind) is Literal:
+            if text not in get_args(kind):
+                raise ValueError(f"is not valid. Use {' or '.join(get_args(kind))}")
+            return text
+        if get_origin(kind) is Annotated:
+            return get_args(kind)[1](text)
+        return (_PARSERS.get(kind) or kind.parse)(text)
+    except ValueError as error:
+        # As written, not as expanded: what comes from the environment may be a secret.
+        raise _Problem(node, f"{key}: {node.value!r} {error}") from None
+
+
+def _is_null(node: yaml.Node) -> bool:
+    return node.tag == "tag:yaml.org,2002:null"
+
+
+def _suggest(name: str, valid: list[str]) -> str:
+    nearest = difflib.get_close_matches(name.lower(), valid, n=1, cutoff=0)[0]
+    return f"The nearest is {nearest}; the keys here are {', '.join(valid)}"

@@ -1,0 +1,206 @@
+"""Every config key, with its default and the checks that involve more than one key."""
+
+from typing import Annotated, Literal
+
+from msgspec import Struct, field
+
+from monitor.config import values
+from monitor.config.values import Address, Duration
+from monitor.core.events import SECOND, STREAMS, Stream
+from monitor.core.rules import Rules, TimeBasis
+from monitor.core.windows import ALL
+from monitor.decode.paths import EventPath
+
+Name = Annotated[str, values.parse_name]
+ClassName = Annotated[str, values.parse_class]
+Topic = Annotated[str, values.parse_topic]
+
+
+class Conflict(Exception):
+    """`key`, relative to the section that raises this, does not fit with the others."""
+
+    def __init__(self, key: str, message: str) -> None:
+        self.key = key
+        self.message = message
+
+
+def _parse_window(text: str) -> Duration:
+    if text == ALL:
+        raise ValueError("is always there. Leave it out")
+    if (window := Duration.parse(text)).us < SECOND:
+        raise ValueError("is too short. The least is 1s")
+    return window
+
+
+class KafkaConfig(Struct, frozen=True):
+    bootstrap_servers: Annotated[str, values.parse_servers, "or a list"] = "localhost:9092"
+    group_id: Name = "classifier-monitor"
+    api_version: Annotated[str, values.parse_api_version] | None = None
+    start_from: Literal["earliest", "latest"] = "earliest"
+
+
+class StateConfig(Struct, frozen=True):
+    dir: str = "./state"
+
+
+class HttpConfig(Struct, frozen=True):
+    listen: Address = Address("127.0.0.1", 8464)
+
+
+class StreamConfig(Struct, frozen=True):
+    """The keys that both streams have, with the defaults for labels."""
+
+    topic: Topic = "labels"
+    where: dict[EventPath, str] = {}
+    id: EventPath = EventPath.parse("id")
+    class_: EventPath = field(default=EventPath.parse("label"), name="class")
+    time: EventPath | None = EventPath.parse("timestamp")
+
+
+class PredictionsConfig(StreamConfig, frozen=True):
+    topic: Topic = "predictions"
+    class_: EventPath = field(default=EventPath.parse("prediction"), name="class")
+    model: EventPath | None = EventPath.parse("model")
+    version: EventPath | None = EventPath.parse("model_version")
+
+
+class JoinConfig(Struct, frozen=True):
+    horizon: Duration = Duration.parse("7d")
+    grace: Duration = Duration.parse("1m")
+    max_future: Duration = Duration.parse("5m")
+    implied_label: ClassName | None = None
+    settle: Duration | None = None
+
+
+class Limits(Struct, frozen=True):
+    """What protects memory. Past these, events are rejected or folded, and counted."""
+
+    classes: int = 2000
+    models: int = 200
+    slice_values: int = 1000
+    event_bytes: int = 1 << 20
+
+    def __post_init__(self) -> None:
+        for key in self.__struct_fields__:
+            if getattr(self, key) < 1:
+                raise Conflict(key, "must be at least 1")
+
+
+class ExportCaps(Struct, frozen=True):
+    """What protects Prometheus. The largest are exported; scores use the full counts."""
+
+    classes: int = 100
+    confusion_classes: int = 20
+    models: int = 20
+    slice_values: int = 20
+    series: int = 50_000
+
+
+class TaskConfig(Struct, frozen=True):
+    predictions: PredictionsConfig = PredictionsConfig()
+    labels: StreamConfig = StreamConfig()
+    classes: tuple[ClassName, ...] | None = None
+    class_map: dict[ClassName, ClassName] = {}
+    positive_class: ClassName | None = None
+    threshold: float | None = None
+    join: JoinConfig = JoinConfig()
+    time_basis: TimeBasis | None = None
+    windows: tuple[Annotated[Duration, _parse_window], ...] = tuple(
+        map(Duration.parse, ("5m", "1h", "24h"))
+    )
+    betas: tuple[Annotated[float, values.parse_beta], ...] = (0.5, 2.0)
+    slices: dict[Name, EventPath] = {}
+    limits: Limits = Limits()
+    export: ExportCaps = ExportCaps()
+
+    def __post_init__(self) -> None:
+        if len({window.us for window in self.windows}) < len(self.windows):
+            raise Conflict("windows", "has two of the same length. Remove one")
+        if self.join.settle is not None and self.basis == "label":
+            raise Conflict(
+                "join.settle", "applies only with `time_basis: prediction`. Set that, or remove it"
+            )
+        self._check_classes()
+        if self.threshold is not None and (len(self.classes or ()) != 2 or not self.positive_class):
+            raise Conflict(
+                "threshold",
+                "needs two `classes` and a `positive_class`, such as "
+                "`classes: [ok, fraud]` and `positive_class: fraud`",
+            )
+
+    def _check_classes(self) -> None:
+        if self.classes is not None and not 2 <= len(self.classes) <= self.limits.classes:
+            raise Conflict(
+                "classes", f"must list from 2 to {self.limits.classes} classes (limits.classes)"
+            )
+        named = {
+            "positive_class": self.positive_class,
+            "join.implied_label": self.join.implied_label,
+        }
+        named |= {f"class_map.{spelling}": name for spelling, name in self.class_map.items()}
+        for key, name in named.items():
+            if name is None:
+                continue
+            if self.class_map.get(name, name) != name:
+                raise Conflict(
+                    key, f"is {name!r}, which class_map renames. Use {self.class_map[name]!r}"
+                )
+            if self.classes is not None and name not in self.classes:
+                raise Conflict(key, f"is {name!r}, which is not in `classes`. Add it there")
+
+    @property
+    def basis(self) -> TimeBasis:
+        return self.time_basis or ("label" if self.join.implied_label is None else "prediction")
+
+    @property
+    def settle(self) -> Duration:
+        return self.join.settle or self.join.horizon
+
+    @property
+    def slice_paths(self) -> list[EventPath]:
+        return list(dict.fromkeys(self.slices.values()))
+
+    def stream(self, name: Stream) -> StreamConfig:
+        return self.predictions if name == "predictions" else self.labels
+
+    def rules(self) -> Rules:
+        return Rules(
+            horizon_us=self.join.horizon.us,
+            grace_us=self.join.grace.us,
+            settle_us=self.settle.us if self.basis == "prediction" else 0,
+            time_basis=self.basis,
+            implied_label=self.join.implied_label,
+            windows_us={window.text: window.us for window in self.windows},
+            slice_paths=tuple(path.text for path in self.slice_paths),
+            max_classes=self.limits.classes,
+            max_models=self.limits.models,
+            max_slice_values=self.limits.slice_values,
+        )
+
+    def meaning(self) -> dict[str, object]:
+        """The settings that give stored counts their meaning, leaving out those that are unset."""
+        meaning: dict[str, object] = {
+            "class_map": self.class_map or None,
+            "threshold": self.threshold,
+            "positive_class": None if self.threshold is None else self.positive_class,
+            "time_basis": self.basis,
+        }
+        for name in STREAMS:
+            stream = self.stream(name)
+            meaning[f"{name}.topic"] = stream.topic
+            meaning[f"{name}.where"] = {p.text: v for p, v in stream.where.items()} or None
+            for key in ("id", "class_", "time", "model", "version"):
+                if path := getattr(stream, key, None):
+                    meaning[f"{name}.{key.rstrip('_')}"] = path.text
+        return {key: value for key, value in meaning.items() if value is not None}
+
+
+class Config(Struct, frozen=True):
+    kafka: KafkaConfig = KafkaConfig()
+    state: StateConfig = StateConfig()
+    http: HttpConfig = HttpConfig()
+    tasks: dict[Name, TaskConfig] = field(default_factory=lambda: {"default": TaskConfig()})
+
+    def __post_init__(self) -> None:
+        if not self.tasks:
+            raise Conflict("tasks", "is empty. Name one, like `tasks: {fraud: {}}`")

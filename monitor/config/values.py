@@ -1,0 +1,102 @@
+"""Config values with a syntax of their own. Each ValueError reads on from the quoted value."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from monitor.decode.text import MAX_NAME_CHARS, is_name, without_zero_fraction
+
+_UNITS_US = {"ms": 10**3, "s": 10**6, "m": 60 * 10**6, "h": 3600 * 10**6}
+_UNITS_US |= {"d": 24 * _UNITS_US["h"], "w": 168 * _UNITS_US["h"]}
+_PART = r"([0-9]{1,12}(?:\.[0-9]+)?)(ms|s|m|h|d|w)"
+_MAX_DURATION_US = 36_500 * _UNITS_US["d"]
+
+
+@dataclass(frozen=True)
+class Duration:
+    text: str
+    us: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Duration":
+        if text != "0" and not re.fullmatch(f"(?:{_PART})+", text):
+            raise ValueError("is not a duration. Write it like 30s, 5m, 1h30m or 7d")
+        us = sum(round(float(n) * _UNITS_US[unit]) for n, unit in re.findall(_PART, text))
+        if us > _MAX_DURATION_US:
+            raise ValueError("is too long. The most is 36500d")
+        return cls(text, us)
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        match = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]*)):([0-9]{1,5})", text)
+        if not match or int(match[3]) > 65535:
+            raise ValueError("is not HOST:PORT. Write it like 127.0.0.1:8464")
+        return cls(match[1] or match[2] or "0.0.0.0", int(match[3]))
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def parse_servers(text: str) -> str:
+    servers = [server.strip() for server in text.split(",")]
+    try:
+        if any(server.startswith(":") for server in servers):
+            raise ValueError
+        return ",".join(str(Address.parse(s if ":" in s else f"{s}:9092")) for s in servers if s)
+    except ValueError:
+        raise ValueError("is not a list of brokers. Write it like host1:9092,host2:9092") from None
+
+
+def parse_api_version(text: str) -> str:
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+){1,2}", text):
+        raise ValueError('is not a Kafka version. Write it like "2.3"')
+    return text
+
+
+def parse_topic(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", text):
+        raise ValueError("is not a topic name. Kafka allows letters, digits, '.', '_' and '-'")
+    return text
+
+
+def parse_name(text: str) -> str:
+    if not text or not is_name(text):
+        raise ValueError(f"is not a name. Use 1 to {MAX_NAME_CHARS} characters")
+    return text
+
+
+def parse_class(text: str) -> str:
+    return without_zero_fraction(parse_name(text))
+
+
+def parse_count(text: str) -> int:
+    if not re.fullmatch(r"[0-9][0-9_]{0,14}(?<!_)", text):
+        raise ValueError("is not a whole number. Write it like 100")
+    return int(text.replace("_", ""))
+
+
+def parse_number(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise ValueError("is not a number. Write it like 0.5")
+    return number
+
+
+def parse_beta(text: str) -> float:
+    if not 0.001 <= (beta := parse_number(text)) <= 1000:
+        raise ValueError("is not a beta. Use a number from 0.001 to 1000, such as 2")
+    return beta
+
+
+def shortest(number: float) -> str:
+    """The shortest decimal that reads back as the number: 2, not 2.0."""
+    return repr(float(number)).removesuffix(".0")

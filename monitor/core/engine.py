@@ -1,0 +1,145 @@
+"""One task's state, and the two steps that change it: reading events, and time passing.
+
+Each step ends in one atomic write of the cases, the counts and the reader's bookmark, so a crash
+leaves the state as it was after some step. After an exception the engine must not be used again.
+"""
+
+import copy
+from operator import attrgetter
+
+import msgspec
+from msgspec import Struct, field
+
+from monitor.core.events import Batch, Event, Label, Prediction, Stream
+from monitor.core.health import Health
+from monitor.core.join import Join, JoinState, Step
+from monitor.core.roster import Roster, RosterState
+from monitor.core.rules import Rules
+from monitor.core.storage import Changes, Storage
+from monitor.core.windows import WindowCounts, Windows, WindowsState
+
+_STATE_KEY = b"s"
+
+
+class _State(Struct):
+    steps: int = 0
+    bookmark: bytes = b""
+    models: dict[str, int] = {}
+    health: Health = field(default_factory=Health)
+    join: JoinState = field(default_factory=JoinState)
+    windows: WindowsState = field(default_factory=WindowsState)
+
+
+class Snapshot(Struct, frozen=True):
+    """A task at one instant. Nothing in it is changed afterwards."""
+
+    models: list[str]
+    windows: list[WindowCounts]
+    health: Health
+
+
+def has_counted(storage: Storage, prefix: bytes) -> bool:
+    """Whether the task stored under `prefix` has ever accepted an event."""
+    (saved,) = storage.get_many([prefix + _STATE_KEY])
+    return bool(saved and msgspec.msgpack.decode(saved, type=_State).health.newest_event)
+
+
+class Engine:
+    def __init__(self, rules: Rules, storage: Storage, prefix: bytes) -> None:
+        """Open the task whose keys start with `prefix`, or begin it."""
+        self._rules = rules
+        self._storage = storage
+        self._state_key, self._roster_key = prefix + _STATE_KEY, prefix + b"r"
+        saved, roster = storage.get_many([self._state_key, self._roster_key])
+        state = self._state = msgspec.msgpack.decode(saved, type=_State) if saved else _State()
+        known = msgspec.msgpack.decode(roster, type=RosterState) if roster else RosterState()
+        changes: Changes = {}
+        self._roster = Roster(rules, known, state.models, state.health)
+        self._windows = Windows(rules, state.windows, storage, prefix + b"n", changes)
+        self._join = Join(rules, state.join, state.health, storage, prefix)
+        self._write(changes)
+
+    @property
+    def bookmark(self) -> bytes:
+        """Where reading stood at the last write, in the reader's own words."""
+        return self._state.bookmark
+
+    def labels_unread_before(self, time: int) -> None:
+        """Note that labels up to `time` may have been missed, so silence there implies nothing."""
+        self._state.join.labels_from = max(self._state.join.labels_from, time)
+
+    def read(
+        self, predictions: Batch[Prediction], labels: Batch[Label], now: int, bookmark: bytes = b""
+    ) -> None:
+        """Count the events. Those over a limit join their batch's rejections."""
+        self.follow_clock(now)
+        step = self._begin()
+        self._roster.admit(predictions, labels, now)
+        self._tally("predictions", predictions)
+        self._tally("labels", labels)
+        if predictions.events:
+            health, oldest = self._state.health, min(map(attrgetter("time"), predictions.events))
+            if health.oldest_prediction is None or oldest < health.oldest_prediction:
+                health.oldest_prediction = oldest
+        self._join.add(predictions, labels, step)
+        self._state.bookmark = bookmark
+        self._commit(step, now)
+
+    def advance(self, now: int, progress: int) -> bool:
+        """Let time pass. `progress` is a time by which every event has been read.
+
+        The work is bounded. False means that more is due: call again.
+        """
+        self.follow_clock(now)
+        if self._rules.time_basis == "prediction":
+            self._windows.slide(progress - self._rules.settle_us)
+        step = self._begin()
+        done = self._join.advance(progress, step)
+        if done:
+            self._roster.retire_idle_models(progress)
+        self._commit(step, now)
+        return done
+
+    def follow_clock(self, now: int) -> None:
+        """Slide the windows that end at the clock. The next step stores that."""
+        if self._rules.time_basis == "label":
+            self._windows.slide(now)
+
+    def snapshot(self) -> Snapshot:
+        state = self._state
+        read_from = state.health.oldest_prediction
+        if read_from is not None:
+            read_from = max(read_from, state.join.labels_from)
+        return Snapshot(
+            sorted(state.models), self._windows.snapshot(read_from), copy.deepcopy(state.health)
+        )
+
+    def _tally(self, stream: Stream, batch: Batch[Event]) -> None:
+        health = self._state.health
+        health.events[stream] += len(batch.events) + len(batch.rejections)
+        health.passed_over[stream] += batch.passed_over
+        rejected = health.rejected[stream]
+        for rejection in batch.rejections:
+            rejected[rejection.reason] = rejected.get(rejection.reason, 0) + 1
+        if batch.events:
+            newest = max(map(attrgetter("time"), batch.events))
+            health.newest_event[stream] = max(newest, health.newest_event.get(stream, newest))
+
+    def _begin(self) -> Step:
+        self._state.steps += 1
+        return Step(self._state.steps, self._windows.epoch)
+
+    def _commit(self, step: Step, now: int) -> None:
+        self._windows.apply(step.added, 1)
+        self._windows.apply(step.removed, -1)
+        for _, model, *_ in step.added.pairs:
+            self._state.models[model] = now
+        self._write(step.changes)
+
+    def _write(self, changes: Changes) -> None:
+        self._windows.save(changes)
+        changes[self._state_key] = msgspec.msgpack.encode(self._state)
+        if self._roster.changed:
+            changes[self._roster_key] = msgspec.msgpack.encode(self._roster.state)
+            self._roster.changed = False
+        self._storage.write(changes)

@@ -1,0 +1,35 @@
+"""Running totals of what became of a task's events. They are stored with the counts."""
+
+from msgspec import Struct, field
+
+from monitor.core.events import STREAMS
+
+UNMATCHED_REASONS = ("no_prediction", "outside_horizon")
+# Upper bounds of the label delay histogram. Counts are stored by position.
+DELAY_BUCKETS_S = (1, 10, 60, 300, 1800, 3600, 21600, 86400, 259200, 604800, 2592000)
+
+
+def _per_stream() -> dict[str, int]:
+    return dict.fromkeys(STREAMS, 0)
+
+
+def _per_reason() -> dict[str, int]:
+    return dict.fromkeys(UNMATCHED_REASONS, 0)
+
+
+class Health(Struct):
+    events: dict[str, int] = field(default_factory=_per_stream)
+    passed_over: dict[str, int] = field(default_factory=_per_stream)
+    duplicates: dict[str, int] = field(default_factory=_per_stream)
+    corrections: dict[str, int] = field(default_factory=_per_stream)
+    rejected: dict[str, dict[str, int]] = field(default_factory=lambda: {s: {} for s in STREAMS})
+    newest_event: dict[str, int] = {}  # stream: event time
+    oldest_prediction: int | None = None
+    pending: dict[str, int] = {}  # model: predictions that wait for a label
+    waiting: dict[str, int] = field(default_factory=_per_reason)  # labels that wait, by reason
+    unmatched: dict[str, int] = field(default_factory=_per_reason)  # labels dropped so, by reason
+    expired: int = 0
+    implied: int = 0
+    folded_slice_values: int = 0
+    delay_counts: list[int] = field(default_factory=lambda: [0] * (len(DELAY_BUCKETS_S) + 1))
+    delay_sum_s: float = 0.0

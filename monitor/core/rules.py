@@ -1,0 +1,20 @@
+"""The settings by which the core counts one task."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+TimeBasis = Literal["label", "prediction"]
+
+
+class Rules(Struct, frozen=True, kw_only=True):
+    horizon_us: int
+    grace_us: int
+    settle_us: int  # 0 when the time basis is `label`
+    time_basis: TimeBasis
+    implied_label: str | None
+    windows_us: dict[str, int]  # name: span
+    slice_paths: tuple[str, ...]
+    max_classes: int
+    max_models: int
+    max_slice_values: int

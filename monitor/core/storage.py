@@ -1,0 +1,23 @@
+"""What the core needs from a store: ordered keys, and atomic writes."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+# Everything that one step changes. None deletes the key.
+Changes = dict[bytes, bytes | None]
+
+
+class Storage(Protocol):
+    def get_many(self, keys: list[bytes]) -> list[bytes | None]: ...
+
+    def scan(self, start: bytes, end: bytes) -> Iterator[tuple[bytes, bytes]]:
+        """Yield the entries with start <= key < end, in key order."""
+
+    def write(self, changes: Changes) -> None:
+        """Apply all the changes or none."""
+
+
+def prefix_end(prefix: bytes) -> bytes:
+    """The first key after all those that start with `prefix`."""
+    stem = prefix.rstrip(b"\xff")
+    return stem[:-1] + bytes([stem[-1] + 1])

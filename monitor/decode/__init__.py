@@ -1,0 +1,1 @@
+"""Where events enter: raw records become predictions, labels or counted rejections."""

@@ -1,0 +1,53 @@
+"""What sources hand to the decoder."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+Headers = Sequence[tuple[str, bytes | None]]
+
+
+class Row(dict[str, str]):
+    """A row of a table. Its cells are all text, and its columns are named by whole paths."""
+
+
+class Record(Struct, gc=False):
+    partition: int
+    offset: int  # in a file, the line
+    time_ms: int  # negative if there is none
+    key: bytes | None
+    value: bytes | Mapping[str, object] | None  # None is a tombstone
+    headers: Headers = ()
+
+
+class BadEvent(Exception):
+    """The event is counted under `reason` and skipped. `detail` gives the cause and the remedy."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        self.reason = reason
+        self.detail = detail
+
+
+REASONS = (
+    "undecodable",
+    "too_large",
+    "too_deep",
+    "no_id",
+    "bad_id",
+    "no_class",
+    "bad_class",
+    "unknown_class",
+    "bad_model",
+    "bad_time",
+    "future_time",
+    "too_many_classes",
+    "too_many_models",
+)
+
+
+def quoted(value: object) -> str:
+    """A value from an event, made safe for one line of a log or a terminal."""
+    if isinstance(value, list | dict):
+        return "a list" if isinstance(value, list) else "an object"
+    text = repr(value[:60] if isinstance(value, str) else value)
+    return text if len(text) <= 60 else text[:57] + "..."

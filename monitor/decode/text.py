@@ -1,0 +1,40 @@
+"""Ids, classes and other names are text, however the producer typed them."""
+
+import math
+import re
+
+MAX_ID_CHARS = 512
+MAX_NAME_CHARS = 200
+
+_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
+_FRACTION = re.compile(r"[-+]?(?:[0-9]*\.[0-9]+(?:[eE][-+]?[0-9]+)?|[0-9]+[eE]-[0-9]+)")
+
+
+def as_text(value: object) -> str | None:
+    """The text of a scalar: 1 and 1.0 are "1", true is "true". None for anything else."""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int):
+        return str(value)
+    if isinstance(value, float) and math.isfinite(value):
+        return str(int(value)) if value.is_integer() else repr(value)
+    return None
+
+
+def without_zero_fraction(text: str) -> str:
+    """Undo what a data frame does to a column of integers with a gap in it: 1.0 is 1."""
+    match = _WHOLE.fullmatch(text)
+    return match[1] if match else text
+
+
+def is_fraction(text: str) -> bool:
+    return _FRACTION.fullmatch(text) is not None
+
+
+def is_name(text: str) -> bool:
+    """Whether the text can be a label value in Prometheus and a part of a key in the store."""
+    if len(text) > MAX_NAME_CHARS or "\0" in text:
+        return False
+    return text.isascii() or not any("\ud800" <= char <= "\udfff" for char in text)

@@ -1,0 +1,114 @@
+"""The core's `Storage` on RocksDB, with bounded memory and errors that give the remedy."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self, cast
+
+import rocksdict
+
+from monitor.core.storage import Changes, prefix_end
+from monitor.errors import MonitorError
+
+CACHE_BYTES = 128 << 20
+MEMTABLE_BYTES = 32 << 20
+
+
+def _options() -> rocksdict.Options:
+    table = rocksdict.BlockBasedOptions()
+    table.set_block_cache(rocksdict.Cache(CACHE_BYTES))
+    # Most reads are for ids that are not there. Filters and indexes grow with the data, so they
+    # are partitioned and held to the cache.
+    table.set_bloom_filter(10, False)
+    table.set_index_type(rocksdict.BlockBasedIndexType.two_level_index_search())
+    table.set_partition_filters(True)
+    table.set_cache_index_and_filter_blocks(True)
+    table.set_pin_l0_filter_and_index_blocks_in_cache(True)
+    options = rocksdict.Options(raw_mode=True)
+    options.create_if_missing(True)
+    options.set_block_based_table_factory(table)
+    options.set_compression_type(rocksdict.DBCompressionType.lz4())
+    options.set_write_buffer_size(MEMTABLE_BYTES)
+    options.set_memtable_prefix_bloom_ratio(0.05)
+    options.set_memtable_whole_key_filtering(True)
+    options.set_max_open_files(512)
+    options.set_keep_log_file_num(3)
+    options.set_max_log_file_size(4 << 20)
+    return options
+
+
+class RocksStore:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        try:
+            directory.mkdir(parents=True, exist_ok=True)
+            self._db = rocksdict.Rdict(str(directory), _options())
+        except Exception as error:  # rocksdict raises nothing narrower
+            raise self._explain(error) from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def get_many(self, keys: list[bytes]) -> list[bytes | None]:
+        try:
+            return cast("list[bytes | None]", self._db.get(keys))  # type: ignore[arg-type]
+        except Exception as error:
+            raise self._explain(error) from error
+
+    def scan(self, start: bytes, end: bytes) -> Iterator[tuple[bytes, bytes]]:
+        options = rocksdict.ReadOptions()
+        options.set_iterate_upper_bound(end)
+        cursor = self._db.iter(options)
+        cursor.seek(start)
+        while cursor.valid() and (key := cursor.key()) < end:
+            yield key, cursor.value()
+            cursor.next()
+        try:
+            cursor.status()  # a read error ends the loop above like the end of the data
+        except Exception as error:
+            raise self._explain(error) from error
+
+    def write(self, changes: Changes, *, drop_prefix: bytes | None = None) -> None:
+        # The write-ahead log stays on: without it a kill tears the batch.
+        batch = rocksdict.WriteBatch(raw_mode=True)
+        if drop_prefix:
+            batch.delete_range(drop_prefix, prefix_end(drop_prefix))
+        for key, value in changes.items():
+            if value is None:
+                batch.delete(key)
+            else:
+                batch[key] = value
+        try:
+            self._db.write(batch)
+        except Exception as error:
+            raise self._explain(error) from error
+
+    def close(self) -> None:
+        try:
+            self._db.close()
+        except Exception as error:
+            raise self._explain(error) from error
+
+    def _explain(self, error: Exception) -> MonitorError:
+        text, place = str(error), f"The state directory {self.directory}"
+        if "LOCK" in text and "lock" in text and "No space" not in text:
+            return MonitorError(
+                f"{place} is in use by another process. Stop that one, or give this one its own "
+                "directory with --state-dir."
+            )
+        if any(words in text for words in ("No space", "quota exceeded", "File too large")):
+            return MonitorError(
+                f"{place} is on a full disk. Free some space or enlarge the volume, then start "
+                "again: nothing is lost."
+            )
+        if "Corruption" in text or ("No such file" in text and not isinstance(error, OSError)):
+            return MonitorError(
+                f"{place} is damaged ({text}). Restore it from a backup, or move it away to "
+                "count again from what the topics still hold."
+            )
+        return MonitorError(
+            f"{place} cannot be used ({text}). Make it a writable directory, or choose another "
+            "with --state-dir."
+        )

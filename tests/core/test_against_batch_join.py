@@ -1,0 +1,102 @@
+"""Whatever the order, batching and restarts, the windows hold what a batch join gives."""
+
+from collections import Counter
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.oracle import L, P, batch_join, confusion, in_window
+from tests.support.task import T0, Task
+
+HORIZON = 100
+WINDOWS = {"7s": 7, "1m": 60, "5m": 300, "1h": 3600}
+ids = st.sampled_from("uvwx")
+# Round times make ties and exact edges likely.
+times = st.integers(0, 300) | st.sampled_from([0, 100, 200, 240, 300])
+predictions = st.builds(P, ids, times, st.sampled_from("abc"), st.sampled_from("mn"))
+labels = st.builds(L, ids, times, st.sampled_from(["a", "b", "c", None]))
+
+
+@st.composite
+def streams(draw):
+    """Events in the order of reading, each with whether a batch ends, or the service, after it."""
+    events = draw(st.lists(predictions | labels, min_size=4, max_size=30))
+    placed = [e._replace(place=(draw(st.integers(0, 2)), n)) for n, e in enumerate(events, 1)]
+    repeated = placed + draw(st.lists(st.sampled_from(placed), max_size=5))
+    then = st.sampled_from(["go on", "go on", "end batch", "restart"])
+    return [(event, draw(then)) for event in draw(st.permutations(repeated))]
+
+
+def feed(task, stream, clocks):
+    """Progress moves on between batches, but the grace period keeps every case."""
+    batch = []
+    for (event, then), clock in zip(stream, sorted(clocks), strict=False):
+        batch.append(event)
+        if then != "go on":
+            task.read(*batch, at=clock)
+            task.advance(clock)
+            batch = []
+        if then == "restart":
+            task.restart()
+    task.read(*batch, at=max(clocks))
+    events = [event for event, _ in stream]
+    return batch_join(
+        [e for e in events if isinstance(e, P)], [e for e in events if isinstance(e, L)], HORIZON
+    )
+
+
+def check(task, cases, end, pair_time):
+    for model in "mn":
+        own = [case for case in cases if case.model == model]
+        for window, span in [*WINDOWS.items(), ("all", None)]:
+
+            def holds(time, span=span):
+                return span is None or in_window(T0 + time, T0 + end, span)
+
+            paired = [case for case in own if holds(pair_time(case))]
+            assert task.cells(window, model) == confusion(paired), (window, model)
+            made = [case for case in own if holds(case.prediction_time)]
+            summary = task.summary(window, model)
+            assert (summary.predicted if summary else {}) == Counter(c.predicted for c in made)
+            assert (summary.labelled if summary else 0) == confusion(made).total()
+
+
+clock_lists = st.lists(st.integers(0, 300), min_size=40, max_size=40)
+JOIN = {"horizon": f"{HORIZON}s", "grace": "1000s", "max_future": "1h"}
+
+
+@settings(max_examples=300)
+@given(streams(), clock_lists, st.integers(300, 420))
+def test_windows_by_label_time(stream, clocks, end):
+    task = Task(join=JOIN, windows=list(WINDOWS))
+    cases = feed(task, stream, clocks)
+    task.advance(end)
+    check(task, cases, end, lambda case: case.pair_time)
+    assert sum(task.health.pending.values()) == sum(case.truth is None for case in cases)
+
+
+@settings(max_examples=300)
+@given(streams(), clock_lists, st.integers(300, 420), st.sampled_from([0, 50, 100, 150]))
+def test_windows_by_prediction_time_hold_only_settled_cases(stream, clocks, progress, settle):
+    task = Task(
+        join=JOIN | {"settle": f"{settle}s"}, windows=list(WINDOWS), time_basis="prediction"
+    )
+    cases = feed(task, stream, clocks)
+    task.advance(progress)
+    settled = [case for case in cases if case.prediction_time <= progress - settle]
+    check(task, settled, progress - settle, lambda case: case.prediction_time)
+
+
+@settings(max_examples=150)
+@given(streams(), clock_lists, st.sampled_from([None, "a"]))
+def test_expiry_frees_everything_and_changes_only_unlabelled_cases(stream, clocks, implied):
+    task = Task(join=JOIN | {"implied_label": implied})
+    cases = feed(task, stream, clocks)
+    task.advance(2000)
+    for model in "mn":
+        final = [c._replace(truth=c.truth or implied) for c in cases if c.model == model]
+        assert task.cells("all", model) == confusion(final)
+    health = task.health
+    assert health.expired + health.implied == sum(case.truth is None for case in cases)
+    assert not any([*health.pending.values(), *health.waiting.values(), task.cases_held])
+    assert not any(key.startswith(b"Tt") for key in task.storage.data)

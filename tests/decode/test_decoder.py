@@ -1,0 +1,162 @@
+import pytest
+
+from monitor.core.events import SECOND
+from monitor.decode.decoder import LabelDecoder, PredictionDecoder
+from monitor.decode.records import REASONS
+from tests.support.task import T0, record, task_config
+
+NOW = T0 * SECOND
+GOOD = {"id": "1", "prediction": "a", "label": "a", "timestamp": T0}
+
+
+def predictions(*values, **settings):
+    records = [v if hasattr(v, "offset") else record(v, n) for n, v in enumerate(values)]
+    return PredictionDecoder(task_config(**settings)).decode(records, NOW)
+
+
+def labels(*records, **settings):
+    return LabelDecoder(task_config(**settings)).decode(list(records), NOW)
+
+
+def test_classes_are_text():
+    raw = [1, 1.0, "1", " 1 ", "1.0", True, "true", "007", "7", 0, False]
+    batch = predictions(*(GOOD | {"prediction": value} for value in raw))
+    assert [p.predicted for p in batch.events] == [*"11111", "true", "true", "007", *"70", "false"]
+
+
+def test_ids_are_text_and_keep_every_digit():
+    raw = [1, 1.0, " 1\n", "007", 2**80 + 1, "é"]
+    batch = predictions(*(GOOD | {"id": value} for value in raw))
+    assert batch.ids == ["1", "1", "1", "007", "1208925819614629174706177", "é"]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        T0 - 0.5,
+        T0 * 10**3 - 500,
+        T0 * 10**6 - 500_000,
+        T0 * 10**9 - 500_000_000,
+        f"{T0 - 1}.5",
+        "2023-11-14T22:19:59.5Z",
+        "2023-11-14 22:19:59.500",
+        "2023-11-14T23:19:59.500000000+01:00",
+    ],
+)
+def test_every_spelling_of_a_time_is_the_same_instant(value):
+    assert predictions(GOOD | {"timestamp": value}).events[0].time == NOW - 500_000
+
+
+def test_absent_fields_take_their_defaults():
+    (event,) = predictions(record({"id": 1, "prediction": 1}, time_ms=1234)).events
+    assert (event.time, event.model) == (1_234_000, "default\0unknown")
+
+
+@pytest.mark.parametrize(
+    "value, reason",
+    [
+        (b"", "undecodable"),
+        (b"\xff\xfe{", "undecodable"),
+        (b'{"id": "1", "prediction": "a"', "undecodable"),
+        (b"42", "undecodable"),
+        (b'{"x": "' + b"y" * 2**20 + b'"}', "too_large"),
+        (b'{"id": 1, "prediction": 1, "x": ' + b"[" * 100 + b"]" * 100 + b"}", "too_deep"),
+        (b"[" * 500_000, "too_deep"),
+        ({"prediction": "a"}, "no_id"),
+        (GOOD | {"id": " "}, "no_id"),
+        (GOOD | {"id": {"a": 1}}, "bad_id"),
+        (GOOD | {"id": "x" * 513}, "bad_id"),
+        (GOOD | {"id": 1e17}, "bad_id"),
+        (GOOD | {"id": "\ud800"}, "bad_id"),
+        ({"id": "1"}, "no_class"),
+        (GOOD | {"prediction": None}, "no_class"),
+        (GOOD | {"prediction": ""}, "no_class"),
+        (GOOD | {"prediction": ["a"]}, "bad_class"),
+        (GOOD | {"prediction": "\ud800"}, "bad_class"),
+        (GOOD | {"prediction": float("nan")}, "bad_class"),
+        (GOOD | {"model": "a\0b"}, "bad_model"),
+        (GOOD | {"model_version": [1]}, "bad_model"),
+        (GOOD | {"timestamp": "yesterday"}, "bad_time"),
+        (GOOD | {"timestamp": True}, "bad_time"),
+        (GOOD | {"timestamp": -1}, "bad_time"),
+        (GOOD | {"timestamp": 10**400}, "bad_time"),
+        (GOOD | {"timestamp": T0 + 301}, "future_time"),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_a_bad_event_is_rejected_and_its_neighbours_are_not(value, reason):
+    batch = predictions(GOOD, value, GOOD | {"id": "2"})
+    assert batch.ids == ["1", "2"]
+    assert [(r.reason, r.offset) for r in batch.rejections] == [(reason, 1)]
+    assert reason in REASONS
+
+
+@pytest.mark.parametrize("score", [0.83, "0.83", 1e-05])
+def test_a_fraction_is_not_a_class_and_the_message_names_threshold(score):
+    (rejection,) = predictions(GOOD | {"prediction": score}).rejections
+    assert "`threshold`" in rejection.detail
+
+
+def test_a_listed_fraction_is_a_class():
+    batch = predictions(GOOD | {"prediction": "250.01"}, classes=["250.01", "none"])
+    assert batch.events[0].predicted == "250.01"
+
+
+def test_a_threshold_turns_scores_into_classes():
+    batch = predictions(
+        *(GOOD | {"prediction": score} for score in (0.69, 0.7, "0.9", 0, "fraud")),
+        classes=["ok", "fraud"],
+        positive_class="fraud",
+        threshold=0.7,
+    )
+    assert [p.predicted for p in batch.events] == ["ok", "fraud", "fraud", "ok"]
+    assert [r.reason for r in batch.rejections] == ["bad_class"]
+
+
+def test_classes_are_mapped_and_then_checked():
+    batch = predictions(
+        *(GOOD | {"prediction": value} for value in (True, 1, "ok", "cat")),
+        classes=["ok", "fraud"],
+        class_map={"true": "fraud", "1": "fraud"},
+    )
+    assert [p.predicted for p in batch.events] == ["fraud", "fraud", "ok"]
+    assert [r.reason for r in batch.rejections] == ["unknown_class"]
+
+
+def test_paths_reach_into_values_keys_and_headers():
+    value = {"out": {"top": [{"c": "cat"}], "a.b": 3}}
+    paths = {"id": "@key", "class": "out.top[0].c", "model": "@header.m", "version": 'out["a.b"]'}
+    batch = predictions(
+        record(value, key=b"k", time_ms=1, headers=[("m", b"pets")]), predictions=paths
+    )
+    assert (batch.ids, batch.events[0].predicted) == (["k"], "cat")
+    assert batch.events[0].model == "pets\x003"
+
+
+def test_where_passes_over_the_other_events_of_a_shared_topic():
+    mine, other = GOOD | {"kind": "prediction"}, {"kind": "label"}
+    batch = predictions(mine, other, {}, None, predictions={"where": {"kind": "prediction"}})
+    assert (batch.ids, batch.passed_over, batch.rejections) == (["1"], 3, [])
+
+
+def test_null_and_tombstone_withdraw_but_a_missing_label_is_rejected():
+    batch = labels(
+        record({"id": "1", "label": None}, time_ms=5),
+        record(None, key=b"2", time_ms=5),
+        record({"id": "3"}, time_ms=5),
+        record(None, time_ms=5),
+    )
+    assert (batch.ids, [label.truth for label in batch.events]) == (["1", "2"], [None, None])
+    assert [r.reason for r in batch.rejections] == ["no_class", "no_id"]
+
+
+def test_what_other_fields_hold_does_not_cost_the_event():
+    with_nan = GOOD | {"features": [float("nan"), float("inf")]}
+    with_brackets = GOOD | {"text": '[{\\"' * 500}
+    with_mark = b"\xef\xbb\xbf" + record(GOOD).value
+    assert len(predictions(with_nan, with_brackets, with_mark).events) == 3
+
+
+def test_a_rejection_quotes_little_and_no_control_character():
+    (rejection,) = predictions(GOOD | {"timestamp": "\x1b[2J\n" * 100}).rejections
+    assert rejection.detail.isprintable() and len(rejection.detail) < 200

@@ -1,0 +1,108 @@
+"""One task's decoder and engine on a store in memory, driven by a clock that the test sets."""
+
+import json
+
+from monitor.config.load import parse_config
+from monitor.core.engine import Engine
+from monitor.core.events import SECOND, SEPARATOR
+from monitor.decode.decoder import LabelDecoder, PredictionDecoder
+from monitor.decode.records import Record
+from monitor.publish.view import TaskView
+from tests.support.oracle import P
+
+T0 = 1_700_000_400  # a multiple of ten minutes
+
+
+def task_config(**settings):
+    return parse_config(json.dumps({"tasks": {"t": settings}})).tasks["t"]
+
+
+def record(value, offset=0, partition=0, time_ms=-1, key=None, headers=()):
+    raw = value if value is None or isinstance(value, bytes) else json.dumps(value).encode()
+    return Record(partition, offset, time_ms, key, raw, headers)
+
+
+class MemoryStorage:
+    def __init__(self):
+        self.data = {}
+
+    def get_many(self, keys):
+        return [self.data.get(key) for key in keys]
+
+    def scan(self, start, end):
+        return iter(sorted(item for item in self.data.items() if start <= item[0] < end))
+
+    def write(self, changes):
+        for key, value in changes.items():
+            if value is None:
+                self.data.pop(key, None)
+            else:
+                self.data[key] = value
+
+
+class Task:
+    """Times are seconds after T0."""
+
+    def __init__(self, storage=None, prefix=b"T", **settings):
+        self.prefix = prefix
+        self.storage = storage or MemoryStorage()
+        self.now = 0
+        self._offset = 0
+        self.restart(**settings)
+
+    def restart(self, **settings):
+        """Open the stored state afresh, with these settings if any are given."""
+        if settings or not hasattr(self, "config"):
+            self.config = task_config(**settings)
+        self.engine = Engine(self.config.rules(), self.storage, self.prefix)
+
+    @property
+    def now_us(self):
+        return round((T0 + self.now) * SECOND)
+
+    def read(self, *events, at=None, **extra):
+        """Read P and L events in one batch. `extra` adds fields to the predictions."""
+        self.now = self.now if at is None else at
+        predictions, labels = [], []
+        for event in events:
+            self._offset += 1
+            partition, offset = event.place if event.place != (0, 0) else (0, self._offset)
+            value = {"id": event.id, "timestamp": T0 + event.time}
+            if isinstance(event, P):
+                value |= {"prediction": event.predicted, "model": event.model, **extra}
+                predictions.append(record(value, offset, partition))
+            else:
+                labels.append(record(value | {"label": event.truth}, offset, partition))
+        self.engine.read(
+            PredictionDecoder(self.config).decode(predictions, self.now_us),
+            LabelDecoder(self.config).decode(labels, self.now_us),
+            self.now_us,
+        )
+
+    def advance(self, to):
+        """Both the clock and progress."""
+        self.now = to
+        while not self.engine.advance(self.now_us, self.now_us):
+            pass
+
+    def view(self, reading=None):
+        self.engine.follow_clock(self.now_us)
+        return TaskView("t", self.config, self.engine.snapshot(), self.now_us, reading)
+
+    def summary(self, window="all", model="m"):
+        return self.view().windows[window].get(f"{model}{SEPARATOR}unknown")
+
+    def cells(self, window="all", model="m"):
+        summary = self.summary(window, model)
+        return summary.cells if summary else {}
+
+    def is_complete(self, window):
+        return next(w.complete for w in self.view().snapshot.windows if w.name == window)
+
+    @property
+    def health(self):
+        return self.engine.snapshot().health
+
+    @property
+    def cases_held(self):
+        return sum(key.startswith(b"Tc") for key in self.storage.data)

@@ -1,0 +1,69 @@
+import pytest
+
+from monitor.errors import MonitorError, UsageError
+from monitor.store.catalog import FORMAT_VERSION, open_tasks
+from monitor.store.rocks import RocksStore
+from tests.support.oracle import L, P
+from tests.support.task import Task, task_config
+
+
+@pytest.fixture
+def store(tmp_path):
+    with RocksStore(tmp_path / "state") as store:
+        yield store
+
+
+def open_task(store, name="t", reset=(), **settings):
+    prefix = open_tasks(store, {name: task_config(**settings).meaning()}, reset)[name]
+    return Task(store, prefix, **settings)
+
+
+def test_a_scan_keeps_to_its_range(store):
+    store.write({b"a": b"0", b"b1": b"1", b"b2": b"2", b"b3": b"3", b"c": b"4"})
+    store.write({b"b2": None})
+    assert list(store.scan(b"b", b"c")) == [(b"b1", b"1"), (b"b3", b"3")]
+
+
+@pytest.mark.parametrize(
+    "settings, key",
+    [
+        ({"labels": {"topic": "other"}}, "labels.topic"),
+        ({"predictions": {"class": "y"}}, "predictions.class"),
+        ({"labels": {"where": {"kind": "label"}}}, "labels.where"),
+        ({"class_map": {"1": "a"}}, "class_map"),
+        ({"time_basis": "prediction"}, "time_basis"),
+    ],
+)
+def test_a_change_of_meaning_names_the_key_and_the_flag(store, settings, key):
+    open_task(store).read(P("1", 0, "a"), L("1", 0, "a"))
+    with pytest.raises(UsageError, match=rf"tasks\.t\.{key} is .*--reset-task t"):
+        open_task(store, **settings)
+    assert open_task(store, windows=["2h"], betas=[3]).cells() == {("a", "a"): 1}
+
+
+def test_a_task_that_has_counted_nothing_can_be_corrected_freely(store):
+    open_task(store, predictions={"id": "wrong"}).read(P("1", 0, "a"))
+    assert open_task(store).health.events["predictions"] == 0
+
+
+def test_resetting_one_task_leaves_the_other(store):
+    for name in "tu":
+        open_task(store, name).read(P("1", 0, "a"), L("1", 0, "a"))
+    task = open_task(store, "t", reset=["t"])
+    task.read(L("1", 0, "a"))
+    assert (task.cells(), open_task(store, "u").cells()) == ({}, {("a", "a"): 1})
+    with pytest.raises(UsageError, match="no task 'typo'"):
+        open_task(store, reset=["typo"])
+
+
+def test_a_store_from_a_newer_release_is_refused_untouched(store):
+    store.write({b"format": b"%d" % (FORMAT_VERSION + 1)})
+    with pytest.raises(UsageError, match=r"newer release.*Upgrade"):
+        open_task(store)
+    assert len(list(store.scan(b"", b"\xff"))) == 1
+
+
+def test_a_file_in_place_of_the_directory_is_explained(tmp_path):
+    (tmp_path / "state").touch()
+    with pytest.raises(MonitorError, match="--state-dir"):
+        RocksStore(tmp_path / "state")
