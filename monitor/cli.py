@@ -1,0 +1,181 @@
+"""The command line. Each command imports what it needs when it runs, so that --help is quick."""
+
+import logging
+import signal
+import sys
+import time
+from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+from msgspec.structs import replace
+
+from monitor import __version__
+from monitor.config import values
+from monitor.config.load import load_config
+from monitor.config.schema import Config, HttpConfig, StateConfig
+from monitor.config.values import Address, Duration
+from monitor.errors import MonitorError, UsageError
+
+log = logging.getLogger("monitor")
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+
+DEFAULT_CONFIG = Path("config.yaml")
+T = TypeVar("T")
+
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The config. Without it: ./config.yaml, else the defaults."),
+]
+ListenOption = Annotated[
+    str | None, typer.Option(metavar="HOST:PORT", help="Where to serve HTTP (127.0.0.1:8464).")
+]
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    prometheus = "prometheus"
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"classifier-monitor {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Live, exact classification scores from Kafka events, as Prometheus metrics."""
+
+
+@app.command()
+def run(
+    config: ConfigOption = None,
+    listen: ListenOption = None,
+    state_dir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to keep the state (./state).")
+    ] = None,
+    reset_task: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Discard this task's state and count again."),
+    ] = None,
+) -> None:
+    """Join predictions with labels from Kafka, and serve the scores."""
+    should_stop = _stop_on_signal()
+    from monitor.commands.service import serve
+    from monitor.publish.board import Board
+    from monitor.publish.server import HttpServer
+
+    settings = _load(config)
+    if listen is not None:
+        address = _parse("--listen", Address.parse, listen)
+        settings = replace(settings, http=replace(settings.http, listen=address))
+    if state_dir is not None:
+        settings = replace(settings, state=StateConfig(str(state_dir)))
+    with HttpServer(settings.http.listen, Board()) as server:
+        log.info(
+            "Reading from %s. Metrics are at %s/metrics",
+            *(settings.kafka.bootstrap_servers, server.url),
+        )
+        serve(settings, server.board, should_stop, reset_task or ())
+    log.info("Stopped.")
+
+
+@app.command()
+def demo(
+    listen: ListenOption = None,
+    bootstrap_servers: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Use this broker instead of the embedded one."),
+    ] = None,
+    topic_prefix: Annotated[
+        str, typer.Option(help="What the names of the two topics start with.")
+    ] = "demo-",
+    fault_after: Annotated[
+        str, typer.Option(metavar="DURATION", help="When the model breaks.")
+    ] = "25s",
+    duration: Annotated[
+        str | None, typer.Option("--duration", metavar="DURATION", help="Stop after this long.")
+    ] = None,
+) -> None:
+    """Watch a live model break, with nothing else installed."""
+    should_stop = _stop_on_signal()
+    from monitor.commands.demo.run import DemoOptions, run_demo
+
+    _parse("--topic-prefix", values.parse_topic, f"{topic_prefix}predictions")
+    options = DemoOptions(
+        listen=_parse("--listen", Address.parse, listen) if listen else HttpConfig().listen,
+        bootstrap_servers=bootstrap_servers
+        and _parse("--bootstrap-servers", values.parse_servers, bootstrap_servers),
+        topic_prefix=topic_prefix,
+        fault_after_s=_parse("--fault-after", Duration.parse, fault_after).us / 1e6,
+        duration_s=_parse("--duration", Duration.parse, duration).us / 1e6 if duration else None,
+    )
+    run_demo(options, should_stop)
+
+
+@app.command()
+def evaluate(
+    predictions: Annotated[Path, typer.Option(metavar="FILE", help="JSON Lines or CSV.")],
+    labels: Annotated[Path, typer.Option(metavar="FILE", help="JSON Lines or CSV.")],
+    config: ConfigOption = None,
+    task: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which task, if the config has several.")
+    ] = None,
+    at: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Score as of this time (that of the newest event)."),
+    ] = None,
+    output_format: Annotated[
+        Format, typer.Option("--format", help="What to print.")
+    ] = Format.table,
+    window: Annotated[
+        str, typer.Option(metavar="NAME", help="The window of the table's per-class rows.")
+    ] = "all",
+) -> None:
+    """Compute the same scores from files."""
+    from monitor.commands.evaluate import evaluate
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
+    paths = {"predictions": predictions, "labels": labels}
+    evaluate(_load(config), task, paths, at, output_format, window)  # type: ignore[arg-type]
+
+
+def _load(path: Path | None) -> Config:
+    return load_config(DEFAULT_CONFIG if path is None and DEFAULT_CONFIG.is_file() else path)
+
+
+def _parse(flag: str, parse: Callable[[str], T], text: str) -> T:
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise UsageError(f"{flag}: {text!r} {error}.") from None
+
+
+def _stop_on_signal() -> Callable[[], bool]:
+    """The handlers only take note, so a signal never lands in the middle of a step."""
+    received: list[int] = []
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda number, _: received.append(number))
+    return lambda: bool(received)
+
+
+def main() -> None:
+    formatter = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
+    formatter.converter = time.gmtime
+    handler = logging.StreamHandler()
+    handler.setFormatter(formatter)
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        app(prog_name="monitor")
+    except MonitorError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)

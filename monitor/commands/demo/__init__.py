@@ -1,0 +1,1 @@
+"""`monitor demo`: the real service, an embedded broker and a live model that breaks."""

@@ -1,0 +1,1 @@
+"""Where scores leave: /metrics, the HTTP server and reports."""

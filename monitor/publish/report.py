@@ -1,0 +1,90 @@
+"""A task's scores as JSON."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from monitor.config.values import shortest
+from monitor.core.events import STREAMS, split_model
+from monitor.core.summary import Score, Summary, class_scores, headline_scores, other_scores
+from monitor.decode.times import format_time
+from monitor.publish.view import TaskView
+
+Json = dict[str, Any]
+
+
+def json_report(task: TaskView, ignored: dict[str, int]) -> Json:
+    """Keys follow the metric names. Nothing is capped, and a score that is 0/0 is null."""
+    health = task.snapshot.health
+    return {
+        "task": task.name,
+        "at": format_time(task.time),
+        "events": {
+            stream: {
+                "read": health.events[stream],
+                "rejected": health.rejected[stream],
+                "duplicate": health.duplicates[stream],
+                "corrected": health.corrections[stream],
+                "passed_over": health.passed_over[stream],
+                "after_at": ignored[stream],
+            }
+            for stream in STREAMS
+        },
+        "pending_predictions": sum(health.pending.values()),
+        "expired_predictions": health.expired,
+        "implied_labels": health.implied,
+        "unmatched_labels": {r: n + health.unmatched[r] for r, n in health.waiting.items()},
+        "models": [_model(task, model) for model in task.snapshot.models],
+    }
+
+
+def _model(task: TaskView, model: str) -> Json:
+    name, version = split_model(model)
+    windows = {
+        window.name: {
+            "complete": window.complete,
+            **_window(task, task.windows[window.name][model]),
+        }
+        for window in task.snapshot.windows
+    }
+    return {"model": name, "model_version": version, "windows": windows}
+
+
+def _window(task: TaskView, summary: Summary) -> Json:
+    confusion, betas = summary.confusion, task.config.betas
+    matrix: dict[str, dict[str, int]] = {}
+    for (truth, predicted), count in sorted(summary.cells.items()):
+        matrix.setdefault(truth, {})[predicted] = count
+    return {
+        "pairs": confusion.pairs,
+        "predictions": summary.predictions,
+        "label_coverage": summary.coverage,
+        "label_delay_median_seconds": summary.delay_s(0.5),
+        "label_delay_p90_seconds": summary.delay_s(0.9),
+        **_scores([*headline_scores(confusion, betas), *other_scores(confusion, betas)]),
+        "classes": {
+            name: {
+                "support": confusion.support[name],
+                **_scores(class_scores(confusion, name, betas)),
+            }
+            for name in confusion.classes
+        },
+        "confusion": matrix,
+        "slices": {
+            name: {
+                value: {"pairs": part.pairs, **_scores(headline_scores(part, betas))}
+                for value, part in summary.slices(path.text).items()
+            }
+            for name, path in task.config.slices.items()
+        },
+    }
+
+
+def _scores(scores: Sequence[Score]) -> Json:
+    """A score that has a beta becomes a mapping from beta to value."""
+    result: Json = {}
+    for score in scores:
+        if score.beta is None:
+            result[score.name] = score.value
+        else:
+            result.setdefault(score.name, {})[shortest(score.beta)] = score.value
+    return result

@@ -1,0 +1,131 @@
+"""A task's scores as tables for a terminal. Cells are `Text`, so no name is read as markup."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich import box
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from monitor.core.events import STREAMS
+from monitor.core.summary import Summary, class_scores, headline_scores, other_scores
+from monitor.publish.view import TaskView
+from monitor.publish.wording import decimal, duration, percent, printable, score_title
+
+MAX_MATRIX_CLASSES = 10
+MAX_ROWS = 50
+_UNMATCHED = {
+    "no_prediction": "unmatched: no prediction has the id",
+    "outside_horizon": "unmatched: further than join.horizon from the prediction",
+}
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], names: int = 1) -> Table:
+    """The first `names` columns hold text, and the others numbers."""
+    result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for position, title in enumerate(header):
+        result.add_column(
+            Text(printable(title)), justify="left" if position < names else "right", overflow="fold"
+        )
+    for row in rows:
+        result.add_row(*(Text(printable(cell)) for cell in row))
+    return result
+
+
+def score_table(task: TaskView, model: str, windows: Sequence[str], *, full: bool = True) -> Table:
+    """Scores down, windows across."""
+    columns = []
+    for name in windows:
+        summary, betas = task.windows[name][model], task.config.betas
+        scores = headline_scores(summary.confusion, betas)
+        if full:
+            scores += other_scores(summary.confusion, betas)
+        columns.append(
+            {score_title(score): decimal(score.value) for score in scores}
+            | {
+                "Pairs": f"{summary.confusion.pairs:,}",
+                "Label coverage": percent(summary.coverage),
+                "Median label delay": duration(summary.delay_s(0.5)),
+            }
+        )
+    rows = ([title, *(column[title] for column in columns)] for title in columns[0])
+    return table(["Window", *windows], rows)
+
+
+def detail_tables(task: TaskView, model: str, window: str) -> Iterator[RenderableType]:
+    summary = task.windows[window][model]
+    present = set(summary.confusion.classes)
+    classes = [name for name in task.classes(model) if name in present]
+    if not classes:
+        return
+    yield _class_table(task, summary, classes[:MAX_ROWS], window)
+    if len(classes) > MAX_ROWS:
+        yield Text(f"{len(classes) - MAX_ROWS:,} smaller classes are in --format json.")
+    yield _matrix(summary, classes) if len(classes) <= MAX_MATRIX_CLASSES else _mistakes(summary)
+    for name, path in task.config.slices.items():
+        parts = list(summary.slices(path.text).items())
+        titles = [score_title(score) for score in headline_scores(summary.confusion, ())]
+        rows = (
+            [value, *(decimal(s.value) for s in headline_scores(part, ())), f"{part.pairs:,}"]
+            for value, part in parts[:MAX_ROWS]
+        )
+        yield table([f"Slice {name}", *titles, "Pairs"], rows)
+        if len(parts) > MAX_ROWS:
+            yield Text(f"{len(parts) - MAX_ROWS:,} smaller values are in --format json.")
+
+
+def event_table(task: TaskView, ignored: dict[str, int]) -> Table:
+    """What became of the events. Rows of zeros are left out, but for the first three."""
+    health = task.snapshot.health
+    rows: list[tuple[str, int | None, int | None]] = []
+
+    def add(title: str, counts: dict[str, int]) -> None:
+        rows.append((title, counts.get("predictions"), counts.get("labels")))
+
+    add("read", health.events)
+    add("rejected", {stream: sum(health.rejected[stream].values()) for stream in STREAMS})
+    unmatched = {reason: n + health.unmatched[reason] for reason, n in health.waiting.items()}
+    unlabelled = sum(health.pending.values())
+    rows.append(("unmatched", unlabelled + health.expired, sum(unmatched.values())))
+    always = len(rows)
+    rows.append(("unmatched: no label yet", unlabelled, None))
+    rows.append(("unmatched: no label within join.horizon", health.expired, None))
+    rows += [(_UNMATCHED[reason], None, count) for reason, count in unmatched.items()]
+    rows.append(("given the implied label", health.implied, None))
+    add("repeats", health.duplicates)
+    add("corrections and withdrawals", health.corrections)
+    add("passed over by `where`", health.passed_over)
+    add("later than --at", ignored)
+    shown = rows[:always] + [row for row in rows[always:] if row[1] or row[2]]
+    return table(
+        ["Events", *STREAMS],
+        ([title, *("" if n is None else f"{n:,}" for n in counts)] for title, *counts in shown),
+    )
+
+
+def _class_table(task: TaskView, summary: Summary, classes: Sequence[str], window: str) -> Table:
+    confusion, config = summary.confusion, task.config
+    titles = [score_title(score) for score in class_scores(confusion, classes[0], config.betas)]
+    rows = (
+        [
+            f"{name} (positive)" if name == config.positive_class else name,
+            *(decimal(score.value) for score in class_scores(confusion, name, config.betas)),
+            f"{confusion.support[name]:,}",
+        ]
+        for name in classes
+    )
+    return table([f"Class, in {window}", *titles, "Support"], rows)
+
+
+def _matrix(summary: Summary, classes: Sequence[str]) -> Table:
+    rows = (
+        [truth, *(f"{summary.cells.get((truth, predicted), 0):,}" for predicted in classes)]
+        for truth in classes
+    )
+    return table(["True \\ predicted", *classes], rows)
+
+
+def _mistakes(summary: Summary) -> Table:
+    mistakes = sorted((-n, cell) for cell, n in summary.cells.items() if cell[0] != cell[1])
+    rows = ([*cell, f"{-count:,}"] for count, cell in mistakes[:MAX_MATRIX_CLASSES])
+    return table(["Most confused: true", "predicted", "Pairs"], rows, names=2)

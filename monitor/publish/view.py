@@ -1,0 +1,66 @@
+"""What every kind of output is made from: one task at one instant."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from monitor.config.schema import TaskConfig
+from monitor.core.engine import Snapshot
+from monitor.core.summary import Summary, summarise
+from monitor.core.windows import ALL
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How reading from Kafka is going. Times are microseconds since the epoch."""
+
+    broker_up: bool
+    trouble: str | None  # why nothing can be read, in a sentence
+    caught_up: bool
+    progress: int | None
+    checkpoint_time: int | None
+    lag: dict[str, int] = field(default_factory=dict)  # by stream; empty until the broker answers
+    lost_offsets: dict[str, int] = field(default_factory=dict)
+    last_gap_time: int | None = None
+
+
+@dataclass(frozen=True)
+class TaskView:
+    """Scores are worked out on first use, by the thread that asks, never by the consumer."""
+
+    name: str
+    config: TaskConfig
+    snapshot: Snapshot
+    time: int
+    reading: Reading | None = None  # None when the events came from files
+
+    @cached_property
+    def windows(self) -> dict[str, dict[str, Summary]]:
+        """By window name, then model."""
+        snapshot = self.snapshot
+        return {
+            window.name: summarise(window.total, snapshot.models) for window in snapshot.windows
+        }
+
+    @cached_property
+    def models(self) -> list[str]:
+        """Busiest first: in the shortest window, then in the next, so new versions get a place."""
+        by_span = sorted(self.config.windows, key=lambda window: window.us)
+        windows = [self.windows[name] for name in (*(window.text for window in by_span), ALL)]
+
+        def idleness(model: str) -> list[int]:
+            return [-w[model].predictions - w[model].confusion.pairs for w in windows]
+
+        return sorted(self.snapshot.models, key=idleness)
+
+    def classes(self, model: str) -> list[str]:
+        """The classes that the model has ever met, or that are configured, largest first.
+
+        One order serves all windows, so that a cap does not make series come and go.
+        """
+        confusion = self.windows[ALL][model].confusion
+        sizes = Counter(dict.fromkeys(self.config.classes or (), 0))
+        sizes.update(confusion.support)
+        sizes.update(confusion.predicted)
+        positive = self.config.positive_class
+        return sorted(sizes, key=lambda name: (name != positive, -sizes[name], name))

@@ -1,0 +1,52 @@
+"""How names and numbers are written for people."""
+
+from monitor.config.values import shortest
+from monitor.core.events import split_model
+from monitor.core.summary import Score
+
+_TITLES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "macro_f1": "Macro-F1",
+    "macro_fbeta": "Macro-F",
+    "weighted_f1": "Weighted F1",
+    "weighted_fbeta": "Weighted F",
+    "mcc": "MCC",
+    "cohen_kappa": "Cohen's kappa",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "fbeta": "F",
+}
+NOTHING = "-"
+
+
+def score_title(score: Score) -> str:
+    return _TITLES[score.name] + ("" if score.beta is None else shortest(score.beta))
+
+
+def model_title(model: str) -> str:
+    name, version = split_model(model)
+    return printable(f"{name}, version {version}")
+
+
+def printable(text: str) -> str:
+    """Text from an event, with what a terminal would obey spelled out."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def decimal(value: float | None, places: int = 3) -> str:
+    return NOTHING if value is None else f"{value:.{places}f}"
+
+
+def percent(share: float | None) -> str:
+    return NOTHING if share is None else f"{share:.1%}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return NOTHING
+    for unit, size in (("d", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 1.5 * size:
+            return f"{round(seconds / size, 1):g} {unit}"
+    return f"{round(seconds, 1 if seconds >= 1 else 2):g} s"

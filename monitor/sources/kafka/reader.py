@@ -1,0 +1,212 @@
+"""One task's place in its topics: positions, progress, and what could not be read.
+
+- Reading starts from the stored bookmark, never from the group's offsets.
+- Progress is the time of the newest probe whose end offsets have all been reached.
+- Whenever a position has to change, the consumer is replaced, so no client state outlives it.
+"""
+
+import logging
+import threading
+import time
+from collections import deque
+
+import msgspec
+from msgspec import Struct
+
+from monitor.config.schema import KafkaConfig
+from monitor.core.events import LONG_AGO, SECOND
+from monitor.decode.records import Record
+from monitor.sources.kafka.client import Consumer, Extent, Partition, Unavailable, open_consumer
+from monitor.sources.kafka.watcher import Probe
+
+log = logging.getLogger(__name__)
+
+MAX_WAITING_PROBES = 600
+STALL_S = 20  # a consumer that reads nothing for this long, though there is more, is replaced
+
+
+class TopicMark(Struct):
+    topic_id: str | None
+    positions: dict[int, int] = {}
+    # Partitions whose earlier records were never read, until the time of the next one is known.
+    after_gap: set[int] = set()
+    lost_offsets: int = 0
+
+
+class Bookmark(Struct):
+    topics: dict[str, TopicMark] = {}
+    labels_from: int = LONG_AGO  # labels before this time may have gone unread
+    last_gap_time: int | None = None
+
+
+class Reader:
+    def __init__(
+        self, config: KafkaConfig, predictions_topic: str, labels_topic: str, bookmark: bytes
+    ) -> None:
+        self._config = config
+        self._topics = sorted({predictions_topic, labels_topic})
+        self._labels_topic = labels_topic
+        self.mark = msgspec.msgpack.decode(bookmark, type=Bookmark) if bookmark else Bookmark()
+        self.progress: int | None = None
+        self._consumer: Consumer | None = None
+        self._closed_at = 0
+        self._moved_at = time.monotonic()
+        self._latest: Probe | None = None
+        self._waiting: deque[Probe] = deque()
+
+    @property
+    def positions(self) -> dict[Partition, int]:
+        return {
+            (topic, number): offset
+            for topic, mark in self.mark.topics.items()
+            for number, offset in mark.positions.items()
+        }
+
+    def bookmark(self) -> bytes:
+        return msgspec.msgpack.encode(self.mark)
+
+    def lag(self, topic: str) -> int | None:
+        """Offsets not yet read, as of the last answer from the broker."""
+        if self._latest is None:
+            return None
+        return self._unread(topic, self._latest)
+
+    def observe(self, probe: Probe) -> None:
+        if probe is self._latest or any(topic in probe.missing for topic in self._topics):
+            return
+        if self._consumer is None and probe.time < self._closed_at:
+            return  # it may be older than the positions
+        self._latest = probe
+        for topic in self._topics:
+            self._follow_topic(topic, probe.extents[topic], probe.time)
+        if len(self._waiting) >= MAX_WAITING_PROBES:
+            self._waiting.pop()
+        self._waiting.append(probe)
+        if not any(self._unread(topic, probe) for topic in self._topics):
+            self._moved_at = time.monotonic()
+        if self._consumer is None:
+            self._open(probe)
+        elif time.monotonic() - self._moved_at > STALL_S:
+            self.close()
+
+    def poll(self, max_records: int, timeout_s: float) -> dict[str, list[Record]]:
+        """The next records by topic. Store them with the bookmark before using `progress`."""
+        if self._consumer is None:
+            time.sleep(timeout_s)
+            return {}
+        try:
+            fetched = self._consumer.poll(max_records, timeout_s)
+        except Unavailable:
+            self.close()
+            return {}
+        for (topic, number), offset in fetched.positions.items():
+            if offset != self.mark.topics[topic].positions[number]:
+                self.mark.topics[topic].positions[number] = offset
+                self._moved_at = time.monotonic()
+        self._date_gaps(fetched.records.get(self._labels_topic, []))
+        if fetched.out_of_range:
+            self.close()
+        else:
+            self._update_progress()
+        return fetched.records
+
+    def close(self) -> None:
+        if self._consumer is not None:
+            # Closing can block on a frozen broker.
+            threading.Thread(target=self._consumer.close, daemon=True).start()
+            self._consumer = None
+            self._closed_at = int(time.time() * SECOND)
+
+    def _follow_topic(self, topic: str, extent: Extent, now: int) -> None:
+        mark = self.mark.topics.get(topic)
+        if mark is None:
+            mark = self.mark.topics[topic] = TopicMark(extent.topic_id)
+            if self._config.start_from == "latest":
+                mark.positions = dict(extent.ends)
+                if any(extent.ends.values()):
+                    self._note_unread(topic, now)
+        elif mark.topic_id and extent.topic_id and mark.topic_id != extent.topic_id:
+            self._restart_topic(topic, now)
+        mark.topic_id = extent.topic_id or mark.topic_id
+        for number in extent.starts.keys() - mark.positions.keys():
+            mark.positions[number] = extent.starts[number]
+            if extent.starts[number]:
+                mark.after_gap.add(number)
+            self.close()
+
+    def _open(self, probe: Probe) -> None:
+        if probe.time < self._closed_at:
+            return
+        for topic in self._topics:
+            self._return_to_range(topic, probe.extents[topic], probe.time)
+        try:
+            self._consumer = open_consumer(self._config, self.positions)
+        except Unavailable:
+            return  # the watcher reports the outage, and its next probe brings another try
+        self._moved_at = time.monotonic()
+
+    def _return_to_range(self, topic: str, extent: Extent, now: int) -> None:
+        mark = self.mark.topics[topic]
+        past_end = [n for n, end in extent.ends.items() if mark.positions[n] > end]
+        if past_end and not extent.topic_id:
+            self._restart_topic(topic, now)
+            mark.positions = dict(extent.starts)
+            return
+        for number in past_end:
+            log.warning(
+                "Topic %s, partition %d, was cut back from offset %d to %d. Reading on from there.",
+                *(topic, number, mark.positions[number], extent.ends[number]),
+            )
+            mark.positions[number] = extent.ends[number]
+            self._note_gap(topic, now)
+        for number, start in extent.starts.items():
+            if (lost := start - mark.positions[number]) > 0:
+                log.warning(
+                    "Topic %s, partition %d: %d offsets were deleted before they were read, and "
+                    "are missing from the scores. Keep the topic longer than any outage.",
+                    *(topic, number, lost),
+                )
+                mark.positions[number] = start
+                mark.lost_offsets += lost
+                mark.after_gap.add(number)
+                self.mark.last_gap_time = now
+
+    def _restart_topic(self, topic: str, now: int) -> None:
+        log.warning("Topic %s was recreated. Reading the new one from its start.", topic)
+        self.mark.topics[topic].positions = {}
+        self.mark.topics[topic].after_gap = set()
+        self._note_gap(topic, now)
+        self.close()
+
+    def _note_gap(self, topic: str, now: int) -> None:
+        """Something of unknown size and date is gone, and older probes mean nothing now."""
+        self.mark.last_gap_time = now
+        self._note_unread(topic, now)
+        self._waiting.clear()
+
+    def _note_unread(self, topic: str, until: int) -> None:
+        if topic == self._labels_topic:
+            self.mark.labels_from = max(self.mark.labels_from, until)
+
+    def _date_gaps(self, labels: list[Record]) -> None:
+        after_gap = self.mark.topics[self._labels_topic].after_gap
+        if after_gap and self._latest:
+            for record in labels:
+                if record.partition in after_gap and record.time_ms >= 0:
+                    after_gap.remove(record.partition)
+                    until = min(record.time_ms * 1000, self._latest.time)
+                    self._note_unread(self._labels_topic, until)
+
+    def _update_progress(self) -> None:
+        while self._waiting and not any(self._unread(t, self._waiting[0]) for t in self._topics):
+            self.progress = self._waiting.popleft().time
+            # A gap that no record follows reaches up to now.
+            if self.mark.topics[self._labels_topic].after_gap:
+                self._note_unread(self._labels_topic, self.progress)
+            for mark in self.mark.topics.values():
+                mark.after_gap.clear()
+
+    def _unread(self, topic: str, probe: Probe) -> int:
+        positions = self.mark.topics[topic].positions
+        ends = probe.extents[topic].ends
+        return sum(max(0, end - positions.get(number, 0)) for number, end in ends.items())

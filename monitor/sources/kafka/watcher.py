@@ -1,0 +1,87 @@
+"""Asks the broker, once a second, where the topics end.
+
+An idle consumer cannot tell "nothing new" from "no broker", so progress rests on these fresh
+answers alone. The requests can block for many seconds, hence a thread and a client of their own.
+"""
+
+import contextlib
+import difflib
+import logging
+import threading
+import time
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from monitor.config.schema import KafkaConfig
+from monitor.core.events import SECOND
+from monitor.errors import MonitorError
+from monitor.sources.kafka.client import Admin, Extent, Partition, Unavailable, open_admin
+
+log = logging.getLogger(__name__)
+
+COMMIT_INTERVAL_S = 5
+
+
+class Probe(NamedTuple):
+    time: int  # a whole second, not later than the request
+    extents: dict[str, Extent]
+    missing: dict[str, str | None]  # topics that do not exist, each with the nearest that does
+
+
+class Watcher:
+    def __init__(self, config: KafkaConfig, topics: Collection[str]) -> None:
+        self._config = config
+        self._topics = sorted(topics)
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="watcher", daemon=True)
+        # Each is replaced whole, so other threads need no lock.
+        self.probe: Probe | None = None
+        self.outage: str | None = None  # why the last request failed
+        self.failure: Exception | None = None  # ends the service
+        self.to_commit: Mapping[Partition, int] = {}
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self, timeout_s: float) -> None:
+        self._stopping.set()
+        self._thread.join(timeout_s)
+
+    def _run(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                with contextlib.closing(open_admin(self._config)) as admin:
+                    self._watch(admin)
+            except Unavailable as error:
+                self.outage = str(error)
+                self._stopping.wait(1)
+            except Exception as error:
+                self.failure = error
+                return
+
+    def _watch(self, admin: Admin) -> None:
+        committed: Mapping[Partition, int] = {}
+        next_commit = 0.0
+        while True:
+            stopping = self._stopping.is_set()
+            if not stopping:
+                self.probe = self._ask(admin)
+                self.outage = None
+            positions = self.to_commit
+            if positions != committed and (stopping or time.monotonic() >= next_commit):
+                next_commit = time.monotonic() + COMMIT_INTERVAL_S
+                # Only lag tools read these offsets, so a failure costs nothing.
+                with contextlib.suppress(Unavailable, MonitorError):
+                    admin.commit(positions)
+                    committed = positions
+            if stopping:
+                return
+            self._stopping.wait(1 - time.time() % 1)
+
+    def _ask(self, admin: Admin) -> Probe:
+        asked = int(time.time()) * SECOND
+        extents = admin.extents(self._topics)
+        absent = [topic for topic in self._topics if topic not in extents]
+        names = admin.topic_names() if absent else []
+        missing = {t: next(iter(difflib.get_close_matches(t, names, n=1)), None) for t in absent}
+        return Probe(asked, extents, missing)
