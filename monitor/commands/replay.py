@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from rich.progress import Progress
 
-from monitor.commands.worker import BATCH_RECORDS, wall_time
+from monitor.commands.feed import BATCH_RECORDS, wall_time
 from monitor.config.schema import TaskConfig
 from monitor.core.engine import Engine
 from monitor.core.events import LONG_AGO, STREAMS, Batch, Rejection, Stream

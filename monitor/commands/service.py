@@ -1,12 +1,14 @@
-"""`monitor run`: one thread steps every task in turn, and posts views for the HTTP port."""
+"""`monitor run`: one thread counts what the tasks' feeds deliver, and posts views."""
 
 import contextlib
 import gc
 import logging
+import queue
 import time
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+from monitor.commands.feed import Deliveries
 from monitor.commands.worker import Worker
 from monitor.config.schema import Config
 from monitor.core.engine import Engine
@@ -20,9 +22,9 @@ from monitor.store.rocks import RocksStore
 
 log = logging.getLogger(__name__)
 
-ROUND_S = 0.1  # how long one round over the tasks waits for records
+IDLE_S = 0.1
 POST_INTERVAL_S = 0.5
-LAST_COMMIT_S = 2
+STOP_S = 2  # for the feeds, and again for the last commit; a frozen broker would take minutes
 
 
 def serve(
@@ -40,13 +42,23 @@ def serve(
         topics = {task.stream(s).topic for task in config.tasks.values() for s in STREAMS}
         watcher = Watcher(config.kafka, topics)
         watcher.start()
-        stack.callback(watcher.stop, LAST_COMMIT_S)
+        stack.callback(watcher.stop, STOP_S)
+        deliveries = Deliveries()
         for worker in workers:
-            stack.callback(worker.reader.close)
+            worker.feed.start(watcher, deliveries)
+        stack.callback(_stop_feeds, workers)
         # Batches make many short-lived objects and no cycles; the default setting scans them all.
         gc.freeze()
         gc.set_threshold(100_000)
-        _Service(config, workers, watcher, board).run(should_stop)
+        _Service(config, workers, watcher, board).run(deliveries, should_stop)
+
+
+def _stop_feeds(workers: list[Worker]) -> None:
+    for worker in workers:
+        worker.feed.stop()
+    deadline = time.monotonic() + STOP_S
+    for worker in workers:
+        worker.feed.join(deadline)
 
 
 class _Service:
@@ -59,16 +71,21 @@ class _Service:
         self._board = board
         self._troubles: set[str] = set()
 
-    def run(self, should_stop: Callable[[], bool]) -> None:
+    def run(self, deliveries: Deliveries, should_stop: Callable[[], bool]) -> None:
+        by_name = {worker.name: worker for worker in self._workers}
         next_post = 0.0
         while not should_stop():
             if time.monotonic() >= next_post:
                 self._post()
                 next_post = time.monotonic() + POST_INTERVAL_S
+            is_idle = not any(worker.has_due_work for worker in self._workers)
+            with contextlib.suppress(queue.Empty):
+                delivery = deliveries.get(is_idle, IDLE_S)
+                if isinstance(delivery, Exception):
+                    raise delivery
+                by_name[delivery.task].count(delivery)
             for worker in self._workers:
-                if probe := self._watcher.probe:
-                    worker.reader.observe(probe)
-                worker.step(ROUND_S / len(self._workers))
+                worker.do_due_work()
         self._watcher.to_commit = self._slowest_positions()
 
     def _post(self) -> None:
@@ -88,10 +105,10 @@ class _Service:
 
     def _trouble(self, worker: Worker) -> str | None:
         """Why the task cannot read. For one that never has, the config is wrong: that is fatal."""
-        probe, has_read = self._watcher.probe, bool(worker.reader.mark.topics)
+        probe, has_read = self._watcher.probe, bool(worker.place.positions)
         if self._watcher.outage:
             trouble = f"Kafka does not answer at {self._servers}."
-            if probe is None and not any(other.reader.mark.topics for other in self._workers):
+            if probe is None and not any(other.place.positions for other in self._workers):
                 raise MonitorError(
                     f"{trouble} Start the broker, or correct kafka.bootstrap_servers. To try the "
                     "monitor without Kafka, run `monitor demo`."
@@ -114,6 +131,6 @@ class _Service:
     def _slowest_positions(self) -> dict[Partition, int]:
         slowest: dict[Partition, int] = {}
         for worker in self._workers:
-            for partition, offset in worker.reader.positions.items():
+            for partition, offset in worker.place.positions.items():
                 slowest[partition] = min(offset, slowest.get(partition, offset))
         return slowest

@@ -35,8 +35,13 @@ def _parse_window(text: str) -> Duration:
 class KafkaConfig(Struct, frozen=True):
     bootstrap_servers: Annotated[str, values.parse_servers, "or a list"] = "localhost:9092"
     group_id: Name = "classifier-monitor"
+    client: Literal["kafka-python", "confluent"] = "kafka-python"
     api_version: Annotated[str, values.parse_api_version] | None = None
     start_from: Literal["earliest", "latest"] = "earliest"
+
+    def __post_init__(self) -> None:
+        if self.api_version and self.client != "kafka-python":
+            raise Conflict("api_version", "applies only to `client: kafka-python`. Remove it")
 
 
 class StateConfig(Struct, frozen=True):
@@ -159,6 +164,13 @@ class TaskConfig(Struct, frozen=True):
     @property
     def slice_paths(self) -> list[EventPath]:
         return list(dict.fromkeys(self.slices.values()))
+
+    @property
+    def reads_headers(self) -> bool:
+        paths = [self.predictions.model, self.predictions.version, *self.slice_paths]
+        for stream in (self.predictions, self.labels):
+            paths += [stream.id, stream.class_, stream.time, *stream.where]
+        return any(path and path.origin == "header" for path in paths)
 
     def stream(self, name: Stream) -> StreamConfig:
         return self.predictions if name == "predictions" else self.labels

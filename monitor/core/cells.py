@@ -27,19 +27,29 @@ class Movements:
     """
 
     def __init__(self) -> None:
-        # (epoch, model, true class, predicted class, slices, whether this revises an earlier pair)
-        self.pairs: defaultdict[tuple[int, str, str, str, tuple[str, ...], bool], list[int]]
-        self.pairs = defaultdict(list)
-        # (epoch, *cell), for the cells that are not about a pair's classes
-        self.others: defaultdict[Cell, list[int]] = defaultdict(list)
+        # (epoch, model, predicted class): times
+        self.predictions: defaultdict[tuple[int, str, str], list[int]] = defaultdict(list)
+        # (the prediction's epoch, the pair's, model, true class, predicted class, slices, whether
+        # this revises an earlier pair): [(pair time, prediction time, delay bin)]
+        self.pairs: defaultdict[Cell, list[tuple[int, int, int | None]]] = defaultdict(list)
 
     def by_cell(self) -> Iterator[tuple[int, Cell, list[int]]]:
         """Yield (epoch, cell, sorted times)."""
-        merged: defaultdict[Cell, list[int]] = defaultdict(list, self.others)
-        for (epoch, model, truth, predicted, slices, _), times in self.pairs.items():
-            merged[epoch, PAIR, model, truth, predicted] += times
+        merged: defaultdict[Cell, list[int]] = defaultdict(list)
+        for (epoch, model, predicted), times in self.predictions.items():
+            merged[epoch, PREDICTED, model, predicted] += times
+        for (first_epoch, epoch, model, truth, predicted, slices, _), pairs in self.pairs.items():
+            pair_times, prediction_times, _ = zip(*pairs, strict=True)
+            merged[first_epoch, LABELLED, model] += prediction_times
+            merged[epoch, PAIR, model, truth, predicted] += pair_times
             for value in slices:
-                merged[epoch, SLICE, model, truth, predicted, value] += times
+                merged[epoch, SLICE, model, truth, predicted, value] += pair_times
+            by_delay = defaultdict(list)
+            for time, _, delay_bin in pairs:
+                by_delay[delay_bin].append(time)
+            for delay_bin, times in by_delay.items():
+                if delay_bin is not None:
+                    merged[epoch, DELAY, model, delay_bin] += times
         for key, times in merged.items():
             times.sort()
             yield key[0], key[1:], times

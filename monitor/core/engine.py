@@ -12,9 +12,10 @@ from msgspec import Struct, field
 
 from monitor.core.events import Batch, Event, Label, Prediction, Stream
 from monitor.core.health import Health
-from monitor.core.join import Join, JoinState, Step
+from monitor.core.join import Join, JoinState
 from monitor.core.roster import Roster, RosterState
 from monitor.core.rules import Rules
+from monitor.core.step import Step
 from monitor.core.storage import Changes, Storage
 from monitor.core.windows import WindowCounts, Windows, WindowsState
 
@@ -132,7 +133,7 @@ class Engine:
     def _commit(self, step: Step, now: int) -> None:
         self._windows.apply(step.added, 1)
         self._windows.apply(step.removed, -1)
-        for _, model, *_ in step.added.pairs:
+        for _, _, model, *_ in step.added.pairs:
             self._state.models[model] = now
         self._write(step.changes)
 

@@ -4,7 +4,6 @@ The join stores predictions and labels as they are, by position. Their field ord
 part of the state format: add new fields at the end, with a default.
 """
 
-from enum import IntEnum
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from msgspec import Struct, field
@@ -27,15 +26,11 @@ def split_model(model: str) -> tuple[str, str]:
     return name, version
 
 
-class Fate(IntEnum):
-    """What it means that a prediction has no label."""
-
-    PENDING = 0
-    EXPIRED = 1
-    IMPLIED = 2
+# A prediction's fate: what it means if it has no label. An enum would be much slower to store.
+PENDING, EXPIRED, IMPLIED = range(3)
 
 
-class Prediction(Struct, array_like=True, omit_defaults=True, gc=False):
+class Prediction(Struct, array_like=True, gc=False):
     time: int
     partition: int
     offset: int
@@ -50,7 +45,7 @@ class Prediction(Struct, array_like=True, omit_defaults=True, gc=False):
     pair_time: int = 0
     pair_epoch: int = 0
     delay_bin: int | None = None
-    fate: Fate = Fate.PENDING
+    fate: int = PENDING
 
 
 class Label(Struct, array_like=True, gc=False):

@@ -1,8 +1,10 @@
 """Running totals of what became of a task's events. They are stored with the counts."""
 
+from bisect import bisect_right
+
 from msgspec import Struct, field
 
-from monitor.core.events import STREAMS
+from monitor.core.events import SECOND, STREAMS
 
 UNMATCHED_REASONS = ("no_prediction", "outside_horizon")
 # Upper bounds of the label delay histogram. Counts are stored by position.
@@ -33,3 +35,12 @@ class Health(Struct):
     folded_slice_values: int = 0
     delay_counts: list[int] = field(default_factory=lambda: [0] * (len(DELAY_BUCKETS_S) + 1))
     delay_sum_s: float = 0.0
+
+    def add_delays(self, delays_us: list[int]) -> None:
+        delays_us = sorted(delays_us)
+        ends = [bisect_right(delays_us, bound * SECOND) for bound in DELAY_BUCKETS_S]
+        for number, (start, end) in enumerate(
+            zip([0, *ends], [*ends, len(delays_us)], strict=True)
+        ):
+            self.delay_counts[number] += end - start
+        self.delay_sum_s += sum(delays_us) / SECOND

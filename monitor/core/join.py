@@ -1,38 +1,42 @@
-"""Pairs predictions with labels by id.
+"""Keeps the cases: adds events to them, and settles, expires and drops them as progress is made.
 
-- A case is everything held for one id: the last prediction of each model version, and the labels.
-- Of the labels within the horizon of a prediction the last holds, by time, partition and offset.
-- A case's result is a function of its events alone, so the order of reading does not matter.
-- A prediction lapses when progress passes its time + horizon and its read time + grace. A case is
-  dropped when that is true of all its events.
-- Every case has a timer at or before the next time that something is due for it.
+- With time basis `prediction`, a prediction enters the windows when progress reaches its time +
+  settle. Until then it is matched like any other, but not counted.
+- A prediction lapses when progress passes both its time + horizon and its read time + grace. A case
+  is dropped when that is true of all its events.
+- Every case has a timer at or before the next time that something is due for it. A timer that
+  fires early is set again, so timers never have to be found or cancelled.
 """
 
-from bisect import bisect_left, bisect_right, insort
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
 import msgspec
 from msgspec import Struct
 
-from monitor.core.cells import DELAY, LABELLED, PREDICTED, Movements
-from monitor.core.delays import BOUNDS_US
-from monitor.core.events import LONG_AGO, SECOND, Batch, Fate, Label, Prediction
-from monitor.core.health import DELAY_BUCKETS_S, Health
+from monitor.core.cases import Case, add_further_label, add_further_prediction, match
+from monitor.core.events import (
+    EXPIRED,
+    IMPLIED,
+    LONG_AGO,
+    PENDING,
+    SECOND,
+    Batch,
+    Label,
+    Prediction,
+)
+from monitor.core.health import Health
 from monitor.core.rules import Rules
-from monitor.core.storage import Changes, Storage
+from monitor.core.step import Step
+from monitor.core.storage import Storage
 from monitor.core.timeline import Timeline
 
-# Beyond this a case keeps its earliest and latest labels and forgets those between. That can change
-# a result only if the edge of the horizon falls among the forgotten.
-MAX_LABELS = 64
 TIMER_BYTES_PER_STEP = 400_000  # about 10,000 ids
 
-
-class Case(Struct, array_like=True, omit_defaults=True, gc=False):
-    predictions: list[Prediction]
-    labels: list[Label]  # in order
-    unmatched: str | None = None  # why its label counts for no prediction, if so
+_encode = msgspec.msgpack.Encoder().encode
+_decode_case = msgspec.msgpack.Decoder(Case).decode
+_decode_keys = msgspec.msgpack.Decoder(list[bytes]).decode
 
 
 class JoinState(Struct):
@@ -41,25 +45,6 @@ class JoinState(Struct):
     labels_from: int = LONG_AGO  # an earlier label may have gone unread
     waits_us: tuple[int, int, int] = (0, 0, 0)  # the horizon, grace and settle last used
     timer_lead_us: int = 0  # timers are filed this much late and fired this much early
-
-
-class Step:
-    """One atomic unit of work, and what it does to the counts."""
-
-    def __init__(self, number: int, epoch: int) -> None:
-        self.number = number
-        self.epoch = epoch
-        self.changes: Changes = {}
-        self.added = Movements()
-        self.removed = Movements()
-        self.timers: defaultdict[int, list[bytes]] = defaultdict(list)
-        self.delays_us: list[int] = []
-
-
-_encode = msgspec.msgpack.Encoder().encode
-_decode_case = msgspec.msgpack.Decoder(Case).decode
-_decode_keys = msgspec.msgpack.Decoder(list[bytes]).decode
-_order = attrgetter("time", "partition", "offset")
 
 
 class Join:
@@ -72,7 +57,6 @@ class Join:
         self._storage = storage
         self._prefix = prefix + b"c"
         self._timers = Timeline(storage, prefix + b"t")
-        self._by_label_time = rules.time_basis == "label"
         # When a wait is shortened, the timers already filed must fire that much sooner.
         waits = (rules.horizon_us, rules.grace_us, rules.settle_us)
         state.timer_lead_us += max(0, *(a - b for a, b in zip(state.waits_us, waits, strict=True)))
@@ -82,205 +66,142 @@ class Join:
         prefix = self._prefix
         prediction_keys = [prefix + id_.encode() for id_ in predictions.ids]
         label_keys = [prefix + id_.encode() for id_ in labels.ids]
-        keys = sorted({*prediction_keys, *label_keys})
-        cases = self._load(keys)
-        for key, prediction in zip(prediction_keys, predictions.events, strict=True):
-            case = cases.get(key)
-            if case is None:
-                cases[key] = Case([prediction], [])
-                self._open(key, prediction, step)
-            else:
-                self._add_prediction(key, case, prediction, step)
-        for key, label in zip(label_keys, labels.events, strict=True):
-            case = cases.get(key)
-            if case is None:
-                case = cases[key] = Case([], [])
-                self._set_timer(key, self._lapse_time(label), step)
-            self._add_label(case, label, step)
-        step.changes.update(zip(keys, map(_encode, map(cases.__getitem__, keys)), strict=True))
+        keys = sorted({*prediction_keys, *label_keys})  # the store is quicker in key order
+        values = self._storage.get_many(keys)
+        cases = [_decode_case(value) if value else Case([], []) for value in values]
+        case_of = dict(zip(keys, cases, strict=True))
+        self._add_predictions(prediction_keys, predictions.events, case_of, step)
+        self._add_labels(label_keys, labels.events, case_of, step)
+        match([case for case in cases if case.labels], self._rules, self._health, step)
+        step.changes.update(zip(keys, map(_encode, cases), strict=True))
         self._finish(step)
 
     def advance(self, progress: int, step: Step) -> bool:
         """Do some of what is due by `progress`, and say whether that was all of it."""
         last_slot = -(-(progress + self._state.timer_lead_us) // SECOND)
-        timers, done = self._timers.take(last_slot, TIMER_BYTES_PER_STEP, step.changes)
-        keys = sorted({key for _, payload in timers for key in _decode_keys(payload)})
+        fired, done = self._timers.take(last_slot, TIMER_BYTES_PER_STEP, step.changes)
+        keys = sorted({key for _, payload in fired for key in _decode_keys(payload)})
         next_slot_time = (last_slot + 1) * SECOND - self._state.timer_lead_us
-        for key, case in self._load(keys).items():
+        kept_keys, dues = [], []
+        for key, value in zip(keys, self._storage.get_many(keys), strict=True):
+            if not value:
+                continue
+            case = _decode_case(value)
             due, changed = self._wake(case, progress, step)
             if due is None:
                 step.changes[key] = None
                 if case.unmatched:
                     self._health.waiting[case.unmatched] -= 1
                     self._health.unmatched[case.unmatched] += 1
-                continue
-            self._set_timer(key, max(due, next_slot_time), step)
-            if changed:
-                step.changes[key] = _encode(case)
+            else:
+                kept_keys.append(key)
+                dues.append(due if due > next_slot_time else next_slot_time)
+                if changed:
+                    step.changes[key] = _encode(case)
+        self._set_timers(kept_keys, dues, step)
         self._finish(step)
         return done
 
-    def _load(self, keys: list[bytes]) -> dict[bytes, Case]:
-        values = self._storage.get_many(keys)
-        return {key: _decode_case(value) for key, value in zip(keys, values, strict=True) if value}
-
-    def _open(self, key: bytes, prediction: Prediction, step: Step) -> None:
-        pending = self._health.pending
-        pending[prediction.model] = pending.get(prediction.model, 0) + 1
-        due = self._lapse_time(prediction)
-        if self._by_label_time:
-            self._show(prediction, step)
-        else:
-            due = min(due, prediction.time + self._rules.settle_us)
-        self._set_timer(key, due, step)
-
-    def _add_prediction(self, key: bytes, case: Case, new: Prediction, step: Step) -> None:
-        old = next((held for held in case.predictions if held.model == new.model), None)
-        if old is not None:
-            health = self._health
-            repeats = health.duplicates if old.predicted == new.predicted else health.corrections
-            repeats["predictions"] += 1
-            if _order(new) < _order(old):
-                return
-            case.predictions = [held for held in case.predictions if held is not old]
-            if old.epoch:
-                step.removed.others[old.epoch, PREDICTED, old.model, old.predicted].append(old.time)
-                _move_pair(old, step.removed)
-            new.pair_epoch = old.pair_epoch
-            if old.truth is None and old.fate is Fate.PENDING:
-                health.pending[old.model] -= 1
-        case.predictions.append(new)
-        self._open(key, new, step)
-        self._match(case, step, is_repeat=old is not None)
-
-    def _add_label(self, case: Case, label: Label, step: Step) -> None:
-        labels = case.labels
-        if labels:
-            health = self._health
-            repeats = health.duplicates if labels[-1].truth == label.truth else health.corrections
-            repeats["labels"] += 1
-            insort(labels, label, key=_order)
-            if len(labels) > MAX_LABELS:
-                del labels[MAX_LABELS // 2]
-        else:
-            labels.append(label)
-        self._match(case, step)
-
-    def _match(self, case: Case, step: Step, is_repeat: bool = False) -> None:
-        """Bring every prediction of the case in line with its labels."""
-        horizon = self._rules.horizon_us
-        matched = False
-        for prediction in case.predictions:
-            truth = None
-            delay = None  # of the earliest label; a withdrawal is not one
-            for label in case.labels:
-                gap = label.time - prediction.time
-                if -horizon <= gap <= horizon:
-                    matched = True
-                    truth = label.truth
-                    if delay is None and truth is not None:
-                        delay = gap if gap > 0 else 0
-            if truth is not None and delay is not None:
-                if prediction.truth is None and not is_repeat:
-                    step.delays_us.append(delay)
-                self._pair(prediction, truth, delay, bisect_left(BOUNDS_US, delay), step)
-            elif prediction.fate is not Fate.IMPLIED:
-                self._pair(prediction, None, 0, None, step)
-            elif prediction.truth is None or prediction.delay_bin is not None:
-                self._pair(prediction, self._rules.implied_label, horizon, None, step)
-        unmatched = None
-        if not matched and case.labels and case.labels[-1].truth is not None:
-            unmatched = "outside_horizon" if case.predictions else "no_prediction"
-        if unmatched != case.unmatched:
-            if case.unmatched:
-                self._health.waiting[case.unmatched] -= 1
-            if unmatched:
-                self._health.waiting[unmatched] += 1
-            case.unmatched = unmatched
-
-    def _pair(
-        self, held: Prediction, truth: str | None, delay: int, delay_bin: int | None, step: Step
+    def _add_predictions(
+        self, keys: list[bytes], events: list[Prediction], case_of: dict[bytes, Case], step: Step
     ) -> None:
-        pair_time = held.time + delay if self._by_label_time else held.time
-        if truth == held.truth and (
-            truth is None or (pair_time == held.pair_time and delay_bin == held.delay_bin)
-        ):
-            return
-        if held.fate is Fate.PENDING:
-            self._health.pending[held.model] += (truth is None) - (held.truth is None)
-        if held.epoch and held.truth is not None:
-            _move_pair(held, step.removed)
-        held.truth, held.pair_time, held.delay_bin = truth, pair_time, delay_bin
-        if held.epoch and truth is not None:
-            _move_pair(held, step.added, step.epoch)
+        first_keys, further = [], []
+        for key, prediction in zip(keys, events, strict=True):
+            held = case_of[key].predictions
+            if held:
+                further.append((key, prediction))
+            else:
+                held.append(prediction)
+                first_keys.append(key)
+                step.opened.append(prediction)
+        self._open(first_keys, step.opened, step)
+        # One at a time, because each may replace a prediction of this very batch.
+        for key, prediction in further:
+            case = case_of[key]
+            models = len(case.predictions)
+            if add_further_prediction(case, prediction, self._health, step):
+                self._open([key], [prediction], step)
+                step.opened += case.predictions[models:]
 
-    def _show(self, held: Prediction, step: Step) -> None:
-        """Put a prediction, and its pair if it has one, into the windows."""
-        held.epoch = step.epoch
-        step.added.others[held.epoch, PREDICTED, held.model, held.predicted].append(held.time)
-        if held.truth is not None:
-            _move_pair(held, step.added, step.epoch)
+    def _add_labels(
+        self, keys: list[bytes], events: list[Label], case_of: dict[bytes, Case], step: Step
+    ) -> None:
+        early_keys, early = [], []
+        for key, label in zip(keys, events, strict=True):
+            case = case_of[key]
+            if case.labels:
+                add_further_label(case, label, self._health)
+                continue
+            case.labels.append(label)
+            if not case.predictions:
+                early_keys.append(key)
+                early.append(label)
+        self._set_timers(early_keys, self._lapse_times(early), step)
+
+    def _open(self, keys: list[bytes], predictions: list[Prediction], step: Step) -> None:
+        pending = self._health.pending
+        for model, count in Counter(map(attrgetter("model"), predictions)).items():
+            pending[model] = pending.get(model, 0) + count
+        dues = self._lapse_times(predictions)
+        if self._rules.time_basis == "label":
+            step.count_predictions(predictions)
+        else:
+            settle = self._rules.settle_us
+            dues = list(map(min, dues, [held.time + settle for held in predictions]))
+        self._set_timers(keys, dues, step)
 
     def _wake(self, case: Case, progress: int, step: Step) -> tuple[int | None, bool]:
         """Settle and lapse what is due. Returns the next due time, and whether the case changed."""
+        rules = self._rules
+        last_time, last_read_time = progress - rules.horizon_us, progress - rules.grace_us
         changed = False
         dues = []
         for held in case.predictions:
             if not held.epoch:
-                if (due := held.time + self._rules.settle_us) <= progress:
-                    self._show(held, step)
-                    changed = True
+                if held.time + rules.settle_us > progress:
+                    dues.append(held.time + rules.settle_us)
                 else:
-                    dues.append(due)
-            if (due := self._lapse_time(held)) > progress:
-                dues.append(due)
-            elif held.fate is Fate.PENDING:
-                self._lapse(held, step)
+                    step.count_predictions([held])
+                    step.count_pairs([] if held.truth is None else [held])
+                    changed = True
+            if held.time >= last_time or held.read_time >= last_read_time:
+                dues += self._lapse_times([held])
+            elif held.fate == PENDING:
+                self._lapse(case, held, step)
                 changed = True
-        if not dues and case.labels:
-            due = max(map(self._lapse_time, case.labels))
-            return (due if due > progress else None), changed
-        return min(dues, default=None), changed
+        if dues:
+            return min(dues), changed
+        for label in case.labels:
+            if label.time >= last_time or label.read_time >= last_read_time:
+                return max(self._lapse_times(case.labels)), changed
+        return None, changed
 
-    def _lapse(self, held: Prediction, step: Step) -> None:
-        implied = self._rules.implied_label
-        can_imply = implied is not None and held.time >= self._state.labels_from
-        held.fate = Fate.IMPLIED if can_imply else Fate.EXPIRED
+    def _lapse(self, case: Case, held: Prediction, step: Step) -> None:
+        health = self._health
+        can_imply = self._rules.implied_label is not None and held.time >= self._state.labels_from
+        held.fate = IMPLIED if can_imply else EXPIRED
         if held.truth is None:
-            self._health.pending[held.model] -= 1
+            health.pending[held.model] -= 1
             if can_imply:
-                self._health.implied += 1
-                self._pair(held, implied, self._rules.horizon_us, None, step)
+                health.implied += 1
+                match([case], self._rules, health, step)
             else:
-                self._health.expired += 1
+                health.expired += 1
 
-    def _lapse_time(self, event: Prediction | Label) -> int:
-        rules = self._rules
-        return max(event.time + rules.horizon_us, event.read_time + rules.grace_us) + 1
+    def _lapse_times(self, events: Sequence[Prediction | Label]) -> list[int]:
+        """For each event, the least progress that has passed both its waits."""
+        horizon, grace = self._rules.horizon_us + 1, self._rules.grace_us + 1
+        return [
+            by_time if (by_time := e.time + horizon) > (by_read := e.read_time + grace) else by_read
+            for e in events
+        ]
 
-    def _set_timer(self, key: bytes, due: int, step: Step) -> None:
-        step.timers[-(-(due + self._state.timer_lead_us) // SECOND)].append(key)
+    def _set_timers(self, keys: list[bytes], dues: Iterable[int], step: Step) -> None:
+        timers, rounding_up = step.timers, self._state.timer_lead_us + SECOND - 1
+        for key, due in zip(keys, dues, strict=True):
+            timers[(due + rounding_up) // SECOND].append(key)
 
     def _finish(self, step: Step) -> None:
         for slot, keys in step.timers.items():
             self._timers.put(slot, step.number, _encode(keys), step.changes)
-        delays = sorted(step.delays_us)
-        ends = [bisect_right(delays, bound * SECOND) for bound in DELAY_BUCKETS_S] + [len(delays)]
-        for number, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
-            self._health.delay_counts[number] += end - start
-        self._health.delay_sum_s += sum(delays) / SECOND
-
-
-def _move_pair(held: Prediction, into: Movements, new_epoch: int = 0) -> None:
-    """Note the prediction's pair: as it was counted, or as it is counted from `new_epoch` on."""
-    if held.truth is None:
-        return
-    is_revision = held.pair_epoch != 0
-    epoch = held.pair_epoch = new_epoch or held.pair_epoch
-    model = held.model
-    into.pairs[epoch, model, held.truth, held.predicted, held.slices, is_revision].append(
-        held.pair_time
-    )
-    into.others[held.epoch, LABELLED, model].append(held.time)
-    if held.delay_bin is not None:
-        into.others[epoch, DELAY, model, held.delay_bin].append(held.pair_time)
+        self._health.add_delays(step.delays_us)

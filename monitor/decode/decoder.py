@@ -1,8 +1,10 @@
 """Turns one stream's records into events. A bad record becomes a rejection, never an exception."""
 
-import math
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Generic
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import compress, repeat
+from operator import add, attrgetter
+from typing import Generic
 
 from msgspec import UNSET
 
@@ -17,88 +19,119 @@ from monitor.core.events import (
     Prediction,
     Rejection,
 )
+from monitor.decode.classes import ClassReader
+from monitor.decode.columns import Column, Faults, convert_distinct, convert_each
 from monitor.decode.fields import FieldReader, decode_text
 from monitor.decode.paths import EventPath
 from monitor.decode.records import BadEvent, Record, Row, quoted
 from monitor.decode.text import (
     MAX_ID_CHARS,
-    MAX_NAME_CHARS,
+    NAME_RULE,
     as_text,
-    is_fraction,
+    is_encodable,
     is_name,
     without_zero_fraction,
 )
-from monitor.decode.times import parse_time_us
+from monitor.decode.times import parse_time_us, parse_uniform_times_us
 
 MISSING = "__missing__"
-_MAX_REMEMBERED = 10_000
-_NAME_RULE = f"text or a number, of at most {MAX_NAME_CHARS} characters"
 
 
 class _Decoder(Generic[Event]):
-    """Fields are read in the order: id, class, time, the stream's own, those of `where`."""
-
     def __init__(
         self, task: TaskConfig, stream: StreamConfig, own_paths: Sequence[EventPath | None]
     ) -> None:
         self._task = task
         self._stream = stream
-        paths = [stream.id, stream.class_, stream.time, *own_paths, *stream.where]
+        self._classes = ClassReader(task, stream.class_)
+        paths = [*stream.where, stream.id, stream.time, stream.class_, *own_paths]
         self._fields = FieldReader(paths, task.limits.event_bytes)
-        self._classes: dict[object, str] = {}
 
-    def decode(self, records: Iterable[Record], now: int) -> Batch[Event]:
+    def decode(self, records: Sequence[Record], now: int) -> Batch[Event]:
         """`now` is the real clock. A record with no time at all is dated LONG_AGO."""
         batch: Batch[Event] = Batch()
-        for record in records:
-            try:
-                fields = self._fields.read(record)
-                if self._is_passed_over(record, fields):
-                    batch.passed_over += 1
-                    continue
-                id_ = self._id(record, fields[0])
-                batch.events.append(
-                    self._event(record, fields, self._time(record, fields[2], now), now)
-                )
-                batch.ids.append(id_)
-            except BadEvent as bad:
-                rejection = Rejection(bad.reason, bad.detail, record.partition, record.offset)
-                batch.rejections.append(rejection)
+        if not records:
+            return batch
+        faults: Faults = {}
+        columns = self._fields.read(records, faults)
+        if conditions := len(self._stream.where):
+            keep = convert_each(self._is_wanted, {}, list(records), *columns[:conditions])
+            keep = [wanted or position in faults for position, wanted in enumerate(keep)]
+            batch.passed_over = keep.count(False)
+            kept = compress(range(len(records)), keep)
+            faults = {new: faults[old] for new, old in enumerate(kept) if old in faults}
+            records = list(compress(records, keep))
+            columns = [list(compress(column, keep)) for column in columns[conditions:]]
+        batch.ids = self._ids(records, columns[0], faults)
+        common = (
+            self._times(records, columns[1], now, faults),
+            map(attrgetter("partition"), records),
+            map(attrgetter("offset"), records),
+            repeat(now),
+        )
+        batch.events = self._events(records, common, columns[2:], faults)
+        if faults:
+            keep = [position not in faults for position in range(len(records))]
+            batch.ids = list(compress(batch.ids, keep))
+            batch.events = list(compress(batch.events, keep))
+            batch.rejections = [
+                Rejection(fault.reason, fault.detail, records[at].partition, records[at].offset)
+                for at, fault in sorted(faults.items())
+            ]
         return batch
 
-    def _event(self, record: Record, fields: Sequence[Any], time: int, now: int) -> Event:
+    def _events(
+        self,
+        records: Sequence[Record],
+        common: Sequence[Iterable[int]],
+        columns: list[Column],
+        faults: Faults,
+    ) -> list[Event]:
+        """`common` holds the first fields of the events; `columns` the class and the own paths."""
         raise NotImplementedError
 
-    def _is_passed_over(self, record: Record, fields: Sequence[Any]) -> bool:
-        where = self._stream.where
-        if not where:
+    def _is_wanted(self, record: Record, *found: object) -> bool:
+        is_tombstone = record.value is None
+        if is_tombstone and self._stream is self._task.predictions:
             return False
-        if record.value is None and self._stream is self._task.predictions:
-            return True
-        for (path, wanted), found in zip(where.items(), fields[-len(where) :], strict=True):
-            # A tombstone has no value to fail a condition with.
-            if as_text(found) != wanted and (record.value is not None or path.origin != "value"):
-                return True
-        return False
+        # A tombstone has no value to fail a condition with.
+        return all(
+            as_text(value) == wanted or (is_tombstone and path.origin == "value")
+            for (path, wanted), value in zip(self._stream.where.items(), found, strict=True)
+        )
+
+    def _ids(self, records: Sequence[Record], column: Column, faults: Faults) -> Column:
+        kinds = set(map(type, column))
+        if kinds in ({str}, {int}) and not isinstance(records[0].value, Row):
+            ids = list(map(str.strip if kinds == {str} else str, column))
+            if all(ids) and max(map(len, ids)) <= MAX_ID_CHARS and is_encodable("".join(ids)):
+                return ids
+        return convert_each(self._id, faults, list(records), column)
 
     def _id(self, record: Record, raw: object) -> str:
-        where = f"`{self._stream.id.text}`"
+        where = self._stream.id.text
         if record.value is None and raw is UNSET:
-            raw, where = decode_text(record.key), "the key of a tombstone"
+            raw, where = decode_text(record.key), "@key"
         text = as_text(raw)
         if raw is UNSET or raw is None or text == "":
-            raise BadEvent("no_id", f"there is no id at {where}: set the stream's `id` path")
+            raise BadEvent("no_id", f"there is no id at `{where}`: set the stream's `id` path")
         if isinstance(raw, float) and abs(raw) >= 2**53:
             raise BadEvent("bad_id", f"the id {raw!r} has lost digits: send it as text")
-        if text is None or len(text) > MAX_ID_CHARS or not _is_encodable(text):
+        if text is None or len(text) > MAX_ID_CHARS or not is_encodable(text):
             raise BadEvent(
                 "bad_id",
-                f"the id at {where} is {quoted(raw)}; it must be text or a number, of at most "
+                f"the id at `{where}` is {quoted(raw)}; it must be text or a number, of at most "
                 f"{MAX_ID_CHARS} characters",
             )
         return without_zero_fraction(text) if isinstance(record.value, Row) else text
 
-    def _time(self, record: Record, raw: object, now: int) -> int:
+    def _times(self, records: Sequence[Record], column: Column, now: int, faults: Faults) -> Column:
+        times = parse_uniform_times_us(column)
+        if times and max(times) <= now + self._task.join.max_future.us:
+            return times
+        return convert_each(partial(self._time, now), faults, list(records), column)
+
+    def _time(self, now: int, record: Record, raw: object) -> int:
         if raw is UNSET or raw is None or raw == "":
             time = record.time_ms * 1000 if record.time_ms >= 0 else LONG_AGO
         else:
@@ -116,111 +149,61 @@ class _Decoder(Generic[Event]):
             )
         return time
 
-    def _class(self, raw: object) -> str:
-        return _remembered(self._classes, raw, self._parse_class)
-
-    def _parse_class(self, raw: object) -> str:
-        task, where = self._task, f"`{self._stream.class_.text}`"
-        text = as_text(raw)
-        if raw is UNSET or raw is None or text == "":
-            raise BadEvent("no_class", f"there is no class at {where}: set the `class` path")
-        if text is None or not is_name(text):
-            raise BadEvent(
-                "bad_class", f"the class at {where} is {quoted(raw)}; it must be {_NAME_RULE}"
-            )
-        text = without_zero_fraction(text)
-        if text in task.class_map:
-            return task.class_map[text]
-        if task.classes is not None and text in task.classes:
-            return text
-        if is_fraction(text):
-            raise BadEvent(
-                "bad_class",
-                f"{quoted(raw)} is a fraction, not a class: if predictions hold a score, set "
-                "`threshold`; if it is a class after all, list it under `classes`",
-            )
-        if task.classes is not None:
-            raise BadEvent(
-                "unknown_class",
-                f"{quoted(text)} is not in `classes`: add it there, or map it in `class_map`",
-            )
-        return text
-
 
 class LabelDecoder(_Decoder[Label]):
     def __init__(self, task: TaskConfig) -> None:
         super().__init__(task, task.labels, [])
 
-    def _event(self, record: Record, fields: Sequence[Any], time: int, now: int) -> Label:
-        is_withdrawal = record.value is None or fields[1] is None
-        truth = None if is_withdrawal else self._class(fields[1])
-        return Label(time, record.partition, record.offset, now, truth)
+    def _events(
+        self,
+        records: Sequence[Record],
+        common: Sequence[Iterable[int]],
+        columns: list[Column],
+        faults: Faults,
+    ) -> list[Label]:
+        raw = [None if r.value is None else v for r, v in zip(records, columns[0], strict=True)]
+        truths = convert_distinct(self._classes.name_or_withdrawal, faults, raw)
+        return list(map(Label, *common, truths))
 
 
 class PredictionDecoder(_Decoder[Prediction]):
     def __init__(self, task: TaskConfig) -> None:
         stream = task.predictions
-        self._slice_paths = task.slice_paths
-        super().__init__(task, stream, [stream.model, stream.version, *self._slice_paths])
+        super().__init__(task, stream, [stream.model, stream.version, *task.slice_paths])
 
-    def _event(self, record: Record, fields: Sequence[Any], time: int, now: int) -> Prediction:
-        raw = fields[1]
-        predicted = self._class(raw) if self._task.threshold is None else self._cut(raw)
-        model = _model_name(fields[3], "default") + SEPARATOR + _model_name(fields[4], "unknown")
-        slices = tuple(
-            path.text + SEPARATOR + _slice_value(value)
-            for path, value in zip(self._slice_paths, fields[5:], strict=False)
-        )
-        return Prediction(time, record.partition, record.offset, now, model, predicted, slices)
-
-    def _cut(self, raw: object) -> str:
-        """The class that a score stands for: the positive one from the threshold up."""
-        task, where = self._task, f"`{self._stream.class_.text}`"
-        assert task.threshold is not None and task.classes and task.positive_class
-        if raw is UNSET or raw is None:
-            raise BadEvent("no_class", f"there is no score at {where}: set the `class` path")
-        try:
-            score = float(as_text(raw) or "")
-        except ValueError:
-            score = math.nan
-        if not math.isfinite(score):
-            raise BadEvent(
-                "bad_class", f"`threshold` is set, but {where} holds {quoted(raw)}, not a score"
-            )
-        if score >= task.threshold:
-            return task.positive_class
-        return next(name for name in task.classes if name != task.positive_class)
+    def _events(
+        self,
+        records: Sequence[Record],
+        common: Sequence[Iterable[int]],
+        columns: list[Column],
+        faults: Faults,
+    ) -> list[Prediction]:
+        raw_classes, raw_names, raw_versions, *raw_slices = columns
+        read = self._classes.name if self._task.threshold is None else self._classes.from_score
+        classes = convert_distinct(read, faults, raw_classes)
+        names = convert_distinct(partial(_model_part, "default", SEPARATOR), faults, raw_names)
+        versions = convert_distinct(partial(_model_part, "unknown", ""), faults, raw_versions)
+        if faults:
+            names, versions = ([part or "" for part in parts] for parts in (names, versions))
+        slices = [
+            convert_distinct(partial(_slice, path.text + SEPARATOR), faults, column)
+            for path, column in zip(self._task.slice_paths, raw_slices, strict=True)
+        ]
+        by_event = zip(*slices, strict=True) if slices else repeat(())
+        return list(map(Prediction, *common, map(add, names, versions), classes, by_event))
 
 
-def _remembered(known: dict[object, str], raw: object, parse: Callable[[object], str]) -> str:
-    if type(raw) not in (str, int):  # True and 1.0 would be taken for 1
-        return parse(raw)
-    if raw not in known:
-        if len(known) >= _MAX_REMEMBERED:
-            known.clear()
-        known[raw] = parse(raw)
-    return known[raw]
-
-
-def _model_name(raw: object, absent: str) -> str:
+def _model_part(absent: str, ending: str, raw: object) -> str:
     text = "" if raw is UNSET or raw is None else as_text(raw)
     if text is None or not is_name(text):
         raise BadEvent(
-            "bad_model", f"the model or version is {quoted(raw)}; it must be {_NAME_RULE}"
+            "bad_model", f"the model or version is {quoted(raw)}; it must be {NAME_RULE}"
         )
-    return text or absent
+    return (text or absent) + ending
 
 
-def _slice_value(raw: object) -> str:
+def _slice(prefix: str, raw: object) -> str:
     text = "" if raw is UNSET or raw is None else as_text(raw)
     if text is None or not is_name(text):
-        return OTHER
-    return without_zero_fraction(text) or MISSING
-
-
-def _is_encodable(text: str) -> bool:
-    try:
-        text.encode()
-    except UnicodeEncodeError:
-        return False
-    return True
+        return prefix + OTHER
+    return prefix + (without_zero_fraction(text) or MISSING)

@@ -5,7 +5,9 @@ import re
 
 MAX_ID_CHARS = 512
 MAX_NAME_CHARS = 200
+NAME_RULE = f"text or a number, of at most {MAX_NAME_CHARS} characters"
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 _FRACTION = re.compile(r"[-+]?(?:[0-9]*\.[0-9]+(?:[eE][-+]?[0-9]+)?|[0-9]+[eE]-[0-9]+)")
 
@@ -35,6 +37,9 @@ def is_fraction(text: str) -> bool:
 
 def is_name(text: str) -> bool:
     """Whether the text can be a label value in Prometheus and a part of a key in the store."""
-    if len(text) > MAX_NAME_CHARS or "\0" in text:
-        return False
-    return text.isascii() or not any("\ud800" <= char <= "\udfff" for char in text)
+    return len(text) <= MAX_NAME_CHARS and "\0" not in text and is_encodable(text)
+
+
+def is_encodable(text: str) -> bool:
+    """False if it holds a lone surrogate, one of which would fail a whole scrape."""
+    return text.isascii() or _SURROGATE.search(text) is None

@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from typing import Any
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NAIVE_EPOCH = datetime(1970, 1, 1)
@@ -21,6 +22,18 @@ def parse_time_us(value: object) -> int:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return _from_number(value)
     raise ValueError(value)
+
+
+def parse_uniform_times_us(values: list[Any]) -> list[int] | None:
+    """The quick way, for numbers all in seconds or all in milliseconds. Otherwise None."""
+    kinds = set(map(type, values))
+    if kinds and kinds <= {int, float}:
+        for low, high, factor in ((0, 1e11, 1_000_000), (1e11, 1e14, 1000)):
+            if kinds == {int} and low <= min(values) and max(values) < high:
+                return [value * factor for value in values]
+            if all(low <= value < high for value in values):
+                return [round(value * factor) for value in values]
+    return None
 
 
 def _from_number(number: float | Decimal) -> int:

@@ -9,20 +9,16 @@ import rocksdict
 from monitor.core.storage import Changes, prefix_end
 from monitor.errors import MonitorError
 
-CACHE_BYTES = 128 << 20
+CACHE_BYTES = 64 << 20
 MEMTABLE_BYTES = 32 << 20
 
 
 def _options() -> rocksdict.Options:
     table = rocksdict.BlockBasedOptions()
     table.set_block_cache(rocksdict.Cache(CACHE_BYTES))
-    # Most reads are for ids that are not there. Filters and indexes grow with the data, so they
-    # are partitioned and held to the cache.
+    # Half of all reads are for ids that are not there. Filters and indexes stay in memory, at about
+    # 2 bytes an id: holding them to the cache in partitions makes every read a third slower.
     table.set_bloom_filter(10, False)
-    table.set_index_type(rocksdict.BlockBasedIndexType.two_level_index_search())
-    table.set_partition_filters(True)
-    table.set_cache_index_and_filter_blocks(True)
-    table.set_pin_l0_filter_and_index_blocks_in_cache(True)
     options = rocksdict.Options(raw_mode=True)
     options.create_if_missing(True)
     options.set_block_based_table_factory(table)
@@ -30,7 +26,7 @@ def _options() -> rocksdict.Options:
     options.set_write_buffer_size(MEMTABLE_BYTES)
     options.set_memtable_prefix_bloom_ratio(0.05)
     options.set_memtable_whole_key_filtering(True)
-    options.set_max_open_files(512)
+    options.set_max_open_files(900)
     options.set_keep_log_file_num(3)
     options.set_max_log_file_size(4 << 20)
     return options

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
+from monitor.core.cases import MAX_LABELS
 from monitor.core.events import SECOND
-from monitor.core.join import MAX_LABELS
 from tests.support.oracle import L, P
 from tests.support.task import T0, Task
 

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 
 from monitor.config.schema import KafkaConfig
 from monitor.decode.records import Record
+from monitor.errors import MonitorError
 
 REQUEST_TIMEOUT_S = 5
 CLIENT_ID = "classifier-monitor"
@@ -19,7 +20,7 @@ class Unavailable(Exception):
 class Extent(NamedTuple):
     """The offsets that a topic holds: from `starts[p]` up to, not including, `ends[p]`."""
 
-    topic_id: str | None  # changes when the topic is recreated; older brokers have none
+    topic_id: str | None  # 32 hex digits, new when the topic is recreated; old brokers have none
     starts: dict[int, int]
     ends: dict[int, int]
 
@@ -50,14 +51,33 @@ class Admin(Protocol):
     def close(self) -> None: ...
 
 
-def open_consumer(config: KafkaConfig, positions: Mapping[Partition, int]) -> Consumer:
-    """A consumer of exactly these partitions, from exactly these offsets. Raises Unavailable."""
+def refusal(detail: str) -> MonitorError:
+    return MonitorError(
+        f"Kafka refuses to let this client read a topic ({detail}). Grant it Describe and Read."
+    )
+
+
+def open_consumer(
+    config: KafkaConfig, positions: Mapping[Partition, int], with_headers: bool = True
+) -> Consumer:
+    """A consumer of exactly these partitions, from exactly these offsets. Raises Unavailable.
+
+    Without `with_headers`, a client may save itself the work of reading them.
+    """
+    if config.client == "confluent":
+        from monitor.sources.kafka.confluent import ConfluentConsumer
+
+        return ConfluentConsumer(config, positions, with_headers)
     from monitor.sources.kafka.kafka_python import KafkaPythonConsumer
 
     return KafkaPythonConsumer(config, positions)
 
 
 def open_admin(config: KafkaConfig) -> Admin:
+    if config.client == "confluent":
+        from monitor.sources.kafka.confluent import ConfluentAdmin
+
+        return ConfluentAdmin(config)
     from monitor.sources.kafka.kafka_python import KafkaPythonAdmin
 
     return KafkaPythonAdmin(config)

@@ -12,7 +12,6 @@ from kafka.protocol.consumer import OffsetSpec
 
 from monitor.config.schema import KafkaConfig
 from monitor.decode.records import Record
-from monitor.errors import MonitorError
 from monitor.sources.kafka.client import (
     CLIENT_ID,
     REQUEST_TIMEOUT_S,
@@ -20,6 +19,7 @@ from monitor.sources.kafka.client import (
     Fetched,
     Partition,
     Unavailable,
+    refusal,
 )
 from monitor.sources.kafka.record_batches import read_whole_batches
 
@@ -43,9 +43,7 @@ def _translated_errors() -> Iterator[None]:
     try:
         yield
     except errors.TopicAuthorizationFailedError as error:
-        raise MonitorError(
-            f"Kafka refuses to let this client read a topic ({error}). Grant it Describe and Read."
-        ) from error
+        raise refusal(str(error)) from error
     except (errors.KafkaError, OSError) as error:
         raise Unavailable(type(error).__name__) from error
 
@@ -132,7 +130,7 @@ class KafkaPythonAdmin:
             ends = self._offsets(partitions, OffsetSpec.LATEST)
         return {
             topic["name"]: Extent(
-                str(topic["topic_id"]) if topic.get("topic_id") else None,
+                str(topic["topic_id"]).replace("-", "") if topic.get("topic_id") else None,
                 starts[topic["name"]],
                 ends[topic["name"]],
             )

@@ -6,14 +6,14 @@
 """
 
 import logging
-import threading
 import time
 from collections import deque
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
-from monitor.config.schema import KafkaConfig
+from monitor.config.schema import KafkaConfig, TaskConfig
 from monitor.core.events import LONG_AGO, SECOND
 from monitor.decode.records import Record
 from monitor.sources.kafka.client import Consumer, Extent, Partition, Unavailable, open_consumer
@@ -39,37 +39,45 @@ class Bookmark(Struct):
     last_gap_time: int | None = None
 
 
+class Place(NamedTuple):
+    """Where reading stands after the records returned so far."""
+
+    bookmark: bytes  # to be stored with their counts
+    positions: dict[Partition, int]
+    progress: int | None
+    labels_from: int
+    lag: dict[str, int]  # by topic, as of the broker's last answer; empty before its first
+    lost_offsets: dict[str, int]
+    last_gap_time: int | None
+
+
 class Reader:
-    def __init__(
-        self, config: KafkaConfig, predictions_topic: str, labels_topic: str, bookmark: bytes
-    ) -> None:
+    def __init__(self, config: KafkaConfig, task: TaskConfig, bookmark: bytes) -> None:
         self._config = config
-        self._topics = sorted({predictions_topic, labels_topic})
-        self._labels_topic = labels_topic
-        self.mark = msgspec.msgpack.decode(bookmark, type=Bookmark) if bookmark else Bookmark()
-        self.progress: int | None = None
+        self._with_headers = task.reads_headers
+        self._topics = sorted({task.predictions.topic, task.labels.topic})
+        self._labels_topic = task.labels.topic
+        self._mark = msgspec.msgpack.decode(bookmark, type=Bookmark) if bookmark else Bookmark()
+        self._progress: int | None = None
         self._consumer: Consumer | None = None
         self._closed_at = 0
         self._moved_at = time.monotonic()
         self._latest: Probe | None = None
         self._waiting: deque[Probe] = deque()
 
-    @property
-    def positions(self) -> dict[Partition, int]:
-        return {
-            (topic, number): offset
-            for topic, mark in self.mark.topics.items()
-            for number, offset in mark.positions.items()
-        }
-
-    def bookmark(self) -> bytes:
-        return msgspec.msgpack.encode(self.mark)
-
-    def lag(self, topic: str) -> int | None:
-        """Offsets not yet read, as of the last answer from the broker."""
-        if self._latest is None:
-            return None
-        return self._unread(topic, self._latest)
+    def place(self) -> Place:
+        topics, latest = self._mark.topics, self._latest
+        return Place(
+            bookmark=msgspec.msgpack.encode(self._mark),
+            positions={
+                (t, n): at for t, mark in topics.items() for n, at in mark.positions.items()
+            },
+            progress=self._progress,
+            labels_from=self._mark.labels_from,
+            lag={topic: self._unread(topic, latest) for topic in self._topics} if latest else {},
+            lost_offsets={topic: mark.lost_offsets for topic, mark in topics.items()},
+            last_gap_time=self._mark.last_gap_time,
+        )
 
     def observe(self, probe: Probe) -> None:
         if probe is self._latest or any(topic in probe.missing for topic in self._topics):
@@ -90,7 +98,7 @@ class Reader:
             self.close()
 
     def poll(self, max_records: int, timeout_s: float) -> dict[str, list[Record]]:
-        """The next records by topic. Store them with the bookmark before using `progress`."""
+        """The next records, by topic."""
         if self._consumer is None:
             time.sleep(timeout_s)
             return {}
@@ -100,8 +108,8 @@ class Reader:
             self.close()
             return {}
         for (topic, number), offset in fetched.positions.items():
-            if offset != self.mark.topics[topic].positions[number]:
-                self.mark.topics[topic].positions[number] = offset
+            if offset != self._mark.topics[topic].positions[number]:
+                self._mark.topics[topic].positions[number] = offset
                 self._moved_at = time.monotonic()
         self._date_gaps(fetched.records.get(self._labels_topic, []))
         if fetched.out_of_range:
@@ -112,15 +120,14 @@ class Reader:
 
     def close(self) -> None:
         if self._consumer is not None:
-            # Closing can block on a frozen broker.
-            threading.Thread(target=self._consumer.close, daemon=True).start()
+            self._consumer.close()
             self._consumer = None
             self._closed_at = int(time.time() * SECOND)
 
     def _follow_topic(self, topic: str, extent: Extent, now: int) -> None:
-        mark = self.mark.topics.get(topic)
+        mark = self._mark.topics.get(topic)
         if mark is None:
-            mark = self.mark.topics[topic] = TopicMark(extent.topic_id)
+            mark = self._mark.topics[topic] = TopicMark(extent.topic_id)
             if self._config.start_from == "latest":
                 mark.positions = dict(extent.ends)
                 if any(extent.ends.values()):
@@ -140,13 +147,13 @@ class Reader:
         for topic in self._topics:
             self._return_to_range(topic, probe.extents[topic], probe.time)
         try:
-            self._consumer = open_consumer(self._config, self.positions)
+            self._consumer = open_consumer(self._config, self.place().positions, self._with_headers)
         except Unavailable:
             return  # the watcher reports the outage, and its next probe brings another try
         self._moved_at = time.monotonic()
 
     def _return_to_range(self, topic: str, extent: Extent, now: int) -> None:
-        mark = self.mark.topics[topic]
+        mark = self._mark.topics[topic]
         past_end = [n for n, end in extent.ends.items() if mark.positions[n] > end]
         if past_end and not extent.topic_id:
             self._restart_topic(topic, now)
@@ -169,27 +176,27 @@ class Reader:
                 mark.positions[number] = start
                 mark.lost_offsets += lost
                 mark.after_gap.add(number)
-                self.mark.last_gap_time = now
+                self._mark.last_gap_time = now
 
     def _restart_topic(self, topic: str, now: int) -> None:
         log.warning("Topic %s was recreated. Reading the new one from its start.", topic)
-        self.mark.topics[topic].positions = {}
-        self.mark.topics[topic].after_gap = set()
+        self._mark.topics[topic].positions = {}
+        self._mark.topics[topic].after_gap = set()
         self._note_gap(topic, now)
         self.close()
 
     def _note_gap(self, topic: str, now: int) -> None:
         """Something of unknown size and date is gone, and older probes mean nothing now."""
-        self.mark.last_gap_time = now
+        self._mark.last_gap_time = now
         self._note_unread(topic, now)
         self._waiting.clear()
 
     def _note_unread(self, topic: str, until: int) -> None:
         if topic == self._labels_topic:
-            self.mark.labels_from = max(self.mark.labels_from, until)
+            self._mark.labels_from = max(self._mark.labels_from, until)
 
     def _date_gaps(self, labels: list[Record]) -> None:
-        after_gap = self.mark.topics[self._labels_topic].after_gap
+        after_gap = self._mark.topics[self._labels_topic].after_gap
         if after_gap and self._latest:
             for record in labels:
                 if record.partition in after_gap and record.time_ms >= 0:
@@ -199,14 +206,14 @@ class Reader:
 
     def _update_progress(self) -> None:
         while self._waiting and not any(self._unread(t, self._waiting[0]) for t in self._topics):
-            self.progress = self._waiting.popleft().time
+            self._progress = self._waiting.popleft().time
             # A gap that no record follows reaches up to now.
-            if self.mark.topics[self._labels_topic].after_gap:
-                self._note_unread(self._labels_topic, self.progress)
-            for mark in self.mark.topics.values():
+            if self._mark.topics[self._labels_topic].after_gap:
+                self._note_unread(self._labels_topic, self._progress)
+            for mark in self._mark.topics.values():
                 mark.after_gap.clear()
 
     def _unread(self, topic: str, probe: Probe) -> int:
-        positions = self.mark.topics[topic].positions
+        positions = self._mark.topics[topic].positions
         ends = probe.extents[topic].ends
         return sum(max(0, end - positions.get(number, 0)) for number, end in ends.items())

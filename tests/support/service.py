@@ -1,0 +1,80 @@
+"""The `monitor run` process, as a user starts it."""
+
+import json
+import signal
+import subprocess
+import sys
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+from tests.support.exposition import Metrics
+from tests.support.processes import free_port, wait_for
+
+MONITOR = [sys.executable, "-m", "monitor"]
+
+
+def get(url, **headers):
+    """(status, body)"""
+    try:
+        with urllib.request.urlopen(urllib.request.Request(url, headers=headers), timeout=20) as r:
+            return r.status, r.read().decode()
+    except urllib.error.HTTPError as error:
+        return error.code, error.read().decode()
+
+
+class Service:
+    def __init__(self, directory, config):
+        self.directory = Path(directory)
+        self.config = config
+        self.address = f"127.0.0.1:{free_port()}"
+        self.url = f"http://{self.address}"
+        self.state_dir = self.directory / "state"
+        self.process = None
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+
+    @property
+    def log(self):
+        return (self.directory / "monitor.log").read_text()
+
+    def start(self, *arguments, **popen):
+        (self.directory / "config.yaml").write_text(json.dumps(self.config))
+        command = [*MONITOR, "run", "--listen", self.address, "--state-dir", self.state_dir]
+        with open(self.directory / "monitor.log", "w") as log:
+            self.process = subprocess.Popen(
+                [*command, *arguments], cwd=self.directory, stdout=log, stderr=log, **popen
+            )
+        return self
+
+    def stop(self):
+        self.process.send_signal(signal.SIGTERM)
+        return self.process.wait(15)
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+    def status(self, path):
+        if self.process.poll() is not None:
+            raise RuntimeError(f"monitor exited with {self.process.returncode}:\n{self.log}")
+        return get(self.url + path)[0]
+
+    def metrics(self):
+        self.status("/-/healthy")
+        return Metrics(get(f"{self.url}/metrics")[1])
+
+    def wait_until_ready(self, timeout_s=60):
+        wait_for(lambda: self.status("/-/ready") == 200, timeout_s)
+
+    def wait_for(self, condition, timeout_s=60):
+        """Return the first scrape for which the condition holds."""
+        return wait_for(lambda: condition(m := self.metrics()) and m, timeout_s, 0.2)
+
+    def wait_for_events(self, count, timeout_s=60):
+        return self.wait_for(lambda m: m.total("monitor_events_total") >= count, timeout_s)
