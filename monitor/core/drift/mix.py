@@ -1,0 +1,110 @@
+"""Have the classes' shares moved? Each class is tested for a rise and for a fall.
+
+One share cannot move alone, so the mix as a whole has one alarm, which is up while any test's is.
+"""
+
+import math
+
+import msgspec
+
+from monitor.core.drift.baseline import Baseline
+from monitor.core.drift.cusum import Alternatives, Cusum, Sample, Verdict, limit
+from monitor.core.drift.status import Change, Kind
+from monitor.core.drift.steps import Step
+
+_ALTERNATIVES: Alternatives = ((1.3, 9.0), (3.0, 12.0), (10.0, 13.0))
+# The allowance is relative, so that a rare class can be seen to vanish. The floor, on rises only,
+# keeps a few strays of a new class from counting as a shift.
+_RELATIVE_TOLERANCE = 0.1
+_STRAY_SHARE = 0.001
+
+
+class Share(msgspec.Struct, omit_defaults=True):
+    baseline: Baseline = msgspec.field(default_factory=Baseline)
+    rise: Cusum = msgspec.field(default_factory=Cusum)
+    fall: Cusum = msgspec.field(default_factory=Cusum)
+
+    @property
+    def alarmed(self) -> bool:
+        return self.rise.fault_odds_ratio is not None or self.fall.fault_odds_ratio is not None
+
+    def test(self, step: Step, count: int, penalty: float) -> list[Verdict]:
+        baseline, events = self.baseline, step.events
+        share, variance, doubt = baseline.rate(), baseline.sampling_variance(), baseline.doubt()
+        tolerance = _RELATIVE_TOLERANCE * share * (1 - share)
+        verdicts = []
+
+        highest = limit(share, variance, tolerance + _STRAY_SHARE)
+        sample = Sample(events, count, share, highest, baseline.wander, doubt)
+        if rise := self.rise.update(step, sample, _ALTERNATIVES, penalty):
+            verdicts.append(rise)
+
+        # A fall is a rise of all the other classes together, where strays are allowed for too.
+        highest = limit(1 - share, variance, tolerance + _STRAY_SHARE * share)
+        sample = Sample(events, events - count, 1 - share, highest, baseline.wander, doubt)
+        if fall := self.fall.update(step, sample, _ALTERNATIVES, penalty):
+            verdicts.append(Verdict(fall.raised, fall.began_us, share, 1 - fall.observed))
+        return verdicts
+
+
+class Mix(msgspec.Struct, omit_defaults=True):
+    ready: bool = False
+    learned_events: int = 0
+    classes: dict[str, Share] = {}
+    unseen: Baseline = msgspec.field(default_factory=Baseline)
+    """The baseline of a class that has not occurred yet, which a new class starts from."""
+    alarm: Change | None = None
+
+    @classmethod
+    def given(cls, shares: dict[str, float]) -> "Mix":
+        if not shares:
+            return cls()
+        total = sum(shares.values())
+        classes = {name: Share(Baseline(given=share / total)) for name, share in shares.items()}
+        return cls(ready=True, classes=classes, unseen=Baseline(given=0.0))
+
+    def update(self, kind: Kind, step: Step, baseline_events: int) -> list[Change]:
+        for name in step.counts:
+            if name not in self.classes:
+                copy = msgspec.msgpack.decode(msgspec.msgpack.encode(self.unseen), type=Baseline)
+                self.classes[name] = Share(copy)
+        changes = self._test(kind, step) if self.ready else []
+        if not changes and self.alarm is None and not self.unseen.fixed:
+            self._learn(step)
+        if not self.ready:
+            self.learned_events += step.events
+            self.ready = self.learned_events >= baseline_events
+        return changes
+
+    def _test(self, kind: Kind, step: Step) -> list[Change]:
+        penalty = math.log(2 * len(self.classes))
+        verdicts = [
+            (name, verdict)
+            for name, share in self.classes.items()
+            for verdict in share.test(step, step.counts.get(name, 0), penalty)
+        ]
+        if not verdicts:
+            return []
+        alarmed = any(share.alarmed for share in self.classes.values())
+        if alarmed == (self.alarm is not None):
+            return []
+        name, verdict = max(verdicts, key=lambda named: _distance(named[1]))
+        rates = verdict.expected, verdict.observed
+        change = Change(kind, name, alarmed, verdict.began_us, step.at_us, *rates)
+        self.alarm = change if alarmed else None
+        self.unseen.forget_held()
+        for share in self.classes.values():
+            share.baseline.forget_held()
+        return [change]
+
+    def _learn(self, step: Step) -> None:
+        # All shares learn from the same events, so that they keep adding up to 1.
+        suspicious = any(s.rise.suspicious or s.fall.suspicious for s in self.classes.values())
+        self.unseen.learn(step, step.events, 0, suspicious)
+        for name, share in self.classes.items():
+            share.baseline.learn(step, step.events, step.counts.get(name, 0), suspicious)
+
+
+def _distance(verdict: Verdict) -> float:
+    """How far a share moved. Of two classes that trade the same amount, the rarer moved more."""
+    return abs(math.sqrt(verdict.observed) - math.sqrt(verdict.expected))
