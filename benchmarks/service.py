@@ -1,0 +1,96 @@
+"""This service as a contestant: the real `monitor run`, watched from outside through /metrics."""
+
+import os
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from benchmarks.contestants import ContestantError, Result
+from benchmarks.peers.job import peak_rss_bytes
+from benchmarks.workload import Workload
+from tests.support.processes import wait_for
+from tests.support.service import Service, get
+
+POLL_S = 0.25
+TIMEOUT_S = 3600
+
+
+def configured(
+    address: str, workload: Workload, scratch: Path, client: str, **task: Any
+) -> Service:
+    topics = {
+        "predictions": {"topic": workload.predictions_topic},
+        "labels": {"topic": workload.labels_topic},
+    }
+    kafka = {"bootstrap_servers": address, "client": client}
+    return Service(scratch, {"kafka": kafka, "tasks": {"bench": topics | task}})
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One scrape, read cheaply so as to take little from the service."""
+
+    text: str
+    cpu_s: float
+
+    def total(self, name: str) -> float:
+        lines = re.findall(rf"^classifier_monitor_{name}{{.*}} (\S+)$", self.text, re.MULTILINE)
+        return sum(map(float, lines))
+
+    @property
+    def events(self) -> int:
+        return int(self.total("events_total"))
+
+
+def read(service: Service) -> Reading:
+    service.status("/-/healthy")  # raises if it has exited
+    ticks = Path(f"/proc/{service.process.pid}/stat").read_text().split()[13:15]
+    return Reading(
+        get(f"{service.url}/metrics")[1], sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    )
+
+
+def read_until(service: Service, name: str, least: float, poll_s: float = POLL_S) -> Reading:
+    reading: Reading = wait_for(
+        lambda: (found := read(service)).total(name) >= least and found, TIMEOUT_S, poll_s
+    )
+    return reading
+
+
+def time_events(service: Service, before: int, events: int) -> tuple[float, float]:
+    """Seconds, and CPU seconds, to count `events` more, from the first scrape that shows any."""
+    first = read_until(service, "events_total", before + 1, 0.05)
+    start = time.perf_counter()
+    last = read_until(service, "events_total", before + events)
+    elapsed_s = time.perf_counter() - start
+    if last.events == first.events:
+        raise ContestantError("All was read before the first scrape. Use more --cases.")
+    whole = events / (last.events - first.events)
+    return elapsed_s * whole, (last.cpu_s - first.cpu_s) * whole
+
+
+def run(client: str, address: str, workload: Workload, scratch: Path, *, drain: bool) -> Result:
+    """At the default settings every case gets its timer, and none falls due during the run.
+
+    To `drain` is to start again with a horizon that has passed, and add the time that it takes to
+    expire and delete every case: the whole cost of a steady state. No peer does that work.
+    """
+    with configured(address, workload, scratch, client) as service:
+        elapsed_s, cpu_s = time_events(service, 0, workload.events)
+        peak = peak_rss_bytes(service.process.pid)
+        if drain:
+            service.stop()
+            service.config["tasks"]["bench"]["join"] = {"horizon": "0", "grace": "0"}
+            service.start()
+            first, start = read_until(service, "broker_up", 1, 0.05), time.perf_counter()
+            last = read_until(service, "progress_timestamp_seconds", 1)
+            elapsed_s += time.perf_counter() - start
+            cpu_s += last.cpu_s - first.cpu_s
+        metrics = service.metrics()
+    records = {
+        topic: int(metrics.value("monitor_events_total", stream=stream))
+        for stream, topic in zip(("predictions", "labels"), workload.topics, strict=True)
+    }
+    return Result(elapsed_s, cpu_s, peak, records, metrics.confusion())
