@@ -46,10 +46,14 @@ class Reading:
 
 def read(service: Service) -> Reading:
     service.status("/-/healthy")  # raises if it has exited
-    ticks = Path(f"/proc/{service.process.pid}/stat").read_text().split()[13:15]
-    return Reading(
-        get(f"{service.url}/metrics")[1], sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
-    )
+    stats = [Path(f"/proc/{pid}/stat").read_text().split() for pid in service.pids]
+    ticks = sum(int(stat[13]) + int(stat[14]) for stat in stats)
+    return Reading(get(f"{service.url}/metrics")[1], ticks / os.sysconf("SC_CLK_TCK"))
+
+
+def peak_memory(service: Service) -> int:
+    """The sum of both processes' peaks, which counts the libraries that they share twice."""
+    return sum(map(peak_rss_bytes, service.pids))
 
 
 def read_until(service: Service, name: str, least: float, poll_s: float = POLL_S) -> Reading:
@@ -79,7 +83,7 @@ def run(client: str, address: str, workload: Workload, scratch: Path, *, drain: 
     """
     with configured(address, workload, scratch, client) as service:
         elapsed_s, cpu_s = time_events(service, 0, workload.events)
-        peak = peak_rss_bytes(service.process.pid)
+        peak = peak_memory(service)
         if drain:
             service.stop()
             service.config["tasks"]["bench"]["join"] = {"horizon": "0", "grace": "0"}

@@ -3,7 +3,6 @@
 import logging
 import signal
 import sys
-import time
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
@@ -18,6 +17,7 @@ from monitor.config.load import load_config
 from monitor.config.schema import Config, HttpConfig, StateConfig
 from monitor.config.values import Address, Duration
 from monitor.errors import MonitorError, UsageError
+from monitor.logs import start_logging
 
 log = logging.getLogger("monitor")
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -69,7 +69,7 @@ def run(
 ) -> None:
     """Join predictions with labels from Kafka, and serve the scores."""
     should_stop = _stop_on_signal()
-    from monitor.commands.service import serve
+    from monitor.commands.run.service import serve
     from monitor.publish.board import Board
     from monitor.publish.server import HttpServer
 
@@ -168,12 +168,7 @@ def _stop_on_signal() -> Callable[[], bool]:
 
 
 def main() -> None:
-    formatter = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
-    formatter.converter = time.gmtime
-    handler = logging.StreamHandler()
-    handler.setFormatter(formatter)
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    start_logging()
     try:
         app(prog_name="monitor")
     except MonitorError as error:

@@ -15,11 +15,12 @@ from typing import IO, Any
 
 from rich.progress import Progress
 
-from monitor.commands.feed import BATCH_RECORDS, wall_time
+from monitor.clock import wall_time
 from monitor.config.schema import TaskConfig
 from monitor.core.engine import Engine
 from monitor.core.events import LONG_AGO, STREAMS, Batch, Rejection, Stream
 from monitor.decode.decoder import LabelDecoder, PredictionDecoder
+from monitor.decode.records import BATCH_RECORDS
 from monitor.errors import MonitorError, UsageError
 from monitor.publish.view import TaskView
 from monitor.sources.files import read_records

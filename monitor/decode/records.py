@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+# A write to the store holds the GIL, so larger batches would delay scrapes.
+BATCH_RECORDS = 10_000
+
 Headers = Sequence[tuple[str, bytes | None]]
 
 

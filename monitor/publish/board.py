@@ -26,7 +26,7 @@ class Board:
         with self._render_lock:
             tasks = self.tasks
             if self._rendered[0] is not tasks:
-                self._rendered = (tasks, render_metrics(tasks, with_process=True))
+                self._rendered = (tasks, render_metrics(tasks))
             return self._rendered[1]
 
     def why_unhealthy(self) -> str | None:

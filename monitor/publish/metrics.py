@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import HistogramMetricFamily, Metric
 
 from monitor import __version__
@@ -58,9 +58,7 @@ class _Families:
         return [family for family in self._families.values() if family.samples]
 
 
-def render_metrics(tasks: Sequence[TaskView], *, with_process: bool = False) -> bytes:
+def render_metrics(tasks: Sequence[TaskView]) -> bytes:
     registry = CollectorRegistry(auto_describe=False)
     registry.register(TaskCollector(tasks))
-    if with_process:
-        ProcessCollector(registry=registry)
     return generate_latest(registry)

@@ -42,6 +42,12 @@ class Service:
     def log(self):
         return (self.directory / "monitor.log").read_text()
 
+    @property
+    def pids(self):
+        """The service's and its feeder's. Linux only."""
+        pid = self.process.pid
+        return [pid, *map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())]
+
     def start(self, *arguments, **popen):
         (self.directory / "config.yaml").write_text(json.dumps(self.config))
         command = [*MONITOR, "run", "--listen", self.address, "--state-dir", self.state_dir]

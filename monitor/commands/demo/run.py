@@ -17,7 +17,7 @@ from monitor.commands.demo import screen
 from monitor.commands.demo.broker import EMBEDDED_API_VERSION, embedded_broker, users_broker
 from monitor.commands.demo.model import CLASSES, ShuttleModel
 from monitor.commands.demo.traffic import Traffic
-from monitor.commands.service import serve
+from monitor.commands.run.service import serve
 from monitor.config.load import parse_config
 from monitor.config.schema import Config
 from monitor.config.values import Address

@@ -50,6 +50,26 @@ class Place(NamedTuple):
     lost_offsets: dict[str, int]
     last_gap_time: int | None
 
+    @classmethod
+    def at(
+        cls, bookmark: bytes, progress: int | None = None, lag: dict[str, int] | None = None
+    ) -> "Place":
+        mark = _decode_bookmark(bookmark)
+        topics = mark.topics.items()
+        return cls(
+            bookmark,
+            {(name, n): at for name, topic in topics for n, at in topic.positions.items()},
+            progress,
+            mark.labels_from,
+            lag or {},
+            {name: topic.lost_offsets for name, topic in topics},
+            mark.last_gap_time,
+        )
+
+
+def _decode_bookmark(bookmark: bytes) -> Bookmark:
+    return msgspec.msgpack.decode(bookmark, type=Bookmark) if bookmark else Bookmark()
+
 
 class Reader:
     def __init__(self, config: KafkaConfig, task: TaskConfig, bookmark: bytes) -> None:
@@ -57,7 +77,7 @@ class Reader:
         self._with_headers = task.reads_headers
         self._topics = sorted({task.predictions.topic, task.labels.topic})
         self._labels_topic = task.labels.topic
-        self._mark = msgspec.msgpack.decode(bookmark, type=Bookmark) if bookmark else Bookmark()
+        self._mark = _decode_bookmark(bookmark)
         self._progress: int | None = None
         self._consumer: Consumer | None = None
         self._closed_at = 0
@@ -66,18 +86,9 @@ class Reader:
         self._waiting: deque[Probe] = deque()
 
     def place(self) -> Place:
-        topics, latest = self._mark.topics, self._latest
-        return Place(
-            bookmark=msgspec.msgpack.encode(self._mark),
-            positions={
-                (t, n): at for t, mark in topics.items() for n, at in mark.positions.items()
-            },
-            progress=self._progress,
-            labels_from=self._mark.labels_from,
-            lag={topic: self._unread(topic, latest) for topic in self._topics} if latest else {},
-            lost_offsets={topic: mark.lost_offsets for topic, mark in topics.items()},
-            last_gap_time=self._mark.last_gap_time,
-        )
+        latest = self._latest
+        lag = {topic: self._unread(topic, latest) for topic in self._topics} if latest else {}
+        return Place.at(msgspec.msgpack.encode(self._mark), self._progress, lag)
 
     def observe(self, probe: Probe) -> None:
         if probe is self._latest or any(topic in probe.missing for topic in self._topics):

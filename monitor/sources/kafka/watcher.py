@@ -6,18 +6,15 @@ answers alone. The requests can block for many seconds, hence a thread and a cli
 
 import contextlib
 import difflib
-import logging
 import threading
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from monitor.config.schema import KafkaConfig
 from monitor.core.events import SECOND
 from monitor.errors import MonitorError
 from monitor.sources.kafka.client import Admin, Extent, Partition, Unavailable, open_admin
-
-log = logging.getLogger(__name__)
 
 COMMIT_INTERVAL_S = 5
 
@@ -29,7 +26,13 @@ class Probe(NamedTuple):
 
 
 class Watcher:
-    def __init__(self, config: KafkaConfig, topics: Collection[str]) -> None:
+    def __init__(
+        self,
+        config: KafkaConfig,
+        topics: Collection[str],
+        positions_to_commit: Callable[[], Mapping[Partition, int]],
+    ) -> None:
+        self._positions_to_commit = positions_to_commit
         self._config = config
         self._topics = sorted(topics)
         self._stopping = threading.Event()
@@ -38,7 +41,6 @@ class Watcher:
         self.probe: Probe | None = None
         self.outage: str | None = None  # why the last request failed
         self.failure: Exception | None = None  # ends the service
-        self.to_commit: Mapping[Partition, int] = {}
 
     def start(self) -> None:
         self._thread.start()
@@ -67,7 +69,7 @@ class Watcher:
             if not stopping:
                 self.probe = self._ask(admin)
                 self.outage = None
-            positions = self.to_commit
+            positions = self._positions_to_commit()
             if positions != committed and (stopping or time.monotonic() >= next_commit):
                 next_commit = time.monotonic() + COMMIT_INTERVAL_S
                 # Only lag tools read these offsets, so a failure costs nothing.

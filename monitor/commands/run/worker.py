@@ -1,13 +1,15 @@
-"""One task of the running service: counts what its feed delivers, and lets time pass."""
+"""One task of the running service: counts what the feeder delivers, and lets time pass."""
 
 import logging
 import time
 
-from monitor.commands.feed import Delivery, Feed, wall_time
-from monitor.config.schema import KafkaConfig, TaskConfig
+from monitor.clock import wall_time
+from monitor.commands.run.messages import Delivery
+from monitor.config.schema import TaskConfig
 from monitor.core.engine import Engine
 from monitor.core.events import SECOND, STREAMS, Rejection, Stream
 from monitor.publish.view import Reading, TaskView
+from monitor.sources.kafka.reader import Place
 
 log = logging.getLogger(__name__)
 
@@ -17,11 +19,10 @@ REJECTION_LOG_INTERVAL_S = 60
 
 
 class Worker:
-    def __init__(self, name: str, config: TaskConfig, kafka: KafkaConfig, engine: Engine) -> None:
+    def __init__(self, name: str, config: TaskConfig, engine: Engine) -> None:
         self.name = name
         self.config = config
-        self.feed = Feed(name, config, kafka, engine.bookmark)
-        self.place = self.feed.first_place
+        self.place = Place.at(engine.bookmark)
         self._engine = engine
         self._progress: int | None = None  # trails the place's while due work remains
         self._checkpoint_time: int | None = None
@@ -29,12 +30,15 @@ class Worker:
         self._logged_at: dict[tuple[Stream, str], float] = {}
 
     @property
+    def has_begun(self) -> bool:
+        return bool(self.place.positions)
+
+    @property
     def has_due_work(self) -> bool:
         return self._progress != self.place.progress
 
     def count(self, delivery: Delivery) -> None:
-        self.feed.go_on()
-        _, predictions, labels, self.place = delivery
+        predictions, labels, self.place = delivery.predictions, delivery.labels, delivery.place
         if self.place.bookmark != self._engine.bookmark:
             now = self._checkpoint_time = wall_time()
             self._engine.labels_unread_before(self.place.labels_from)

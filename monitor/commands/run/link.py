@@ -1,0 +1,71 @@
+"""The service's end of the feeder process."""
+
+import logging
+import os
+import socket
+import subprocess
+import sys
+from multiprocessing.connection import Connection
+from typing import Self
+
+import msgspec
+
+from monitor.commands.run.messages import BrokerNews, Delivery, Failure, Message
+from monitor.config.schema import Config
+from monitor.errors import MonitorError
+
+IN_FLIGHT_BYTES = 1 << 20
+EXIT_WAIT_S = 3
+
+_decode = msgspec.msgpack.Decoder(Message).decode
+
+
+class FeederLink:
+    def __init__(self) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, IN_FLIGHT_BYTES)
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", f"{__package__}.feeder", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                process_group=0,  # out of reach of Ctrl-C
+            )
+        self._connection = Connection(ours.detach())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._connection.close()
+        try:
+            self._process.wait(EXIT_WAIT_S)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+
+    def start_reading(self, config: Config, bookmarks: dict[str, bytes]) -> None:
+        try:
+            self._connection.send((config, bookmarks, logging.getLogger("monitor").level))
+        except ConnectionError:
+            raise self._death() from None
+
+    def receive(self, timeout_s: float) -> Delivery | BrokerNews | None:
+        if not self._connection.poll(timeout_s):
+            return None
+        try:
+            message: Message = _decode(self._connection.recv_bytes())
+        except (EOFError, OSError):
+            raise self._death() from None
+        if isinstance(message, Failure):
+            error = MonitorError(message.message)
+            error.exit_status = message.exit_status
+            raise error
+        return message
+
+    def _death(self) -> MonitorError:
+        return MonitorError(
+            f"The process that reads Kafka ended with status {self._process.wait()}, perhaps for "
+            "lack of memory. Start again: nothing is lost."
+        )
