@@ -145,7 +145,8 @@ def evaluate(
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
     paths = {"predictions": predictions, "labels": labels}
-    evaluate(_load(config), task, paths, at, output_format, window)  # type: ignore[arg-type]
+    time = None if at is None else _parse("--at", values.parse_time, at)
+    evaluate(_load(config), task, paths, time, output_format, window)  # type: ignore[arg-type]
 
 
 def _load(path: Path | None) -> Config:

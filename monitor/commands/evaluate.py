@@ -13,8 +13,7 @@ from monitor.commands.replay import Replay, replay
 from monitor.config.schema import Config
 from monitor.core.events import STREAMS, Stream
 from monitor.core.windows import ALL
-from monitor.decode.records import quoted
-from monitor.decode.times import format_time, parse_time_us
+from monitor.decode.times import format_time
 from monitor.errors import UsageError
 from monitor.publish import tables
 from monitor.publish.metrics import render_metrics
@@ -28,17 +27,17 @@ def evaluate(
     config: Config,
     task: str | None,
     paths: Mapping[Stream, Path],
-    at: str | None,
+    at: int | None,
     output_format: str,
     window: str,
 ) -> None:
     name = _choose_task(config, task)
-    windows = [*(each.text for each in config.tasks[name].windows), ALL]
+    windows = config.tasks[name].window_names
     if window not in windows:
         raise UsageError(f"--window: {window!r} is not one of {', '.join(windows)}.")
     errors = Console(stderr=True)
     with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
-        result = replay(name, config.tasks[name], paths, _parse_at(at), progress)
+        result = replay(name, config.tasks[name], paths, at, progress)
     notes = list(_notes(result, paths))
     health = result.view.snapshot.health
     for stream in STREAMS:
@@ -67,18 +66,6 @@ def _choose_task(config: Config, name: str | None) -> str:
     return name
 
 
-def _parse_at(text: str | None) -> int | None:
-    try:
-        if text is not None:
-            format_time(at := parse_time_us(text))
-            return at
-    except (ValueError, OverflowError):
-        raise UsageError(
-            f"--at: {quoted(text)} is not a time. Write it like 2025-03-01T10:00:00Z."
-        ) from None
-    return None
-
-
 def _blocks(result: Replay, windows: list[str], window: str) -> Iterator[RenderableType]:
     task = result.view
     when = f"at {format_time(task.time)}" if result.is_dated else "from events without times"
@@ -87,6 +74,8 @@ def _blocks(result: Replay, windows: list[str], window: str) -> Iterator[Rendera
         yield Text(f"Model {model_title(model)}", style="bold")
         yield tables.score_table(task, model, windows)
         yield from tables.detail_tables(task, model, window)
+        if result.is_dated:
+            yield from tables.drift_tables(task.snapshot.drift[model])
     yield tables.event_table(task, result.ignored)
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
+from msgspec.structs import replace
 from rich.progress import Progress
 
 from monitor.clock import wall_time
@@ -68,7 +69,7 @@ class _Replayer:
     first_rejections: dict[tuple[Stream, str], Rejection] = field(default_factory=dict)
 
     def count(self, progress: Progress) -> Engine:
-        engine = Engine(self.config.rules(), self.store, b"T")
+        engine = Engine(replace(self.config.rules(), grace_us=0), self.store, b"T")
         bar = progress.add_task("Joining", total=sum(s.batches for s in self.spools.values()) + 1)
         for stream, spool in self.spools.items():
             borrows = spool.has_undated and self.spools[_PARTNER[stream]].newest > LONG_AGO

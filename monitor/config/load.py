@@ -17,7 +17,8 @@ import msgspec
 import yaml
 
 from monitor.config import values
-from monitor.config.schema import Config, Conflict
+from monitor.config.schema import Config
+from monitor.config.values import Conflict
 from monitor.errors import UsageError
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")

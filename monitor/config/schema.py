@@ -1,27 +1,17 @@
 """Every config key, with its default and the checks that involve more than one key."""
 
+import math
 from typing import Annotated, Literal
 
 from msgspec import Struct, field
 
 from monitor.config import values
-from monitor.config.values import Address, Duration
+from monitor.config.alerting import AlertsConfig, DriftConfig
+from monitor.config.values import Address, ClassName, Conflict, Duration, Name, Topic
 from monitor.core.events import SECOND, STREAMS, Stream
 from monitor.core.rules import Rules, TimeBasis
 from monitor.core.windows import ALL
 from monitor.decode.paths import EventPath
-
-Name = Annotated[str, values.parse_name]
-ClassName = Annotated[str, values.parse_class]
-Topic = Annotated[str, values.parse_topic]
-
-
-class Conflict(Exception):
-    """`key`, relative to the section that raises this, does not fit with the others."""
-
-    def __init__(self, key: str, message: str) -> None:
-        self.key = key
-        self.message = message
 
 
 def _parse_window(text: str) -> Duration:
@@ -115,6 +105,8 @@ class TaskConfig(Struct, frozen=True):
     )
     betas: tuple[Annotated[float, values.parse_beta], ...] = (0.5, 2.0)
     slices: dict[Name, EventPath] = {}
+    drift: DriftConfig = DriftConfig()
+    alerts: AlertsConfig = AlertsConfig()
     limits: Limits = Limits()
     export: ExportCaps = ExportCaps()
 
@@ -125,6 +117,12 @@ class TaskConfig(Struct, frozen=True):
             raise Conflict(
                 "join.settle", "applies only with `time_basis: prediction`. Set that, or remove it"
             )
+        if self.alert_window not in self.window_names:
+            raise Conflict(
+                "alerts.window", f"is not a window. Use one of {', '.join(self.window_names)}"
+            )
+        if "macro_fbeta" in self.alerts.objectives and not self.betas:
+            raise Conflict("alerts.objectives.macro_fbeta", "needs `betas`. List one, such as [2]")
         self._check_classes()
         if self.threshold is not None and (len(self.classes or ()) != 2 or not self.positive_class):
             raise Conflict(
@@ -143,6 +141,8 @@ class TaskConfig(Struct, frozen=True):
             "join.implied_label": self.join.implied_label,
         }
         named |= {f"class_map.{spelling}": name for spelling, name in self.class_map.items()}
+        for key in ("baseline_recall", "baseline_shares"):
+            named |= {f"drift.{key}.{name}": name for name in getattr(self.drift, key)}
         for key, name in named.items():
             if name is None:
                 continue
@@ -160,6 +160,16 @@ class TaskConfig(Struct, frozen=True):
     @property
     def settle(self) -> Duration:
         return self.join.settle or self.join.horizon
+
+    @property
+    def window_names(self) -> list[str]:
+        return [*(window.text for window in self.windows), ALL]
+
+    @property
+    def alert_window(self) -> str:
+        """By default the window nearest to an hour."""
+        nearest = min(self.windows, key=lambda w: abs(math.log(w.us / 3600e6)), default=None)
+        return self.alerts.window or (nearest.text if nearest else ALL)
 
     @property
     def slice_paths(self) -> list[EventPath]:
@@ -184,6 +194,8 @@ class TaskConfig(Struct, frozen=True):
             implied_label=self.join.implied_label,
             windows_us={window.text: window.us for window in self.windows},
             slice_paths=tuple(path.text for path in self.slice_paths),
+            drift=self.drift.settings(),
+            accept_at=self.drift.accept_at,
             max_classes=self.limits.classes,
             max_models=self.limits.models,
             max_slice_values=self.limits.slice_values,
@@ -211,6 +223,8 @@ class Config(Struct, frozen=True):
     kafka: KafkaConfig = KafkaConfig()
     state: StateConfig = StateConfig()
     http: HttpConfig = HttpConfig()
+    # Where the alerts' runbook_url points: a page whose anchors are those of docs/runbook.md.
+    runbook_url: str = "docs/runbook.md"
     tasks: dict[Name, TaskConfig] = field(default_factory=lambda: {"default": TaskConfig()})
 
     def __post_init__(self) -> None:

@@ -3,8 +3,10 @@
 import math
 import re
 from dataclasses import dataclass
+from typing import Annotated
 
 from monitor.decode.text import MAX_NAME_CHARS, is_name, without_zero_fraction
+from monitor.decode.times import format_time, parse_time_us
 
 _UNITS_US = {"ms": 10**3, "s": 10**6, "m": 60 * 10**6, "h": 3600 * 10**6}
 _UNITS_US |= {"d": 24 * _UNITS_US["h"], "w": 168 * _UNITS_US["h"]}
@@ -100,3 +102,31 @@ def parse_beta(text: str) -> float:
 def shortest(number: float) -> str:
     """The shortest decimal that reads back as the number: 2, not 2.0."""
     return repr(float(number)).removesuffix(".0")
+
+
+def parse_share(text: str) -> float:
+    if not 0 <= (share := parse_number(text)) <= 1:
+        raise ValueError("is not a share. Use a number from 0 to 1, such as 0.9")
+    return share
+
+
+def parse_time(text: str) -> int:
+    try:
+        format_time(time := parse_time_us(text))
+    except (ValueError, OverflowError):
+        raise ValueError("is not a time. Write it like 2025-03-01T10:00:00Z") from None
+    return time
+
+
+Name = Annotated[str, parse_name]
+ClassName = Annotated[str, parse_class]
+Share = Annotated[float, parse_share]
+Topic = Annotated[str, parse_topic]
+
+
+class Conflict(Exception):
+    """`key`, relative to the section that raises this, does not fit with the others."""
+
+    def __init__(self, key: str, message: str) -> None:
+        self.key = key
+        self.message = message

@@ -10,6 +10,7 @@ from operator import attrgetter
 import msgspec
 from msgspec import Struct, field
 
+from monitor.core.drift.watch import DriftReport, DriftWatch, WatchState
 from monitor.core.events import Batch, Event, Label, Prediction, Stream
 from monitor.core.health import Health
 from monitor.core.join import Join, JoinState
@@ -29,6 +30,7 @@ class _State(Struct):
     health: Health = field(default_factory=Health)
     join: JoinState = field(default_factory=JoinState)
     windows: WindowsState = field(default_factory=WindowsState)
+    drift: WatchState = field(default_factory=WatchState)
 
 
 class Snapshot(Struct, frozen=True):
@@ -37,6 +39,7 @@ class Snapshot(Struct, frozen=True):
     models: list[str]
     windows: list[WindowCounts]
     health: Health
+    drift: dict[str, DriftReport]  # by model
 
 
 def has_counted(storage: Storage, prefix: bytes) -> bool:
@@ -58,6 +61,7 @@ class Engine:
         self._roster = Roster(rules, known, state.models, state.health)
         self._windows = Windows(rules, state.windows, storage, prefix + b"n", changes)
         self._join = Join(rules, state.join, state.health, storage, prefix)
+        self._drift = DriftWatch(rules, state.drift, storage, prefix)
         self._write(changes)
 
     @property
@@ -96,9 +100,12 @@ class Engine:
             self._windows.slide(progress - self._rules.settle_us)
         step = self._begin()
         done = self._join.advance(progress, step)
-        if done:
-            self._roster.retire_idle_models(progress)
         self._commit(step, now)
+        if done:
+            changes: Changes = {}
+            done = self._drift.release(now, progress, list(self._state.models), changes)
+            self._roster.retire_idle_models(progress)
+            self._write(changes)
         return done
 
     def follow_clock(self, now: int) -> None:
@@ -112,7 +119,10 @@ class Engine:
         if read_from is not None:
             read_from = max(read_from, state.join.labels_from)
         return Snapshot(
-            sorted(state.models), self._windows.snapshot(read_from), copy.deepcopy(state.health)
+            sorted(state.models),
+            self._windows.snapshot(read_from),
+            copy.deepcopy(state.health),
+            {model: self._drift.report(model) for model in state.models},
         )
 
     def _tally(self, stream: Stream, batch: Batch[Event]) -> None:
@@ -133,6 +143,7 @@ class Engine:
     def _commit(self, step: Step, now: int) -> None:
         self._windows.apply(step.added, 1)
         self._windows.apply(step.removed, -1)
+        self._drift.record(step)
         for _, _, model, *_ in step.added.pairs:
             self._state.models[model] = now
         self._write(step.changes)

@@ -9,7 +9,8 @@
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from operator import attrgetter
 
 import msgspec
@@ -29,9 +30,12 @@ from monitor.core.events import (
 from monitor.core.health import Health
 from monitor.core.rules import Rules
 from monitor.core.step import Step
-from monitor.core.storage import Storage
+from monitor.core.storage import Changes, Storage
 from monitor.core.timeline import Timeline
 
+# The store likes large batches, but cases are handled a few hundred at a time, so that their objects
+# stay in the processor's cache.
+CHUNK = 250
 TIMER_BYTES_PER_STEP = 400_000  # about 10,000 ids
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -67,13 +71,18 @@ class Join:
         prediction_keys = [prefix + id_.encode() for id_ in predictions.ids]
         label_keys = [prefix + id_.encode() for id_ in labels.ids]
         keys = sorted({*prediction_keys, *label_keys})  # the store is quicker in key order
-        values = self._storage.get_many(keys)
-        cases = [_decode_case(value) if value else Case([], []) for value in values]
-        case_of = dict(zip(keys, cases, strict=True))
-        self._add_predictions(prediction_keys, predictions.events, case_of, step)
-        self._add_labels(label_keys, labels.events, case_of, step)
-        match([case for case in cases if case.labels], self._rules, self._health, step)
-        step.changes.update(zip(keys, map(_encode, cases), strict=True))
+        stored = dict(zip(keys, self._storage.get_many(keys), strict=True))
+        for start in range(0, len(prediction_keys), CHUNK):
+            chunk = slice(start, start + CHUNK)
+            with self._editing(prediction_keys[chunk], stored, step) as case_of:
+                self._add_predictions(
+                    prediction_keys[chunk], predictions.events[chunk], case_of, step
+                )
+        for start in range(0, len(label_keys), CHUNK):
+            chunk = slice(start, start + CHUNK)
+            with self._editing(label_keys[chunk], stored, step) as case_of:
+                self._add_labels(label_keys[chunk], labels.events[chunk], case_of, step)
+        step.changes.update(stored)
         self._finish(step)
 
     def advance(self, progress: int, step: Step) -> bool:
@@ -102,10 +111,23 @@ class Join:
         self._finish(step)
         return done
 
+    @contextmanager
+    def _editing(
+        self, keys: list[bytes], stored: Changes, step: Step
+    ) -> Iterator[dict[bytes, Case]]:
+        """Decode the cases; afterwards, match them and encode them again."""
+        case_of = {
+            key: _decode_case(value) if (value := stored[key]) else Case([], []) for key in keys
+        }
+        yield case_of
+        cases = case_of.values()
+        match([case for case in cases if case.labels], self._rules, self._health, step)
+        stored.update(zip(case_of, map(_encode, cases), strict=True))
+
     def _add_predictions(
         self, keys: list[bytes], events: list[Prediction], case_of: dict[bytes, Case], step: Step
     ) -> None:
-        first_keys, further = [], []
+        first_keys, first, further = [], [], []
         for key, prediction in zip(keys, events, strict=True):
             held = case_of[key].predictions
             if held:
@@ -113,15 +135,16 @@ class Join:
             else:
                 held.append(prediction)
                 first_keys.append(key)
-                step.opened.append(prediction)
-        self._open(first_keys, step.opened, step)
+                first.append(prediction)
+        self._open(first_keys, first, step)
+        step.note_arrivals(first)
         # One at a time, because each may replace a prediction of this very batch.
         for key, prediction in further:
             case = case_of[key]
             models = len(case.predictions)
             if add_further_prediction(case, prediction, self._health, step):
                 self._open([key], [prediction], step)
-                step.opened += case.predictions[models:]
+                step.note_arrivals(case.predictions[models:])
 
     def _add_labels(
         self, keys: list[bytes], events: list[Label], case_of: dict[bytes, Case], step: Step

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from monitor.core.drift.settings import DriftSettings
+
 TimeBasis = Literal["label", "prediction"]
 
 
@@ -15,6 +17,8 @@ class Rules(Struct, frozen=True, kw_only=True):
     implied_label: str | None
     windows_us: dict[str, int]  # name: span
     slice_paths: tuple[str, ...]
+    drift: DriftSettings
+    accept_at: int | None  # when to take the state of things as the new normal
     max_classes: int
     max_models: int
     max_slice_values: int

@@ -16,8 +16,13 @@ class Step:
         self.added = Movements()
         self.removed = Movements()
         self.timers: defaultdict[int, list[bytes]] = defaultdict(list)  # keys, by slot
-        self.opened: list[Prediction] = []  # the first read of their id and model
+        # (model, predicted class): the times of predictions that are the first of their identity
+        self.arrivals: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
         self.delays_us: list[int] = []  # of pairs formed for the first time
+
+    def note_arrivals(self, predictions: Iterable[Prediction]) -> None:
+        for held in predictions:
+            self.arrivals[held.model, held.predicted].append(held.time)
 
     def count_predictions(self, predictions: Iterable[Prediction]) -> None:
         epoch, times = self.epoch, self.added.predictions

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from monitor.core import delays
 from monitor.core.cells import DELAY, LABELLED, PAIR, PREDICTED, SLICE, Cell
 from monitor.core.events import SEPARATOR
+from monitor.core.intervals import interval, standard_errors
 from monitor.core.scores import Confusion
 
 Cells = dict[tuple[str, str], int]
@@ -18,6 +19,7 @@ class Score(NamedTuple):
     name: str
     beta: float | None
     value: float | None
+    bounds: tuple[float, float] | None = None  # the 95 % interval
 
 
 def headline_scores(confusion: Confusion, betas: Sequence[float]) -> list[Score]:
@@ -26,6 +28,27 @@ def headline_scores(confusion: Confusion, betas: Sequence[float]) -> list[Score]
         Score("balanced_accuracy", None, confusion.balanced_accuracy()),
         Score("macro_f1", None, confusion.macro_fbeta(1)),
         *(Score("macro_fbeta", beta, confusion.macro_fbeta(beta)) for beta in betas),
+    ]
+
+
+def bounded_headline_scores(confusion: Confusion, betas: Sequence[float]) -> list[Score]:
+    scores = headline_scores(confusion, betas)
+    if not confusion.pairs:
+        return scores
+    errors = standard_errors(confusion.cells, betas)
+    return [
+        score._replace(bounds=interval(score.value, error))
+        for score, error in zip(
+            scores,
+            [
+                errors.accuracy,
+                errors.balanced_accuracy,
+                errors.macro_f1,
+                *errors.macro_fbeta.values(),
+            ],
+            strict=True,
+        )
+        if score.value is not None
     ]
 
 

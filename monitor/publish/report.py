@@ -4,8 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from monitor.config.values import shortest
+from monitor.core.drift.watch import DriftReport
 from monitor.core.events import STREAMS, split_model
-from monitor.core.summary import Score, Summary, class_scores, headline_scores, other_scores
+from monitor.core.summary import (
+    Score,
+    Summary,
+    bounded_headline_scores,
+    class_scores,
+    headline_scores,
+    other_scores,
+)
 from monitor.decode.times import format_time
 from monitor.publish.view import TaskView
 
@@ -46,7 +54,28 @@ def _model(task: TaskView, model: str) -> Json:
         }
         for window in task.snapshot.windows
     }
-    return {"model": name, "model_version": version, "windows": windows}
+    return {
+        "model": name,
+        "model_version": version,
+        "windows": windows,
+        "drift": _drift(task.snapshot.drift[model]),
+    }
+
+
+def _drift(report: DriftReport) -> Json:
+    changes = [
+        {
+            "kind": change.kind,
+            "class": change.class_name,
+            "event": "raised" if change.raised else "cleared",
+            "began": format_time(change.began_us),
+            "at": format_time(change.at_us),
+            "baseline": change.baseline_rate,
+            "recent": change.recent_rate,
+        }
+        for change in report.history
+    ]
+    return {**{kind: d.state for kind, d in report.status.kinds.items()}, "changes": changes}
 
 
 def _window(task: TaskView, summary: Summary) -> Json:
@@ -60,7 +89,7 @@ def _window(task: TaskView, summary: Summary) -> Json:
         "label_coverage": summary.coverage,
         "label_delay_median_seconds": summary.delay_s(0.5),
         "label_delay_p90_seconds": summary.delay_s(0.9),
-        **_scores([*headline_scores(confusion, betas), *other_scores(confusion, betas)]),
+        **_scores([*bounded_headline_scores(confusion, betas), *other_scores(confusion, betas)]),
         "classes": {
             name: {
                 "support": confusion.support[name],
@@ -83,8 +112,12 @@ def _scores(scores: Sequence[Score]) -> Json:
     """A score that has a beta becomes a mapping from beta to value."""
     result: Json = {}
     for score in scores:
-        if score.beta is None:
-            result[score.name] = score.value
-        else:
-            result.setdefault(score.name, {})[shortest(score.beta)] = score.value
+        values = {score.name: score.value}
+        if score.bounds:
+            values[f"{score.name}_lower"], values[f"{score.name}_upper"] = score.bounds
+        for name, value in values.items():
+            if score.beta is None:
+                result[name] = value
+            else:
+                result.setdefault(name, {})[shortest(score.beta)] = value
     return result

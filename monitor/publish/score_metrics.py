@@ -5,7 +5,14 @@ from collections.abc import Iterator
 
 from monitor.config.values import shortest
 from monitor.core.events import split_model
-from monitor.core.summary import Score, Summary, class_scores, headline_scores, other_scores
+from monitor.core.summary import (
+    Score,
+    Summary,
+    bounded_headline_scores,
+    class_scores,
+    headline_scores,
+    other_scores,
+)
 from monitor.publish.view import TaskView
 
 Labels = dict[str, str]
@@ -19,6 +26,11 @@ _HEADLINE_HELP = {
 }
 HELP = {
     **_HEADLINE_HELP,
+    **{
+        f"{name}_{end}": f"The {end} end of the 95 % interval of classifier_{name}"
+        for name in _HEADLINE_HELP
+        for end in ("lower", "upper")
+    },
     "weighted_f1": "Mean F1 of the classes, weighted by support",
     "weighted_fbeta": "Mean F-beta of the classes, weighted by support",
     "mcc": "Matthews correlation coefficient",
@@ -37,6 +49,9 @@ HELP = {
     "confusion": "Pairs with this true and this predicted class",
     **{f"slice_{name}": f"{text}, in one slice" for name, text in _HEADLINE_HELP.items()},
     "slice_pairs": "Pairs in one slice",
+    "drift_active": "1 while the detector of this kind of change is in alarm",
+    "drift_learning": "1 while that detector is learning its baseline, and cannot alarm",
+    "class_drift_active": "1 while the recall of the class is in alarm",
 }
 CAPS = ("models", "classes", "slice_values", "series")
 
@@ -77,7 +92,7 @@ class _Section:
         complete = {window.name: window.complete for window in self._task.snapshot.windows}
         for labels, summary in self._windows():
             confusion = summary.confusion
-            yield from _scores("", labels, headline_scores(confusion, self._betas))
+            yield from _scores("", labels, bounded_headline_scores(confusion, self._betas))
             yield from _scores("", labels, other_scores(confusion, self._betas))
             yield "pairs", labels, confusion.pairs
             yield "predictions", labels, summary.predictions
@@ -85,6 +100,15 @@ class _Section:
             yield "label_delay_median_seconds", labels, summary.delay_s(0.5)
             yield "label_delay_p90_seconds", labels, summary.delay_s(0.9)
             yield "window_complete", labels, complete[labels["window"]]
+        status = self._task.snapshot.drift[self._model].status
+        for kind, detector in status.kinds.items():
+            own = {**self._labels, "kind": kind}
+            yield "drift_active", own, detector.active
+            yield "drift_learning", own, detector.state == "learning"
+        # A class in alarm is named even if it is too small to be exported otherwise.
+        cap = self._task.config.export.classes
+        for name in dict.fromkeys([*self._classes[:cap], *list(status.class_alarms)[:cap]]):
+            yield "class_drift_active", {**self._labels, "class": name}, name in status.class_alarms
 
     def per_class(self) -> Iterator[Sample]:
         cap = self._task.config.export.classes
@@ -128,3 +152,6 @@ def _scores(prefix: str, labels: Labels, scores: list[Score]) -> Iterator[Sample
     for score in scores:
         own = labels if score.beta is None else {**labels, "beta": shortest(score.beta)}
         yield prefix + score.name, own, score.value
+        if score.bounds:
+            yield f"{score.name}_lower", own, score.bounds[0]
+            yield f"{score.name}_upper", own, score.bounds[1]

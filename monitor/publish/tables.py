@@ -7,10 +7,28 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from monitor.core.drift.watch import DriftReport
 from monitor.core.events import STREAMS
-from monitor.core.summary import Summary, class_scores, headline_scores, other_scores
+from monitor.core.summary import (
+    Summary,
+    bounded_headline_scores,
+    class_scores,
+    headline_scores,
+    other_scores,
+)
+from monitor.decode.times import format_time
 from monitor.publish.view import TaskView
-from monitor.publish.wording import decimal, duration, percent, printable, score_title
+from monitor.publish.wording import (
+    KIND_TITLES,
+    decimal,
+    detector_state,
+    duration,
+    interval,
+    percent,
+    printable,
+    score_title,
+    what_changed,
+)
 
 MAX_MATRIX_CLASSES = 10
 MAX_ROWS = 50
@@ -33,23 +51,42 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], names: int = 1) 
 
 
 def score_table(task: TaskView, model: str, windows: Sequence[str], *, full: bool = True) -> Table:
-    """Scores down, windows across."""
+    """Scores down, windows across. The full table has the intervals and the lesser scores too."""
     columns = []
     for name in windows:
         summary, betas = task.windows[name][model], task.config.betas
-        scores = headline_scores(summary.confusion, betas)
+        column = []
+        for score in bounded_headline_scores(summary.confusion, betas):
+            column.append((score_title(score), decimal(score.value)))
+            if full:
+                column.append(("  95 % interval", interval(score).replace(" to ", "-")))
         if full:
-            scores += other_scores(summary.confusion, betas)
+            column += [
+                (score_title(s), decimal(s.value)) for s in other_scores(summary.confusion, betas)
+            ]
         columns.append(
-            {score_title(score): decimal(score.value) for score in scores}
-            | {
-                "Pairs": f"{summary.confusion.pairs:,}",
-                "Label coverage": percent(summary.coverage),
-                "Median label delay": duration(summary.delay_s(0.5)),
-            }
+            [
+                *column,
+                ("Pairs", f"{summary.confusion.pairs:,}"),
+                ("Label coverage", percent(summary.coverage)),
+                ("Median label delay", duration(summary.delay_s(0.5))),
+            ]
         )
-    rows = ([title, *(column[title] for column in columns)] for title in columns[0])
+    rows = ([row[0][0], *(text for _, text in row)] for row in zip(*columns, strict=True))
     return table(["Window", *windows], rows)
+
+
+def drift_tables(report: DriftReport) -> Iterator[Table]:
+    kinds = report.status.kinds.items()
+    yield table(
+        ["Drift", "State"], ([KIND_TITLES[k], detector_state(d)] for k, d in kinds), names=2
+    )
+    if report.history:
+        rows = (
+            [format_time(change.began_us), format_time(change.at_us), what_changed(change)]
+            for change in report.history
+        )
+        yield table(["Change began", "Found", "What"], rows, names=3)
 
 
 def detail_tables(task: TaskView, model: str, window: str) -> Iterator[RenderableType]:

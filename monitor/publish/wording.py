@@ -1,6 +1,7 @@
 """How names and numbers are written for people."""
 
 from monitor.config.values import shortest
+from monitor.core.drift import Change, KindStatus
 from monitor.core.events import split_model
 from monitor.core.summary import Score
 
@@ -18,6 +19,7 @@ _TITLES = {
     "f1": "F1",
     "fbeta": "F",
 }
+KIND_TITLES = {"quality": "Quality", "class_mix": "Class mix", "prediction_mix": "Prediction mix"}
 NOTHING = "-"
 
 
@@ -50,3 +52,25 @@ def duration(seconds: float | None) -> str:
         if seconds >= 1.5 * size:
             return f"{round(seconds / size, 1):g} {unit}"
     return f"{round(seconds, 1 if seconds >= 1 else 2):g} s"
+
+
+def interval(score: Score) -> str:
+    return "" if score.bounds is None else " to ".join(map(decimal, score.bounds))
+
+
+def detector_state(detector: KindStatus) -> str:
+    if detector.state == "learning":
+        return f"learning its baseline, {detector.events:,} of {detector.events_needed:,}"
+    return "changed" if detector.active else "steady"
+
+
+def what_changed(change: Change) -> str:
+    """For example: recall of cat, 0.950 to 0.410."""
+    if change.kind == "quality":
+        what = "accuracy" if change.class_name is None else f"recall of {change.class_name}"
+    else:
+        among = "labels" if change.kind == "class_mix" else "predictions"
+        what = f"share of {change.class_name} in {among}"
+    if not change.raised:
+        return f"{what}, cleared"
+    return f"{what}, from {decimal(change.baseline_rate)} to {decimal(change.recent_rate)}"

@@ -1,6 +1,7 @@
 """The core's `Storage` on RocksDB, with bounded memory and errors that give the remedy."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self, cast
 
@@ -9,8 +10,10 @@ import rocksdict
 from monitor.core.storage import Changes, prefix_end
 from monitor.errors import MonitorError
 
-CACHE_BYTES = 64 << 20
-MEMTABLE_BYTES = 32 << 20
+# Ids are read in no order, so a larger block cache would only duplicate the kernel's.
+CACHE_BYTES = 8 << 20
+MEMTABLE_BYTES = 64 << 20
+SHARED_READ_KEYS = 1000
 
 
 def _options() -> rocksdict.Options:
@@ -35,6 +38,7 @@ def _options() -> rocksdict.Options:
 class RocksStore:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
+        self._helper = ThreadPoolExecutor(1)
         try:
             directory.mkdir(parents=True, exist_ok=True)
             self._db = rocksdict.Rdict(str(directory), _options())
@@ -48,6 +52,14 @@ class RocksStore:
         self.close()
 
     def get_many(self, keys: list[bytes]) -> list[bytes | None]:
+        if len(keys) < SHARED_READ_KEYS:
+            return self._get(keys)
+        # Reads release the GIL, so a second core can take half.
+        middle = len(keys) // 2
+        second_half = self._helper.submit(self._get, keys[middle:])
+        return self._get(keys[:middle]) + second_half.result()
+
+    def _get(self, keys: list[bytes]) -> list[bytes | None]:
         try:
             return cast("list[bytes | None]", self._db.get(keys))  # type: ignore[arg-type]
         except Exception as error:
@@ -82,6 +94,7 @@ class RocksStore:
             raise self._explain(error) from error
 
     def close(self) -> None:
+        self._helper.shutdown()
         try:
             self._db.close()
         except Exception as error:

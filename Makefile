@@ -1,0 +1,39 @@
+PYTHON ?= $(shell command -v python3.11 || command -v python3)
+PORT ?= 9092
+BIN := .venv/bin
+
+.PHONY: demo test lint kafka deploy bench
+
+demo: .venv/installed
+	$(BIN)/monitor demo $(ARGS)
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Apache Kafka on loopback. Needs Java 17 and Maven.
+kafka: .venv/installed
+	$(BIN)/python -m tests.support.broker $(PORT)
+
+# Write the generated files in deploy/ again, from config.yaml.
+deploy: .venv/installed
+	$(BIN)/monitor generate rules > deploy/rules.yaml
+	$(BIN)/monitor generate rules --format prometheusrule > deploy/prometheusrule.yaml
+	$(BIN)/monitor generate dashboard > deploy/dashboard.json
+
+# This service and its peers, on the same events. Needs Linux, JDK 17 and Maven.
+bench: .venv/installed
+	$(BIN)/python -m benchmarks.throughput $(ARGS)
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
