@@ -33,8 +33,8 @@ from monitor.core.step import Step
 from monitor.core.storage import Changes, Storage
 from monitor.core.timeline import Timeline
 
-# The store likes large batches, but cases are handled a few hundred at a time, so that their objects
-# stay in the processor's cache.
+# The store likes large batches, but cases are handled a few hundred at a time, so that their
+# objects stay in the processor's cache.
 CHUNK = 250
 TIMER_BYTES_PER_STEP = 400_000  # about 10,000 ids
 

@@ -71,6 +71,8 @@ class FieldReader:
 
     def _read_one(self, record: Record) -> Sequence[object]:
         value = record.value
+        if isinstance(value, BadEvent):
+            raise value
         if isinstance(value, Row):
             return [_cell(value, path) for path in self._paths]
         document = parse_json(value, self._max_bytes) if isinstance(value, bytes) else value

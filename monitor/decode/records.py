@@ -19,7 +19,8 @@ class Record(Struct, gc=False):
     offset: int  # in a file, the line
     time_ms: int  # negative if there is none
     key: bytes | None
-    value: bytes | Mapping[str, object] | None  # None is a tombstone
+    # JSON, or a document that is decoded already, or why that failed. None is a tombstone.
+    value: "bytes | Mapping[str, object] | BadEvent | None"
     headers: Headers = ()
 
 

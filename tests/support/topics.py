@@ -27,7 +27,7 @@ class Topics:
         return Producer(
             {
                 "bootstrap.servers": self.broker.address,
-                "sticky.partitioning.linger.ms": 0,  # spread events without keys over all partitions
+                "sticky.partitioning.linger.ms": 0,  # events without keys go to all partitions
                 "log_level": 0,
                 **settings,
             }
