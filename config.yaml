@@ -18,3 +18,12 @@ tasks:
       horizon: 7d           # the longest that a label may take
     windows: [5m, 1h, 24h]  # `all` is always there too
     betas: [0.5, 2]         # F0.5 favours precision, F2 recall
+    alerts:                 # for `monitor generate rules`
+      window: 5m
+      for: 1m
+      min_pairs: 200
+      objectives:           # page when a score's whole 95 % interval is under this
+        accuracy: 0.9
+        balanced_accuracy: 0.8
+        macro_f1: 0.8
+        macro_fbeta: 0.8

@@ -21,6 +21,8 @@ from monitor.logs import start_logging
 
 log = logging.getLogger("monitor")
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
+generate = typer.Typer(no_args_is_help=True, help="Print alert rules or a dashboard for a config.")
+app.add_typer(generate, name="generate")
 
 DEFAULT_CONFIG = Path("config.yaml")
 T = TypeVar("T")
@@ -38,6 +40,11 @@ class Format(StrEnum):
     table = "table"
     json = "json"
     prometheus = "prometheus"
+
+
+class RulesFormat(StrEnum):
+    prometheus = "prometheus"
+    prometheusrule = "prometheusrule"
 
 
 def _print_version(wanted: bool) -> None:
@@ -81,7 +88,7 @@ def run(
         settings = replace(settings, state=StateConfig(str(state_dir)))
     with HttpServer(settings.http.listen, Board()) as server:
         log.info(
-            "Reading from %s. Metrics are at %s/metrics",
+            "Reading from %s. The status page is at %s/, metrics at /metrics.",
             *(settings.kafka.bootstrap_servers, server.url),
         )
         serve(settings, server.board, should_stop, reset_task or ())
@@ -147,6 +154,33 @@ def evaluate(
     paths = {"predictions": predictions, "labels": labels}
     time = None if at is None else _parse("--at", values.parse_time, at)
     evaluate(_load(config), task, paths, time, output_format, window)  # type: ignore[arg-type]
+
+
+@generate.command()
+def rules(
+    config: ConfigOption = None,
+    output_format: Annotated[
+        RulesFormat, typer.Option("--format", help="A rule file, or a Kubernetes resource.")
+    ] = RulesFormat.prometheus,
+) -> None:
+    """Print Prometheus alert rules."""
+    from monitor.generate.rules import render_rules
+
+    settings = _load(config)
+    print(render_rules(settings, as_resource=output_format == "prometheusrule"), end="")
+    for name, task in settings.tasks.items():
+        if not task.alerts.objectives:
+            log.warning(
+                "Task %s has no alerts.objectives, so no alert is on its scores' level.", name
+            )
+
+
+@generate.command()
+def dashboard(config: ConfigOption = None) -> None:
+    """Print a Grafana dashboard."""
+    from monitor.generate.dashboard import render_dashboard
+
+    print(render_dashboard(_load(config)), end="")
 
 
 def _load(path: Path | None) -> Config:

@@ -2,32 +2,51 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from monitor.publish.metrics import render_metrics
+from monitor.publish.page.render import render_page
 from monitor.publish.view import TaskView
 
 STUCK_AFTER_S = 60
+
+
+class _Renderings:
+    """Renders each variant at most once for each post, and only when asked for."""
+
+    def __init__(self, render: Callable[[Sequence[TaskView], str | None], bytes]) -> None:
+        self._render = render
+        self._lock = threading.Lock()
+        self._tasks: Sequence[TaskView] | None = None
+        self._variants: dict[str | None, bytes] = {}
+
+    def get(self, tasks: Sequence[TaskView], variant: str | None) -> bytes:
+        with self._lock:
+            if tasks is not self._tasks:
+                self._tasks, self._variants = tasks, {}
+            if variant not in self._variants:
+                self._variants[variant] = self._render(tasks, variant)
+            return self._variants[variant]
 
 
 class Board:
     def __init__(self) -> None:
         self.tasks: Sequence[TaskView] = ()
         self._posted_at = time.monotonic()
-        self._render_lock = threading.Lock()
-        self._rendered: tuple[Sequence[TaskView] | None, bytes] = (None, b"")
+        self._metrics = _Renderings(lambda tasks, _: render_metrics(tasks))
+        self._pages = _Renderings(render_page)
 
     def post(self, tasks: Sequence[TaskView]) -> None:
         self.tasks = tasks
         self._posted_at = time.monotonic()
 
     def metrics(self) -> bytes:
-        """Rendered at most once for each post, and only when asked for."""
-        with self._render_lock:
-            tasks = self.tasks
-            if self._rendered[0] is not tasks:
-                self._rendered = (tasks, render_metrics(tasks))
-            return self._rendered[1]
+        return self._metrics.get(self.tasks, None)
+
+    def page(self, window: str | None) -> bytes:
+        tasks = self.tasks
+        is_known = any(window in task.config.window_names for task in tasks)
+        return self._pages.get(tasks, window if is_known else None)
 
     def why_unhealthy(self) -> str | None:
         """Only what a restart could cure. A Kafka outage is not that."""

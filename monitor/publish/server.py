@@ -9,16 +9,18 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler
 from typing import Any, NamedTuple, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl
 
 from monitor.config.values import Address
 from monitor.errors import MonitorError
 from monitor.publish.board import Board
+from monitor.publish.page.render import POLICY
 
 log = logging.getLogger(__name__)
 
 MAX_CONNECTIONS = 64
 TEXT = "text/plain; charset=utf-8"
+HTML = "text/html; charset=utf-8"
 EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 
 
@@ -29,17 +31,19 @@ class _Response(NamedTuple):
 
 
 def _respond(board: Board, target: str) -> _Response:
-    path = urlsplit(target).path
-    if path == "/metrics":
+    path, _, query = target.partition("?")
+    if path in ("/", "/metrics"):
         # Serving the last numbers of a stuck consumer would hide that it is down.
         if problem := board.why_unhealthy():
             return _verdict(problem, "")
+        if path == "/":
+            return _Response(200, HTML, board.page(dict(parse_qsl(query)).get("window")))
         return _Response(200, EXPOSITION, board.metrics())
     if path == "/-/healthy":
         return _verdict(board.why_unhealthy(), "Healthy.")
     if path == "/-/ready":
         return _verdict(board.why_unready(), "Ready.")
-    return _Response(404, TEXT, b"Not found. Try /metrics, /-/healthy or /-/ready.\n")
+    return _Response(404, TEXT, b"Not found. Try /, /metrics, /-/healthy or /-/ready.\n")
 
 
 def _verdict(problem: str | None, otherwise: str) -> _Response:
@@ -56,6 +60,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", content_type)
         self.send_header("Cache-Control", "no-store")
         self.send_header("X-Content-Type-Options", "nosniff")
+        self.send_header("Content-Security-Policy", POLICY)
         if len(body) > 1000 and "gzip" in self.headers.get("Accept-Encoding", ""):
             body = gzip.compress(body, 1)
             self.send_header("Content-Encoding", "gzip")

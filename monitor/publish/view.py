@@ -1,13 +1,25 @@
 """What every kind of output is made from: one task at one instant."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from monitor.config.schema import TaskConfig
 from monitor.core.engine import Snapshot
 from monitor.core.summary import Summary, summarise
 from monitor.core.windows import ALL
+
+
+class RecentRejection(NamedTuple):
+    """Where to find the event. Nothing of its content is kept, since the page is open to all."""
+
+    time: int
+    reason: str
+    topic: str
+    partition: int
+    offset: int
 
 
 @dataclass(frozen=True)
@@ -22,6 +34,7 @@ class Reading:
     lag: dict[str, int] = field(default_factory=dict)  # by stream; empty until the broker answers
     lost_offsets: dict[str, int] = field(default_factory=dict)
     last_gap_time: int | None = None
+    rejections: Sequence[RecentRejection] = ()  # newest first
 
 
 @dataclass(frozen=True)

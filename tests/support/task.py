@@ -1,6 +1,7 @@
 """One task's decoder and engine on a store in memory, driven by a clock that the test sets."""
 
 import json
+from collections import Counter
 
 from monitor.config.load import parse_config
 from monitor.core.engine import Engine
@@ -8,7 +9,7 @@ from monitor.core.events import SECOND, SEPARATOR
 from monitor.decode.decoder import LabelDecoder, PredictionDecoder
 from monitor.decode.records import Record
 from monitor.publish.view import TaskView
-from tests.support.oracle import P
+from tests.support.oracle import L, P
 
 T0 = 1_700_000_400  # a multiple of ten minutes
 
@@ -78,6 +79,13 @@ class Task:
             LabelDecoder(self.config).decode(labels, self.now_us),
             self.now_us,
         )
+
+    def read_pairs(self, cells, model="m", **extra):
+        """Read pairs made now, given as {(true class, predicted class): count}."""
+        events = []
+        for n, (truth, predicted) in enumerate(Counter(cells).elements(), self._offset):
+            events += [P(f"#{n}", self.now, predicted, model), L(f"#{n}", self.now, truth)]
+        self.read(*events, **extra)
 
     def advance(self, to):
         """Both the clock and progress."""

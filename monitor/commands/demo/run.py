@@ -50,6 +50,7 @@ def run_demo(options: DemoOptions, should_stop: Callable[[], bool]) -> None:
         else:
             producer, servers = embedded_broker(options.topics)
         stack.callback(producer.flush, 2)
+        print(f"Status   {server.url}/")
         print(f"Metrics  {server.url}/metrics")
         print(f"Broker   {servers}, topics {' and '.join(options.topics)}")
         print("Model    river logistic regression on the Shuttle data, 2 % anomalies")
@@ -80,6 +81,7 @@ def _config(options: DemoOptions, servers: str, state_dir: str) -> Config:
         "join": {"horizon": "2m"},
         "windows": ["15s", "5m", "1h"],
         "slices": {"f2_sign": "f2_sign"},
+        "alerts": {"window": "5m", "objectives": {"balanced_accuracy": 0.8, "macro_f1": 0.8}},
     }
     config = {"kafka": kafka, "state": {"dir": state_dir}, "tasks": {"default": task}}
     return parse_config(json.dumps(config), "the demo's config")

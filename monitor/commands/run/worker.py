@@ -2,13 +2,15 @@
 
 import logging
 import time
+from collections import defaultdict, deque
+from itertools import chain
 
 from monitor.clock import wall_time
 from monitor.commands.run.messages import Delivery
 from monitor.config.schema import TaskConfig
 from monitor.core.engine import Engine
 from monitor.core.events import SECOND, STREAMS, Rejection, Stream
-from monitor.publish.view import Reading, TaskView
+from monitor.publish.view import Reading, RecentRejection, TaskView
 from monitor.sources.kafka.reader import Place
 
 log = logging.getLogger(__name__)
@@ -16,6 +18,7 @@ log = logging.getLogger(__name__)
 CAUGHT_UP_WITHIN_US = 15 * SECOND
 EXPIRY_TURN_S = 0.25
 REJECTION_LOG_INTERVAL_S = 60
+RECENT_REJECTIONS = 3  # of each reason, so that a flood of one does not hide the others
 
 
 class Worker:
@@ -28,6 +31,8 @@ class Worker:
         self._checkpoint_time: int | None = None
         self._was_caught_up = False
         self._logged_at: dict[tuple[Stream, str], float] = {}
+        self._recent: defaultdict[str, deque[RecentRejection]]
+        self._recent = defaultdict(lambda: deque(maxlen=RECENT_REJECTIONS))
 
     @property
     def has_begun(self) -> bool:
@@ -43,8 +48,8 @@ class Worker:
             now = self._checkpoint_time = wall_time()
             self._engine.labels_unread_before(self.place.labels_from)
             self._engine.read(predictions, labels, now, self.place.bookmark)
-            self._log_rejections("predictions", predictions.rejections)
-            self._log_rejections("labels", labels.rejections)
+            self._note_rejections("predictions", predictions.rejections)
+            self._note_rejections("labels", labels.rejections)
 
     def do_due_work(self) -> None:
         progress, deadline = self.place.progress, time.monotonic() + EXPIRY_TURN_S
@@ -70,6 +75,7 @@ class Worker:
             lag=self._by_stream(place.lag),
             lost_offsets=self._by_stream(place.lost_offsets),
             last_gap_time=place.last_gap_time,
+            rejections=sorted(chain(*self._recent.values()), reverse=True),
         )
         return TaskView(self.name, self.config, self._engine.snapshot(), now, reading)
 
@@ -77,15 +83,15 @@ class Worker:
         topics = {stream: self.config.stream(stream).topic for stream in STREAMS}
         return {stream: by_topic[topic] for stream, topic in topics.items() if topic in by_topic}
 
-    def _log_rejections(self, stream: Stream, rejections: list[Rejection]) -> None:
-        now = time.monotonic()
+    def _note_rejections(self, stream: Stream, rejections: list[Rejection]) -> None:
+        now, read_at, topic = time.monotonic(), wall_time(), self.config.stream(stream).topic
         for reason, detail, partition, offset in rejections:
+            self._recent[reason].append(RecentRejection(read_at, reason, topic, partition, offset))
             last = self._logged_at.get((stream, reason))
             if last is None or now - last >= REJECTION_LOG_INTERVAL_S:
                 self._logged_at[stream, reason] = now
                 log.warning(
                     "Task %s skipped %s/%d offset %d (%s): %s. Others like it are counted, and "
                     "one a minute is logged.",
-                    *(self.name, self.config.stream(stream).topic, partition, offset),
-                    *(reason, detail),
+                    *(self.name, topic, partition, offset, reason, detail),
                 )

@@ -1,0 +1,1 @@
+"""Prometheus rules and a Grafana dashboard, made from the config."""

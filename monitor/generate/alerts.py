@@ -1,0 +1,268 @@
+"""Every alert, as PromQL.
+
+- Alerts about a model are quiet unless the instance is caught up, since a backlog is read in no
+  order and would show old or partial numbers.
+- They also drop the target's labels, so that a pair of instances pages once and nothing is added.
+- Names from events reach a message or a query only through printf's %q.
+"""
+
+import json
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from monitor.config.schema import TaskConfig
+from monitor.config.values import Duration, shortest
+from monitor.core.windows import ALL
+
+_MODEL = "task, model, model_version"
+_WHO = (
+    '{{ $labels.model | printf "%q" }} version {{ $labels.model_version | printf "%q" }} '
+    "(task {{ $labels.task }})"
+)
+_CLASS = '{{ $labels.class | printf "%q" }}'
+_VALUE = '{{ $value | printf "%.3f" }}'
+_SHARE = "{{ $value | humanizePercentage }}"
+_TASK = "task {{ $labels.task }}"
+_WHERE = _TASK + " on {{ $labels.instance }}"
+_SCORES = {
+    "accuracy": ("Accuracy", "accuracy"),
+    "balanced_accuracy": ("BalancedAccuracy", "balanced accuracy"),
+    "macro_f1": ("MacroF1", "macro-F1"),
+    "macro_fbeta": ("MacroFBeta", "macro-F-beta"),
+}
+
+
+class Alert(NamedTuple):
+    name: str  # without the prefix
+    severity: Literal["critical", "warning", "info"]
+    wait: str
+    expr: str
+    summary: str
+    description: str
+
+
+def promql_duration(duration: Duration) -> str:
+    """Prometheus takes neither fractions nor units out of order, which the config does."""
+    ms = duration.us // 1000
+    units = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1))
+    return next(f"{ms // size}{unit}" for unit, size in units if ms % size == 0)
+
+
+class TaskAlerts:
+    def __init__(self, name: str, config: TaskConfig) -> None:
+        self._name = name
+        self._config = config
+        self._limits = config.alerts
+        self._window = config.alert_window
+        self._wait = promql_duration(config.alerts.for_)
+
+    def __iter__(self) -> Iterator[Alert]:
+        yield from self._objectives()
+        yield from self._changes()
+        yield from self._events()
+        yield from self._service()
+
+    def _series(self, name: str, **labels: str) -> str:
+        matchers = {"task": self._name, **labels}.items()
+        inside = ", ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in matchers)
+        return f"classifier_{name}{{{inside}}}"
+
+    def _when_caught_up(self, by: str, *conditions: str) -> str:
+        caught_up = f"and on (job, instance, task) {self._series('monitor_caught_up')} == 1"
+        return "\n  ".join([f"max by ({by}) (", *conditions, caught_up]) + "\n)"
+
+    def _context(self) -> str:
+        """Coverage and delay, without which a score cannot be judged."""
+        parts = []
+        for name, words, function in (
+            ("label_coverage", "Label coverage", "humanizePercentage"),
+            ("label_delay_median_seconds", "Median label delay", "humanizeDuration"),
+        ):
+            query = f"max(classifier_{name}{{task=%q,model=%q,model_version=%q,window=%q}})"
+            arguments = f'$labels.task $labels.model $labels.model_version "{self._window}"'
+            parts.append(
+                f'{{{{ with printf "{query}" {arguments} | query }}}} {words}: '
+                f"{{{{ . | first | value | {function} }}}}.{{{{ end }}}}"
+            )
+        return "".join(parts)
+
+    def _objectives(self) -> Iterator[Alert]:
+        window = self._window
+        enough = f"{self._series('pairs', window=window)} >= {self._limits.min_pairs}"
+        for score, objective in self._limits.objectives.items():
+            name, words = _SCORES[score]
+            beta = "{{ $labels.beta }}"
+            yield Alert(
+                f"{name}Low",
+                "critical",
+                self._wait,
+                self._when_caught_up(
+                    f"{_MODEL}, window" + (", beta" if score == "macro_fbeta" else ""),
+                    self._series(score, window=window),
+                    f"and {self._series(f'{score}_upper', window=window)} < {shortest(objective)}",
+                    f"and ignoring (beta) {enough}",
+                ),
+                f"A model's {words} is under its objective.",
+                f"The {words.replace('-beta', beta)} of {_WHO} is {_VALUE} in the window {window}, "
+                f"and its whole 95 % interval is under {shortest(objective)}.{self._context()}",
+            )
+
+    def _changes(self) -> Iterator[Alert]:
+        limits, window = self._limits, self._window
+        by_class = f"{self._series('class_drift_active')} == 1"
+        overall = f"{self._series('drift_active', kind='quality')} == 1"
+        yield Alert(
+            "QualityDrift",
+            "critical",
+            "1m",
+            self._when_caught_up(
+                f"{_MODEL}, class",
+                f"({by_class}",
+                f"  or on (job, instance, {_MODEL}) {overall})",
+            ),
+            "A model is worse than its baseline.",
+            f"{_WHO} has become worse {{{{ if $labels.class }}}}at finding the class {_CLASS}"
+            f"{{{{ else }}}}overall{{{{ end }}}}.{self._context()}",
+        )
+        yield Alert(
+            "ClassCollapsed",
+            "critical",
+            self._wait,
+            self._when_caught_up(
+                f"{_MODEL}, window, class",
+                f"{self._series('class_recall', window=window)} "
+                f"<= {shortest(limits.min_class_recall)}",
+                f"and {self._series('class_support', window=window)} >= {limits.min_class_support}",
+            ),
+            "A model has all but stopped finding a class.",
+            f"{_WHO} finds {_SHARE} of the class {_CLASS} in the window {window}.{self._context()}",
+        )
+        for kind, name, words in (
+            ("class_mix", "ClassMixShift", "true classes"),
+            ("prediction_mix", "PredictionMixShift", "predicted classes"),
+        ):
+            yield Alert(
+                name,
+                "info",
+                "1m",
+                self._when_caught_up(_MODEL, f"{self._series('drift_active', kind=kind)} == 1"),
+                f"The shares of the {words} have moved.",
+                f"The {words} of {_WHO} are mixed differently than in its baseline.",
+            )
+
+    def _events(self) -> Iterator[Alert]:
+        limits = self._limits
+        predictions, labels = (
+            self._series("monitor_events_total", stream=s) for s in ("predictions", "labels")
+        )
+        after = promql_duration(limits.predictions_silent_after)
+        yield Alert(
+            "PredictionsSilent",
+            "warning",
+            "1m",
+            self._when_caught_up("task", f"{predictions} == {predictions} offset {after}"),
+            "No predictions are coming in.",
+            f"Task {{{{ $labels.task }}}} has read no prediction for {after}.",
+        )
+        after = promql_duration(limits.labels_silent_after)
+        yield Alert(
+            "LabelsSilent",
+            "warning",
+            "1m",
+            self._when_caught_up(
+                "task",
+                f"{labels} == {labels} offset {after}",
+                f"and ignoring (stream) {predictions} != {predictions} offset {after}",
+            ),
+            "Predictions are coming in, but no labels.",
+            f"Task {{{{ $labels.task }}}} has read no label for {after}, so its scores are stale.",
+        )
+        longest = max(self._config.windows, key=lambda window: window.us, default=None)
+        window = longest.text if longest else ALL
+        yield Alert(
+            "CoverageLow",
+            "warning",
+            "15m",
+            self._when_caught_up(
+                f"{_MODEL}, window",
+                f"{self._series('label_coverage', window=window)} < {shortest(limits.min_coverage)}",
+                f"and {self._series('predictions', window=window)} >= {limits.min_pairs}",
+                f"and {self._series('window_complete', window=window)} == 1",
+            ),
+            "Few predictions get a label.",
+            f"Only {_SHARE} of the predictions of {_WHO} in the window {window} have a label.",
+        )
+        rejections = self._series("monitor_rejected_events_total")
+        rejected = f"sum without (reason) (increase({rejections}[15m]))"
+        yield Alert(
+            "EventsRejected",
+            "warning",
+            "5m",
+            "max by (task, stream) (\n"
+            f"  {rejected}\n  / increase({self._series('monitor_events_total')}[15m])"
+            f" > {shortest(limits.max_rejected_share)}\n  and {rejected} >= 10\n)",
+            "Many events are being rejected.",
+            f"In 15m, {_TASK} rejected {_SHARE} of its {{{{ $labels.stream }}}}.",
+        )
+        # A label is called unmatched only after the horizon, so count those still waiting too.
+        yield Alert(
+            "LabelsUnmatched",
+            "warning",
+            "15m",
+            self._when_caught_up(
+                "task",
+                f"sum without (reason) (delta({self._series('monitor_waiting_labels')}[15m])",
+                f"  + increase({self._series('monitor_unmatched_labels_total')}[15m]))",
+                f"/ ignoring (stream) (increase({labels}[15m]) >= 20)"
+                f" > {shortest(limits.max_unmatched_share)}",
+            ),
+            "Many labels match no prediction.",
+            f"{_SHARE} of the labels that {_TASK} read in 15m match nothing.",
+        )
+
+    def _service(self) -> Iterator[Alert]:
+        caught_up, broker_up = self._series("monitor_caught_up"), self._series("monitor_broker_up")
+        max_lag = self._limits.max_lag
+        yield Alert(
+            "MonitorLagging",
+            "warning",
+            "5m",
+            f"{caught_up} == 0\nand {broker_up} == 1\n"
+            f"unless time() - {self._series('monitor_progress_timestamp_seconds')} "
+            f"< {shortest(max_lag.us / 1e6)}",
+            "The monitor is behind, and its quality alerts are off.",
+            f"The scores of {_WHERE} are more than {promql_duration(max_lag)} behind Kafka.",
+        )
+        yield Alert(
+            "KafkaUnreachable",
+            "warning",
+            "5m",
+            f"{broker_up} == 0",
+            "The monitor cannot reach Kafka, and its quality alerts are off.",
+            f"Kafka does not answer for {_WHERE}.",
+        )
+        yield Alert(
+            "EventsLost",
+            "warning",
+            "0s",
+            f"time() - {self._series('monitor_last_gap_timestamp_seconds')} < 3600",
+            "Events were deleted from Kafka before the monitor read them.",
+            f"A topic of {_WHERE} was trimmed, cut back or recreated, so its counts have a gap.",
+        )
+        yield Alert(
+            "MonitorDown",
+            "critical",
+            "5m",
+            f"absent({caught_up})",
+            "No monitor is watching a task.",
+            "Prometheus gets no metrics for task {{ $labels.task }}, so nothing else can alert.",
+        )
+        yield Alert(
+            "MonitorInstanceDown",
+            "warning",
+            "5m",
+            f"max_over_time({caught_up}[1d])\nand on (job, instance) up == 0\n"
+            f"and on (task) {caught_up}",
+            "One of a task's monitors is down.",
+            f"Prometheus cannot scrape {_WHERE}. Another instance still watches the task.",
+        )

@@ -1,0 +1,122 @@
+"""The pieces of Grafana's dashboard JSON that this project uses."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+Json = dict[str, Any]
+Queries = Mapping[str, str]  # legend or column title: PromQL
+
+DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
+GRID_WIDTH = 24
+
+
+def _panel(kind: str, title: str, description: str, unit: str, targets: list[Json]) -> Json:
+    return {
+        "type": kind,
+        "title": title,
+        "description": description,
+        "datasource": DATASOURCE,
+        "targets": [
+            {"refId": chr(ord("A") + number), "datasource": DATASOURCE, **target}
+            for number, target in enumerate(targets)
+        ],
+        "fieldConfig": {"defaults": {"unit": unit}, "overrides": []},
+        "options": {},
+    }
+
+
+def _override(name: str, properties: Json) -> Json:
+    return {
+        "matcher": {"id": "byName", "options": name},
+        "properties": [{"id": key, "value": value} for key, value in properties.items()],
+    }
+
+
+def stat(title: str, description: str, unit: str, expr: str) -> Json:
+    """An instant query, so that an empty window shows no number rather than an old one."""
+    panel = _panel("stat", title, description, unit, [{"expr": expr, "instant": True}])
+    panel["fieldConfig"]["defaults"]["noValue"] = "none"
+    panel["options"] = {"colorMode": "none", "graphMode": "none"}
+    return panel
+
+
+def graph(title: str, description: str, unit: str, queries: Queries) -> Json:
+    targets = [{"expr": expr, "legendFormat": legend} for legend, expr in queries.items()]
+    panel = _panel("timeseries", title, description, unit, targets)
+    panel["options"] = {"tooltip": {"mode": "multi"}}
+    return panel
+
+
+def banded_graph(title: str, description: str, queries: Queries) -> Json:
+    """The queries are named score, lower and upper, and perhaps objective."""
+    panel = graph(title, description, "percentunit", queries)
+    blue = {"color": {"mode": "fixed", "fixedColor": "blue"}}
+    edge = blue | {"custom.lineWidth": 0, "custom.showPoints": "never"}
+    dashed = {"custom.lineStyle": {"fill": "dash", "dash": [10, 10]}}
+    panel["fieldConfig"]["overrides"] = [
+        _override("score", blue | {"custom.lineWidth": 2}),
+        _override("lower", edge),
+        _override("upper", edge | {"custom.fillBelowTo": "lower", "custom.fillOpacity": 20}),
+        _override("objective", dashed | {"color": {"mode": "fixed", "fixedColor": "red"}}),
+    ]
+    return panel
+
+
+def _table(title: str, description: str, unit: str, exprs: Iterable[str]) -> Json:
+    targets = [{"expr": expr, "instant": True, "format": "table"} for expr in exprs]
+    return _panel("table", title, description, unit, targets)
+
+
+def table(title: str, description: str, columns: Queries, units: Mapping[str, str]) -> Json:
+    """One row for each set of labels. Columns not in `units` are shares."""
+    panel = _table(title, description, "percentunit", columns.values())
+    names = {
+        f"Value #{t['refId']}": name for t, name in zip(panel["targets"], columns, strict=True)
+    }
+    panel["transformations"] = [
+        {"id": "merge", "options": {}},
+        {"id": "organize", "options": {"excludeByName": {"Time": True}, "renameByName": names}},
+    ]
+    text = {"unit": "string"}  # or the class 1 would read 100%
+    panel["fieldConfig"]["overrides"] = [
+        *(_override(name, {"unit": unit}) for name, unit in units.items()),
+        {
+            "matcher": {"id": "byType", "options": "string"},
+            "properties": _override("", text)["properties"],
+        },
+    ]
+    return panel
+
+
+def matrix(title: str, description: str, expr: str, rows: str, columns: str) -> Json:
+    panel = _table(title, description, "none", [expr])
+    fields = {"rowField": rows, "columnField": columns, "valueField": "Value"}
+    panel["transformations"] = [{"id": "groupingToMatrix", "options": fields}]
+    return panel
+
+
+def variable(name: str, series: str, label: str, first: str | None = None) -> Json:
+    """One value at a time, which Grafana escapes for use inside a PromQL string."""
+    return {
+        "name": name,
+        "type": "query",
+        "datasource": DATASOURCE,
+        "query": f"label_values({series}, {label})",
+        "refresh": 2,
+        "sort": 1,
+        "current": {"text": first, "value": first} if first else {},
+    }
+
+
+def lay_out(sections: Mapping[str, Sequence[tuple[int, Sequence[Json]]]]) -> list[Json]:
+    """Each section is a title and its lines; each line is a height and the panels that share it."""
+    panels: list[Json] = []
+    top = 0
+    for title, lines in sections.items():
+        for height, line in [(1, [{"type": "row", "title": title}]), *lines]:
+            edges = [GRID_WIDTH * n // len(line) for n in range(len(line) + 1)]
+            for panel, left, right in zip(line, edges, edges[1:], strict=False):
+                place = {"x": left, "y": top, "w": right - left, "h": height}
+                panels.append({"id": len(panels) + 1, **panel, "gridPos": place})
+            top += height
+    return panels

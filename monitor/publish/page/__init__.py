@@ -1,0 +1,1 @@
+"""The status page at `/`: read-only, and whole in one response."""

@@ -1,0 +1,74 @@
+"""The geometry of the page's pictures."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from monitor.core.cells import PAIR, Cell
+from monitor.core.scores import Confusion
+from monitor.core.summary import Score, bounded_headline_scores
+
+TREND_POINTS = 12
+WIDTH, HEIGHT = 200, 44
+MIN_RANGE = 0.1  # or noise in the third decimal would look like a collapse
+MAX_HEAT_CLASSES = 10
+
+
+class Trend(NamedTuple):
+    """SVG paths, and the scores at the bottom and the top."""
+
+    line: str
+    band: str
+    low: float
+    high: float
+
+
+class HeatCell(NamedTuple):
+    pairs: int
+    share: float  # of its row
+    is_right: bool
+
+
+def trends(
+    buckets: Sequence[Mapping[Cell, int]], model: str, betas: Sequence[float]
+) -> list[Trend | None]:
+    """One for each headline score. Each point is scored from the counts of its own stretch."""
+    stretches = [Counter[tuple[str, str]]() for _ in range(TREND_POINTS)]
+    for position, bucket in enumerate(buckets):
+        # The bucket that is still filling shares the last point, which so is never thin.
+        stretch = stretches[min(TREND_POINTS - 1, position * TREND_POINTS // (len(buckets) - 1))]
+        for cell, count in bucket.items():
+            if cell[0] == PAIR and cell[1] == model:
+                stretch[cell[2:]] += count
+    points = [bounded_headline_scores(Confusion(cells), betas) for cells in stretches]
+    return [_trend(scores) for scores in zip(*points, strict=True)]
+
+
+def _trend(scores: Sequence[Score]) -> Trend | None:
+    known = {
+        n: (s.value, *s.bounds) for n, s in enumerate(scores) if s.bounds and s.value is not None
+    }
+    if not known:
+        return None
+    high = max(MIN_RANGE, *(upper for _, _, upper in known.values()))
+    low = min(high - MIN_RANGE, *(lower for _, lower, _ in known.values()))
+    line, band = [], []
+    for number, point in known.items():
+        left, right = (WIDTH * n / TREND_POINTS for n in (number, number + 1))
+        value, bottom, top = (2 + (HEIGHT - 4) * (high - y) / (high - low) for y in point)
+        # Steps, with gaps where there were no pairs: a slope would claim more than is known.
+        line.append(f"{'L' if number - 1 in known else 'M'}{left:.1f} {value:.1f}H{right:.1f}")
+        band.append(f"M{left:.1f} {top:.1f}H{right:.1f}V{bottom:.1f}H{left:.1f}Z")
+    return Trend("".join(line), "".join(band), low, high)
+
+
+def heat_map(confusion: Confusion, classes: Sequence[str]) -> dict[str, list[HeatCell]]:
+    """Rows by true class, for the first of `classes` that occur."""
+    present = set(confusion.classes)
+    shown = [name for name in classes if name in present][:MAX_HEAT_CLASSES]
+
+    def cell(truth: str, predicted: str) -> HeatCell:
+        pairs = confusion.cells.get((truth, predicted), 0)
+        return HeatCell(pairs, pairs / max(1, confusion.support[truth]), truth == predicted)
+
+    return {truth: [cell(truth, predicted) for predicted in shown] for truth in shown}

@@ -1,0 +1,103 @@
+"""Fills the template. Everything is escaped, and the policy lets only our own script run."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import resources
+
+import jinja2
+
+from monitor import __version__
+from monitor.core.drift.watch import DriftReport
+from monitor.core.scores import Confusion
+from monitor.core.summary import Score, Summary, bounded_headline_scores
+from monitor.core.windows import WindowCounts
+from monitor.decode.times import format_time
+from monitor.publish import wording
+from monitor.publish.page import charts, diagnosis
+from monitor.publish.view import TaskView
+
+WORST = 5
+MIN_SLICE_PAIRS = 30
+
+_SCRIPT = (resources.files(__package__) / "refresh.js").read_text()
+_SCRIPT_HASH = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
+POLICY = (
+    f"default-src 'none'; script-src 'sha256-{_SCRIPT_HASH}'; style-src 'unsafe-inline'; "
+    "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'"
+)
+
+_environment = jinja2.Environment(
+    loader=jinja2.PackageLoader("monitor.publish", "page"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    finalize=lambda value: wording.printable(value) if type(value) is str else value,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_environment.globals |= {"wording": wording, "diagnosis": diagnosis, "charts": charts}
+_environment.filters |= {
+    "decimal": wording.decimal,
+    "percent": wording.percent,
+    "duration": wording.duration,
+    "count": "{:,}".format,
+    "time": lambda time: format_time(time).replace("T", " ").replace("Z", " UTC"),
+}
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    task: TaskView
+    model: str
+    window: WindowCounts
+
+    @property
+    def summary(self) -> Summary:
+        return self.task.windows[self.window.name][self.model]
+
+    @property
+    def drift(self) -> DriftReport:
+        return self.task.snapshot.drift[self.model]
+
+    def scores(self) -> list[Score]:
+        return bounded_headline_scores(self.summary.confusion, self.task.config.betas)
+
+    def trends(self) -> list[charts.Trend | None]:
+        return charts.trends(self.window.buckets, self.model, self.task.config.betas)
+
+    def heat_map(self) -> dict[str, list[charts.HeatCell]]:
+        return charts.heat_map(self.summary.confusion, self.task.classes(self.model))
+
+    def worst_classes(self) -> list[str]:
+        """Those in alarm, then those with the lowest F1."""
+        confusion, alarms = self.summary.confusion, self.drift.status.class_alarms
+        ranked = sorted(confusion.classes, key=lambda c: (c not in alarms, confusion.fbeta(c, 1)))
+        return ranked[:WORST]
+
+    def worst_slices(self) -> list[tuple[str, str, Confusion]]:
+        """By macro-F1, but tiny slices last: they are the worst by chance."""
+        slices = [
+            (name, value, part)
+            for name, path in self.task.config.slices.items()
+            for value, part in self.summary.slices(path.text).items()
+        ]
+        slices.sort(key=lambda row: (row[2].pairs < MIN_SLICE_PAIRS, row[2].macro_fbeta(1)))
+        return slices[:WORST]
+
+
+def render_page(tasks: Sequence[TaskView], window: str | None) -> bytes:
+    """A task that has no window of that name shows the one that its alerts use."""
+    sections = []
+    for task in tasks:
+        windows = {each.name: each for each in task.snapshot.windows}
+        shown = windows.get(window or "", windows[task.config.alert_window])
+        models = sorted(task.models[: max(1, task.config.export.models)])
+        sections.append((task, shown, [ModelCard(task, model, shown) for model in models]))
+    page = _environment.get_template("page.html").render(
+        sections=sections,
+        script=_SCRIPT,
+        version=__version__,
+    )
+    return page.encode()
