@@ -185,7 +185,8 @@ class TaskAlerts:
             "15m",
             self._when_caught_up(
                 f"{_MODEL}, window",
-                f"{self._series('label_coverage', window=window)} < {shortest(limits.min_coverage)}",
+                f"{self._series('label_coverage', window=window)} "
+                f"< {shortest(limits.min_coverage)}",
                 f"and {self._series('predictions', window=window)} >= {limits.min_pairs}",
                 f"and {self._series('window_complete', window=window)} == 1",
             ),

@@ -29,6 +29,8 @@ def _options() -> rocksdict.Options:
     options.set_write_buffer_size(MEMTABLE_BYTES)
     options.set_memtable_prefix_bloom_ratio(0.05)
     options.set_memtable_whole_key_filtering(True)
+    # Without this, expired cases would keep their disk until enough new ones had been written.
+    options.add_compact_on_deletion_collector_factory(0, 0, 0.5)
     options.set_max_open_files(900)
     options.set_keep_log_file_num(3)
     options.set_max_log_file_size(4 << 20)
@@ -41,6 +43,9 @@ class RocksStore:
         self._helper = ThreadPoolExecutor(1)
         try:
             directory.mkdir(parents=True, exist_ok=True)
+            # RocksDB would start afresh here, and delete what is left.
+            if not (directory / "CURRENT").exists() and any(directory.glob("*.sst")):
+                raise ValueError("Corruption: the file CURRENT is missing")
             self._db = rocksdict.Rdict(str(directory), _options())
         except Exception as error:  # rocksdict raises nothing narrower
             raise self._explain(error) from error

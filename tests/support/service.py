@@ -61,6 +61,13 @@ class Service:
         self.process.send_signal(signal.SIGTERM)
         return self.process.wait(15)
 
+    def last_words(self, status):
+        """Wait for it to exit with this status and one message, and return the message."""
+        assert self.process.wait(60) == status, self.log
+        messages = [line for line in self.log.splitlines() if " INFO " not in line]
+        assert len(messages) == 1, self.log
+        return messages[0]
+
     def kill(self):
         if self.process:
             self.process.kill()

@@ -5,7 +5,7 @@ import random
 import time
 from collections import Counter
 
-from confluent_kafka import Producer
+from confluent_kafka import Producer, TopicPartition
 
 
 class Topics:
@@ -54,3 +54,10 @@ class Topics:
         random.Random(0).shuffle(labels)
         self.send(self.predictions, predictions, codec)
         self.send(self.labels, labels, codec)
+
+    def delete_records(self, topic, partition, before):
+        """What retention does."""
+        (answer,) = self.broker.admin.delete_records(
+            [TopicPartition(topic, partition, before)]
+        ).values()
+        answer.result(60)

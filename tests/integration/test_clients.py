@@ -1,0 +1,124 @@
+"""One contract for both Kafka clients, against Apache Kafka."""
+
+import contextlib
+import random
+import socket
+
+import pytest
+from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+
+from monitor.config.schema import KafkaConfig
+from monitor.decode.records import Record
+from monitor.sources.kafka.client import Unavailable, open_admin, open_consumer
+from tests.support.processes import wait_for
+
+
+@pytest.fixture
+def config(broker, client, topics):
+    return KafkaConfig(broker.address, topics.labels, client)
+
+
+@pytest.fixture
+def admin(config):
+    with contextlib.closing(open_admin(config)) as admin:
+        yield admin
+
+
+def read(config, topic, start, end):
+    """The records of partition 0, once the position has reached `end`."""
+    records = []
+
+    def has_reached_end():
+        fetched = consumer.poll(100, 0.1)
+        records.extend(fetched.records.get(topic, []))
+        return fetched.positions[topic, 0] == end
+
+    with contextlib.closing(open_consumer(config, {(topic, 0): start})) as consumer:
+        wait_for(has_reached_end, interval_s=0)
+    return records
+
+
+@pytest.mark.parametrize("codec", ["none", "gzip", "snappy", "lz4", "zstd"])
+def test_records_come_back_as_written_from_any_offset(config, topics, codec):
+    rng = random.Random(0)
+
+    def some_bytes():
+        size = rng.choice([None, 0, 1, 63, 64, 300, 8191, 8192]) if rng.random() < 0.02 else 5
+        return None if size is None else bytes([rng.randrange(256)]) * size
+
+    written = [
+        Record(0, offset, rng.randrange(1, 2**40), some_bytes(), some_bytes(), headers)
+        for offset in range(9000)  # enough for offsets of three bytes within one batch
+        for headers in [[("h", some_bytes()), ("é", b"2")] if offset % 7 == 0 else ()]
+    ]
+    producer = topics.producer(**{"compression.type": codec, "linger.ms": 500})
+    for r in written:
+        producer.produce(
+            topics.labels, r.value, r.key, 0, timestamp=r.time_ms, headers=list(r.headers)
+        )
+    assert producer.flush(60) == 0
+    assert read(config, topics.labels, 123, 9000) == written[123:]
+
+
+def test_a_header_name_that_is_not_utf8_costs_no_record(config, topics):
+    producer = topics.producer(**{"linger.ms": 500})
+    for value, name in [(b"1", b"ok"), (b"2", b"\xff\xfe"), (b"3", b"ok")]:
+        producer.produce(topics.labels, value, partition=0, headers=[(name, b"v")])
+    assert producer.flush(60) == 0
+    assert [r.value for r in read(config, topics.labels, 0, 3)] == [b"1", b"2", b"3"]
+
+
+def test_only_committed_records_are_read_and_markers_are_passed(config, admin, topics):
+    producer = topics.producer(**{"transactional.id": topics.labels})
+    producer.init_transactions(60)
+    for value in (b"aborted", b"committed", b"aborted"):
+        producer.begin_transaction()
+        producer.produce(topics.labels, value, partition=0)
+        producer.flush(60)
+        (producer.commit_transaction if value == b"committed" else producer.abort_transaction)(60)
+    assert [r.value for r in read(config, topics.labels, 0, 6)] == [b"committed"]
+    producer.begin_transaction()
+    producer.produce(topics.labels, b"open", partition=0)
+    producer.flush(60)
+    assert admin.extents([topics.labels])[topics.labels].ends[0] == 7
+    producer.abort_transaction(60)
+
+
+@pytest.mark.parametrize("position", [1, 99])
+def test_a_position_out_of_range_is_reported_not_skipped(config, admin, topics, position):
+    topics.send(topics.labels, [b"x"] * 5, partition=0)
+    topics.delete_records(topics.labels, 0, before=3)
+    extent = admin.extents([topics.labels])[topics.labels]
+    assert (extent.starts[0], extent.ends) == (3, {0: 5, 1: 0, 2: 0, 3: 0, 4: 0})
+    with contextlib.closing(open_consumer(config, {(topics.labels, 0): position})) as consumer:
+        fetched = wait_for(lambda: (f := consumer.poll(100, 0.1)).out_of_range and f)
+    assert (fetched.records, fetched.positions) == ({}, {(topics.labels, 0): position})
+
+
+def test_asking_about_a_missing_topic_does_not_create_it(admin, topics):
+    assert list(admin.extents([topics.labels, "mistyped"])) == [topics.labels]
+    assert topics.labels in admin.topic_names() and "mistyped" not in topics.broker.topics()
+
+
+def test_both_clients_give_a_topic_the_same_id(admin, topics):
+    with contextlib.closing(open_admin(KafkaConfig(topics.broker.address))) as other:
+        ids = {each.extents([topics.labels])[topics.labels].topic_id for each in (admin, other)}
+    assert [len(topic_id) for topic_id in ids] == [32]
+
+
+def test_offsets_are_committed_for_lag_tools(admin, topics):
+    def committed():
+        with contextlib.suppress(Unavailable):  # the broker may still be making its offsets topic
+            admin.commit({(topics.labels, 2): 7})
+        group = ConsumerGroupTopicPartitions(topics.labels, [TopicPartition(topics.labels, 2)])
+        (answer,) = topics.broker.admin.list_consumer_group_offsets([group]).values()
+        return answer.result().topic_partitions[0].offset == 7
+
+    assert wait_for(committed)
+
+
+def test_a_broker_that_never_answers_is_unavailable(client):
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(Unavailable):
+        open_admin(KafkaConfig(f"127.0.0.1:{silent.getsockname()[1]}", client=client)).extents(
+            ["t"]
+        )
