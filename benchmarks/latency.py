@@ -37,6 +37,7 @@ def load(topics: Topics, workload: Workload, events_per_s: float) -> None:
         for topic, records in ((topics.predictions, predictions), (topics.labels, labels)):
             for key, value, _ in itertools.islice(records, 100):
                 producer.produce(topic, value, key)
+        producer.poll(0)
         time.sleep(max(0, start + 2 * sent / events_per_s - time.monotonic()))
     producer.flush()
 
