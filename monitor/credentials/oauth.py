@@ -1,0 +1,153 @@
+"""Bearer tokens, from a file or by the client-credentials grant of RFC 6749.
+
+A file is read each time. A fetched token is shared by all the clients of a process, renewed halfway
+through its life, and used to its end if the endpoint fails meanwhile.
+"""
+
+import base64
+import http.client
+import re
+import ssl
+import threading
+import time
+import urllib.error
+import urllib.request
+from typing import Any, NamedTuple
+from urllib.parse import quote_plus, urlencode, urlsplit
+
+import msgspec
+
+from monitor.config.security import OAuth
+from monitor.credentials.files import CredentialError, read_secret
+from monitor.credentials.tls import client_context
+
+SECTION = "kafka.sasl.oauth"
+TIMEOUT_S = 5
+RETRY_S = 5
+UNSTATED_LIFE_S = 60
+MAX_ANSWER_BYTES = 1 << 20
+
+_TOKEN = re.compile(r"[A-Za-z0-9._~+/-]+=*")  # RFC 6750
+_REMEDIES = {
+    "invalid_scope": f"Correct {SECTION}.scope.",
+    "unauthorized_client": "Allow this client the client-credentials grant.",
+    "unsupported_grant_type": "Allow this client the client-credentials grant.",
+    "invalid_request": f"Check whether it needs {SECTION}.scope or audience.",
+    "invalid_client": f"Correct {SECTION}.client_id and client_secret.",
+}
+
+
+class EndpointDown(CredentialError):
+    """Waiting may cure this."""
+
+
+class _Answer(msgspec.Struct):
+    access_token: str = ""
+    expires_in: float | None = None
+    error: str = ""
+
+
+class _Held(NamedTuple):
+    token: str
+    renew_at: float
+    expires_at: float
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """A redirect would carry the secret to an address that the config does not name."""
+
+    def redirect_request(self, *_: Any) -> None:  # type: ignore[override]
+        return None
+
+
+_lock = threading.Lock()
+_held: dict[tuple[object, ...], _Held] = {}
+
+
+def bearer_token(oauth: OAuth) -> str:
+    if oauth.token_file:
+        token = read_secret(None, oauth.token_file, f"{SECTION}.token").strip()
+        if not _TOKEN.fullmatch(token):
+            raise CredentialError(
+                f"{SECTION}.token_file ({oauth.token_file}) does not hold a bearer token. Put the "
+                "token alone in it, without JSON or the word Bearer."
+            )
+        return token
+    with _lock:
+        key, now = _grant(oauth), time.time()
+        held = _held.get(key)
+        if held is None or now >= held.renew_at:
+            try:
+                token, life_s = _fetch(oauth)
+                held = _Held(token, now + life_s / 2, now + life_s)
+            except CredentialError:
+                if held is None or time.time() >= held.expires_at:
+                    raise
+                held = held._replace(renew_at=min(time.time() + RETRY_S, held.expires_at))
+            _held[key] = held
+        return held.token
+
+
+def forget_token(oauth: OAuth) -> None:
+    """The broker refused it, so the next login asks for a new one."""
+    with _lock:
+        _held.pop(_grant(oauth), None)
+
+
+def _grant(oauth: OAuth) -> tuple[object, ...]:
+    return oauth.token_url, oauth.client_id, oauth.client_secret, oauth.scope, oauth.audience
+
+
+def _fetch(oauth: OAuth) -> tuple[str, float]:
+    """A token, and the seconds it has to live."""
+    url = urlsplit(oauth.token_url or "")
+    endpoint = f"The token endpoint {url.scheme}://{url.netloc}{url.path}"
+    try:
+        status, body = _post(oauth)
+    except (OSError, http.client.HTTPException, UnicodeError) as error:
+        cause = error.reason if isinstance(error, urllib.error.URLError) else error
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            raise CredentialError(
+                f"{endpoint} has a certificate that is not trusted ({cause.verify_message}). Set "
+                f"{SECTION}.ca_file to its authority, and check the host in token_url."
+            ) from None
+        raise EndpointDown(f"{endpoint} does not answer. Check it, and {SECTION}.token_url.") from None
+    try:
+        answer = msgspec.json.decode(body, type=_Answer, strict=False)
+    except (ValueError, RecursionError):
+        answer = _Answer()
+    if status == 200 and _TOKEN.fullmatch(answer.access_token):
+        stated_s = answer.expires_in or 0
+        return answer.access_token, stated_s if stated_s > 0 else UNSTATED_LIFE_S
+    if status >= 500 or status == 429:
+        raise EndpointDown(f"{endpoint} is failing (HTTP {status}). Check it.")
+    # Only the standard's own error codes are repeated: free text could echo the secret.
+    if answer.error in _REMEDIES or status in (400, 401, 403):
+        code = answer.error if answer.error in _REMEDIES else f"HTTP {status}"
+        remedy = _REMEDIES.get(code, f"Check {SECTION}.client_id, client_secret and scope.")
+        raise CredentialError(f"{endpoint} refuses the client ({code}). {remedy}")
+    raise CredentialError(
+        f"{endpoint} gave no token (HTTP {status}). Set {SECTION}.token_url to the provider's "
+        "token_endpoint; redirects are not followed."
+    )
+
+
+def _post(oauth: OAuth) -> tuple[int, bytes]:
+    secret = read_secret(oauth.client_secret, oauth.client_secret_file, f"{SECTION}.client_secret")
+    login = f"{quote_plus(oauth.client_id or '')}:{quote_plus(secret)}"
+    form = {"grant_type": "client_credentials", "scope": oauth.scope, "audience": oauth.audience}
+    request = urllib.request.Request(
+        oauth.token_url or "",
+        urlencode({name: value for name, value in form.items() if value}).encode(),
+        {
+            "Authorization": f"Basic {base64.b64encode(login.encode()).decode()}",
+            "Accept": "application/json",
+        },
+    )
+    https = urllib.request.HTTPSHandler(context=client_context(oauth.ca_file, SECTION))
+    try:
+        response = urllib.request.build_opener(https, _NoRedirects).open(request, timeout=TIMEOUT_S)
+    except urllib.error.HTTPError as error:
+        response = error
+    with response:
+        return response.status, response.read(MAX_ANSWER_BYTES)

@@ -1,0 +1,65 @@
+"""TLS contexts from PEM files. OpenSSL's errors name no file, so each is tried on its own."""
+
+import ssl
+from os.path import expanduser
+
+from monitor.config.security import Identity
+from monitor.credentials.files import CredentialError, read_file, read_secret
+
+_CONVERT = "A JKS, PKCS #12 or DER file has to be converted first: see docs/security.md."
+
+
+def client_context(ca_file: str | None, section: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if ca_file:
+        _load_certificates(context, ca_file, f"{section}.ca_file")
+    else:
+        context.load_default_certs()
+    return context
+
+
+def key_password(identity: Identity, section: str) -> str:
+    key = f"{section}.key_password"
+    return read_secret(identity.key_password, identity.key_password_file, key)
+
+
+def load_identity(context: ssl.SSLContext, identity: Identity, section: str) -> None:
+    if not (cert_file := identity.cert_file):
+        return
+    _load_certificates(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), cert_file, f"{section}.cert_file")
+    key_file = identity.key_file or cert_file
+    key = f"{section}.{'key_file' if identity.key_file else 'cert_file'}"
+    pem = read_file(key_file, key)
+    if b"PRIVATE KEY-----" not in pem:
+        raise CredentialError(
+            f"{key} ({key_file}) holds no PEM private key. Set {section}.key_file to the "
+            "certificate's key."
+        )
+    password = key_password(identity, section)
+    try:
+        # Given no password at all, OpenSSL would ask for one on the terminal.
+        context.load_cert_chain(expanduser(cert_file), expanduser(key_file), lambda: password)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "reason", None)
+        if reason in ("KEY_VALUES_MISMATCH", "KEY_TYPE_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
+            problem = (
+                f"is not the key of the first certificate in {cert_file}. Use the key and the "
+                "certificate that were issued together"
+            )
+        elif b"ENCRYPTED" in pem and not reason:
+            problem = (
+                f"cannot be decrypted. Correct {section}.key_password"
+                if password
+                else f"is encrypted. Set {section}.key_password or key_password_file"
+            )
+        else:
+            problem = f"cannot be used ({reason or 'damaged'}). Have a new certificate issued"
+        raise CredentialError(f"The key in {key} ({key_file}) {problem}.") from None
+
+
+def _load_certificates(context: ssl.SSLContext, path: str, key: str) -> None:
+    read_file(path, key)
+    try:
+        context.load_verify_locations(expanduser(path))
+    except OSError:
+        raise CredentialError(f"{key} ({path}) holds no PEM certificate. {_CONVERT}") from None

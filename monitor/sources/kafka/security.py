@@ -1,0 +1,125 @@
+"""`kafka.tls` and `kafka.sasl` in the words of each client.
+
+Every new client reads the files again. The results hold secrets in the clear: never log them.
+"""
+
+import contextlib
+import ssl
+import time
+from collections.abc import Callable, Iterator
+from os.path import expanduser
+from typing import Any
+
+from monitor.config.schema import KafkaConfig
+from monitor.config.security import KafkaTls, OAuth, Sasl
+from monitor.credentials.files import CredentialError, read_secret
+from monitor.credentials.oauth import EndpointDown, bearer_token
+from monitor.credentials.tls import client_context, key_password, load_identity
+from monitor.sources.kafka.client import Denied
+
+# librdkafka keeps a token for most of the life it is told. A short one makes it ask us often.
+TOKEN_LEASE_S = 10
+
+
+def kafka_python_security(config: KafkaConfig) -> dict[str, Any]:
+    """Raises Denied."""
+    settings: dict[str, Any] = {"security_protocol": _protocol(config)}
+    with _as_denial():
+        if config.tls:
+            settings["ssl_context"] = _context(config.tls)
+        if sasl := config.sasl:
+            settings["sasl_mechanism"] = sasl.mechanism
+            if sasl.oauth:
+                settings["sasl_oauth_token_provider"] = _token_provider(sasl.oauth)
+            else:
+                name = sasl.username or ""
+                if sasl.mechanism != "PLAIN":  # kafka-python leaves out the escapes of RFC 5802
+                    name = name.replace("=", "=3D").replace(",", "=2C")
+                settings |= {"sasl_plain_username": name, "sasl_plain_password": _password(sasl)}
+    return settings
+
+
+def confluent_security(config: KafkaConfig) -> dict[str, Any]:
+    """Raises Denied."""
+    settings: dict[str, Any] = {"security.protocol": _protocol(config)}
+    with _as_denial():
+        if tls := config.tls:
+            _context(tls)  # librdkafka would say less about a bad file
+            system = ssl.get_default_verify_paths()  # so that both clients trust the same
+            files = {
+                "ssl.ca.location": tls.ca_file or system.cafile or system.capath,
+                "ssl.certificate.location": tls.cert_file,
+                "ssl.key.location": tls.key_file or tls.cert_file,
+            }
+            settings |= {name: expanduser(path) for name, path in files.items() if path}
+            if password := key_password(tls, "kafka.tls"):
+                settings["ssl.key.password"] = password
+            if not tls.verify_hostname:
+                settings["ssl.endpoint.identification.algorithm"] = "none"
+        if sasl := config.sasl:
+            settings["sasl.mechanism"] = sasl.mechanism
+            if sasl.oauth:
+                settings["oauth_cb"] = _token_callback(sasl.oauth)
+            else:
+                settings |= {"sasl.username": sasl.username, "sasl.password": _password(sasl)}
+    return settings
+
+
+@contextlib.contextmanager
+def _as_denial() -> Iterator[None]:
+    try:
+        yield
+    except CredentialError as error:
+        raise Denied(str(error), may_pass=isinstance(error, EndpointDown)) from None
+
+
+def _protocol(config: KafkaConfig) -> str:
+    transport = "SSL" if config.tls else "PLAINTEXT"
+    return f"SASL_{transport}" if config.sasl else transport
+
+
+def _context(tls: KafkaTls) -> ssl.SSLContext:
+    context = client_context(tls.ca_file, "kafka.tls")
+    context.check_hostname = tls.verify_hostname
+    load_identity(context, tls, "kafka.tls")
+    return context
+
+
+def _password(sasl: Sasl) -> str:
+    return read_secret(sasl.password, sasl.password_file, "kafka.sasl.password")
+
+
+def _tokens(oauth: OAuth) -> Callable[[], str]:
+    """Fails now or never, because the clients call the result on threads that lose errors.
+
+    Once the broker refuses the last token, the next new client says why there is no other.
+    """
+    token = bearer_token(oauth)
+
+    def newest() -> str:
+        nonlocal token
+        with contextlib.suppress(CredentialError):
+            token = bearer_token(oauth)
+        return token
+
+    return newest
+
+
+def _token_provider(oauth: OAuth) -> object:
+    from kafka.net.sasl.oauth import AbstractTokenProvider
+
+    newest = _tokens(oauth)
+
+    class Provider(AbstractTokenProvider):  # type: ignore[misc]
+        def token(self) -> str:
+            return newest()
+
+        def extensions(self) -> dict[str, str]:
+            return oauth.extensions
+
+    return Provider()
+
+
+def _token_callback(oauth: OAuth) -> Callable[[str], tuple[str, float, str, dict[str, str]]]:
+    newest = _tokens(oauth)
+    return lambda _: (newest(), time.time() + TOKEN_LEASE_S, "", oauth.extensions)
