@@ -56,7 +56,7 @@ class _Held(NamedTuple):
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
     """A redirect would carry the secret to an address that the config does not name."""
 
-    def redirect_request(self, *_: Any) -> None:  # type: ignore[override]
+    def redirect_request(self, *_: Any) -> None:
         return None
 
 
@@ -111,7 +111,9 @@ def _fetch(oauth: OAuth) -> tuple[str, float]:
                 f"{endpoint} has a certificate that is not trusted ({cause.verify_message}). Set "
                 f"{SECTION}.ca_file to its authority, and check the host in token_url."
             ) from None
-        raise EndpointDown(f"{endpoint} does not answer. Check it, and {SECTION}.token_url.") from None
+        raise EndpointDown(
+            f"{endpoint} does not answer. Check it, and {SECTION}.token_url."
+        ) from None
     try:
         answer = msgspec.json.decode(body, type=_Answer, strict=False)
     except (ValueError, RecursionError):

@@ -26,7 +26,9 @@ HANDSHAKE_TIMEOUT_S = 5
 CHALLENGE = 'Basic realm="classifier-monitor", charset="UTF-8"'
 
 _TLS_HANDSHAKE = b"\x16"
-_USE_HTTPS = b"HTTP/1.0 400 Bad Request\r\nContent-Length: 34\r\n\r\nThis port uses TLS. Use https://.\n"
+_USE_HTTPS = (
+    b"HTTP/1.0 400 Bad Request\r\nContent-Length: 34\r\n\r\nThis port uses TLS. Use https://.\n"
+)
 
 T = TypeVar("T")
 
