@@ -78,6 +78,7 @@ def run(
     should_stop = _stop_on_signal()
     from monitor.commands.run.service import serve
     from monitor.publish.board import Board
+    from monitor.publish.guard import Guard
     from monitor.publish.server import HttpServer
 
     settings = _load(config)
@@ -86,7 +87,8 @@ def run(
         settings = replace(settings, http=replace(settings.http, listen=address))
     if state_dir is not None:
         settings = replace(settings, state=StateConfig(str(state_dir)))
-    with HttpServer(settings.http.listen, Board()) as server:
+    guard = Guard(settings.http.tls, settings.http.basic_auth)
+    with HttpServer(settings.http.listen, Board(), guard) as server:
         log.info(
             "Reading from %s. The status page is at %s/, metrics at /metrics.",
             *(settings.kafka.bootstrap_servers, server.url),

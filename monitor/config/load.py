@@ -57,8 +57,9 @@ def parse_config(text: str | bytes, source: str = "config") -> Config:
     except yaml.MarkedYAMLError as error:
         # The library's own message quotes the line, which may hold a secret.
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        cause = re.sub(r"(alias|handle) '.*", r"\1", str(error.problem))  # as in `password: *x`
         raise UsageError(
-            f"{source}, line {line}: this is not valid YAML ({error.problem}). Indent with "
+            f"{source}, line {line}: this is not valid YAML ({cause}). Indent with "
             "spaces, and put quotes round values that hold @, [, { or ': '."
         ) from None
     except yaml.YAMLError:
@@ -97,9 +98,8 @@ def _section(node: yaml.Node, kind: type[msgspec.Struct], key: str) -> object:
     given, nodes = {}, {}
     for name, value in _entries(node, key or "the config"):
         if name.value not in fields:
-            raise _Problem(
-                name, f"{prefix}{name.value} is not a key. {_suggest(name.value, list(fields))}"
-            )
+            shown = re.sub(r"(?s)([:=]).+", r"\1...", name.value)  # as in `{password:x}`
+            raise _Problem(name, f"{prefix}{shown} is not a key. {_suggest(shown, list(fields))}")
         field = fields[name.value]
         nodes[name.value] = name
         if not _is_null(value) or type(None) in get_args(kinds[field]):

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from monitor.config import values
 from monitor.config.alerting import AlertsConfig, DriftConfig
+from monitor.config.security import BasicAuth, HttpTls, KafkaTls, Sasl
 from monitor.config.values import Address, ClassName, Conflict, Duration, Name, Topic
 from monitor.core.events import SECOND, STREAMS, Stream
 from monitor.core.rules import Rules, TimeBasis
@@ -28,6 +29,8 @@ class KafkaConfig(Struct, frozen=True):
     client: Literal["kafka-python", "confluent"] = "kafka-python"
     api_version: Annotated[str, values.parse_api_version] | None = None
     start_from: Literal["earliest", "latest"] = "earliest"
+    tls: KafkaTls | None = None
+    sasl: Sasl | None = None
 
     def __post_init__(self) -> None:
         if self.api_version and self.client != "kafka-python":
@@ -40,6 +43,8 @@ class StateConfig(Struct, frozen=True):
 
 class HttpConfig(Struct, frozen=True):
     listen: Address = Address("127.0.0.1", 8464)
+    tls: HttpTls | None = None
+    basic_auth: BasicAuth | None = None
 
 
 class StreamConfig(Struct, frozen=True):

@@ -14,6 +14,7 @@ from urllib.parse import parse_qsl
 from monitor.config.values import Address
 from monitor.errors import MonitorError
 from monitor.publish.board import Board
+from monitor.publish.guard import CHALLENGE, Guard
 from monitor.publish.page.render import POLICY
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,14 @@ def _respond(board: Board, target: str) -> _Response:
     return _Response(404, TEXT, b"Not found. Try /, /metrics, /-/healthy or /-/ready.\n")
 
 
+def _respond_without_login(board: Board, target: str) -> _Response:
+    """Probes get their status, but not the reason, which names tasks and brokers."""
+    if target.partition("?")[0] not in ("/-/healthy", "/-/ready"):
+        return _Response(401, TEXT, b"Give the user name and password of http.basic_auth.\n")
+    response = _respond(board, target)
+    return response if response.status == 200 else _verdict("Log in to see what is wrong.", "")
+
+
 def _verdict(problem: str | None, otherwise: str) -> _Response:
     return _Response(503 if problem else 200, TEXT, f"{problem or otherwise}\n".encode())
 
@@ -55,8 +64,12 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 10
 
     def do_GET(self) -> None:
-        status, content_type, body = _respond(self.server.board, self.path)
+        is_admitted = self.server.guard.admits(self.headers.get("Authorization"))
+        respond = _respond if is_admitted else _respond_without_login
+        status, content_type, body = respond(self.server.board, self.path)
         self.send_response(status)
+        if status == 401:
+            self.send_header("WWW-Authenticate", CHALLENGE)
         self.send_header("Content-Type", content_type)
         self.send_header("Cache-Control", "no-store")
         self.send_header("X-Content-Type-Options", "nosniff")
@@ -83,8 +96,9 @@ class HttpServer(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = MAX_CONNECTIONS
 
-    def __init__(self, address: Address, board: Board) -> None:
+    def __init__(self, address: Address, board: Board, guard: Guard | None = None) -> None:
         self.board = board
+        self.guard = guard or Guard()
         self._slots = threading.Semaphore(MAX_CONNECTIONS)
         self.address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         try:
@@ -94,7 +108,7 @@ class HttpServer(socketserver.ThreadingTCPServer):
             raise MonitorError(
                 f"Cannot listen on {address}: {cause}. Choose another with --listen HOST:PORT."
             ) from None
-        self.url = f"http://{Address(address.host, self.server_address[1])}"
+        self.url = f"{self.guard.scheme}://{Address(address.host, self.server_address[1])}"
 
     def __enter__(self) -> Self:
         threading.Thread(target=self.serve_forever, args=(0.1,), name="http", daemon=True).start()
@@ -112,6 +126,10 @@ class HttpServer(socketserver.ThreadingTCPServer):
             super().process_request_thread(request, client_address)
         finally:
             self._slots.release()
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        with self.guard.secured(request) as connection:
+            super().finish_request(connection, client_address)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), OSError):  # a client that hangs up is its own affair

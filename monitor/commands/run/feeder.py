@@ -53,6 +53,7 @@ class _Feeder:
                 self._fail(watcher.failure)
             probe = watcher.probe
             news = BrokerNews(bool(probe), bool(watcher.outage), probe.missing if probe else {})
+            news.denial = watcher.denial
             if news != previous:
                 self._guard(self._send, news)
         self._watcher.stop(LAST_COMMIT_S)
@@ -61,7 +62,9 @@ class _Feeder:
         reader, task = self._readers[name], self._config.tasks[name]
         predictions, labels = PredictionDecoder(task), LabelDecoder(task)
         while True:
-            if probe := self._watcher.probe:
+            if self._watcher.denial:
+                reader.close()  # the next consumer reads the credentials again
+            elif probe := self._watcher.probe:
                 reader.observe(probe)
             records = reader.poll(BATCH_RECORDS, BATCH_WAIT_S)
             now, place = wall_time(), reader.place()

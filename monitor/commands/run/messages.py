@@ -17,6 +17,7 @@ class BrokerNews(Struct, tag=True):
     has_answered: bool = False  # ever, since the start
     is_out: bool = False  # the last request failed
     missing: dict[str, str | None] = {}  # topics that do not exist, each with the nearest that does
+    denial: str | None = None  # why it is out, if TLS or the login is what fails
 
 
 class Failure(Struct, tag=True):

@@ -74,8 +74,10 @@ class _Service:
         """Why the task cannot read. For one that never has, the config is wrong: that is fatal."""
         news = self._news
         if news.is_out:
-            trouble = f"Kafka does not answer at {self._servers}."
+            trouble = news.denial or f"Kafka does not answer at {self._servers}."
             if not news.has_answered and not any(w.has_begun for w in self._workers.values()):
+                if news.denial:
+                    raise MonitorError(news.denial)
                 raise MonitorError(
                     f"{trouble} Start the broker, or correct kafka.bootstrap_servers. To try the "
                     "monitor without Kafka, run `monitor demo`."

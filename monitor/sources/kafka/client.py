@@ -17,6 +17,14 @@ class Unavailable(Exception):
     """The broker did not answer. Close the client and try again with a new one."""
 
 
+class Denied(Unavailable):
+    """We cannot get in, for a known reason. The message names it and the remedy."""
+
+    def __init__(self, message: str, may_pass: bool = False) -> None:
+        super().__init__(message)
+        self.may_pass = may_pass  # it is some other service's outage, not a wrong setting
+
+
 class Extent(NamedTuple):
     """The offsets that a topic holds: from `starts[p]` up to, not including, `ends[p]`."""
 
@@ -74,6 +82,11 @@ def open_consumer(
 
 
 def open_admin(config: KafkaConfig) -> Admin:
+    """Raises Unavailable, which is a Denied if TLS or the login is what fails."""
+    from monitor.sources.kafka.access import find_denial
+
+    if denial := find_denial(config):
+        raise denial
     if config.client == "confluent":
         from monitor.sources.kafka.confluent import ConfluentAdmin
 

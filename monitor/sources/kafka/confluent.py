@@ -20,6 +20,7 @@ from monitor.sources.kafka.client import (
     Unavailable,
     refusal,
 )
+from monitor.sources.kafka.security import confluent_security
 
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 _DAMAGED = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
@@ -34,6 +35,7 @@ def _settings(config: KafkaConfig) -> dict[str, Any]:
         "reconnect.backoff.max.ms": 1000,
         "enable.metrics.push": False,
         "log_level": 0,  # the service says once what is wrong
+        **confluent_security(config),
     }
 
 

@@ -22,6 +22,7 @@ from monitor.sources.kafka.client import (
     refusal,
 )
 from monitor.sources.kafka.record_batches import read_whole_batches
+from monitor.sources.kafka.security import kafka_python_security
 
 # It logs every reconnection as an error. The service says once what is wrong.
 logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)
@@ -35,6 +36,7 @@ def _settings(config: KafkaConfig) -> dict[str, Any]:
         "api_version": tuple(map(int, version.split("."))) if version else None,
         "bootstrap_timeout_ms": REQUEST_TIMEOUT_S * 1000,
         "reconnect_backoff_max_ms": 1000,
+        **kafka_python_security(config),
     }
 
 

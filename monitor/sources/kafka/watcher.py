@@ -13,10 +13,12 @@ from typing import NamedTuple
 
 from monitor.config.schema import KafkaConfig
 from monitor.core.events import SECOND
-from monitor.errors import MonitorError
-from monitor.sources.kafka.client import Admin, Extent, Partition, Unavailable, open_admin
+from monitor.errors import MonitorError, UsageError
+from monitor.sources.kafka.access import find_denial
+from monitor.sources.kafka.client import Admin, Denied, Extent, Partition, Unavailable, open_admin
 
 COMMIT_INTERVAL_S = 5
+DENIED_RETRY_S = 5
 
 
 class Probe(NamedTuple):
@@ -40,6 +42,7 @@ class Watcher:
         # Each is replaced whole, so other threads need no lock.
         self.probe: Probe | None = None
         self.outage: str | None = None  # why the last request failed
+        self.denial: str | None = None  # the cause and the remedy, if we were turned away
         self.failure: Exception | None = None  # ends the service
 
     def start(self) -> None:
@@ -55,11 +58,22 @@ class Watcher:
                 with contextlib.closing(open_admin(self._config)) as admin:
                     self._watch(admin)
             except Unavailable as error:
-                self.outage = str(error)
-                self._stopping.wait(1)
+                self._note_outage(error)
+                self._stopping.wait(DENIED_RETRY_S if self.denial else 1)
             except Exception as error:
                 self.failure = error
                 return
+
+    def _note_outage(self, error: Unavailable) -> None:
+        denial = error if isinstance(error, Denied) else None
+        if not denial and not self.outage:  # so that the first message already has the cause
+            denial = find_denial(self._config)
+        if denial and not denial.may_pass and self.probe is None:
+            self.failure = UsageError(str(denial))  # these settings have never worked
+            self._stopping.set()
+        else:
+            self.denial = str(denial) if denial else None
+            self.outage = str(error)
 
     def _watch(self, admin: Admin) -> None:
         committed: Mapping[Partition, int] = {}
@@ -68,7 +82,7 @@ class Watcher:
             stopping = self._stopping.is_set()
             if not stopping:
                 self.probe = self._ask(admin)
-                self.outage = None
+                self.outage = self.denial = None
             positions = self._positions_to_commit()
             if positions != committed and (stopping or time.monotonic() >= next_commit):
                 next_commit = time.monotonic() + COMMIT_INTERVAL_S
