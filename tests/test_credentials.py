@@ -1,3 +1,4 @@
+import datetime
 import json
 import pickle
 import types
@@ -11,6 +12,7 @@ from monitor.config.load import parse_config
 from monitor.credentials import oauth
 from monitor.credentials.files import CredentialError, read_secret
 from monitor.errors import UsageError
+from monitor.sources.kafka.access import find_denial
 from monitor.sources.kafka.client import Denied
 from monitor.sources.kafka.security import confluent_security, kafka_python_security
 from tests.support.certificates import Authority
@@ -110,6 +112,14 @@ def test_a_bad_certificate_file_is_named(authority, settings, tls, message):
         settings(kafka(tls=tls(authority)))
     assert "hunter2" not in str(denial.value)
     assert "BEGIN" not in str(denial.value)
+
+
+def test_a_servers_expired_certificate_is_told_from_an_untrusted_one(authority):
+    # Any TLS server will do, as the handshake fails before Kafka's protocol starts.
+    with TokenEndpoint(authority, not_after=datetime.datetime(2020, 1, 1)) as server:
+        servers = f"127.0.0.1:{server.server_address[1]}"
+        config = kafka(bootstrap_servers=servers, tls={"ca_file": authority.ca_file})
+        assert "out of date (certificate has expired)" in str(find_denial(config))
 
 
 @pytest.fixture

@@ -30,9 +30,10 @@ class Authority:
         key_file.write_bytes(key)
         return {"cert_file": str(cert_file), "key_file": str(key_file)}
 
-    def issue_as_one_file(self, name):
+    def issue_as_one_file(self, name, **options):
         both = self.directory / f"{name}-with-key.pem"
-        both.write_text("".join(Path(path).read_text() for path in self.issue(name).values()))
+        paths = self.issue(name, **options).values()
+        both.write_text("".join(Path(path).read_text() for path in paths))
         return str(both)
 
     def client_context(self):

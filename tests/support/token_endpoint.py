@@ -41,10 +41,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class TokenEndpoint(ThreadingHTTPServer):
-    def __init__(self, authority):
+    def __init__(self, authority, **certificate):
         super().__init__(("127.0.0.1", 0), _Handler)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(authority.issue_as_one_file("provider"))
+        context.load_cert_chain(authority.issue_as_one_file("provider", **certificate))
         self.socket = context.wrap_socket(self.socket, server_side=True)
         self.url = f"https://127.0.0.1:{self.server_address[1]}/token"
         self.life_s = 3600
