@@ -50,10 +50,24 @@ def _translated_errors() -> Iterator[None]:
         raise Unavailable(type(error).__name__) from error
 
 
+def _construct(kind: Any, **settings: Any) -> Any:
+    """A client that cannot reach a broker raises, and would leave its thread and sockets open."""
+    client = kind.__new__(kind)
+    try:
+        client.__init__(**settings)
+    except errors.KafkaError:
+        if hasattr(client, "_net"):
+            client._client.close()
+            client._net.close()
+        raise
+    return client
+
+
 class KafkaPythonConsumer:
     def __init__(self, config: KafkaConfig, positions: Mapping[Partition, int]) -> None:
         with _translated_errors():
-            self._consumer = kafka.KafkaConsumer(
+            self._consumer = _construct(
+                kafka.KafkaConsumer,
                 **_settings(config),
                 enable_auto_commit=False,
                 auto_offset_reset="none",  # any other value skips lost offsets in silence
@@ -106,8 +120,10 @@ class KafkaPythonAdmin:
     def __init__(self, config: KafkaConfig) -> None:
         self._group_id = config.group_id
         with _translated_errors():
-            self._admin = kafka.KafkaAdminClient(
-                **_settings(config), request_timeout_ms=REQUEST_TIMEOUT_S * 1000
+            self._admin = _construct(
+                kafka.KafkaAdminClient,
+                **_settings(config),
+                request_timeout_ms=REQUEST_TIMEOUT_S * 1000,
             )
 
     def topic_names(self) -> list[str]:
