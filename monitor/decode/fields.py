@@ -16,6 +16,7 @@ from monitor.decode.paths import EventPath, follow
 from monitor.decode.records import BadEvent, Record, Row
 
 MAX_DEPTH = 100
+MAX_KEY_BYTES = 1 << 16  # of a key that is read as JSON
 
 _NOT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?|[^"\[\]{}]++', re.DOTALL)
 
@@ -25,7 +26,7 @@ class FieldReader:
         self._paths = paths
         self._max_bytes = max_event_bytes
         # A decoder for just the top-level keys in use skips the others without building them.
-        keys = {path.steps[0] for path in paths if path and path.origin == "value"}
+        keys = {next(iter(p.steps), None) for p in paths if p and p.origin == "value"}
         self._attributes = {key: f"field{number}" for number, key in enumerate(keys)}
         self._decode = None
         if all(isinstance(key, str) and not {'"', "\\"} & set(key) for key in keys):
@@ -63,7 +64,7 @@ class FieldReader:
         self, records: Sequence[Record], objects: list[object], path: EventPath | None
     ) -> Column:
         if path is None or path.origin != "value":
-            return [_field(record, None, path) for record in records]
+            return [field_at(record, None, path) for record in records]
         column = list(map(attrgetter(self._attributes[path.steps[0]]), objects))
         if rest := path.steps[1:]:
             return [follow(value, rest) for value in column]
@@ -76,7 +77,7 @@ class FieldReader:
         if isinstance(value, Row):
             return [_cell(value, path) for path in self._paths]
         document = parse_json(value, self._max_bytes) if isinstance(value, bytes) else value
-        return [_field(record, document, path) for path in self._paths]
+        return [field_at(record, document, path) for path in self._paths]
 
 
 def parse_json(value: bytes, max_bytes: int) -> dict[str, Any] | list[Any]:
@@ -121,13 +122,19 @@ def _cell(row: Row, path: EventPath | None) -> object:
     return row.get(column) or UNSET
 
 
-def _field(record: Record, document: object, path: EventPath | None) -> object:
+def field_at(record: Record, document: object, path: EventPath | None) -> object:
     if path is None:
         return UNSET
     if path.origin == "value":
         return follow(document, path.steps)
-    raw = record.key if path.origin == "key" else dict(record.headers).get(str(path.steps[0]))
-    return decode_text(raw)
+    if path.origin == "header":
+        return decode_text(dict(record.headers).get(str(path.steps[0])))
+    if not path.steps or record.key is None:
+        return decode_text(record.key)
+    try:
+        return follow(parse_json(record.key, MAX_KEY_BYTES), path.steps)
+    except BadEvent:
+        return UNSET
 
 
 def decode_text(raw: bytes | None) -> object:
