@@ -14,6 +14,8 @@ from monitor.core.rules import Rules, TimeBasis
 from monitor.core.windows import ALL
 from monitor.decode.paths import EventPath
 
+Format = Literal["json", "oip", "kserve", "seldon", "sagemaker", "cloudevents", "debezium"]
+
 
 def _parse_window(text: str) -> Duration:
     if text == ALL:
@@ -51,17 +53,19 @@ class StreamConfig(Struct, frozen=True):
     """The keys that both streams have, with the defaults for labels."""
 
     topic: Topic = "labels"
+    format: Format = "json"
+    rows: EventPath | None = None
     where: dict[EventPath, str] = {}
-    id: EventPath = EventPath.parse("id")
-    class_: EventPath = field(default=EventPath.parse("label"), name="class")
-    time: EventPath | None = EventPath.parse("timestamp")
+    id: EventPath = EventPath.default("id")
+    class_: EventPath = field(default=EventPath.default("label"), name="class")
+    time: EventPath | None = EventPath.default("timestamp")
 
 
 class PredictionsConfig(StreamConfig, frozen=True):
     topic: Topic = "predictions"
-    class_: EventPath = field(default=EventPath.parse("prediction"), name="class")
-    model: EventPath | None = EventPath.parse("model")
-    version: EventPath | None = EventPath.parse("model_version")
+    class_: EventPath = field(default=EventPath.default("prediction"), name="class")
+    model: EventPath | None = EventPath.default("model")
+    version: EventPath | None = EventPath.default("model_version")
 
 
 class JoinConfig(Struct, frozen=True):
@@ -184,6 +188,8 @@ class TaskConfig(Struct, frozen=True):
     def reads_headers(self) -> bool:
         paths = [self.predictions.model, self.predictions.version, *self.slice_paths]
         for stream in (self.predictions, self.labels):
+            if stream.format in ("kserve", "seldon", "cloudevents", "debezium"):
+                return True
             paths += [stream.id, stream.class_, stream.time, *stream.where]
         return any(path and path.origin == "header" for path in paths)
 
@@ -218,8 +224,12 @@ class TaskConfig(Struct, frozen=True):
             stream = self.stream(name)
             meaning[f"{name}.topic"] = stream.topic
             meaning[f"{name}.where"] = {p.text: v for p, v in stream.where.items()} or None
-            for key in ("id", "class_", "time", "model", "version"):
-                if path := getattr(stream, key, None):
+            meaning[f"{name}.format"] = None if stream.format == "json" else stream.format
+            for key in ("rows", "id", "class_", "time", "model", "version"):
+                path = getattr(stream, key, None)
+                if path and path.is_default and stream.format != "json":
+                    meaning[f"{name}.{key.rstrip('_')}"] = "the format's own"
+                elif path:
                     meaning[f"{name}.{key.rstrip('_')}"] = path.text
         return {key: value for key, value in meaning.items() if value is not None}
 
