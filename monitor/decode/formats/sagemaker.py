@@ -1,0 +1,86 @@
+"""SageMaker data capture and ground truth. The data is a string, in CSV, JSON or base64."""
+
+import csv
+import re
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from monitor.decode.fields import parse_json
+from monitor.decode.formats.message import (
+    Context,
+    Message,
+    Outputs,
+    at,
+    document_of,
+    first,
+    from_base64,
+    has,
+    to_bytes,
+)
+from monitor.decode.formats.tensors import outputs_in, rows_of
+from monitor.decode.records import BadEvent, Record
+from monitor.decode.vectors import is_probabilities, numbers_of
+
+_NUMBER = re.compile(r"\s*[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?\s*")
+
+
+def sagemaker(record: Record, context: Context) -> Message | None:
+    event = document_of(record, context)
+    own, other = "captureData", "groundTruthData"
+    if context.stream == "labels":
+        own, other = other, own
+    if has(event, other) and not has(event, own):
+        return None
+    part = at(event, own) if context.stream == "labels" else at(event, own, "endpointOutput")
+    if not isinstance(event, Mapping) or not has(part, "data"):
+        raise BadEvent(
+            "no_class", f"it has no output under `{own}`: check `format`, and what is captured"
+        )
+    data, is_csv = _decode(part, context)
+    metadata = at(event, "eventMetadata")
+    fields = {
+        "id": first(at(metadata, "inferenceId"), at(metadata, "eventId")),
+        "time": at(metadata, "inferenceTime"),
+    }
+    return Message(record, {**event, "data": data}, fields, partial(_outputs, data, is_csv))
+
+
+def _decode(part: Mapping[str, Any], context: Context) -> tuple[object, bool]:
+    data = part["data"]
+    if str(part.get("encoding")).upper() == "BASE64":
+        data = from_base64(data).decode(errors="surrogateescape")
+    if not isinstance(data, str):
+        return data, False
+    text = data.strip()
+    if not text.startswith(("{", "[")):
+        try:
+            return [_csv_row(cells) for cells in csv.reader(text.splitlines() or ['""'])], True
+        except csv.Error:
+            raise BadEvent("undecodable", "its data is neither CSV nor JSON") from None
+    try:
+        return parse_json(to_bytes(text), context.max_bytes), False
+    except BadEvent as fault:
+        if fault.reason != "undecodable":
+            raise
+        lines = [line for line in to_bytes(text).splitlines() if line.strip()]
+        return [parse_json(line, context.max_bytes) for line in lines], False
+
+
+def _csv_row(cells: list[str]) -> list[Any]:
+    """A lone cell stays text, so that the class 007 keeps its zeros."""
+    if len(cells) > 1 and all(map(_NUMBER.fullmatch, cells)):
+        return list(map(float, cells))
+    return cells
+
+
+def _outputs(data: object, is_csv: bool) -> Outputs:
+    rows = rows_of(first(at(data, "predictions"), data))
+    # CSV does not say what its columns are, and "1,0.83" is a class and its score.
+    if is_csv and any((n := numbers_of(row)) and not is_probabilities(n) for row in rows):
+        raise BadEvent(
+            "bad_class",
+            "its CSV columns are not probabilities that add up to 1: set `rows: data` and choose "
+            'a column, like `class: "[0]"`',
+        )
+    return outputs_in(rows)
