@@ -20,7 +20,7 @@ from monitor.clock import wall_time
 from monitor.config.schema import TaskConfig
 from monitor.core.engine import Engine
 from monitor.core.events import LONG_AGO, STREAMS, Batch, Rejection, Stream
-from monitor.decode.decoder import LabelDecoder, PredictionDecoder
+from monitor.decode.formats import open_decoder
 from monitor.decode.records import BATCH_RECORDS
 from monitor.errors import MonitorError, UsageError
 from monitor.publish.view import TaskView
@@ -148,7 +148,7 @@ def replay(
 def _decode(
     config: TaskConfig, stream: Stream, path: Path, now: int, progress: Progress
 ) -> Iterator[Batch[Any]]:
-    decoder = PredictionDecoder(config) if stream == "predictions" else LabelDecoder(config)
+    decoder = open_decoder(config, stream)
     try:
         with open(path, "rb") as file:
             size = path.stat().st_size

@@ -15,7 +15,7 @@ from monitor.clock import wall_time
 from monitor.commands.run.messages import BrokerNews, Delivery, Failure, Message
 from monitor.config.schema import Config
 from monitor.core.events import STREAMS
-from monitor.decode.decoder import LabelDecoder, PredictionDecoder
+from monitor.decode.formats import open_decoder
 from monitor.decode.records import BATCH_RECORDS
 from monitor.errors import MonitorError
 from monitor.logs import start_logging
@@ -60,7 +60,7 @@ class _Feeder:
 
     def _feed(self, name: str) -> None:
         reader, task = self._readers[name], self._config.tasks[name]
-        predictions, labels = PredictionDecoder(task), LabelDecoder(task)
+        predictions, labels = open_decoder(task, "predictions"), open_decoder(task, "labels")
         while True:
             if self._watcher.denial:
                 reader.close()  # the next consumer reads the credentials again
