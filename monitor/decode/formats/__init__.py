@@ -29,7 +29,7 @@ def _plain(task: TaskConfig, stream: Stream) -> Decoder:
 class _Staged:
     def __init__(self, task: TaskConfig, stream: Stream) -> None:
         self._unpacker = Unpacker(task, stream)
-        self._decoder = _plain(self._unpacker.task_for_rows(), stream)
+        self._decoder = _plain(self._unpacker.task_for_rows, stream)
 
     def decode(self, records: Sequence[Record], now: int) -> Batch[Any]:
         unpacked = [self._unpacker.unpack(record) for record in records]

@@ -9,6 +9,7 @@
 
 import dataclasses
 from collections.abc import Mapping
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -47,28 +48,28 @@ class Unpacker:
         self._task = task
         self._config = config = task.stream(stream)
         self._context = Context(stream, task.limits.event_bytes)
-        self._own = [
-            field
+        # Each path is given a key in the documents that leave, and a twin that leads there.
+        self._paths: dict[str, EventPath] = {}
+        twins = {
+            field.name: self._twin(field.encode_name, getattr(config, field.name))
             for field in msgspec.structs.fields(config)
-            if field.name != "rows" and isinstance(getattr(config, field.name), EventPath)
-        ]
-        # By their key in the documents that leave.
-        self._paths: dict[str, EventPath] = {
-            field.encode_name: getattr(config, field.name) for field in self._own
+            if field.name not in ("format", "rows", "where")
+        }
+        changes: dict[str, Any] = {
+            stream: replace(config, format="json", rows=None, where={}, **twins)
         }
         if stream == "predictions":
-            self._paths |= {_slice_key(path): path for path in task.slice_paths}
+            changes["slices"] = self._twin("slices", task.slices)
+        self.task_for_rows = replace(task, **changes)  # reads what `unpack` gives
 
-    def task_for_rows(self) -> TaskConfig:
-        """The task that reads what `unpack` gives. Paths keep their text, for messages."""
-
-        def moved(key: str, path: EventPath) -> EventPath:
-            return dataclasses.replace(path, origin="value", steps=(key,))
-
-        own = {f.name: moved(f.encode_name, self._paths[f.encode_name]) for f in self._own}
-        config = replace(self._config, format="json", rows=None, where={}, **own)
-        slices = {name: moved(_slice_key(path), path) for name, path in self._task.slices.items()}
-        return replace(self._task, slices=slices, **{self._context.stream: config})
+    def _twin(self, key: str, setting: Any) -> Any:
+        """A twin keeps its path's text, which is what messages and stored slices go by."""
+        if isinstance(setting, dict):
+            return {name: self._twin(f"{key} {path.text}", path) for name, path in setting.items()}
+        if not isinstance(setting, EventPath):
+            return setting
+        self._paths[key] = setting
+        return dataclasses.replace(setting, origin="value", steps=(key,))
 
     def unpack(self, record: Record) -> list[Record]:
         """Nothing, if the record is passed over."""
@@ -124,9 +125,10 @@ class Unpacker:
         if classes is not None:
             columns["class"] = classes
         if self._context.stream == "predictions" and message.outputs:
-            given = columns.get("scores", [UNSET] * len(items))
-            seen = map(self._probabilities, probabilities or columns["class"])
-            columns["scores"] = list(map(first, given, seen))
+            path = self._paths.get("scores")
+            if path is None or path.is_default:
+                seen = map(self._probabilities, probabilities or columns["class"])
+                columns["scores"] = list(map(first, seen, columns.get("scores", repeat(UNSET))))
         rows = zip(*columns.values(), strict=True)
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
@@ -205,10 +207,6 @@ def _row_ids(id_: object, count: int) -> list[object]:
     if not text or (isinstance(id_, float) and abs(id_) >= 2**53):
         return [id_] * count
     return [f"{text}{ROW_MARK}{number}" for number in range(count)]
-
-
-def _slice_key(path: EventPath) -> str:
-    return f"slice {path.text}"
 
 
 def _tensor_at(message: Message, path: EventPath) -> object:
