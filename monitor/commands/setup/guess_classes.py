@@ -1,0 +1,90 @@
+"""The class settings that a sample shows, and suggestions for those that it cannot.
+
+Nothing is inferred from how often predictions and labels agree: that would assume that the model is
+good, which is what is to be measured.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from monitor.commands.setup.config_text import Setting, is_writable
+from monitor.commands.setup.spellings import respellings
+from monitor.decode.text import as_text, is_fraction, is_name, without_zero_fraction
+from monitor.decode.vectors import is_probabilities, numbers_of
+
+
+def guess_classes(predictions: Sequence[object], labels: Sequence[object]) -> list[Setting]:
+    """The arguments are the values that the two `class` paths lead to."""
+    predicted, true = _names(predictions), _names(labels)
+    vectors = [value for value in predictions if numbers_of(value)]
+    one_hot = [value for value in labels if numbers_of(value)]
+    if len(vectors) > len(predictions) / 2:
+        return _for_vectors(vectors, true)
+    if sum(is_fraction(as_text(value) or "") for value in predictions) > len(predictions) / 10:
+        return _for_scores(true)
+    if len(one_hot) > len(labels) / 2:
+        return _for_vectors(one_hot, predicted)
+    if class_map := respellings(predicted, true):
+        return [Setting("class_map", class_map, "these look like two spellings of one class")]
+    if predicted and true and not set(predicted) & set(true):
+        question = "Predictions and labels name their classes differently. Pair them correctly."
+        return [Setting("class_map", dict(zip(predicted, true, strict=False)), question, True)]
+    return []
+
+
+def _names(values: Sequence[object]) -> list[str]:
+    texts = {without_zero_fraction(as_text(value) or "") for value in values}
+    return sorted(text for text in texts if text and is_name(text) and is_writable(text))
+
+
+def _for_vectors(vectors: Sequence[object], others: list[str]) -> list[Setting]:
+    """`others` are the classes that the other side names."""
+    if named := [vector for vector in vectors if isinstance(vector, Mapping)]:
+        orders = Counter(tuple(vector) for vector in named)
+        keys = dict.fromkeys(key for order, _ in orders.most_common() for key in order)
+        names = list(dict.fromkeys(name for key in keys for name in _names([key])))
+        if len(names) < 2:
+            return []
+        settings = [Setting("classes", names, "as the events name them; any other is rejected")]
+        class_map = {k: v for k, v in respellings(others, names).items() if k not in names}
+        if class_map:
+            settings.append(Setting("class_map", class_map, "other spellings of those"))
+        elif others and not set(others) & set(names):
+            question = "The other side names its classes differently. Pair them correctly."
+            pairs = dict(zip(others, names, strict=False))
+            settings.append(Setting("class_map", pairs, question, True))
+        return settings
+    numbers = [found for vector in vectors if (found := numbers_of(vector))]
+    width = Counter(map(len, numbers)).most_common(1)[0][0]
+    positions = [str(position) for position in range(width)]
+    if set(others) <= set(positions):
+        comment = "the positions in each vector; the events give them no names"
+        if not all(map(is_probabilities, numbers[:20])):
+            comment += ". The numbers do not add up to 1, and are taken for logits"
+        return [Setting("classes", positions, comment)]
+    question = (
+        f"The events hold vectors of {width} numbers, and do not say which class each position "
+        "is. List the class names in the model's order."
+    )
+    return [Setting("classes", (others + [f"class{p}" for p in positions])[:width], question, True)]
+
+
+def _for_scores(true: list[str]) -> list[Setting]:
+    threshold = Setting(
+        "threshold",
+        "0.5",
+        "Predictions are scores, and the events do not say from which threshold up the positive "
+        "class is predicted. Give the one that your application uses.",
+        True,
+    )
+    for pair in (["0", "1"], ["false", "true"], ["False", "True"], ["no", "yes"]):
+        if set(true) <= set(pair):
+            positive = Setting("positive_class", pair[1], "the class that a high score means")
+            return [Setting("classes", pair), positive, threshold]
+    if len(true) == 2:
+        classes = Setting("classes", true)
+    else:
+        question = f"A score needs two classes, and the labels have {len(true)}. Name the two."
+        classes = Setting("classes", [*true, "negative", "positive"][:2], question, True)
+    question = "Say which class a high score means."
+    return [classes, Setting("positive_class", classes.value[1], question, True), threshold]  # type: ignore[index]

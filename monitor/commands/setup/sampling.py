@@ -1,0 +1,134 @@
+"""Pages of records from a topic or a file. Nothing is committed, created or stored."""
+
+import contextlib
+import difflib
+import itertools
+import logging
+import time
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from monitor.config.schema import Config, KafkaConfig
+from monitor.decode.records import Record
+from monitor.errors import MonitorError, UsageError
+from monitor.sources.files import read_records
+from monitor.sources.kafka.client import Extent, Unavailable, open_admin, open_consumer
+
+log = logging.getLogger(__name__)
+
+MAX_PAGE_BYTES = 64 << 20
+MAX_GROWTH = 16  # later pages are larger, because each costs a new connection
+STALL_S = 15
+
+Source = str | Path  # a topic or a file
+
+
+@dataclass(frozen=True)
+class Effort:
+    records: int  # in the first page
+    search_s: float  # how long to go on through further pages
+
+
+def describe(source: Source) -> str:
+    return str(source) if isinstance(source, Path) else f"topic {source}"
+
+
+def sample(config: Config, source: Source, size: int) -> Generator[list[Record], None, None]:
+    """All of the source, a page at a time: a topic from its end, a file from its start."""
+    if isinstance(source, Path):
+        yield from _file_pages(source, size)
+        return
+    try:
+        yield from _topic_pages(config.kafka, source, size)
+    except Unavailable:
+        raise MonitorError(
+            f"Kafka does not answer at {config.kafka.bootstrap_servers}. Start the broker, or "
+            "correct kafka.bootstrap_servers."
+        ) from None
+
+
+class Search:
+    """The pages of a source, until they or the time run out. The first is always read."""
+
+    def __init__(self, config: Config, source: Source, effort: Effort) -> None:
+        self._pages = sample(config, source, effort.records)
+        self._search_s = effort.search_s
+        self.is_whole = False
+
+    def __iter__(self) -> Iterator[list[Record]]:
+        deadline = None
+        with contextlib.closing(self._pages):
+            for page in self._pages:
+                if deadline is None:
+                    deadline = time.monotonic() + self._search_s
+                elif time.monotonic() >= deadline:
+                    return
+                yield page
+        self.is_whole = True
+
+
+def _file_pages(path: Path, size: int) -> Iterator[list[Record]]:
+    try:
+        with open(path, "rb") as file:
+            records = read_records(file, str(path))
+            while page := list(itertools.islice(records, size)):
+                yield page
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def _topic_pages(kafka: KafkaConfig, topic: str, size: int) -> Iterator[list[Record]]:
+    extent = _extent(kafka, topic)
+    ends, growth = dict(extent.ends), 1
+    while left := {p: end - extent.starts[p] for p, end in ends.items() if end > extent.starts[p]}:
+        # Each partition gives in proportion to its length, so all cover about the same period.
+        total = sum(left.values())
+        starts = {p: ends[p] - min(n, -(-n * size * growth // total)) for p, n in left.items()}
+        yield from _read(kafka, topic, starts, ends)
+        ends |= starts
+        growth = min(2 * growth, MAX_GROWTH)
+
+
+def _extent(kafka: KafkaConfig, topic: str) -> Extent:
+    with contextlib.closing(open_admin(kafka)) as admin:
+        if extent := admin.extents([topic]).get(topic):
+            return extent
+        names = [name for name in admin.topic_names() if not name.startswith("__")]
+    nearest = difflib.get_close_matches(topic, names, n=5, cutoff=0)
+    raise UsageError(
+        f"There is no topic {topic!r} at {kafka.bootstrap_servers}. "
+        + (f"Correct its name; the nearest are {', '.join(nearest)}." if names else "Create it.")
+    )
+
+
+def _read(
+    kafka: KafkaConfig, topic: str, starts: dict[int, int], ends: dict[int, int]
+) -> Iterator[list[Record]]:
+    reached = dict(starts)
+    page: list[Record] = []
+    page_bytes, moved_at = 0, time.monotonic()
+    positions = {(topic, partition): start for partition, start in starts.items()}
+    with contextlib.closing(open_consumer(kafka, positions)) as consumer:
+        while any(offset < ends[partition] for partition, offset in reached.items()):
+            fetched = consumer.poll(2000, 0.1)
+            if fetched.out_of_range:
+                break  # retention has just deleted these
+            records = [r for r in fetched.records.get(topic, ()) if r.offset < ends[r.partition]]
+            page += records
+            page_bytes += sum(len(r.value) for r in records if isinstance(r.value, bytes))
+            if page_bytes > MAX_PAGE_BYTES:
+                yield page
+                page, page_bytes = [], 0
+            now = {p: min(offset, ends[p]) for (_, p), offset in fetched.positions.items()}
+            if now != reached:
+                reached, moved_at = now, time.monotonic()
+            elif time.monotonic() - moved_at > STALL_S:
+                log.warning(
+                    "Some of topic %s did not arrive, and is left out of the sample. A transaction "
+                    "may be open.",
+                    topic,
+                )
+                break
+    if page:
+        yield page

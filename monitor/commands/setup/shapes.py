@@ -1,0 +1,128 @@
+"""Recognises a stream's format, and lists the fields that its events have."""
+
+import contextlib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec import UNSET
+
+from monitor.commands.setup.config_text import is_writable
+from monitor.config.schema import Format, Limits
+from monitor.core.events import Stream
+from monitor.decode.fields import MAX_KEY_BYTES, decode_text, parse_json
+from monitor.decode.formats.debezium import is_envelope, without_schema
+from monitor.decode.formats.message import Context, Message, at, document_of, first, has, header
+from monitor.decode.formats.servers import KSERVE_TYPES, SELDON_TYPES
+from monitor.decode.formats.tensors import is_tensor
+from monitor.decode.formats.unpacker import PRESETS
+from monitor.decode.paths import EventPath
+from monitor.decode.records import BadEvent, Record
+from monitor.decode.vectors import is_probabilities, numbers_of
+
+MAX_DEPTH = 5
+MAX_FIELDS = 300  # of one object
+OWN = ""  # stands for the id that the format finds by itself
+
+Fields = dict[str, object]  # by path
+
+
+def _context(stream: Stream) -> Context:
+    return Context(stream, Limits().event_bytes)
+
+
+def recognise(records: Sequence[Record], stream: Stream) -> Format | None:
+    """The format of most of the records that this stream would not pass over."""
+    votes: Counter[Format] = Counter()
+    for record in records:
+        with contextlib.suppress(BadEvent):
+            name = _format_of(record, stream)
+            if record.value is not None and PRESETS[name](record, _context(stream)):
+                votes[name] += 1
+    return votes.most_common(1)[0][0] if votes else None
+
+
+def _format_of(record: Record, stream: Stream) -> Format:
+    kind = header(record, "ce_type", "type")
+    event = None
+    with contextlib.suppress(BadEvent):
+        event = document_of(record, _context(stream))
+    if has(event, "specversion"):
+        kind = at(event, "type")
+    if str(kind).startswith(KSERVE_TYPES):
+        return "kserve"
+    if str(kind).startswith(SELDON_TYPES):
+        return "seldon"
+    if has(event, "specversion") or header(record, "ce_specversion") is not UNSET:
+        return "cloudevents"
+    if has(event, "captureData") or has(event, "groundTruthData"):
+        return "sagemaker"
+    if is_tensor(at(event, "outputs", 0)) or is_tensor(at(event, "inputs", 0)):
+        return "oip"
+    if is_tensor(at(event, "data")) or is_tensor(at(event, "truth", "data")):
+        return "seldon"
+    if is_envelope(change := without_schema(event)) or has(change, "__deleted"):
+        return "debezium"
+    return "json"
+
+
+def open_all(records: Sequence[Record], name: Format, stream: Stream) -> list[Message]:
+    messages = []
+    for record in records:
+        with contextlib.suppress(BadEvent):
+            message = record.value is not None and PRESETS[name](record, _context(stream))
+            if message and not message.is_deletion:
+                messages.append(message)
+    return messages
+
+
+def fields_of(message: Message) -> Fields:
+    record = message.record
+    fields = {} if isinstance(message.payload, Mapping) else {"@value": message.payload}
+    fields |= flatten(message.payload)
+    if record.key is not None:
+        try:
+            fields |= flatten(parse_json(record.key, MAX_KEY_BYTES), "@key")
+        except BadEvent:
+            fields["@key"] = decode_text(record.key)
+    fields |= {f"@header.{name}": decode_text(value) for name, value in record.headers}
+    if (own_id := first(message.fields.get("id"))) is not UNSET:
+        fields[OWN] = own_id
+    return fields
+
+
+def flatten(value: object, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, object]]:
+    """Every path to something other than an object of fields. Lists are not entered."""
+    if not isinstance(value, Mapping) or depth == MAX_DEPTH:
+        return
+    for key, inner in list(value.items())[:MAX_FIELDS]:
+        is_plain = re.fullmatch(r"\w[\w -]*", str(key))
+        path = f"{prefix}.{key}".removeprefix(".") if is_plain else f'{prefix}["{key}"]'
+        numbers = numbers_of(inner)
+        if not isinstance(inner, Mapping) or (numbers and is_probabilities(numbers)):
+            yield path, inner
+        else:
+            yield from flatten(inner, path, depth + 1)
+
+
+def columns_of(events: Sequence[Fields]) -> dict[str, list[object]]:
+    """The values at each path that a config can name."""
+    columns = defaultdict(list)
+    for fields in events:
+        for path, value in fields.items():
+            columns[path].append(value)
+    return {path: values for path, values in columns.items() if path == OWN or _is_path(path)}
+
+
+def _is_path(text: str) -> bool:
+    try:
+        EventPath.parse(text)
+    except ValueError:
+        return False
+    return is_writable(text) and text.isprintable() and text == text.strip()
+
+
+def words(path: str) -> str:
+    """The last step of a path in one spelling: `data.predictedClass` is `predicted_class`."""
+    last = re.split(r"[.\[]", path)[-1]
+    return "_".join(re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", last).lower()))

@@ -1,0 +1,20 @@
+"""Classes that are probably one, spelled in two ways."""
+
+import re
+from collections.abc import Collection
+
+_SAME = dict.fromkeys(("true", "yes"), "1") | dict.fromkeys(("false", "no"), "0")
+
+
+def _fold(name: str) -> str:
+    folded = re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", name.casefold())
+    return _SAME.get(folded, re.sub(r"^0+(?=[0-9]+$)", "", folded))
+
+
+def respellings(predicted: Collection[str], true: Collection[str]) -> dict[str, str]:
+    """A `class_map` for the spellings that one side never uses, towards those of the labels."""
+    usual: dict[str, str] = {}
+    for name in sorted(true, key=lambda name: (name not in predicted, name)):
+        usual.setdefault(_fold(name), name)
+    one_sided = set(predicted) ^ set(true)
+    return {n: usual[_fold(n)] for n in sorted(one_sided) if usual.get(_fold(n), n) != n}

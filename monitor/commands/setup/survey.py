@@ -1,0 +1,98 @@
+"""What a task's config makes of a sample.
+
+Labels come late, so the newest labels and the newest predictions may have no id in common. The
+labels are therefore the sample, and the predictions are searched for their ids, newest first. The
+share found is exact if the search ends by itself, and a lower bound if its time runs out.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from monitor.clock import wall_time
+from monitor.commands.setup.sampling import Effort, Search, Source
+from monitor.config.schema import Config, TaskConfig
+from monitor.core.events import LONG_AGO, Batch, Rejection, Stream
+from monitor.decode.formats import open_decoder
+
+
+@dataclass
+class Tally:
+    source: Source
+    accepted: int = 0
+    passed_over: int = 0
+    rejected: Counter[str] = field(default_factory=Counter)
+    first_rejections: dict[str, Rejection] = field(default_factory=dict)
+    classes: Counter[str] = field(default_factory=Counter)
+    example_id: str = ""
+    is_whole: bool = False  # the source was read to its end
+
+
+@dataclass
+class Survey:
+    predictions: Tally
+    labels: Tally
+    labelled_ids: int
+    matched_ids: int
+    delays_us: list[int]  # sorted; negative if the label came first
+    prediction_times: list[int]  # sorted; one for each id of the sample
+
+
+def survey(
+    config: Config, task: TaskConfig, sources: Mapping[Stream, Source], effort: Effort
+) -> Survey:
+    labels, predictions = Tally(sources["labels"]), Tally(sources["predictions"])
+    label_times: dict[str, int] = {}
+    for batch in _batches(config, task, "labels", labels, effort):
+        for id_, label in zip(batch.ids, batch.events, strict=True):
+            if label.truth is not None:
+                labels.classes[label.truth] += 1
+                label_times[id_] = min(label.time, label_times.get(id_, label.time))
+        if _is_enough(labels, effort):
+            break
+    found: dict[str, int] = {}
+    sampled: dict[str, int] = {}
+    is_sampled = False
+    for batch in _batches(config, task, "predictions", predictions, effort):
+        for id_, prediction in zip(batch.ids, batch.events, strict=True):
+            if not is_sampled:
+                predictions.classes[prediction.predicted] += 1
+                sampled[id_] = prediction.time
+            if id_ in label_times:
+                found[id_] = max(prediction.time, found.get(id_, LONG_AGO))
+        is_sampled = _is_enough(predictions, effort)
+        if is_sampled and len(found) == len(label_times):
+            break
+    pairs = ((label_times[id_], time) for id_, time in found.items())
+    return Survey(
+        predictions,
+        labels,
+        len(label_times),
+        len(found),
+        sorted(
+            label - prediction for label, prediction in pairs if min(label, prediction) > LONG_AGO
+        ),
+        sorted(time for time in sampled.values() if time > LONG_AGO),
+    )
+
+
+def _is_enough(tally: Tally, effort: Effort) -> bool:
+    """On a shared topic, one page may hold few events of this stream."""
+    return tally.accepted + tally.rejected.total() >= effort.records / 2
+
+
+def _batches(
+    config: Config, task: TaskConfig, stream: Stream, tally: Tally, effort: Effort
+) -> Iterator[Batch[Any]]:
+    decoder, search = open_decoder(task, stream), Search(config, tally.source, effort)
+    for page in search:
+        batch = decoder.decode(page, wall_time())
+        tally.accepted += len(batch.events)
+        tally.passed_over += batch.passed_over
+        tally.example_id = tally.example_id or next(iter(batch.ids), "")
+        for rejection in batch.rejections:
+            tally.rejected[rejection.reason] += 1
+            tally.first_rejections.setdefault(rejection.reason, rejection)
+        yield batch
+    tally.is_whole = search.is_whole
