@@ -16,6 +16,7 @@ from monitor.config import values
 from monitor.config.load import load_config
 from monitor.config.schema import Config, HttpConfig, StateConfig
 from monitor.config.values import Address, Duration
+from monitor.core.events import Stream
 from monitor.errors import MonitorError, UsageError
 from monitor.logs import start_logging
 
@@ -183,6 +184,81 @@ def dashboard(config: ConfigOption = None) -> None:
     from monitor.generate.dashboard import render_dashboard
 
     print(render_dashboard(_load(config)), end="")
+
+
+SampleFileOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Read this file instead of a topic.")
+]
+SampleOption = Annotated[
+    int, typer.Option(metavar="N", min=10, max=1_000_000, help="Records to take from each side.")
+]
+SearchOption = Annotated[
+    str, typer.Option(metavar="DURATION", help="How long to look for the labels' predictions.")
+]
+
+
+@app.command()
+def init(
+    predictions_topic: Annotated[str, typer.Option(metavar="TOPIC")] = "predictions",
+    labels_topic: Annotated[str, typer.Option(metavar="TOPIC", help="May be the same.")] = "labels",
+    bootstrap_servers: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="The brokers (localhost:9092).")
+    ] = None,
+    predictions: SampleFileOption = None,
+    labels: SampleFileOption = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Use and carry over all but this config's tasks."),
+    ] = None,
+    task: Annotated[str, typer.Option(metavar="NAME", help="What to call the task.")] = "default",
+    output: Annotated[Path, typer.Option(metavar="FILE", help="Where to write.")] = DEFAULT_CONFIG,
+    force: Annotated[bool, typer.Option("--force", help="Replace the output file.")] = False,
+    sample: SampleOption = 2000,
+    search: SearchOption = "30s",
+) -> None:
+    """Write a config from a sample of two topics or two files."""
+    from monitor.commands.setup.init import init
+    from monitor.commands.setup.sampling import Effort, Source
+
+    topics: dict[Stream, Source] = {
+        "predictions": _parse("--predictions-topic", values.parse_topic, predictions_topic),
+        "labels": _parse("--labels-topic", values.parse_topic, labels_topic),
+    }
+    servers = bootstrap_servers and _parse(
+        "--bootstrap-servers", values.parse_servers, bootstrap_servers
+    )
+    # A file that is about to be replaced keeps its connection settings.
+    if config is None and not servers and force and output.is_file():
+        config = output
+    name = _parse("--task", values.parse_name, task.strip())
+    effort = Effort(sample, _parse("--search", Duration.parse, search).us / 1e6)
+    sources = _files(predictions, labels) or topics
+    init(name, sources, config, servers, output, force, effort)
+
+
+@app.command()
+def check(
+    config: ConfigOption = None,
+    task: Annotated[str | None, typer.Option(metavar="NAME", help="Check only this task.")] = None,
+    predictions: SampleFileOption = None,
+    labels: SampleFileOption = None,
+    sample: SampleOption = 10_000,
+    search: SearchOption = "30s",
+) -> None:
+    """Try a config on a sample of the events, changing nothing."""
+    from monitor.commands.setup.check import check
+    from monitor.commands.setup.sampling import Effort
+
+    effort = Effort(sample, _parse("--search", Duration.parse, search).us / 1e6)
+    check(_load(config), task, _files(predictions, labels), effort)
+
+
+def _files(predictions: Path | None, labels: Path | None) -> dict[Stream, Path] | None:
+    if predictions and labels:
+        return {"predictions": predictions, "labels": labels}
+    if predictions or labels:
+        raise UsageError("Give both --predictions and --labels, or neither to read the topics.")
+    return None
 
 
 def _load(path: Path | None) -> Config:
