@@ -1,0 +1,111 @@
+"""Seeded fuzzing: whatever comes in is an event, a counted rejection, or counted as passed over."""
+
+import contextlib
+import json
+import random
+
+import msgspec
+import pytest
+
+from monitor.commands.setup import shapes
+from monitor.commands.setup.guess_paths import StreamGuess
+from monitor.core.events import SECOND, STREAMS
+from monitor.decode.formats import open_decoder
+from monitor.decode.paths import EventPath, follow
+from monitor.decode.records import REASONS, BadEvent, Record
+from tests.support.formats import PETS, PRODUCERS, records
+from tests.support.task import T0, task_config
+
+ODD = [
+    *(None, True, 0, -1, 2**70, 10**400, 0.5, 1e308, -0.0, float("nan"), float("inf")),
+    *("", " ", "d", "\ud800", "\0", "\x1b[2J", "x" * 600, "1e999", "9" * 5000, "{", "[1", '"\r'),
+    *("0001-01-01T00:00+14:00", "9999-12-31T23:59:59Z", "1,2\n3", "é===", "BASE64", "${HOME}"),
+    *([], [[]], [None], [0, 1], [10**400, 0.5], [0.5, 0.5], [[1], 2], [-1, -1], [0, 10**9]),
+    *({}, {"": 1}, {"a": 0.5, "\ud800": 0.5}, {"shape": [], "data": 1}, {"ndarray": 1}),
+]
+SETTINGS = [
+    ({}, {}),
+    ({}, {"classes": PETS, "slices": {"s": "meta", "k": "@key.payload.id"}}),
+    ({}, {"classes": ["0", "1"], "positive_class": "1", "threshold": 0.5}),
+    ({"id": "meta.requestId", "class": "probabilities", "time": "meta.createdAt"}, {}),
+    ({"id": "@key", "class": "outputs[name=proba].data", "time": "@header.ce_time"}, {}),
+    ({"rows": "outputs", "class": "data", "where": {"model_name": "pets"}}, {"classes": PETS}),
+    ({"rows": "data", "id": "@value"}, {}),
+]
+
+
+def damage(value, chance):
+    """Replace or drop one thing, at any depth."""
+    if not isinstance(value, dict | list) or not value or chance.random() < 0.15:
+        return chance.choice(ODD)
+    copy = value.copy()
+    place = chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    if chance.random() < 0.15:
+        del copy[place]
+    else:
+        copy[place] = damage(value[place], chance)
+    return copy
+
+
+def scramble(raw, chance):
+    start = chance.randrange(len(raw) + 1)
+    inserted = chance.choice([b"", chance.randbytes(3), b"[" * 2000, b"\\", b"9" * 5000, b'"'])
+    return raw[:start] + inserted + raw[start + chance.choice([0, 1, 9, len(raw)]) :]
+
+
+def mutants(name, stream, count, seed):
+    chance, traffic = random.Random(seed), PRODUCERS[name][0](T0)
+    originals = records(getattr(traffic, stream) or traffic.predictions)
+    for offset in range(count):
+        original = chance.choice(originals)
+        value, key, headers = original.value, original.key, list(original.headers)
+        way = chance.random()
+        if way < 0.7 and value and value.startswith(b"{"):
+            value = damage(json.loads(value), chance)
+            if way < 0.45 or not isinstance(value, dict):
+                value = json.dumps(value).encode()
+        elif way < 0.85:
+            value = scramble(value or b"", chance)
+        elif way < 0.88:
+            value = chance.choice([None, BadEvent("undecodable", "as the source says")])
+        else:
+            key = scramble(key or b"", chance)
+            headers = [(k, chance.choice([v, v, None, scramble(v, chance)])) for k, v in headers]
+        yield Record(3, offset, chance.choice([-1, T0 * 1000]), key, value, headers)
+
+
+@pytest.mark.parametrize("name", PRODUCERS)
+@pytest.mark.parametrize("stream", STREAMS)
+def test_every_damaged_record_is_accounted_for(name, stream):
+    for seed, (own, settings) in enumerate(SETTINGS):
+        task = task_config(**{stream: own | {"format": PRODUCERS[name][1]}}, **settings)
+        decoder, sent = open_decoder(task, stream), list(mutants(name, stream, 200, seed))
+        whole = decoder.decode(sent, T0 * SECOND)
+        places = {(each.partition, each.offset) for each in [*whole.events, *whole.rejections]}
+        assert places <= {(3, record.offset) for record in sent}
+        assert len(places) + whole.passed_over == len(sent)
+        assert all(r.reason in REASONS and r.detail.isprintable() for r in whole.rejections)
+        msgspec.msgpack.encode(whole)  # as it must be, to reach the service
+        # Alone, a record may take the quick ways that a damaged neighbour would close.
+        alone = [decoder.decode([record], T0 * SECOND) for record in sent]
+        assert [event for batch in alone for event in batch.events] == whole.events
+
+
+@pytest.mark.parametrize("name", PRODUCERS)
+def test_damaged_records_do_not_hide_their_format_from_init(name):
+    sent = list(mutants(name, "predictions", 400, 0))
+    assert shapes.recognise(sent, "predictions") == PRODUCERS[name][1]
+    assert StreamGuess("predictions", PRODUCERS[name][1], sent, shared=False).ids(sent)
+
+
+def test_any_text_is_a_path_that_can_be_followed_or_a_value_error():
+    chance, parsed = random.Random(0), 0
+    pieces = [*"ab.[]\"'=-0 $\n\0é\ud800", "@key", "@header.", "@value", "[0]", "[a=b]", "9" * 30]
+    for _ in range(20_000):
+        text = "".join(chance.choices(pieces, k=chance.randrange(7)))
+        with contextlib.suppress(ValueError):
+            path = EventPath.parse(text)
+            parsed += 1
+            assert path.text == text
+            follow({"a": [{"a": "b"}, None], "b": chance.choice(ODD)}, path.steps)
+    assert 1000 < parsed < 19_000

@@ -1,0 +1,82 @@
+import json
+import time
+import uuid
+
+import pytest
+import yaml
+
+from tests.support import oracle
+from tests.support.commands import monitor
+from tests.support.formats import PRODUCERS, Sent, answer, encoded
+from tests.support.service import Service
+
+
+def send(topics, topic, messages, **options):
+    producer = topics.producer()
+    for value, key, headers in messages:
+        producer.produce(topic, encoded(value), key, headers=list(headers), **options)
+    assert producer.flush(60) == 0
+
+
+def test_for_every_preset_init_then_run_gives_the_oracles_scores(broker, topics, tmp_path):
+    base = tmp_path / "base.yaml"
+    base.write_text(json.dumps(topics.config("confluent")))
+    config, expected = {"tasks": {}}, {}
+    for name, (produce, format_) in PRODUCERS.items():
+        traffic = produce(time.time())
+        first = second = broker.create_topic(f"{name}-{uuid.uuid4().hex[:8]}", 2)
+        send(topics, first, traffic.predictions)
+        if traffic.labels:
+            second = broker.create_topic(f"{first}-labels", 3)
+            send(topics, second, traffic.labels)
+        path = tmp_path / f"{name}.yaml"
+        outcome = monitor(
+            *("init", "--config", base, "--task", name, "--output", path),
+            *("--predictions-topic", first, "--labels-topic", second),
+        )
+        assert outcome.status == 0, outcome.output
+        assert all(f"{key}:" in outcome.output for key in traffic.answers)
+        written = yaml.load(answer(path.read_text(), traffic.answers), yaml.BaseLoader)
+        assert written["tasks"][name]["predictions"]["format"] == format_
+        config = written | {"tasks": config["tasks"] | written["tasks"]}
+        expected[name] = traffic.cells
+    with Service(tmp_path, config) as service:
+        metrics = service.wait_for(lambda m: m.total("monitor_caught_up") == len(expected), 120)
+    assert metrics.total("monitor_rejected_events_total") == 0
+    for name, cells in expected.items():
+        assert metrics.confusion(task=name) == cells, name
+        for score, value in oracle.headline(cells).items():
+            beta = {"beta": "2"} if score == "macro_fbeta" else {}
+            assert metrics.value(score, task=name, window="all", **beta) == pytest.approx(value)
+
+
+def test_late_labels_are_found_beyond_the_sample_and_nothing_changes(
+    broker, topics, client, tmp_path, monkeypatch
+):
+    """The labels are for the oldest predictions, and a fifth of them have none."""
+    monkeypatch.chdir(tmp_path)
+    start = time.time() - 7200
+    made = [{"ref": f"p{n}", "prediction": n % 2, "timestamp": start + n} for n in range(1000)]
+    send(topics, topics.predictions, map(Sent, made[:900]), partition=0)
+    send(topics, topics.predictions, map(Sent, made[900:]), partition=2)
+    late = [{"ref": f"p{n}", "label": n % 2, "timestamp": start + n + 3600} for n in range(-10, 40)]
+    topics.send(topics.labels, late)
+    (tmp_path / "base.yaml").write_text(json.dumps(topics.config(client)))
+    before = set(broker.topics())
+    names = ("--predictions-topic", topics.predictions, "--labels-topic", topics.labels)
+    patient = ("--sample", 200, "--search", "10m")
+
+    assert monitor("init", "--config", "base.yaml", *names, *patient).status == 0
+    assert "TO DO" not in (tmp_path / "config.yaml").read_text()
+    whole = monitor("check", *patient)
+    assert whole.status == 0
+    assert "Ids: 80.0% of 50" in whole.said and "median 60 min" in whole.said
+    hasty = monitor("check", "--sample", 200, "--search", "0")
+    assert "Ids: at least 0.0%" in hasty.said and "raise --search" in hasty.said
+    mistyped = monitor("init", "--force", "--predictions-topic", topics.predictions[:-1])
+    assert mistyped.status == 2 and f"nearest are {topics.predictions}" in mistyped.said
+
+    assert set(broker.topics()) - {"__consumer_offsets"} <= before
+    groups = broker.admin.list_consumer_groups().result(60).valid
+    assert topics.predictions not in [group.group_id for group in groups]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["base.yaml", "config.yaml"]
