@@ -1,0 +1,1 @@
+"""Copies of rejected events, written to a topic of their own."""

@@ -1,0 +1,46 @@
+"""The dead letters' producer on confluent-kafka."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import confluent_kafka
+
+from monitor.config.schema import KafkaConfig
+from monitor.sources.kafka.confluent import _settings
+from monitor.sources.kafka.dead_letters.letters import DELIVERY_TIMEOUT_S, MAX_LETTER_BYTES, Letter
+
+
+class ConfluentProducer:
+    def __init__(self, config: KafkaConfig) -> None:
+        self._producer: Any = confluent_kafka.Producer(
+            _settings(config)
+            | {
+                "allow.auto.create.topics": False,
+                "enable.idempotence": True,
+                "message.timeout.ms": DELIVERY_TIMEOUT_S * 1000,
+                "message.max.bytes": MAX_LETTER_BYTES,
+                "batch.size": 16_384,  # a batch over the topic's limit fails all its letters
+                "partitioner": "murmur2_random",  # as the other client does
+            }
+        )
+
+    def write(self, topic: str, letters: Sequence[Letter]) -> list[str | None]:
+        errors: list[str | None] = ["no answer in time"] * len(letters)
+
+        def note(position: int, error: Any, _: object = None) -> None:
+            errors[position] = None if error is None else error.name()
+
+        for position, (_, key, value, headers) in enumerate(letters):
+            try:
+                self._producer.produce(
+                    topic, value, key, headers=headers, on_delivery=partial(note, position)
+                )
+            except confluent_kafka.KafkaException as error:
+                note(position, error.args[0])
+        self._producer.flush(DELIVERY_TIMEOUT_S + 1)
+        return list(errors)
+
+    def close(self) -> None:
+        self._producer.purge()
+        self._producer = None

@@ -1,0 +1,123 @@
+"""Holds dead letters and writes them from a thread of its own.
+
+Counting comes first: `add` never waits, and nothing that goes wrong here leaves this module except
+as a count and a line in the log.
+"""
+
+import contextlib
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Collection, Iterable
+
+from monitor.config.schema import KafkaConfig
+from monitor.sources.kafka.client import Admin, Unavailable, open_admin
+from monitor.sources.kafka.dead_letters.letters import Letter, Producer, open_producer
+
+log = logging.getLogger(__name__)
+
+BUFFER_BYTES = 32 << 20
+WRITE_LETTERS = 1000
+RETRY_S = 1
+LOG_INTERVAL_S = 60
+OUTCOMES = ("written", "buffer_full", "no_topic", "failed")
+
+
+class Outbox:
+    def __init__(self, config: KafkaConfig, topic: str, tasks: Collection[str]) -> None:
+        self._config = config
+        self._topic = topic
+        self._changed = threading.Condition()
+        self._letters: deque[Letter] = deque()  # each stays until its outcome is known
+        self._bytes = 0
+        self._counts = {task: dict.fromkeys(OUTCOMES, 0) for task in tasks}
+        self._logged_at: dict[str, float] = {}
+        self._admin: Admin | None = None
+        self._producer: Producer | None = None
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="dead letters", daemon=True).start()
+
+    def add(self, letters: Iterable[Letter]) -> None:
+        with self._changed:
+            for letter in letters:
+                if self._bytes + (size := letter.size) > BUFFER_BYTES:
+                    self._counts[letter.task]["buffer_full"] += 1
+                    self._warn("buffer_full", "they come faster than Kafka takes them")
+                else:
+                    self._letters.append(letter)
+                    self._bytes += size
+            self._changed.notify_all()
+
+    def counts(self) -> dict[str, dict[str, int]]:
+        """By task, then outcome."""
+        with self._changed:
+            return {task: dict(counts) for task, counts in self._counts.items()}
+
+    def drain(self, timeout_s: float) -> None:
+        with self._changed:
+            if not self._changed.wait_for(lambda: not self._letters, timeout_s):
+                log.warning("Stopping with %d dead letters not written.", len(self._letters))
+
+    def _run(self) -> None:
+        letters: list[Letter] = []  # none at first, so that a missing topic is reported at once
+        while True:
+            try:
+                outcomes = self._write(letters)
+            except Unavailable:  # none has been sent, so they can wait
+                self._disconnect()
+                time.sleep(RETRY_S)
+                continue
+            except Exception as error:
+                self._disconnect()
+                self._fail(type(error).__name__)
+                outcomes = ["failed"] * len(letters)
+            with self._changed:
+                for letter, outcome in zip(letters, outcomes, strict=True):
+                    self._counts[letter.task][outcome] += 1
+                    self._bytes -= self._letters.popleft().size
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._letters)
+                letters = [self._letters[n] for n in range(min(WRITE_LETTERS, len(self._letters)))]
+
+    def _write(self, letters: list[Letter]) -> list[str]:
+        self._admin = self._admin or open_admin(self._config)
+        if self._topic not in self._admin.extents([self._topic]):
+            self._close_producer()
+            self._warn(
+                "no_topic", "there is no such topic. Create it, or correct dead_letters.topic"
+            )
+            return ["no_topic"] * len(letters)
+        self._producer = self._producer or open_producer(self._config)
+        errors = self._producer.write(self._topic, letters) if letters else []
+        if error := next(filter(None, errors), None):
+            self._fail(error)
+            self._close_producer()  # some errors leave an idempotent one unusable
+        return ["failed" if error else "written" for error in errors]
+
+    def _disconnect(self) -> None:
+        self._close_producer()
+        admin, self._admin = self._admin, None
+        if admin:
+            with contextlib.suppress(Exception):
+                admin.close()
+
+    def _close_producer(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer:
+            with contextlib.suppress(Exception):
+                producer.close()
+
+    def _fail(self, error: str) -> None:
+        self._warn(
+            "failed",
+            f"writing failed ({error}). Check the topic's max.message.bytes and cleanup.policy, "
+            "and that this client may Describe and Write it",
+        )
+
+    def _warn(self, outcome: str, cause: str) -> None:
+        now, last = time.monotonic(), self._logged_at.get(outcome)
+        if last is None or now - last >= LOG_INTERVAL_S:
+            self._logged_at[outcome] = now
+            log.warning("Dead letters for %s are dropped: %s. Counting goes on.", self._topic, cause)

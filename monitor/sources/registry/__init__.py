@@ -1,0 +1,1 @@
+"""Events written through a Confluent-compatible Schema Registry. `stage.py` is the way in."""

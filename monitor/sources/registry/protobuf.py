@@ -1,0 +1,152 @@
+"""Protobuf, parsed by Google's library from the descriptors that the registry compiles.
+
+Messages become plain values here, not by the library's JSON mapping, which makes text of 64-bit
+numbers, knows no decimals, and fails the whole event for one odd value in a field that nobody reads.
+"""
+
+import base64
+from collections.abc import Callable
+from typing import Any
+
+# Puts the files that registries never list as references in the default pool.
+import confluent_kafka.schema_registry.common.protobuf  # noqa: F401
+from google.protobuf import descriptor_pool, message_factory
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.message import DecodeError
+
+from monitor.decode.records import BadEvent
+from monitor.sources.registry.client import Schema
+from monitor.sources.registry.scalars import bytes_text, decimal_number, single_float, time_text
+
+_BUILT_IN = ("google/protobuf/", "google/type/", "confluent/")
+
+_Convert = Callable[[Any], object]
+
+
+class ProtobufReader:
+    def __init__(self, schema: Schema) -> None:
+        self._references = schema.references
+        self._pool: Any = descriptor_pool.DescriptorPool()
+        self._added: set[str] = set()
+        self._converters: dict[str, _Convert] = {}  # by a message's full name
+        self._messages: dict[tuple[int, ...], tuple[Any, _Convert]] = {}  # by indexes
+        root = _parse(schema.text)
+        self._add("<root>", root)
+        self._index((), f"{root.package}." if root.package else "", root.message_type)
+
+    def read(self, payload: bytes) -> object:
+        """The payload starts with the indexes that choose one of the file's messages."""
+        count, at = _zigzag(payload, 0)
+        if not 0 <= count <= 100:
+            raise ValueError(count)
+        indexes = []
+        for _ in range(count):
+            index, at = _zigzag(payload, at)
+            indexes.append(index)
+        message, convert = self._messages[tuple(indexes) or (0,)]
+        return convert(message.FromString(payload[at:]))
+
+    def _add(self, name: str, file: FileDescriptorProto) -> None:
+        self._added.add(name)
+        for needed in file.dependency:
+            if needed in self._added:
+                continue
+            if needed in self._references:
+                self._add(needed, _parse(self._references[needed]))
+            elif needed.startswith(_BUILT_IN):
+                known = descriptor_pool.Default().FindFileByName(needed)
+                self._add(needed, FileDescriptorProto.FromString(known.serialized_pb))
+        file.name = name  # as it is imported, whatever the registry calls it
+        self._pool.Add(file)
+
+    def _index(self, outer: tuple[int, ...], prefix: str, messages: Any) -> None:
+        for number, message in enumerate(messages):
+            found = self._pool.FindMessageTypeByName(prefix + message.name)
+            parser = message_factory.GetMessageClass(found)
+            self._messages[*outer, number] = parser, self._converter(found)
+            self._index((*outer, number), f"{found.full_name}.", message.nested_type)
+
+    def _converter(self, message: Any) -> _Convert:
+        if known := _WELL_KNOWN.get(message.full_name) or self._converters.get(message.full_name):
+            return known
+        if message.file.name == "google/protobuf/wrappers.proto":
+            inner = self._field(message.fields[0])
+            return lambda wrapper: inner(wrapper.value)
+        fields: list[tuple[str, bool, _Convert]] = []
+
+        def convert(found: Any) -> object:
+            return {
+                name: plain(getattr(found, name))
+                for name, is_always_there, plain in fields
+                if is_always_there or found.HasField(name)
+            }
+
+        self._converters[message.full_name] = convert  # before its fields, which may lead back
+        for field in message.fields:
+            # A default, such as class 0, is not written. Unless the field can tell, it was meant.
+            is_always_there = not field.has_presence or field.has_default_value
+            fields.append((field.name, is_always_there, self._field(field)))
+        return convert
+
+    def _field(self, field: Any) -> _Convert:
+        if field.message_type and field.message_type.GetOptions().map_entry:
+            value = self._one(field.message_type.fields_by_name["value"])
+            return lambda entries: {_map_key(key): value(entries[key]) for key in entries}
+        one = self._one(field)
+        return (lambda items: list(map(one, items))) if field.is_repeated else one
+
+    def _one(self, field: Any) -> _Convert:
+        if field.message_type:
+            return self._converter(field.message_type)
+        if field.enum_type:
+            names = {value.number: value.name for value in reversed(field.enum_type.values)}
+            return lambda number: names.get(number, number)
+        return _SCALARS.get(field.type, lambda value: value)
+
+
+def _parse(text: str) -> FileDescriptorProto:
+    try:
+        return FileDescriptorProto.FromString(base64.b64decode(text, validate=True))
+    except (ValueError, DecodeError):
+        raise BadEvent(
+            "bad_schema", "the registry does not compile Protobuf (it ignores ?format=serialized)"
+        ) from None
+
+
+def _zigzag(data: bytes, at: int) -> tuple[int, int]:
+    number = 0
+    for size, byte in enumerate(data[at : at + 5]):
+        number |= (byte & 127) << 7 * size
+        if byte < 128:
+            return (number >> 1) ^ -(number & 1), at + size + 1
+    raise ValueError("the number does not end")
+
+
+def _map_key(key: object) -> str:
+    return str(key).lower() if isinstance(key, bool) else str(key)
+
+
+def _dynamic(value: Any) -> object:
+    kind = value.WhichOneof("kind")
+    if kind in ("struct_value", "list_value"):
+        inner = getattr(value, kind)
+        return _WELL_KNOWN[inner.DESCRIPTOR.full_name](inner)
+    return None if kind in (None, "null_value") else getattr(value, kind)
+
+
+_SCALARS: dict[int, _Convert] = {
+    FieldDescriptor.TYPE_FLOAT: single_float,
+    FieldDescriptor.TYPE_BYTES: bytes_text,
+    # proto2 lets through text that is not UTF-8. As in JSON, it fails only where it is used.
+    FieldDescriptor.TYPE_STRING: lambda text: (
+        text.decode(errors="surrogateescape") if isinstance(text, bytes) else text
+    ),
+}
+_WELL_KNOWN: dict[str, _Convert] = {
+    "google.protobuf.Timestamp": lambda m: time_text(m.seconds * 1_000_000 + m.nanos // 1000),
+    "google.protobuf.Struct": lambda m: {key: _dynamic(m.fields[key]) for key in m.fields},
+    "google.protobuf.ListValue": lambda m: list(map(_dynamic, m.values)),
+    "google.protobuf.Value": _dynamic,
+    "confluent.type.Decimal": lambda m: decimal_number(m.value, m.scale),
+}

@@ -1,0 +1,109 @@
+"""Keeps a reader for each schema, and bounds what garbage can cost.
+
+Any five bytes that start with zero name a schema. So failures are remembered, and requests that
+fail are rationed. When the ration is spent, an id that a registry could well have given out waits
+its turn, so that no good event is lost among garbage; any other is rejected without a request.
+"""
+
+import time
+from collections.abc import Callable
+
+from monitor.decode.records import BadEvent, quoted
+from monitor.errors import UsageError
+from monitor.sources.registry.client import (
+    Forbidden,
+    RegistryClient,
+    Schema,
+    SchemaId,
+    unknown_schema,
+)
+
+MAX_SCHEMAS = 1000
+MAX_FAILURES = 10_000
+FAILURE_MEMORY_S = 30
+FAILURE_BURST = 100
+FAILURES_PER_S = 10
+LIKELY_IDS = 1 << 20  # registries count up from 1, or from 100,001
+
+# Reads what follows the schema id. Bytes that it returns are JSON, or raw.
+Read = Callable[[bytes], object]
+
+
+class Schemas:
+    def __init__(self, client: RegistryClient) -> None:
+        self._client = client
+        self._readers: dict[SchemaId, Read] = {}
+        self._failures: dict[SchemaId, tuple[float, str, str]] = {}  # until, reason, detail
+        self._ration = float(FAILURE_BURST)
+        self._rationed_at = time.monotonic()
+
+    def reader(self, schema_id: SchemaId, is_in_header: bool) -> Read:
+        if read := self._readers.get(schema_id):
+            return read
+        failure = self._failures.get(schema_id)
+        if failure and time.monotonic() < failure[0]:
+            raise BadEvent(*failure[1:])
+        if isinstance(schema_id, int) and schema_id >= 1 << 31:  # no registry could have it
+            raise unknown_schema(f"schema {schema_id}")
+        is_likely = is_in_header or (isinstance(schema_id, int) and schema_id < LIKELY_IDS)
+        self._await_ration(schema_id, is_likely)
+        try:
+            read = _build_reader(schema_id, self._fetch(schema_id, is_likely))
+        except BadEvent as fault:
+            self._ration -= 1
+            self._failures[schema_id] = (time.monotonic() + FAILURE_MEMORY_S, *fault.args)
+            if len(self._failures) > MAX_FAILURES:
+                del self._failures[next(iter(self._failures))]
+            raise
+        self._readers[schema_id] = read
+        if len(self._readers) > MAX_SCHEMAS:
+            del self._readers[next(iter(self._readers))]
+        return read
+
+    def _await_ration(self, schema_id: SchemaId, is_likely: bool) -> None:
+        now = time.monotonic()
+        earned, self._rationed_at = (now - self._rationed_at) * FAILURES_PER_S, now
+        self._ration = min(FAILURE_BURST, self._ration + earned)
+        if self._ration >= 1:
+            return
+        if not is_likely:
+            raise BadEvent(
+                "unknown_schema",
+                f"schema {schema_id} was not looked up, because so many before it were unknown: "
+                "something writes to the topic in another format",
+            )
+        time.sleep((1 - self._ration) / FAILURES_PER_S)
+
+    def _fetch(self, schema_id: SchemaId, is_likely: bool) -> Schema:
+        try:
+            return self._client.schema(schema_id)
+        except Forbidden:
+            if is_likely:
+                raise
+            # A registry with access control may not admit that a schema does not exist.
+            raise unknown_schema(f"schema {schema_id} for this user") from None
+
+
+def _build_reader(schema_id: SchemaId, schema: Schema) -> Read:
+    try:
+        if schema.kind == "JSON":
+            return bytes
+        if schema.kind == "AVRO":
+            from monitor.sources.registry.avro import AvroReader
+
+            return AvroReader(schema).read
+        if schema.kind == "PROTOBUF":
+            from monitor.sources.registry.protobuf import ProtobufReader
+
+            return ProtobufReader(schema).read
+        cause = f"its type is {quoted(schema.kind)}, not Avro, Protobuf or JSON"
+    except ImportError:
+        raise UsageError(
+            f"Schema {schema_id} is {schema.kind.title()}, which needs an extra. Install it: "
+            f"pip install 'classifier-monitor[{schema.kind.lower()}]'"
+        ) from None
+    except BadEvent as fault:
+        cause = fault.detail
+    except Exception as error:  # each library has errors of its own
+        cause = f"it is not valid {schema.kind.title()} ({quoted(str(error))})"
+    raise BadEvent("bad_schema", f"schema {schema_id} cannot be used: {cause}")
