@@ -1,32 +1,39 @@
 """The feeder process: a thread for each task reads and decodes, and one watches the broker."""
 
+import contextlib
 import gc
 import logging
 import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 
 import msgspec
 
 from monitor.clock import wall_time
-from monitor.commands.run.messages import BrokerNews, Delivery, Failure, Message
+from monitor.commands.run.messages import BrokerNews, Delivery, Failure, Message, Receipt
+from monitor.commands.run.returns import Returns
 from monitor.config.schema import Config
-from monitor.core.events import STREAMS
+from monitor.core.events import STREAMS, Stream
 from monitor.decode.formats import open_decoder
-from monitor.decode.records import BATCH_RECORDS
+from monitor.decode.records import BATCH_RECORDS, Record
 from monitor.errors import MonitorError
 from monitor.logs import start_logging
 from monitor.sources.kafka.client import Partition
+from monitor.sources.kafka.dead_letters.outbox import Outbox
 from monitor.sources.kafka.reader import Reader
 from monitor.sources.kafka.watcher import Watcher
+from monitor.sources.registry.client import RegistryUnavailable
+from monitor.sources.registry.stage import RegistryStage
 
 log = logging.getLogger("monitor.feeder")
 
 BATCH_WAIT_S = 0.1
 LAST_COMMIT_S = 2
+REGISTRY_RETRY_S = 1
 
 
 class _Feeder:
@@ -34,47 +41,102 @@ class _Feeder:
         self._connection = connection
         self._config = config
         self._sending = threading.Lock()
+        self._closed = threading.Event()
+        needs_headers = bool(config.schema_registry or config.dead_letters)
         self._readers = {
-            name: Reader(config.kafka, task, bookmarks[name]) for name, task in config.tasks.items()
+            name: Reader(config.kafka, task, bookmarks[name], needs_headers)
+            for name, task in config.tasks.items()
         }
         self._delivered = {name: reader.place() for name, reader in self._readers.items()}
         topics = {task.stream(s).topic for task in config.tasks.values() for s in STREAMS}
         self._watcher = Watcher(config.kafka, topics, self._slowest_positions)
+        self._pauses = dict.fromkeys(config.tasks, "")
+        self._outbox: Outbox | None = None
+        self._returns: dict[str, Returns] = {}
+        if config.dead_letters:
+            self._outbox = Outbox(config.kafka, config.dead_letters.topic, config.tasks)
+            self._returns = {n: Returns(task, self._outbox) for n, task in config.tasks.items()}
 
     def run(self) -> None:
         self._watcher.start()
+        if self._outbox:
+            self._outbox.start()
+        threading.Thread(target=self._listen, daemon=True).start()
         for name in self._readers:
             threading.Thread(target=self._guard, args=(self._feed, name), daemon=True).start()
         news = BrokerNews()
-        # The service sends nothing more, so only its end makes the connection readable.
-        while not self._connection.poll(BATCH_WAIT_S):
+        while not self._closed.wait(BATCH_WAIT_S):
             watcher, previous = self._watcher, news
             if watcher.failure:
                 self._fail(watcher.failure)
             probe = watcher.probe
             news = BrokerNews(bool(probe), bool(watcher.outage), probe.missing if probe else {})
             news.denial = watcher.denial
+            news.pauses = {name: cause for name, cause in self._pauses.items() if cause}
+            news.dead_letters = self._outbox.counts() if self._outbox else {}
             if news != previous:
                 self._guard(self._send, news)
+        deadline = time.monotonic() + LAST_COMMIT_S
         self._watcher.stop(LAST_COMMIT_S)
+        if self._outbox:
+            self._outbox.drain(deadline - time.monotonic())
+
+    def _listen(self) -> None:
+        """A thread of its own, so that the service is never kept waiting to send."""
+        self._guard(self._take_receipts, self._connection)
+        self._closed.set()
+
+    def _take_receipts(self, connection: Connection) -> None:
+        with contextlib.suppress(EOFError, OSError):
+            while True:
+                receipt = msgspec.msgpack.decode(connection.recv_bytes(), type=Receipt)
+                self._returns[receipt.task].settle(receipt)
 
     def _feed(self, name: str) -> None:
         reader, task = self._readers[name], self._config.tasks[name]
         predictions, labels = open_decoder(task, "predictions"), open_decoder(task, "labels")
+        stage = self._open_stage(name)
         while True:
             if self._watcher.denial:
                 reader.close()  # the next consumer reads the credentials again
             elif probe := self._watcher.probe:
                 reader.observe(probe)
-            records = reader.poll(BATCH_RECORDS, BATCH_WAIT_S)
+            by_topic = reader.poll(BATCH_RECORDS, BATCH_WAIT_S)
+            raw = {stream: by_topic.get(task.stream(stream).topic, []) for stream in STREAMS}
+            records = self._through(stage, name, raw) if stage else raw
             now, place = wall_time(), reader.place()
             if place != self._delivered[name]:
                 batches = (
-                    predictions.decode(records.get(task.predictions.topic, ()), now),
-                    labels.decode(records.get(task.labels.topic, ()), now),
+                    predictions.decode(records["predictions"], now),
+                    labels.decode(records["labels"], now),
                 )
+                if returns := self._returns.get(name):
+                    returns.hold(raw)
                 self._send(Delivery(name, *batches, place))
                 self._delivered[name] = place
+
+    def _open_stage(self, name: str) -> RegistryStage | None:
+        if self._config.schema_registry is None:
+            return None
+        stage = RegistryStage(self._config.schema_registry, self._config.tasks[name])
+        with contextlib.suppress(RegistryUnavailable):  # which matters only once an event needs it
+            stage.check()
+        return stage
+
+    def _through(
+        self, stage: RegistryStage, name: str, records: dict[Stream, list[Record]]
+    ) -> dict[Stream, list[Record]]:
+        """Waits out an outage. No new place is delivered meanwhile, so progress stands still."""
+        while True:
+            try:
+                decoded = {stream: stage.decode(records[stream], stream) for stream in STREAMS}
+            except RegistryUnavailable as outage:
+                # The first cause stands, or a restarting registry would be logged at each stage.
+                self._pauses[name] = self._pauses[name] or str(outage)
+                time.sleep(REGISTRY_RETRY_S)
+            else:
+                self._pauses[name] = ""
+                return decoded
 
     def _send(self, message: Message) -> None:
         """Blocks while the service is busy, which is what bounds the events in flight."""

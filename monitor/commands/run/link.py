@@ -1,5 +1,6 @@
 """The service's end of the feeder process."""
 
+import contextlib
 import logging
 import os
 import socket
@@ -10,7 +11,7 @@ from typing import Self
 
 import msgspec
 
-from monitor.commands.run.messages import BrokerNews, Delivery, Failure, Message
+from monitor.commands.run.messages import BrokerNews, Delivery, Failure, Message, Receipt
 from monitor.config.schema import Config
 from monitor.errors import MonitorError
 
@@ -33,6 +34,7 @@ class FeederLink:
                 process_group=0,  # out of reach of Ctrl-C
             )
         self._connection = Connection(ours.detach())
+        self._wants_receipts = False
 
     def __enter__(self) -> Self:
         return self
@@ -46,6 +48,7 @@ class FeederLink:
             self._process.wait()
 
     def start_reading(self, config: Config, bookmarks: dict[str, bytes]) -> None:
+        self._wants_receipts = config.dead_letters is not None
         try:
             self._connection.send((config, bookmarks, logging.getLogger("monitor").level))
         except ConnectionError:
@@ -63,6 +66,16 @@ class FeederLink:
             error.exit_status = message.exit_status
             raise error
         return message
+
+    def confirm(self, delivery: Delivery) -> None:
+        """Call once it is counted, by when it holds the engine's rejections too."""
+        if self._wants_receipts:
+            rejections = delivery.predictions.rejections, delivery.labels.rejections
+            # If the feeder has gone, the next `receive` says why.
+            with contextlib.suppress(ConnectionError):
+                self._connection.send_bytes(
+                    msgspec.msgpack.encode(Receipt(delivery.task, *rejections))
+                )
 
     def _death(self) -> MonitorError:
         return MonitorError(

@@ -1,8 +1,8 @@
-"""What the feeder sends to the service."""
+"""What the feeder and the service send to each other."""
 
 from msgspec import Struct
 
-from monitor.core.events import Batch, Label, Prediction
+from monitor.core.events import Batch, Label, Prediction, Rejection
 from monitor.sources.kafka.reader import Place
 
 
@@ -18,6 +18,8 @@ class BrokerNews(Struct, tag=True):
     is_out: bool = False  # the last request failed
     missing: dict[str, str | None] = {}  # topics that do not exist, each with the nearest that does
     denial: str | None = None  # why it is out, if TLS or the login is what fails
+    pauses: dict[str, str] = {}  # tasks that wait for the schema registry, each with the cause
+    dead_letters: dict[str, dict[str, int]] = {}  # by task, then outcome
 
 
 class Failure(Struct, tag=True):
@@ -26,3 +28,11 @@ class Failure(Struct, tag=True):
 
 
 Message = Delivery | BrokerNews | Failure
+
+
+class Receipt(Struct):
+    """The service has stored a task's oldest delivery. Sent only if there are dead letters."""
+
+    task: str
+    predictions: list[Rejection]
+    labels: list[Rejection]

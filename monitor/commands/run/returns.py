@@ -8,7 +8,7 @@ import queue
 
 from monitor.commands.run.messages import Receipt
 from monitor.config.schema import TaskConfig
-from monitor.core.events import STREAMS
+from monitor.core.events import STREAMS, Stream
 from monitor.decode.records import Record
 from monitor.sources.kafka.dead_letters.letters import letters_for
 from monitor.sources.kafka.dead_letters.outbox import Outbox
@@ -20,9 +20,9 @@ class Returns:
     def __init__(self, task: TaskConfig, outbox: Outbox) -> None:
         self._task = task
         self._outbox = outbox
-        self._held: queue.Queue[dict[str, list[Record]]] = queue.Queue(MAX_BATCHES)
+        self._held: queue.Queue[dict[Stream, list[Record]]] = queue.Queue(MAX_BATCHES)
 
-    def hold(self, records: dict[str, list[Record]]) -> None:
+    def hold(self, records: dict[Stream, list[Record]]) -> None:
         """Once before each delivery. It may wait for the service, but never for the outbox."""
         self._held.put(records)
 
@@ -30,6 +30,4 @@ class Returns:
         records = self._held.get_nowait()
         for stream, rejections in zip(STREAMS, (receipt.predictions, receipt.labels), strict=True):
             topic = self._task.stream(stream).topic
-            self._outbox.add(
-                letters_for(receipt.task, stream, topic, records.get(topic, ()), rejections)
-            )
+            self._outbox.add(letters_for(receipt.task, stream, topic, records[stream], rejections))

@@ -52,7 +52,7 @@ class AvroReader:
 
     def read(self, payload: bytes) -> object:
         if self._is_raw:
-            return payload
+            return payload.decode(errors="surrogateescape")
         stream = BytesIO(payload)
         found = self._read(stream, self._schema)
         if stream.tell() != len(payload):

@@ -1,7 +1,7 @@
 """Protobuf, parsed by Google's library from the descriptors that the registry compiles.
 
 Messages become plain values here, not by the library's JSON mapping, which makes text of 64-bit
-numbers, knows no decimals, and fails the whole event for one odd value in a field that nobody reads.
+numbers, knows no decimals, and fails a whole event for an odd value in a field that nobody reads.
 """
 
 import base64

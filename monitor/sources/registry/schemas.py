@@ -25,7 +25,7 @@ FAILURE_BURST = 100
 FAILURES_PER_S = 10
 LIKELY_IDS = 1 << 20  # registries count up from 1, or from 100,001
 
-# Reads what follows the schema id. Bytes that it returns are JSON, or raw.
+# Reads what follows the schema id. Bytes that it returns are JSON.
 Read = Callable[[bytes], object]
 
 
@@ -51,7 +51,8 @@ class Schemas:
             read = _build_reader(schema_id, self._fetch(schema_id, is_likely))
         except BadEvent as fault:
             self._ration -= 1
-            self._failures[schema_id] = (time.monotonic() + FAILURE_MEMORY_S, *fault.args)
+            until = time.monotonic() + FAILURE_MEMORY_S
+            self._failures[schema_id] = (until, fault.reason, fault.detail)
             if len(self._failures) > MAX_FAILURES:
                 del self._failures[next(iter(self._failures))]
             raise

@@ -5,14 +5,16 @@
 - A record's own fault makes its value a BadEvent. Any other fault is raised, and costs no record.
 """
 
+import json
 from collections.abc import Sequence
+from typing import NamedTuple
 from uuid import UUID
 
 import msgspec
 
 from monitor.config.registry import RegistryConfig
 from monitor.config.schema import TaskConfig
-from monitor.decode.fields import parse_json
+from monitor.core.events import STREAMS, Stream
 from monitor.decode.records import BadEvent, Headers, Record
 from monitor.decode.text import as_text
 from monitor.sources.registry.client import RegistryClient, SchemaId
@@ -24,61 +26,69 @@ VALUE_HEADER = "__value_schema_id"
 _ID_ENDS = {b"\0": 5, b"\1": 17}  # by first byte: a number follows, or a GUID
 
 
+class _KeyUse(NamedTuple):
+    always: bool
+    in_tombstones: bool
+    by_field: bool
+
+
+def _key_use(task: TaskConfig, name: Stream) -> _KeyUse:
+    stream = task.stream(name)
+    paths = [stream.id, stream.class_, stream.time, *stream.where]
+    if name == "predictions":
+        paths += [task.predictions.model, task.predictions.version, *task.slice_paths]
+    in_key = [path for path in paths if path and path.origin == "key"]
+    return _KeyUse(
+        always=bool(in_key),
+        in_tombstones=name == "labels" and stream.id.origin != "header",
+        by_field=any(path.steps for path in in_key),
+    )
+
+
 class RegistryStage:
     """For one thread. Raises UsageError if a file that the config names cannot be read."""
 
     def __init__(self, config: RegistryConfig, task: TaskConfig, all_keys: bool = False) -> None:
-        """Keys are decoded where the task uses them, or with `all_keys`.
+        """Keys are decoded where a stream uses them, or with `all_keys`.
 
         A key that nobody reads must cost nothing, and a binary number looks like a schema id.
         """
         self._client = RegistryClient(config)
         self._schemas = Schemas(self._client)
         self._max_bytes = task.limits.event_bytes
-        self._all_keys = all_keys or task.reads_keys
+        self._all_keys = all_keys
+        self._key_uses = {stream: _key_use(task, stream) for stream in STREAMS}
 
     def check(self) -> None:
         """Try the address and the credentials. Raises as `decode` does."""
         self._client.check()
 
-    def decode(self, records: Sequence[Record]) -> list[Record]:
+    def decode(self, records: Sequence[Record], stream: Stream) -> list[Record]:
         """Raises RegistryUnavailable in an outage, and UsageError for what a person must mend."""
-        return list(map(self._decode_one, records))
+        use = self._key_uses[stream]
+        return [self._decode_one(record, use) for record in records]
 
-    def _decode_one(self, record: Record) -> Record:
+    def _decode_one(self, record: Record, use: _KeyUse) -> Record:
         key, value, headers = record.key, record.value, record.headers
-        if key is not None and (self._all_keys or value is None):
-            key = self._key(key, headers)
+        is_used = use.always or (value is None and use.in_tombstones)
+        if key is not None and (is_used or self._all_keys):
+            header = _header(headers, KEY_HEADER)
+            if header is not None or key[:1] in _ID_ENDS:
+                try:
+                    key = _as_key(self._read(key, header), is_used and not use.by_field)
+                except BadEvent as fault:
+                    if is_used:
+                        value = BadEvent(fault.reason, f"in its key, {fault.detail}")
         if isinstance(value, bytes):
-            try:
-                value = _as_value(self._read(value, headers, VALUE_HEADER))
-            except BadEvent as fault:
-                value = BadEvent(fault.reason, fault.detail)  # without the frames that it holds
+            header = _header(headers, VALUE_HEADER)
+            if header is not None or value[:1] in _ID_ENDS:
+                try:
+                    value = _as_value(self._read(value, header))
+                except BadEvent as fault:
+                    value = BadEvent(fault.reason, fault.detail)  # without the frames it holds
         return Record(record.partition, record.offset, record.time_ms, key, value, headers)
 
-    def _key(self, key: bytes, headers: Headers) -> bytes | None:
-        """A scalar as text, as is the field of a key with only one; anything else as JSON."""
-        try:
-            found = self._read(key, headers, KEY_HEADER)
-            if found is key and _header(headers, KEY_HEADER) is None:
-                return key
-            if isinstance(found, bytes):
-                try:
-                    found = parse_json(b"[%b]" % found, self._max_bytes)[0]  # type: ignore[index]
-                except (BadEvent, IndexError):
-                    return found  # type: ignore[return-value]
-            if isinstance(found, dict) and len(found) == 1:
-                (found,) = found.values()
-            if isinstance(found, dict | list):
-                return msgspec.json.encode(found)
-            return None if found is None else (as_text(found) or "").encode()
-        except (BadEvent, UnicodeError):
-            return b"\xff" + key  # not UTF-8, so it is rejected where it is used, and only there
-
-    def _read(self, data: bytes, headers: Headers, header_name: str) -> object:
-        header = _header(headers, header_name) if headers else None
-        if header is None and data[:1] not in _ID_ENDS:
-            return data
+    def _read(self, data: bytes, header: bytes | None) -> object:
         if len(data) > self._max_bytes:
             raise BadEvent(
                 "too_large", f"{len(data):,} bytes is over limits.event_bytes ({self._max_bytes:,})"
@@ -99,7 +109,7 @@ class RegistryStage:
 
 
 def _header(headers: Headers, wanted: str) -> bytes | None:
-    return next((value for name, value in reversed(headers) if name == wanted), None)
+    return dict(headers).get(wanted) if headers else None
 
 
 def _split(data: bytes) -> tuple[SchemaId, bytes]:
@@ -109,11 +119,25 @@ def _split(data: bytes) -> tuple[SchemaId, bytes]:
     return int.from_bytes(data[1:end]) if end == 5 else UUID(bytes=data[1:end]), data[end:]
 
 
-def _as_value(found: object) -> bytes | dict[str, object] | None:
+def _as_key(found: object, is_the_id: bool) -> bytes | None:
+    """A scalar as text, and a record as JSON. As an id, a record of one field is that field."""
+    try:
+        if isinstance(found, bytes):
+            found = msgspec.json.decode(found)
+        if is_the_id and isinstance(found, dict) and len(found) == 1:
+            (found,) = found.values()
+        if isinstance(found, dict | list):
+            return msgspec.json.encode(found)
+        return None if found is None else (as_text(found) or "").encode()
+    except (ValueError, RecursionError):
+        raise BadEvent("undecodable", "the text is damaged") from None
+
+
+def _as_value(found: object) -> bytes | dict[str, object]:
     if isinstance(found, bytes | dict):
         return found
-    if isinstance(found, str):  # JSON inside a schema that is just "string"
-        return found.encode()
+    if isinstance(found, str):  # JSON inside a schema that is just "string" or "bytes"
+        return found.encode(errors="surrogateescape")
     if isinstance(found, list):
-        return msgspec.json.encode(found)
+        return json.dumps(found).encode()
     raise BadEvent("undecodable", "it is a single value, not a record")

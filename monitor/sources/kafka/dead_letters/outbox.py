@@ -120,4 +120,6 @@ class Outbox:
         now, last = time.monotonic(), self._logged_at.get(outcome)
         if last is None or now - last >= LOG_INTERVAL_S:
             self._logged_at[outcome] = now
-            log.warning("Dead letters for %s are dropped: %s. Counting goes on.", self._topic, cause)
+            log.warning(
+                "Dead letters for %s are dropped: %s. Counting goes on.", self._topic, cause
+            )
