@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from monitor.config import values
 from monitor.config.alerting import AlertsConfig, DriftConfig
+from monitor.config.registry import RegistryConfig
 from monitor.config.security import BasicAuth, HttpTls, KafkaTls, Sasl
 from monitor.config.values import Address, ClassName, Conflict, Duration, Name, Topic
 from monitor.core.events import SECOND, STREAMS, Stream
@@ -37,6 +38,10 @@ class KafkaConfig(Struct, frozen=True):
     def __post_init__(self) -> None:
         if self.api_version and self.client != "kafka-python":
             raise Conflict("api_version", "applies only to `client: kafka-python`. Remove it")
+
+
+class DeadLettersConfig(Struct, frozen=True):
+    topic: Topic = "classifier-monitor-dead-letters"
 
 
 class StateConfig(Struct, frozen=True):
@@ -236,6 +241,8 @@ class TaskConfig(Struct, frozen=True):
 
 class Config(Struct, frozen=True):
     kafka: KafkaConfig = KafkaConfig()
+    schema_registry: RegistryConfig | None = None
+    dead_letters: DeadLettersConfig | None = None
     state: StateConfig = StateConfig()
     http: HttpConfig = HttpConfig()
     # Where the alerts' runbook_url points: a page whose anchors are those of docs/runbook.md.
@@ -245,3 +252,9 @@ class Config(Struct, frozen=True):
     def __post_init__(self) -> None:
         if not self.tasks:
             raise Conflict("tasks", "is empty. Name one, like `tasks: {fraud: {}}`")
+        inputs = {task.stream(s).topic for task in self.tasks.values() for s in STREAMS}
+        if self.dead_letters and self.dead_letters.topic in inputs:
+            raise Conflict(
+                "dead_letters.topic",
+                "is read by a task, which would reject each letter again. Name another topic",
+            )

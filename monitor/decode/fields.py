@@ -112,7 +112,13 @@ def _parse_leniently(value: bytes) -> object:
     try:
         return json.loads(value.decode("utf-8-sig", "surrogateescape"))
     except ValueError:
-        raise BadEvent("undecodable", "it is not JSON in UTF-8") from None
+        raise BadEvent("undecodable", _not_json(value)) from None
+
+
+def _not_json(value: bytes) -> str:
+    if len(value) > 5 and value[0] == 0:
+        return "it is in a schema registry's wire format: set schema_registry.url"
+    return "it is not JSON in UTF-8; if a header names its schema, set schema_registry.url"
 
 
 def _cell(row: Row, path: EventPath | None) -> object:

@@ -36,6 +36,8 @@ REASONS = (
     "undecodable",
     "too_large",
     "too_deep",
+    "unknown_schema",
+    "bad_schema",
     "no_id",
     "bad_id",
     "no_class",

@@ -32,6 +32,7 @@ HELP = {
     "last_checkpoint_timestamp_seconds": "When the state was last written",
     "lost_offsets_total": "Offsets that Kafka deleted before they were read",
     "last_gap_timestamp_seconds": "When records were last found deleted, cut back or replaced",
+    "dead_letters_total": "Rejected records for the dead-letter topic, by what became of them",
     "build_info": "The version of classifier-monitor",
 }
 DELAY_HISTOGRAM = "label_delay_seconds"
@@ -74,6 +75,8 @@ def _reading_samples(reading: Reading, labels: dict[str, str]) -> Iterator[Sampl
     yield "progress_timestamp_seconds", labels, _seconds(reading.progress)
     yield "last_checkpoint_timestamp_seconds", labels, _seconds(reading.checkpoint_time)
     yield "last_gap_timestamp_seconds", labels, _seconds(reading.last_gap_time)
+    for outcome, count in reading.dead_letters.items():
+        yield "dead_letters_total", {**labels, "outcome": outcome}, count
     for stream in STREAMS:
         own = {**labels, "stream": stream}
         yield "consumer_lag", own, reading.lag.get(stream)

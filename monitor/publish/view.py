@@ -35,6 +35,7 @@ class Reading:
     lost_offsets: dict[str, int] = field(default_factory=dict)
     last_gap_time: int | None = None
     rejections: Sequence[RecentRejection] = ()  # newest first
+    dead_letters: dict[str, int] = field(default_factory=dict)  # by outcome; empty if they are off
 
 
 @dataclass(frozen=True)

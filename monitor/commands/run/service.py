@@ -56,8 +56,11 @@ class _Service:
             message = feeder.receive(0 if any(w.has_due_work for w in workers) else IDLE_S)
             if isinstance(message, Delivery):
                 self._workers[message.task].count(message)
+                feeder.confirm(message)
             elif message:
                 self._news = message
+                for name, counts in message.dead_letters.items():
+                    self._workers[name].dead_letters = counts
             for worker in workers:
                 worker.do_due_work()
 
@@ -95,4 +98,4 @@ class _Service:
                         + f" Correct tasks.{worker.name}.{stream}.topic, or create the topic."
                     )
                 return trouble
-        return None
+        return news.pauses.get(worker.name)

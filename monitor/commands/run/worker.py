@@ -26,6 +26,7 @@ class Worker:
         self.name = name
         self.config = config
         self.place = Place.at(engine.bookmark)
+        self.dead_letters: dict[str, int] = {}
         self._engine = engine
         self._progress: int | None = None  # trails the place's while due work remains
         self._checkpoint_time: int | None = None
@@ -76,6 +77,7 @@ class Worker:
             lost_offsets=self._by_stream(place.lost_offsets),
             last_gap_time=place.last_gap_time,
             rejections=sorted(chain(*self._recent.values()), reverse=True),
+            dead_letters=self.dead_letters,
         )
         return TaskView(self.name, self.config, self._engine.snapshot(), now, reading)
 

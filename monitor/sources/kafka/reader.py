@@ -72,9 +72,11 @@ def _decode_bookmark(bookmark: bytes) -> Bookmark:
 
 
 class Reader:
-    def __init__(self, config: KafkaConfig, task: TaskConfig, bookmark: bytes) -> None:
+    def __init__(
+        self, config: KafkaConfig, task: TaskConfig, bookmark: bytes, with_headers: bool = False
+    ) -> None:
         self._config = config
-        self._with_headers = task.reads_headers
+        self._with_headers = with_headers or task.reads_headers
         self._topics = sorted({task.predictions.topic, task.labels.topic})
         self._labels_topic = task.labels.topic
         self._mark = _decode_bookmark(bookmark)
