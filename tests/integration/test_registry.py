@@ -1,0 +1,99 @@
+"""`monitor run` on Apache Kafka, with events from Confluent's serializers."""
+
+import random
+import time
+from datetime import UTC, datetime
+
+import pytest
+
+from tests.support import oracle
+from tests.support.processes import wait_for
+from tests.support.registry import Registry, avro_record, message_class
+from tests.support.service import Service, get
+
+Prediction = message_class("Prediction")
+MILLIS = {"type": "long", "logicalType": "timestamp-millis"}
+LABEL = avro_record("Label", label=["null", "int"], timestamp=MILLIS)
+HORIZON_S = 3600
+
+
+@pytest.fixture
+def registry():
+    with Registry() as running:
+        yield running
+
+
+def test_scores_equal_the_oracle_s_across_a_registry_outage(tmp_path, topics, client, registry):
+    rng, now, producer = random.Random(1), int(time.time()), topics.producer()
+    predictions = [
+        oracle.P(2**62 + n, now - rng.randrange(600, 1200), rng.randrange(3)) for n in range(600)
+    ]
+    labels = [
+        oracle.L(p.id, now - rng.randrange(300, 600), rng.choice([p.predicted, 0, 1, 2]))
+        for p in predictions[:500]
+    ]
+    labels += [oracle.L(p.id, now - 100, rng.choice([None, 0])) for p in predictions[:50]]
+
+    as_protobuf, as_json = registry.protobuf(Prediction), registry.json({}, in_header=True)
+    for n, p in enumerate(predictions):
+        message = Prediction(id=p.id, prediction=p.predicted, timestamp={"seconds": p.time})
+        plain = {"id": p.id, "prediction": p.predicted, "timestamp": p.time}
+        value, headers = as_protobuf(message) if n % 3 else as_json(plain)
+        producer.produce(topics.predictions, value, headers=headers)
+    producer.produce(topics.predictions, b"\0\0\0\0\x63 no such schema")
+    assert producer.flush(60) == 0
+    as_key, as_avro = registry.avro({"type": "long"}), registry.avro(LABEL, in_header=True)
+    written = [
+        (
+            as_key(label.id, "key")[0],
+            *as_avro({"label": label.truth, "timestamp": datetime.fromtimestamp(label.time, UTC)}),
+        )
+        for label in labels
+    ]
+
+    registry.credentials = "ann:hunter2"
+    config = topics.config(client, labels={"id": "@key"}, join={"horizon": f"{HORIZON_S}s"})
+    config["schema_registry"] = {"url": registry.url, "username": "ann", "password": "hunter2"}
+    with Service(tmp_path, config) as service:
+        service.wait_for_events(len(predictions) + 1)
+        service.wait_until_ready()
+
+        registry.answer = 503, b""
+        for key, value, headers in written:
+            producer.produce(topics.labels, value, key, headers=headers)
+        assert producer.flush(60) == 0
+        wait_for(lambda: "schema registry" in get(f"{service.url}/-/ready")[1])
+        assert service.status("/-/ready") == 503
+        before, asked = service.metrics(), len(registry.gets)
+        wait_for(lambda: len(registry.gets) >= asked + 3)
+        during = service.metrics()
+        progress = "monitor_progress_timestamp_seconds"
+        assert during.value(progress) == before.value(progress)
+        assert during.value("monitor_caught_up") == 0
+        assert during.value("monitor_events_total", stream="labels") == 0
+        assert service.status("/-/healthy") == 200
+
+        registry.answer = None
+        metrics = service.wait_for_events(len(predictions) + 1 + len(labels))
+        service.wait_until_ready()
+        assert service.stop() == 0
+
+    cells = oracle.confusion(oracle.batch_join(predictions, labels, HORIZON_S))
+    assert metrics.confusion() == {(str(t), str(p)): count for (t, p), count in cells.items()}
+    expected = oracle.headline(cells)["macro_f1"]
+    assert metrics.value("macro_f1", window="all") == pytest.approx(expected, abs=1e-9)
+    assert metrics.total("monitor_rejected_events_total") == 1
+    assert metrics.total("monitor_rejected_events_total", reason="unknown_schema") == 1
+    assert service.log.count("The schema registry") == 1
+    assert "hunter2" not in service.log
+
+
+def test_a_wrong_password_ends_the_service_with_one_message(tmp_path, topics, registry):
+    registry.credentials = "ann:right"
+    config = topics.config()
+    config["schema_registry"] = {"url": registry.url, "username": "ann", "password": "hunter2"}
+    with Service(tmp_path, config) as service:
+        assert service.process.wait(60) == 2
+    assert service.log.count("refuses the credentials") == 1
+    assert "hunter2" not in service.log
+    assert "Traceback" not in service.log
