@@ -1,21 +1,12 @@
 """The `schema_registry` section."""
 
-from dataclasses import dataclass
 from typing import Annotated
 from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from monitor.config.security import Secret, Text
 from monitor.config.values import Conflict
-
-
-@dataclass(frozen=True, repr=False)
-class Password:
-    text: str
-
-    @classmethod
-    def parse(cls, text: str) -> "Password":
-        return cls(text)
 
 
 def _check_url(url: str) -> None:
@@ -33,10 +24,10 @@ def _check_url(url: str) -> None:
 
 class RegistryConfig(Struct, frozen=True):
     url: Annotated[str, lambda text: text.rstrip("/")] = ""
-    username: str | None = None
-    password: Password | None = None
-    password_file: str | None = None
-    ca_file: str | None = None
+    username: Text | None = None
+    password: Secret | None = None
+    password_file: Text | None = None
+    ca_file: Text | None = None
 
     def __post_init__(self) -> None:
         _check_url(self.url)

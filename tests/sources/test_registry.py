@@ -12,7 +12,7 @@ import pytest
 import trustme
 
 from monitor.config.load import parse_config
-from monitor.decode.decoder import LabelDecoder, PredictionDecoder
+from monitor.decode.formats import open_decoder
 from monitor.decode.records import REASONS, BadEvent, Record
 from monitor.errors import UsageError
 from monitor.sources.registry import schemas
@@ -49,10 +49,12 @@ class Pipe:
         return [record.value for record in self.stage.decode(records(*written), "labels")]
 
     def predictions(self, given):
-        return PredictionDecoder(self.task).decode(self.stage.decode(given, "predictions"), NOW)
+        return open_decoder(self.task, "predictions").decode(
+            self.stage.decode(given, "predictions"), NOW
+        )
 
     def labels(self, given):
-        return LabelDecoder(self.task).decode(self.stage.decode(given, "labels"), NOW)
+        return open_decoder(self.task, "labels").decode(self.stage.decode(given, "labels"), NOW)
 
 
 def records(*written):
@@ -226,6 +228,23 @@ def test_ids_come_from_keys_and_tombstones_withdraw(registry, in_header):
     assert (batch.ids, {event.truth for event in batch.events}) == (ids, {None})
 
 
+def test_a_path_leads_into_a_key_even_of_one_field(registry):
+    key, _ = registry.protobuf(Key)(Key(id=7), "key")
+    given = [Record(0, 0, 1, key, value) for value in (b'{"label": "cat"}', None)]
+    assert Pipe(registry, {"labels": {"id": "@key.id"}}).labels(given).ids == ["7", "7"]
+
+
+def test_presets_read_what_the_stage_decodes(registry):
+    row = avro_record("Row", id="long", label="string")
+    change = avro_record("Change", op="string", before=["null", row], after=["null", "Row"])
+    written = registry.avro(change)({"op": "c", "before": None, "after": {"id": 7, "label": "a"}})
+    pipe = Pipe(registry, {"labels": {"format": "debezium"}, "predictions": {"format": "oip"}})
+    assert pipe.labels(records(written)).ids == ["7"]
+    key, _ = registry.avro({"type": "string"})("r1", "key")
+    response = b'{"outputs": [{"name": "y", "datatype": "BYTES", "shape": [1], "data": ["a"]}]}'
+    assert pipe.predictions([Record(0, 0, 1, key, response)]).ids == ["r1"]
+
+
 def test_a_bad_key_matters_only_where_it_is_used(registry):
     given = [Record(0, 0, 1, framed(99), b'{"id": "a", "label": "cat"}')]
     elsewhere = Pipe(registry, {"predictions": {"id": "@key"}})
@@ -279,7 +298,7 @@ def test_without_a_registry_the_rejection_asks_for_one(registry):
     event = {"id": "a", "prediction": "cat"}
     writers = [registry.avro(SIMPLE), registry.json({}), registry.avro(SIMPLE, in_header=True)]
     given = records(*(write(event) for write in writers))
-    batch = PredictionDecoder(Pipe(registry).task).decode(given, NOW)
+    batch = open_decoder(Pipe(registry).task, "predictions").decode(given, NOW)
     assert ["set schema_registry.url" in each.detail for each in batch.rejections] == [True] * 3
 
 

@@ -8,6 +8,8 @@ REJECTION_MEANINGS = {
     "undecodable": "not readable in the stream's format",
     "too_large": "larger than limits.event_bytes",
     "too_deep": "nested too deeply",
+    "unknown_schema": "the schema registry has no such schema",
+    "bad_schema": "the schema in the registry cannot be used",
     "no_id": "nothing at the id path",
     "bad_id": "the id is not short text or a number",
     "no_class": "nothing at the class path",

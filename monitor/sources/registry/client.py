@@ -18,6 +18,7 @@ import msgspec
 from msgspec import Struct, field
 
 from monitor.config.registry import RegistryConfig
+from monitor.credentials.files import read_secret
 from monitor.decode.records import BadEvent, quoted
 from monitor.errors import MonitorError, UsageError
 
@@ -73,7 +74,10 @@ class RegistryClient:
         self._name = f"The schema registry at {config.url}"
         self._headers = {"Accept": "application/vnd.schemaregistry.v1+json, application/json"}
         if config.username:
-            pair = config.username.encode() + b":" + _password(config)
+            password = read_secret(
+                config.password, config.password_file, "schema_registry.password"
+            )
+            pair = f"{config.username}:{password}".encode(errors="surrogateescape")
             self._headers["Authorization"] = f"Basic {base64.b64encode(pair).decode()}"
         secure = urllib.request.HTTPSHandler(context=_trust(config.ca_file))
         self._opener = urllib.request.build_opener(secure, _NoRedirects)
@@ -171,17 +175,6 @@ def unknown_schema(what: str) -> BadEvent:
         "unknown_schema",
         f"the registry has no {what}: check that schema_registry.url is the producers' registry",
     )
-
-
-def _password(config: RegistryConfig) -> bytes:
-    if config.password:
-        return config.password.text.encode(errors="surrogateescape")
-    try:
-        return Path(config.password_file or "").expanduser().read_bytes().strip()
-    except OSError as error:
-        raise UsageError(
-            f"Cannot read schema_registry.password_file: {error.strerror}. Check the path."
-        ) from None
 
 
 def _trust(ca_file: str | None) -> ssl.SSLContext:

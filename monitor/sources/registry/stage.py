@@ -30,6 +30,7 @@ class _KeyUse(NamedTuple):
     always: bool
     in_tombstones: bool
     by_field: bool
+    as_fallback: bool  # the id, if the value has none
 
 
 def _key_use(task: TaskConfig, name: Stream) -> _KeyUse:
@@ -42,6 +43,7 @@ def _key_use(task: TaskConfig, name: Stream) -> _KeyUse:
         always=bool(in_key),
         in_tombstones=name == "labels" and stream.id.origin != "header",
         by_field=any(path.steps for path in in_key),
+        as_fallback=stream.format == "oip" and stream.id.is_default,
     )
 
 
@@ -71,11 +73,12 @@ class RegistryStage:
     def _decode_one(self, record: Record, use: _KeyUse) -> Record:
         key, value, headers = record.key, record.value, record.headers
         is_used = use.always or (value is None and use.in_tombstones)
-        if key is not None and (is_used or self._all_keys):
+        if key is not None and (is_used or use.as_fallback or self._all_keys):
             header = _header(headers, KEY_HEADER)
             if header is not None or key[:1] in _ID_ENDS:
                 try:
-                    key = _as_key(self._read(key, header), is_used and not use.by_field)
+                    is_the_id = (is_used or use.as_fallback) and not use.by_field
+                    key = _as_key(self._read(key, header), is_the_id)
                 except BadEvent as fault:
                     if is_used:
                         value = BadEvent(fault.reason, f"in its key, {fault.detail}")

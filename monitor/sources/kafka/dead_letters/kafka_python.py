@@ -9,13 +9,14 @@ from kafka.errors import KafkaError
 
 from monitor.config.schema import KafkaConfig
 from monitor.sources.kafka.dead_letters.letters import DELIVERY_TIMEOUT_S, MAX_LETTER_BYTES, Letter
-from monitor.sources.kafka.kafka_python import _settings, _translated_errors
+from monitor.sources.kafka.kafka_python import _construct, _settings, _translated_errors
 
 
 class KafkaPythonProducer:
     def __init__(self, config: KafkaConfig) -> None:
         with _translated_errors():
-            self._producer = kafka.KafkaProducer(
+            self._producer = _construct(
+                kafka.KafkaProducer,
                 **_settings(config),
                 delivery_timeout_ms=DELIVERY_TIMEOUT_S * 1000,
                 request_timeout_ms=DELIVERY_TIMEOUT_S * 500,
