@@ -14,6 +14,7 @@ from monitor.core.drift.watch import DriftReport, DriftWatch, WatchState
 from monitor.core.events import Batch, Event, Label, Prediction, Stream
 from monitor.core.health import Health
 from monitor.core.join import Join, JoinState
+from monitor.core.probabilities.ledger import Ledger, LedgerState, ModelTallies
 from monitor.core.roster import Roster, RosterState
 from monitor.core.rules import Rules
 from monitor.core.step import Step
@@ -31,6 +32,7 @@ class _State(Struct):
     join: JoinState = field(default_factory=JoinState)
     windows: WindowsState = field(default_factory=WindowsState)
     drift: WatchState = field(default_factory=WatchState)
+    ledger: LedgerState = field(default_factory=LedgerState)
 
 
 class Snapshot(Struct, frozen=True):
@@ -40,6 +42,7 @@ class Snapshot(Struct, frozen=True):
     windows: list[WindowCounts]
     health: Health
     drift: dict[str, DriftReport]  # by model
+    probabilities: dict[str, ModelTallies]  # by model, for those that have any
 
 
 def has_counted(storage: Storage, prefix: bytes) -> bool:
@@ -60,6 +63,7 @@ class Engine:
         changes: Changes = {}
         self._roster = Roster(rules, known, state.models, state.health)
         self._windows = Windows(rules, state.windows, storage, prefix + b"n", changes)
+        self._ledger = Ledger(rules, state.ledger, state.windows, storage, prefix + b"p")
         self._join = Join(rules, state.join, state.health, storage, prefix)
         self._drift = DriftWatch(rules, state.drift, storage, prefix)
         self._write(changes)
@@ -78,8 +82,9 @@ class Engine:
     ) -> None:
         """Count the events. Those over a limit join their batch's rejections."""
         self.follow_clock(now)
-        step = self._begin()
         self._roster.admit(predictions, labels, now)
+        self._ledger.admit(predictions)
+        step = self._begin()
         self._tally("predictions", predictions)
         self._tally("labels", labels)
         if predictions.events:
@@ -95,9 +100,9 @@ class Engine:
 
         The work is bounded. False means that more is due: call again.
         """
-        self.follow_clock(now)
         if self._rules.time_basis == "prediction":
             self._windows.slide(progress - self._rules.settle_us)
+        self.follow_clock(now)
         step = self._begin()
         done = self._join.advance(progress, step)
         self._commit(step, now)
@@ -106,12 +111,14 @@ class Engine:
             done = self._drift.release(now, progress, list(self._state.models), changes)
             self._roster.retire_idle_models(progress)
             self._write(changes)
+            self._ledger.keep_in_memory(self._state.models)
         return done
 
     def follow_clock(self, now: int) -> None:
         """Slide the windows that end at the clock. The next step stores that."""
         if self._rules.time_basis == "label":
             self._windows.slide(now)
+        self._ledger.follow(now)
 
     def snapshot(self) -> Snapshot:
         state = self._state
@@ -123,6 +130,7 @@ class Engine:
             self._windows.snapshot(read_from),
             copy.deepcopy(state.health),
             {model: self._drift.report(model) for model in state.models},
+            self._ledger.snapshot(state.models),
         )
 
     def _tally(self, stream: Stream, batch: Batch[Event]) -> None:
@@ -132,17 +140,20 @@ class Engine:
         rejected = health.rejected[stream]
         for rejection in batch.rejections:
             rejected[rejection.reason] = rejected.get(rejection.reason, 0) + 1
+        for invalid in batch.invalid_scores:
+            health.invalid_scores[invalid.reason] = health.invalid_scores.get(invalid.reason, 0) + 1
         if batch.events:
             newest = max(map(attrgetter("time"), batch.events))
             health.newest_event[stream] = max(newest, health.newest_event.get(stream, newest))
 
     def _begin(self) -> Step:
         self._state.steps += 1
-        return Step(self._state.steps, self._windows.epoch)
+        return Step(self._state.steps, self._windows.epoch, self._ledger.epoch)
 
     def _commit(self, step: Step, now: int) -> None:
         self._windows.apply(step.added, 1)
         self._windows.apply(step.removed, -1)
+        self._ledger.record(step)
         self._drift.record(step)
         for _, _, model, *_ in step.added.pairs:
             self._state.models[model] = now
@@ -150,6 +161,7 @@ class Engine:
 
     def _write(self, changes: Changes) -> None:
         self._windows.save(changes)
+        self._ledger.save(changes)
         changes[self._state_key] = msgspec.msgpack.encode(self._state)
         if self._roster.changed:
             changes[self._roster_key] = msgspec.msgpack.encode(self._roster.state)

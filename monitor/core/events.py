@@ -30,7 +30,7 @@ def split_model(model: str) -> tuple[str, str]:
 PENDING, EXPIRED, IMPLIED = range(3)
 
 
-class Prediction(Struct, array_like=True, gc=False):
+class Prediction(Struct, array_like=True, gc=False, omit_defaults=True):
     time: int
     partition: int
     offset: int
@@ -46,6 +46,11 @@ class Prediction(Struct, array_like=True, gc=False):
     pair_epoch: int = 0
     delay_bin: int | None = None
     fate: int = PENDING
+    # Its probabilities, if it has any: see `probabilities.coding`. Being last, they take no room
+    # in the store when it has none.
+    scored_classes: str = ""  # joined by SEPARATOR
+    scores: bytes = b""
+    scores_epoch: int = 0  # the join's record of when they were counted
 
 
 class Label(Struct, array_like=True, gc=False):
@@ -73,3 +78,5 @@ class Batch(Struct, Generic[Event]):
     events: list[Event] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
     passed_over: int = 0
+    has_scores: bool = False
+    invalid_scores: list[Rejection] = field(default_factory=list)  # their events are kept

@@ -35,6 +35,7 @@ class Health(Struct):
     folded_slice_values: int = 0
     delay_counts: list[int] = field(default_factory=lambda: [0] * (len(DELAY_BUCKETS_S) + 1))
     delay_sum_s: float = 0.0
+    invalid_scores: dict[str, int] = {}  # by reason
 
     def add_delays(self, delays_us: list[int]) -> None:
         delays_us = sorted(delays_us)

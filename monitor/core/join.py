@@ -165,6 +165,7 @@ class Join:
         pending = self._health.pending
         for model, count in Counter(map(attrgetter("model"), predictions)).items():
             pending[model] = pending.get(model, 0) + count
+        step.count_scores(predictions)
         dues = self._lapse_times(predictions)
         if self._rules.time_basis == "label":
             step.count_predictions(predictions)

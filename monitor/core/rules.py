@@ -22,3 +22,5 @@ class Rules(Struct, frozen=True, kw_only=True):
     max_classes: int
     max_models: int
     max_slice_values: int
+    positive_class: str | None
+    scores_source: str  # changes whenever the same event could be read as other probabilities

@@ -36,6 +36,18 @@ class WindowsState(Struct):
     starts: dict[int, tuple[int, int]] = {}  # span: the epoch and the end when it was started
     slice_epochs: dict[str, int] = {}
 
+    def reopen(self, spans: Iterable[int]) -> None:
+        self.epoch += 1
+        self.starts = {span: self.starts.get(span, (self.epoch, self.end)) for span in spans}
+
+    def move(self, end: int) -> None:
+        if end < self.end - MAX_STEP_BACK_US:
+            # The buckets that `end` needs have been dropped, so begin again, visibly incomplete.
+            self.epoch += 1
+            self.starts = dict.fromkeys(self.starts, (self.epoch, end))
+            self.end = end
+        self.end = max(self.end, end)
+
 
 class WindowCounts(Struct, frozen=True):
     """One window at one instant. Nothing in it is changed afterwards."""
@@ -94,6 +106,12 @@ class _Window:
             if bucket <= self.current:
                 _add(self.total, cell, sign * count)
 
+    def restart(self, epoch: int) -> None:
+        for bucket in list(self.buckets.counts):
+            self.buckets.pop(bucket)
+        self.total.clear()
+        self.epoch = epoch
+
     def slide(self, end: int) -> None:
         previous, self.current = self.current, end * PARTS // self.span_us
         if self.current == previous:
@@ -115,10 +133,7 @@ class Windows:
         self._spans = rules.windows_us
         self._state = state
         self._prefix = prefix
-        state.epoch += 1
-        state.starts = {
-            span: state.starts.get(span, (state.epoch, state.end)) for span in self._spans.values()
-        }
+        state.reopen(self._spans.values())
         state.slice_epochs = {
             path: state.slice_epochs.get(path, state.epoch) for path in rules.slice_paths
         }
@@ -141,12 +156,11 @@ class Windows:
                         window.add(cell, times, sign)
 
     def slide(self, end: int) -> None:
-        if end < self._state.end - MAX_STEP_BACK_US:
-            self._restart(end)
-        elif end > self._state.end:
-            self._state.end = end
-            for window in self._windows.values():
-                window.slide(end)
+        self._state.move(end)
+        for span, window in self._windows.items():
+            if (epoch := self._state.starts[span][0]) != window.epoch:
+                window.restart(epoch)
+            window.slide(self._state.end)
 
     def save(self, changes: Changes) -> None:
         stores = {span: window.buckets for span, window in self._windows.items()}
@@ -185,19 +199,6 @@ class Windows:
             (window.buckets if window else self._all).writable(bucket)[cell] = count
             if window and bucket <= window.current:
                 _add(window.total, cell, count)
-
-    def _restart(self, end: int) -> None:
-        """The buckets that `end` needs have been dropped, so begin again, visibly incomplete."""
-        state = self._state
-        state.epoch += 1
-        for span, window in self._windows.items():
-            for bucket in list(window.buckets.counts):
-                window.buckets.pop(bucket)
-            window.total.clear()
-            window.epoch = state.epoch
-            window.slide(end)
-            state.starts[span] = (state.epoch, end)
-        state.end = end
 
 
 def _add(counts: Counts, cell: Cell, amount: int) -> None:

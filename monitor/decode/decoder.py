@@ -24,6 +24,7 @@ from monitor.decode.columns import Column, Faults, convert_distinct, convert_eac
 from monitor.decode.fields import FieldReader, decode_text
 from monitor.decode.paths import EventPath
 from monitor.decode.records import BadEvent, Record, Row, quoted
+from monitor.decode.scores import ScoreReader
 from monitor.decode.text import (
     MAX_ID_CHARS,
     NAME_RULE,
@@ -70,14 +71,12 @@ class _Decoder(Generic[Event]):
             repeat(now),
         )
         batch.events = self._events(records, common, columns[2:], faults)
+        self._add_scores(batch, records, columns[2:], faults)
         if faults:
             keep = [position not in faults for position in range(len(records))]
             batch.ids = list(compress(batch.ids, keep))
             batch.events = list(compress(batch.events, keep))
-            batch.rejections = [
-                Rejection(fault.reason, fault.detail, records[at].partition, records[at].offset)
-                for at, fault in sorted(faults.items())
-            ]
+            batch.rejections = _rejections(records, faults)
         return batch
 
     def _events(
@@ -89,6 +88,11 @@ class _Decoder(Generic[Event]):
     ) -> list[Event]:
         """`common` holds the first fields of the events; `columns` the class and the own paths."""
         raise NotImplementedError
+
+    def _add_scores(
+        self, batch: Batch[Event], records: Sequence[Record], columns: list[Column], faults: Faults
+    ) -> None:
+        """Only predictions have any."""
 
     def _is_wanted(self, record: Record, *found: object) -> bool:
         is_tombstone = record.value is None
@@ -169,7 +173,10 @@ class LabelDecoder(_Decoder[Label]):
 class PredictionDecoder(_Decoder[Prediction]):
     def __init__(self, task: TaskConfig) -> None:
         stream = task.predictions
-        super().__init__(task, stream, [stream.model, stream.version, *task.slice_paths])
+        self._scores = ScoreReader(task)
+        paths = [stream.model, stream.version, *task.slice_paths]
+        self._first_score_column = 1 + len(paths)
+        super().__init__(task, stream, [*paths, *self._scores.paths])
 
     def _events(
         self,
@@ -178,7 +185,7 @@ class PredictionDecoder(_Decoder[Prediction]):
         columns: list[Column],
         faults: Faults,
     ) -> list[Prediction]:
-        raw_classes, raw_names, raw_versions, *raw_slices = columns
+        raw_classes, raw_names, raw_versions, *raw_slices = columns[: self._first_score_column]
         read = self._classes.name if self._task.threshold is None else self._classes.from_score
         classes = convert_distinct(read, faults, raw_classes)
         names = convert_distinct(partial(_model_part, "default", SEPARATOR), faults, raw_names)
@@ -191,6 +198,29 @@ class PredictionDecoder(_Decoder[Prediction]):
         ]
         by_event = zip(*slices, strict=True) if slices else repeat(())
         return list(map(Prediction, *common, map(add, names, versions), classes, by_event))
+
+    def _add_scores(
+        self,
+        batch: Batch[Prediction],
+        records: Sequence[Record],
+        columns: list[Column],
+        faults: Faults,
+    ) -> None:
+        scores = self._scores.read(records, columns[self._first_score_column :], columns[0])
+        if scores is None:
+            return
+        for event, classes, codes in zip(batch.events, scores.classes, scores.codes, strict=True):
+            event.scored_classes, event.scores = classes, codes
+        batch.has_scores = any(scores.codes)
+        invalid = {at: fault for at, fault in scores.faults.items() if at not in faults}
+        batch.invalid_scores = _rejections(records, invalid)
+
+
+def _rejections(records: Sequence[Record], faults: Faults) -> list[Rejection]:
+    return [
+        Rejection(fault.reason, fault.detail, records[at].partition, records[at].offset)
+        for at, fault in sorted(faults.items())
+    ]
 
 
 def _model_part(absent: str, ending: str, raw: object) -> str:

@@ -1,0 +1,108 @@
+"""Our label-free estimates beside NannyML's, on the data sets in its wheel.
+
+Both get the labelled reference period, then the analysis period in chunks, without labels.
+NannyML is installed under .cache/, with its usage logging off.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import venv
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from sklearn import metrics
+
+from benchmarks.report import Report
+from monitor.core.probabilities.estimates import Calibration
+from monitor.core.probabilities.tally import total
+from tests.support.broker import CACHE
+from tests.support.scored import Scored, read_scored
+from tests.support.task import Task
+
+CHUNK = 5000
+MAX_RATIO = 1.1
+DATA_SETS = ("census", "car-loan", "multiclass")
+PEERS = Path(__file__).parent / "peers"
+
+
+def run_nannyml() -> dict[str, dict[str, Any]]:
+    home = CACHE / "nannyml"
+    python = str(home / "bin" / "python")
+    if not (home / "installed").exists():
+        print("Installing NannyML", file=sys.stderr)
+        venv.create(home, with_pip=True)
+        requirements = str(PEERS / "nannyml-requirements.txt")
+        subprocess.run([python, "-m", "pip", "install", "-q", "-r", requirements], check=True)
+        (home / "installed").touch()
+    with tempfile.TemporaryDirectory() as scratch:
+        subprocess.run(
+            [python, "-I", str(PEERS / "nannyml_estimates.py"), scratch, str(CHUNK)],
+            env=os.environ | {"NML_DISABLE_USAGE_LOGGING": "1"},
+            check=True,
+        )
+        return {n: json.loads((Path(scratch) / f"{n}.json").read_text()) for n in DATA_SETS}
+
+
+def ours(reference: list[Scored], chunks: list[list[Scored]], positive: str | None) -> dict:
+    """Through the decoder and the engine, with each chunk alone in the window."""
+    task = Task(windows=["1m"], positive_class=positive)
+    read_scored(task, reference, at=0)
+    found: dict[str, list[float]] = {"accuracy": [], "macro_f1": [], "positive_f1": []}
+    for number, chunk in enumerate(chunks, 1):
+        read_scored(task, chunk, at=number * 600, labelled=False)
+        view = task.view()
+        (model,) = view.snapshot.models
+        for score in view.assessment(model).windows["1m"].estimates:
+            found.get(score.name, []).append(score.value)
+        if positive:
+            # NannyML's binary F1 is the positive class's. Ours is read from the expected matrix.
+            tallies = view.snapshot.probabilities[model]
+            own = tallies.classes.index(positive)
+            calibration = Calibration(total(tallies.pairs["all"]), len(tallies.classes), own)
+            matrix = calibration.expected_matrix(total(tallies.predictions["1m"]))
+            size = matrix[own].sum() + matrix[:, own].sum()
+            found["positive_f1"].append(2 * matrix[own, own] / size)
+    return found
+
+
+def actual(rows: list[Scored], name: str) -> float:
+    given = [row.truth for row in rows], [row.predicted for row in rows]
+    if name == "accuracy":
+        return metrics.accuracy_score(*given)
+    if name == "macro_f1":
+        return metrics.f1_score(*given, average="macro")
+    return metrics.f1_score(*given, pos_label="1")
+
+
+def mean_error(estimates: list[float], truths: list[float]) -> float:
+    return fmean(abs(a - b) for a, b in zip(estimates, truths, strict=True))
+
+
+def main() -> None:
+    results = run_nannyml()
+    report = Report("Data", "Chunks", "Score", "Ours", "NannyML", "Ratio", "Assuming no change")
+    for name, theirs in results.items():
+        reference, analysis = ([Scored(*r) for r in theirs[p]] for p in ("reference", "analysis"))
+        chunks = [analysis[start : start + CHUNK] for start in range(0, len(analysis), CHUNK)]
+        positive = None if name == "multiclass" else "1"
+        found = ours(reference, chunks, positive)
+        f1 = "positive_f1" if positive else "macro_f1"
+        for score, their_name in (("accuracy", "accuracy"), (f1, "f1")):
+            truths = [actual(chunk, score) for chunk in chunks]
+            own, other = mean_error(found[score], truths), mean_error(theirs[their_name], truths)
+            constant = mean_error([actual(reference, score)] * len(chunks), truths)
+            report.row(
+                *(name, str(len(chunks)), score),
+                *(f"{own:.4f}", f"{other:.4f}", f"{own / other:.2f}", f"{constant:.4f}"),
+                target=f"at most {MAX_RATIO}",
+                met=own <= MAX_RATIO * other,
+            )
+    sys.exit(report.missed)
+
+
+if __name__ == "__main__":
+    main()

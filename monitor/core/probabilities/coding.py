@@ -1,0 +1,59 @@
+"""Probabilities as integers.
+
+All rounding happens here, once, and the result is stored with the prediction. So a correction
+takes away exactly what was added, even on a machine whose logarithm rounds differently.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+MAX_CLASSES = 32  # of one model version
+REST = ""  # stands for every class but the positive one, when they have no names
+
+# One class's probability: its bin, itself, and the log loss if that class is true.
+CODE = np.dtype([("bin", "<u2"), ("probability", "<u4"), ("loss", "<u4")])
+PROBABILITY_UNITS = 1 << 30
+SUM_UNITS = 1 << 22  # of whatever is summed over pairs
+_EPSILON = float(np.finfo(np.float64).eps)  # where scikit-learn clips, too
+MAX_LOSS = round(-float(np.log(_EPSILON)) * SUM_UNITS)
+
+# Bins are 1/1024 of a logit wide around one half, and widen slowly, so that they still tell apart
+# the least and the greatest floats. 0 and 1 have the outermost.
+BINS = 62_976
+_HALF = 44_032
+_KNEE = 8
+_PER_LOGIT = 1024
+# With more than two classes, bins are joined in fours: each class costs memory, and the mean over
+# the classes evens out their errors.
+MULTICLASS_MASK = 0xFFFC
+# Calibration joins 256 bins into a band.
+BAND_SHIFT = 8
+BANDS = BINS >> BAND_SHIFT
+
+
+def encode(probabilities: Floats) -> list[bytes]:
+    """One string of codes for each row. The values must be from 0 to 1."""
+    with np.errstate(divide="ignore"):
+        logs = np.log(probabilities)
+        logits = logs - np.log1p(-probabilities)
+    codes = np.empty(probabilities.shape, CODE)
+    bins = np.floor(np.arcsinh(logits / _KNEE) * (_KNEE * _PER_LOGIT)) + _HALF
+    codes["bin"] = bins.clip(0, BINS - 1)
+    if probabilities.shape[1] > 2:
+        codes["bin"] &= MULTICLASS_MASK
+    codes["probability"] = np.rint(probabilities * PROBABILITY_UNITS)
+    codes["loss"] = np.rint(-logs * SUM_UNITS).clip(0, MAX_LOSS)
+    rows: list[bytes] = codes.view(f"V{CODE.itemsize * probabilities.shape[1]}").ravel().tolist()
+    return rows
+
+
+def logit_at(bins: Floats) -> Floats:
+    """A whole number gives the lower edge of that bin."""
+    return np.sinh((bins - _HALF) / (_KNEE * _PER_LOGIT)) * _KNEE
+
+
+def logistic(logits: Floats) -> Floats:
+    return np.exp(-np.logaddexp(0, -logits))

@@ -1,0 +1,93 @@
+"""Scores of labelled probabilities, each a plain function of one tally of pairs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.core.probabilities import layout
+from monitor.core.probabilities.coding import BINS, MULTICLASS_MASK, SUM_UNITS, logistic, logit_at
+from monitor.core.probabilities.layout import TENTHS, entries
+from monitor.core.probabilities.tally import Tally
+
+
+class Threshold(NamedTuple):
+    beta: float
+    threshold: float
+    fbeta: float  # of the positive class, if it is predicted from the threshold up
+
+
+class Reliability(NamedTuple):
+    """The pairs whose claim lies in one tenth of the range."""
+
+    tenth: int
+    pairs: int
+    claimed: float  # their mean probability
+    observed: float  # the share that came true
+
+
+class Ranking:
+    """One class against the rest. Probabilities that share a bin count as ties."""
+
+    def __init__(self, pairs: Tally, number: int, is_binary: bool) -> None:
+        cells, ranks = entries(pairs, layout.CELL), entries(pairs, layout.RANK, number)
+        self.positives = int(cells.values[cells.second == number].sum())
+        self.negatives = int(cells.values.sum()) - self.positives
+        counts = np.zeros((2, BINS))
+        # A multiclass model that leaves out its zeros may score just two classes now and then.
+        bins = ranks.bin if is_binary else ranks.bin & MULTICLASS_MASK
+        np.add.at(counts, (ranks.hit, bins), ranks.values.astype(np.float64))
+        counts[:, 0] += [self.negatives, self.positives] - counts.sum(axis=1)  # unscored is 0
+        self._bins = np.flatnonzero(counts.any(axis=0))[::-1]
+        self._misses, self._hits = counts[:, self._bins]
+        self._found = self._hits.cumsum()
+        self._flagged = self._found + self._misses.cumsum()
+
+    def roc_auc(self) -> float | None:
+        if not self.positives or not self.negatives:
+            return None
+        above = (self._misses * (self._found - self._hits / 2)).sum()
+        return float(above / self.positives / self.negatives)
+
+    def average_precision(self) -> float | None:
+        if not self.positives:
+            return None
+        return float((self._hits * self._found / self._flagged).sum() / self.positives)
+
+    def best_threshold(self, beta: float) -> Threshold | None:
+        """It lies midway, in bins, between the lowest probability it flags and the next."""
+        if not self.positives or not self.negatives:
+            return None
+        scores = (1 + beta**2) * self._found / (beta**2 * self.positives + self._flagged)
+        best = int(scores.argmax())
+        threshold = 0.0
+        if best + 1 < len(self._bins):
+            middle = (self._bins[best] + self._bins[best + 1] + 1) / 2
+            threshold = float(logistic(logit_at(middle)))
+        return Threshold(beta, threshold, float(scores[best]))
+
+
+def count(tally: Tally) -> int:
+    return int(entries(tally, layout.CELL).values.sum())
+
+
+def mean(pairs: Tally, kind: int) -> float | None:
+    """Of LOSS or BRIER."""
+    size = count(pairs)
+    return int(entries(pairs, kind).values.sum()) / SUM_UNITS / size if size else None
+
+
+def reliability(pairs: Tally) -> list[Reliability]:
+    claims, claimed = entries(pairs, layout.CLAIM), entries(pairs, layout.CLAIMED)
+    counts, sums = np.zeros((TENTHS, 2), np.int64), np.zeros(TENTHS)
+    counts[claims.bin, claims.hit] = claims.values
+    sums[claimed.bin] = claimed.values / SUM_UNITS
+    return [
+        Reliability(tenth, size, float(sums[tenth]) / size, hits / size)
+        for tenth, (misses, hits) in enumerate(counts.tolist())
+        if (size := misses + hits)
+    ]
+
+
+def calibration_error(curve: list[Reliability]) -> float | None:
+    size = sum(point.pairs for point in curve)
+    return sum(p.pairs * abs(p.claimed - p.observed) for p in curve) / size if size else None

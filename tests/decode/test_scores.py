@@ -1,0 +1,135 @@
+"""Every way to send probabilities gives the same codes, and invalid ones cost only themselves."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from monitor.core.events import SEPARATOR
+from monitor.core.probabilities.coding import CODE, PROBABILITY_UNITS
+from monitor.decode.decoder import PredictionDecoder
+from monitor.decode.records import Record, Row
+from monitor.errors import UsageError
+from tests.support.task import record, task_config
+
+FRAUD = {"classes": ["ok", "fraud"], "positive_class": "fraud"}
+EVENT = {"id": "x", "prediction": "fraud"}
+
+
+def decode(records, **settings):
+    return PredictionDecoder(task_config(**settings)).decode(records, 0)
+
+
+def probabilities(event):
+    values = np.frombuffer(event.scores, CODE)["probability"] / PROBABILITY_UNITS
+    return dict(zip(event.scored_classes.split(SEPARATOR), values.tolist(), strict=False))
+
+
+def row(cells):
+    return Record(0, 0, -1, None, Row(EVENT | cells))
+
+
+@pytest.mark.parametrize(
+    ("given", "settings"),
+    [
+        (record(EVENT | {"scores": {"ok": 0.25, "fraud": 0.75}}), {}),
+        (record(EVENT | {"scores": [0.25, 0.75]}), FRAUD),
+        (record(EVENT | {"scores": 0.75}), FRAUD),
+        (record(EVENT | {"scores": "0.75"}), FRAUD),
+        (record(EVENT | {"scores": [0.75]}), FRAUD),
+        (record(EVENT | {"scores": {"fraud": 0.75}}), FRAUD),
+        (record(EVENT | {"prediction": 0.75}), FRAUD | {"threshold": 0.5}),
+        (record(EVENT | {"prediction": 0.6, "scores": 0.75}), FRAUD | {"threshold": 0.5}),
+        (record(EVENT | {"out": [{"p": 0.75}]}), FRAUD | {"predictions": {"scores": "out[0].p"}}),
+        (
+            record(EVENT | {"scores": {"0": 0.25, "1.0": 0.5, "2": 0.25}}),
+            {"class_map": {"0": "ok", "1": "fraud", "2": "fraud"}},
+        ),
+        (
+            record(EVENT | {"p": 0.25, "q": {"r": 0.75}}),
+            {"predictions": {"scores": {"ok": "p", "fraud": "q.r"}}},
+        ),
+        (row({"scores.ok": "0.25", "scores.fraud": "0.75"}), {}),
+        (row({"scores": "0.75"}), FRAUD),
+        (row({"scores": "[0.25, 0.75]"}), FRAUD),
+        (
+            row({"p0": "0.25", "p1": "0.75"}),
+            {"predictions": {"scores": {"ok": "p0", "fraud": "p1"}}},
+        ),
+    ],
+)
+def test_every_form_gives_the_same_probabilities(given, settings):
+    batch = decode([given], **settings)
+    assert (batch.rejections, batch.invalid_scores) == ([], [])
+    assert probabilities(batch.events[0]) == {"ok": 0.25, "fraud": 0.75}
+
+
+@pytest.mark.parametrize(
+    ("scores", "settings", "reason", "words"),
+    [
+        (1.5, FRAUD, "not_probabilities", "from 0 to 1"),
+        (float("nan"), FRAUD, "not_probabilities", "from 0 to 1"),
+        (10**400, FRAUD, "not_probabilities", "from 0 to 1"),
+        (True, FRAUD, "not_probabilities", "from 0 to 1"),
+        ("high", FRAUD, "not_probabilities", "'high'"),
+        ([-2.1, 3.0], FRAUD, "not_probabilities", "from 0 to 1"),
+        ([[0.5], None], FRAUD, "not_probabilities", "from 0 to 1"),
+        ({"a": 0.5, "b": 0.2}, {}, "not_probabilities", "add up to 0.7"),
+        (0.5, {}, "unknown_classes", "positive_class"),
+        ([0.5, 0.5], {}, "unknown_classes", "`classes`"),
+        ([0.5, 0.3, 0.2], FRAUD, "unknown_classes", "a list of 3"),
+        ({"ok": 0.5, "spam": 0.5}, FRAUD, "unknown_classes", "'spam'"),
+        ({"": 0.5, "a": 0.5}, {}, "unknown_classes", "no name"),
+        ({f"c{n}": 1 / 40 for n in range(40)}, {}, "too_many_classes", "at most 32"),
+    ],
+)
+def test_invalid_scores_are_explained_and_cost_neither_the_event_nor_its_neighbours(
+    scores, settings, reason, words
+):
+    good = {"ok": 0.25, "fraud": 0.75}
+    events = [EVENT | {"scores": good}, EVENT | {"scores": scores}, EVENT, {"scores": scores}]
+    batch = decode([record(event, offset) for offset, event in enumerate(events)], **settings)
+    assert [probabilities(event) for event in batch.events] == [good, {}, {}]
+    (invalid,) = batch.invalid_scores
+    assert (invalid.reason, invalid.offset) == (reason, 1)
+    assert words in invalid.detail
+
+
+@pytest.mark.parametrize(
+    ("event", "settings"),
+    [
+        ({"scores": None}, {}),
+        ({"scores": {}}, {}),
+        ({"scores": []}, {}),
+        ({"scores": "junk"}, {"predictions": {"scores": None}}),
+        ({"prediction": 73}, FRAUD | {"threshold": 50}),
+        ({"prediction": 0.7}, FRAUD | {"threshold": 0.5, "predictions": {"scores": None}}),
+    ],
+)
+def test_having_no_scores_is_not_a_fault(event, settings):
+    batch = decode([record(EVENT | event)], **settings)
+    assert (len(batch.events), batch.has_scores, batch.invalid_scores) == (1, False, [])
+
+
+def test_a_path_for_a_class_that_is_not_listed_is_refused():
+    with pytest.raises(UsageError, match=r"predictions\.scores\.spam is 'spam', which is not in"):
+        task_config(**FRAUD, predictions={"scores": {"spam": "p"}})
+
+
+keys = st.sampled_from(["ok", "fraud"]) | st.text(max_size=2)
+leaves = st.none() | st.booleans() | st.floats() | st.floats(0, 1) | st.integers() | st.text()
+values = st.recursive(
+    leaves, lambda v: st.lists(v, max_size=3) | st.dictionaries(keys, v, max_size=3), max_leaves=4
+)
+
+
+@given(
+    st.lists(values | values.map(json.dumps), min_size=1, max_size=5), st.sampled_from([{}, FRAUD])
+)
+def test_an_events_scores_do_not_depend_on_its_batch(column, settings):
+    records = [record(EVENT | {"scores": value}, n) for n, value in enumerate(column)]
+    together, alone = decode(records, **settings), [decode([r], **settings) for r in records]
+    assert together.events == [batch.events[0] for batch in alone]
+    assert together.invalid_scores == [i for batch in alone for i in batch.invalid_scores]
