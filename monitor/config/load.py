@@ -71,7 +71,9 @@ def parse_config(text: str | bytes, source: str = "config") -> Config:
 def _convert(node: yaml.Node, kind: Any, key: str) -> object:
     origin, arguments = get_origin(kind), get_args(kind)
     if origin in (types.UnionType, typing.Union):
-        return None if _is_null(node) else _convert(node, arguments[0], key)
+        mappings = [one for one in arguments if get_origin(one) is dict]
+        chosen = mappings[0] if mappings and isinstance(node, yaml.MappingNode) else arguments[0]
+        return None if _is_null(node) else _convert(node, chosen, key)
     if origin is tuple:
         if not isinstance(node, yaml.SequenceNode):
             raise _Problem(node, f"{key} must be a list. Write it like [a, b]")

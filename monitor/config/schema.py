@@ -1,5 +1,6 @@
 """Every config key, with its default and the checks that involve more than one key."""
 
+import json
 import math
 from typing import Annotated, Literal
 
@@ -71,6 +72,7 @@ class PredictionsConfig(StreamConfig, frozen=True):
     class_: EventPath = field(default=EventPath.default("prediction"), name="class")
     model: EventPath | None = EventPath.default("model")
     version: EventPath | None = EventPath.default("model_version")
+    scores: EventPath | dict[ClassName, EventPath] | None = EventPath.default("scores")
 
 
 class JoinConfig(Struct, frozen=True):
@@ -79,6 +81,14 @@ class JoinConfig(Struct, frozen=True):
     max_future: Duration = Duration.parse("5m")
     implied_label: ClassName | None = None
     settle: Duration | None = None
+
+
+class EstimatesConfig(Struct, frozen=True):
+    min_pairs: int = 1000  # to calibrate on, for each model version
+
+    def __post_init__(self) -> None:
+        if self.min_pairs < 1:
+            raise Conflict("min_pairs", "must be at least 1")
 
 
 class Limits(Struct, frozen=True):
@@ -120,6 +130,7 @@ class TaskConfig(Struct, frozen=True):
     betas: tuple[Annotated[float, values.parse_beta], ...] = (0.5, 2.0)
     slices: dict[Name, EventPath] = {}
     drift: DriftConfig = DriftConfig()
+    estimates: EstimatesConfig = EstimatesConfig()
     alerts: AlertsConfig = AlertsConfig()
     limits: Limits = Limits()
     export: ExportCaps = ExportCaps()
@@ -157,6 +168,8 @@ class TaskConfig(Struct, frozen=True):
         named |= {f"class_map.{spelling}": name for spelling, name in self.class_map.items()}
         for key in ("baseline_recall", "baseline_shares"):
             named |= {f"drift.{key}.{name}": name for name in getattr(self.drift, key)}
+        if isinstance(scores := self.predictions.scores, dict):
+            named |= {f"predictions.scores.{name}": name for name in scores}
         for key, name in named.items():
             if name is None:
                 continue
@@ -190,8 +203,14 @@ class TaskConfig(Struct, frozen=True):
         return list(dict.fromkeys(self.slices.values()))
 
     @property
+    def score_paths(self) -> list[EventPath]:
+        scores = self.predictions.scores
+        return list(scores.values()) if isinstance(scores, dict) else [scores] if scores else []
+
+    @property
     def reads_headers(self) -> bool:
         paths = [self.predictions.model, self.predictions.version, *self.slice_paths]
+        paths += self.score_paths
         for stream in (self.predictions, self.labels):
             if stream.format in ("kserve", "seldon", "cloudevents", "debezium"):
                 return True
@@ -215,7 +234,15 @@ class TaskConfig(Struct, frozen=True):
             max_classes=self.limits.classes,
             max_models=self.limits.models,
             max_slice_values=self.limits.slice_values,
+            positive_class=self.positive_class,
+            scores_source=self._scores_source(),
         )
+
+    def _scores_source(self) -> str:
+        scores = self.predictions.scores
+        paths = scores if isinstance(scores, dict) else {"": scores} if scores else {}
+        texts = sorted((name, path.text) for name, path in paths.items())
+        return json.dumps([texts, self.classes, self.positive_class])
 
     def meaning(self) -> dict[str, object]:
         """The settings that give stored counts their meaning, leaving out those that are unset."""

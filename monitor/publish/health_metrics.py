@@ -7,6 +7,7 @@ from itertools import accumulate
 from monitor.core.events import SECOND, STREAMS
 from monitor.core.health import DELAY_BUCKETS_S
 from monitor.decode.records import REASONS
+from monitor.decode.scores import SCORE_REASONS
 from monitor.publish.score_metrics import CAPS, Sample
 from monitor.publish.view import Reading, TaskView
 
@@ -24,6 +25,7 @@ HELP = {
     "waiting_labels": "Labels that count for no prediction so far",
     "unmatched_labels_total": "Labels whose horizon passed without a prediction",
     "folded_slice_values_total": "Slice values counted as __other__ because of limits.slice_values",
+    "invalid_scores_total": "Predictions counted without their probabilities, which were invalid",
     "hidden": "Things not exported because of this export cap",
     "caught_up": "1 if everything written up to a few seconds ago has been counted",
     "broker_up": "1 if the broker answered the last request for end offsets",
@@ -58,6 +60,9 @@ def health_samples(task: TaskView, hidden: Counter[str]) -> Iterator[Sample]:
         yield "waiting_labels", {**labels, "reason": reason}, count
         yield "unmatched_labels_total", {**labels, "reason": reason}, health.unmatched[reason]
     yield "folded_slice_values_total", labels, health.folded_slice_values
+    for reason in SCORE_REASONS:
+        count = health.invalid_scores.get(reason, 0)
+        yield "invalid_scores_total", {**labels, "reason": reason}, count
     for cap in CAPS:
         yield "hidden", {**labels, "cap": cap}, hidden[cap]
     yield "caught_up", labels, task.reading is None or task.reading.caught_up

@@ -13,6 +13,7 @@ from monitor.core.summary import (
     headline_scores,
     other_scores,
 )
+from monitor.publish import probability_metrics
 from monitor.publish.view import TaskView
 
 Labels = dict[str, str]
@@ -52,6 +53,7 @@ HELP = {
     "drift_active": "1 while the detector of this kind of change is in alarm",
     "drift_learning": "1 while that detector is learning its baseline, and cannot alarm",
     "class_drift_active": "1 while the recall of the class is in alarm",
+    **probability_metrics.HELP,
 }
 CAPS = ("models", "classes", "slice_values", "series")
 
@@ -100,6 +102,8 @@ class _Section:
             yield "label_delay_median_seconds", labels, summary.delay_s(0.5)
             yield "label_delay_p90_seconds", labels, summary.delay_s(0.9)
             yield "window_complete", labels, complete[labels["window"]]
+        assessment = self._task.assessment(self._model)
+        yield from probability_metrics.probability_samples(assessment, self._labels)
         status = self._task.snapshot.drift[self._model].status
         for kind, detector in status.kinds.items():
             own = {**self._labels, "kind": kind}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from monitor.config.schema import TaskConfig
 from monitor.core.engine import Snapshot
+from monitor.core.probabilities.assessment import Assessment, assess
 from monitor.core.summary import Summary, summarise
 from monitor.core.windows import ALL
 
@@ -66,6 +67,19 @@ class TaskView:
             return [-w[model].predictions - w[model].confusion.pairs for w in windows]
 
         return sorted(self.snapshot.models, key=idleness)
+
+    def assessment(self, model: str) -> Assessment | None:
+        """What the model's probabilities say, if it has any."""
+        if model not in self._assessments and (tallies := self.snapshot.probabilities.get(model)):
+            config = self.config
+            self._assessments[model] = assess(
+                tallies, config.positive_class, config.betas, config.estimates.min_pairs
+            )
+        return self._assessments.get(model)
+
+    @cached_property
+    def _assessments(self) -> dict[str, Assessment]:
+        return {}
 
     def classes(self, model: str) -> list[str]:
         """The classes that the model has ever met, or that are configured, largest first.

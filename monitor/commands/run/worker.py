@@ -51,6 +51,7 @@ class Worker:
             self._engine.read(predictions, labels, now, self.place.bookmark)
             self._note_rejections("predictions", predictions.rejections)
             self._note_rejections("labels", labels.rejections)
+            self._note_rejections("predictions", predictions.invalid_scores, "the scores of ")
 
     def do_due_work(self) -> None:
         progress, deadline = self.place.progress, time.monotonic() + EXPIRY_TURN_S
@@ -85,15 +86,17 @@ class Worker:
         topics = {stream: self.config.stream(stream).topic for stream in STREAMS}
         return {stream: by_topic[topic] for stream, topic in topics.items() if topic in by_topic}
 
-    def _note_rejections(self, stream: Stream, rejections: list[Rejection]) -> None:
+    def _note_rejections(self, stream: Stream, rejections: list[Rejection], part: str = "") -> None:
         now, read_at, topic = time.monotonic(), wall_time(), self.config.stream(stream).topic
         for reason, detail, partition, offset in rejections:
-            self._recent[reason].append(RecentRejection(read_at, reason, topic, partition, offset))
+            if not part:
+                recent = RecentRejection(read_at, reason, topic, partition, offset)
+                self._recent[reason].append(recent)
             last = self._logged_at.get((stream, reason))
             if last is None or now - last >= REJECTION_LOG_INTERVAL_S:
                 self._logged_at[stream, reason] = now
                 log.warning(
-                    "Task %s skipped %s/%d offset %d (%s): %s. Others like it are counted, and "
+                    "Task %s skipped %s%s/%d offset %d (%s): %s. Others like it are counted, and "
                     "one a minute is logged.",
-                    *(self.name, topic, partition, offset, reason, detail),
+                    *(self.name, part, topic, partition, offset, reason, detail),
                 )
