@@ -86,6 +86,27 @@ groups:
         $labels.task $labels.model $labels.model_version "5m" | query }} Median label delay: {{ . | first
         | value | humanizeDuration }}.{{ end }}'
       runbook_url: docs/runbook.md#classifiermacrofbetalow
+  - alert: ClassifierEstimateLow
+    expr: |-
+      max by (task, model, model_version, window, score, beta) (
+        (label_replace(classifier_estimated_accuracy{task="default", window="5m"} < 0.9, "score", "accuracy", "", "")
+        or label_replace(classifier_estimated_balanced_accuracy{task="default", window="5m"} < 0.8, "score", "balanced_accuracy", "", "")
+        or label_replace(classifier_estimated_macro_f1{task="default", window="5m"} < 0.8, "score", "macro_f1", "", "")
+        or label_replace(classifier_estimated_macro_fbeta{task="default", window="5m"} < 0.8, "score", "macro_fbeta", "", ""))
+        and ignoring (score, beta) classifier_scored_predictions{task="default", window="5m"} >= 200
+        and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+      )
+    for: 1m
+    labels:
+      severity: warning
+    annotations:
+      summary: A model's probabilities say that it will miss an objective.
+      description: The {{ $labels.score }} of {{ $labels.model | printf "%q" }} version {{ $labels.model_version
+        | printf "%q" }} (task {{ $labels.task }}) is estimated at {{ $value | printf "%.3f" }} for the
+        predictions of the window 5m, which is under its objective.{{ with printf "max(classifier_estimated_%s_error{task=%q,model=%q,model_version=%q,window=%q,beta=%q})"
+        $labels.score $labels.task $labels.model $labels.model_version $labels.window $labels.beta | query
+        }} The estimate was recently off by {{ . | first | value | printf "%.3f" }}.{{ end }}
+      runbook_url: docs/runbook.md#classifierestimatelow
   - alert: ClassifierQualityDrift
     expr: |-
       max by (task, model, model_version, class) (

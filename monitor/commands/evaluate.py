@@ -17,6 +17,7 @@ from monitor.decode.times import format_time
 from monitor.errors import UsageError
 from monitor.publish import tables
 from monitor.publish.metrics import render_metrics
+from monitor.publish.probability_tables import probability_tables
 from monitor.publish.report import json_report
 from monitor.publish.wording import model_title
 
@@ -74,6 +75,7 @@ def _blocks(result: Replay, windows: list[str], window: str) -> Iterator[Rendera
         yield Text(f"Model {model_title(model)}", style="bold")
         yield tables.score_table(task, model, windows)
         yield from tables.detail_tables(task, model, window)
+        yield from probability_tables(task, model, windows, window)
         if result.is_dated:
             yield from tables.drift_tables(task.snapshot.drift[model])
     yield tables.event_table(task, result.ignored)
@@ -85,4 +87,9 @@ def _notes(result: Replay, paths: Mapping[Stream, Path]) -> Iterator[str]:
         yield (
             f"{paths[stream]}: {rejected[stream][reason]:,} rejected as {reason}, the first on "
             f"line {first.offset}: {first.detail}."
+        )
+    for reason, first in result.first_invalid_scores.items():
+        yield (
+            f"{paths['predictions']}: {result.view.snapshot.health.invalid_scores[reason]:,} "
+            f"counted without scores ({reason}), the first on line {first.offset}: {first.detail}."
         )

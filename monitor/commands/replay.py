@@ -36,6 +36,7 @@ class Replay:
     is_dated: bool  # whether any event has a time
     ignored: dict[str, int]  # events later than `at`, by stream
     first_rejections: dict[tuple[Stream, str], Rejection]  # by stream and reason
+    first_invalid_scores: dict[str, Rejection]  # by reason
 
 
 @dataclass
@@ -67,6 +68,7 @@ class _Replayer:
     at: int
     ignored: dict[str, int] = field(default_factory=lambda: dict.fromkeys(STREAMS, 0))
     first_rejections: dict[tuple[Stream, str], Rejection] = field(default_factory=dict)
+    first_invalid_scores: dict[str, Rejection] = field(default_factory=dict)
 
     def count(self, progress: Progress) -> Engine:
         engine = Engine(replace(self.config.rules(), grace_us=0), self.store, b"T")
@@ -85,6 +87,8 @@ class _Replayer:
                     engine.read(Batch(), batch, self.at)
                 for rejection in batch.rejections:
                     self.first_rejections.setdefault((stream, rejection.reason), rejection)
+                for invalid in batch.invalid_scores:
+                    self.first_invalid_scores.setdefault(invalid.reason, invalid)
                 progress.advance(bar)
         while not engine.advance(self.at, self.at):
             pass
@@ -142,7 +146,13 @@ def replay(
             at = newest if newest > LONG_AGO else now
         replayer = _Replayer(config, stack.enter_context(RocksStore(scratch / "state")), spools, at)
         view = TaskView(name, config, replayer.count(progress).snapshot(), at)
-        return Replay(view, newest > LONG_AGO, replayer.ignored, replayer.first_rejections)
+        return Replay(
+            view,
+            newest > LONG_AGO,
+            replayer.ignored,
+            replayer.first_rejections,
+            replayer.first_invalid_scores,
+        )
 
 
 def _decode(

@@ -58,6 +58,7 @@ class TaskAlerts:
 
     def __iter__(self) -> Iterator[Alert]:
         yield from self._objectives()
+        yield from self._early_warning()
         yield from self._changes()
         yield from self._events()
         yield from self._service()
@@ -106,6 +107,35 @@ class TaskAlerts:
                 f"The {words.replace('-beta', beta)} of {_WHO} is {_VALUE} in the window {window}, "
                 f"and its whole 95 % interval is under {shortest(objective)}.{self._context()}",
             )
+
+    def _early_warning(self) -> Iterator[Alert]:
+        window, objectives = self._window, self._limits.objectives
+        if not objectives or not self._config.score_paths:
+            return
+        low = "\n  or ".join(
+            f"label_replace({self._series(f'estimated_{score}', window=window)} "
+            f'< {shortest(objective)}, "score", "{score}", "", "")'
+            for score, objective in objectives.items()
+        )
+        enough = f"{self._series('scored_predictions', window=window)} >= {self._limits.min_pairs}"
+        matchers = "task=%q,model=%q,model_version=%q,window=%q,beta=%q"
+        error = f"max(classifier_estimated_%s_error{{{matchers}}})"
+        arguments = " ".join(
+            f"$labels.{name}" for name in ("score", *_MODEL.split(", "), "window", "beta")
+        )
+        yield Alert(
+            "EstimateLow",
+            "warning",
+            self._wait,
+            self._when_caught_up(
+                f"{_MODEL}, window, score, beta", f"({low})", f"and ignoring (score, beta) {enough}"
+            ),
+            "A model's probabilities say that it will miss an objective.",
+            f"The {{{{ $labels.score }}}} of {_WHO} is estimated at {_VALUE} for the predictions "
+            f"of the window {window}, which is under its objective."
+            f'{{{{ with printf "{error}" {arguments} | query }}}} The estimate was recently off by '
+            '{{ . | first | value | printf "%.3f" }}.{{ end }}',
+        )
 
     def _changes(self) -> Iterator[Alert]:
         limits, window = self._limits, self._window

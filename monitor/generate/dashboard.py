@@ -21,7 +21,7 @@ _DELAY = "Time from a prediction to its first label, over the window's pairs."
 
 
 def _score(name: str, by: str = "", scope: str = _MODEL) -> str:
-    beta = ', beta="$beta"' if "fbeta" in name else ""
+    beta = ', beta="$beta"' if "fbeta" in name or "threshold" in name else ""
     return _max(f'classifier_{name}{{{scope}, window="$window"{beta}}}', by)
 
 
@@ -41,6 +41,7 @@ def render_dashboard(config: Config) -> str:
     sections = {
         "Scores": [(4, _stats(headline)), (8, _bands(config, headline))],
         "Classes": [(9, _classes(has_betas))],
+        "Estimates and probabilities": [(8, _estimates(headline)), (7, _probabilities(has_betas))],
         "Slices and versions": [(8, _slices_and_versions(headline))],
         "Labels and drift": [(7, _labels_and_drift())],
         "Pipeline": [(7, _pipeline()[:3]), (7, _pipeline()[3:])],
@@ -126,6 +127,49 @@ def _classes(has_betas: bool) -> list[Json]:
             {"{{class}}": f"bottomk(10, {_score('class_recall', 'class')})"},
         ),
     ]
+
+
+def _estimates(headline: dict[str, tuple[str, str]]) -> list[Json]:
+    return [
+        graph(
+            f"{title}, estimated",
+            "Expected of the window's predictions, from their probabilities alone. It cannot see "
+            "a change in the right answers. Empty unless predictions have `scores`.",
+            "percentunit",
+            {"estimated": _score(f"estimated_{name}"), "actual": _score(name)},
+        )
+        for name, (title, _) in headline.items()
+    ]
+
+
+def _probabilities(has_betas: bool) -> list[Json]:
+    errors = {
+        f"{words}, {{{{window}}}}": _max(f"classifier_estimated_{name}_error{{{_MODEL}}}", "window")
+        for name, words in (("accuracy", "accuracy"), ("macro_f1", "macro-F1"))
+    }
+    ranking = {"ROC AUC": _score("roc_auc"), "average precision": _score("average_precision")}
+    losses = {
+        "log loss": _score("log_loss"),
+        "Brier score": _score("brier_score"),
+        "calibration error": _score("calibration_error"),
+    }
+    panels = [
+        graph(
+            "Error of the estimates",
+            "How far off they are for each window's labelled pairs. When it is high, ignore them.",
+            "percentunit",
+            errors,
+        ),
+        graph("Ranking", "How well the probabilities order the cases.", "percentunit", ranking),
+        graph("Losses", "How good the probabilities are. Lower is better.", "none", losses),
+    ]
+    best = graph(
+        "Best threshold",
+        "Where the positive class of a binary task would have had its highest F-beta.",
+        "none",
+        {"threshold": _score("best_threshold"), "F$beta": _score("best_threshold_fbeta")},
+    )
+    return [*panels, best] if has_betas else panels
 
 
 def _slices_and_versions(headline: dict[str, tuple[str, str]]) -> list[Json]:

@@ -6,6 +6,8 @@ from typing import Any
 from monitor.config.values import shortest
 from monitor.core.drift.watch import DriftReport
 from monitor.core.events import STREAMS, split_model
+from monitor.core.probabilities.assessment import WindowAssessment
+from monitor.core.probabilities.layout import TENTHS
 from monitor.core.summary import (
     Score,
     Summary,
@@ -15,6 +17,7 @@ from monitor.core.summary import (
     other_scores,
 )
 from monitor.decode.times import format_time
+from monitor.publish.probability_metrics import window_scores
 from monitor.publish.view import TaskView
 
 Json = dict[str, Any]
@@ -39,6 +42,7 @@ def json_report(task: TaskView, ignored: dict[str, int]) -> Json:
         },
         "pending_predictions": sum(health.pending.values()),
         "expired_predictions": health.expired,
+        "invalid_scores": health.invalid_scores,
         "implied_labels": health.implied,
         "unmatched_labels": {r: n + health.unmatched[r] for r, n in health.waiting.items()},
         "models": [_model(task, model) for model in task.snapshot.models],
@@ -47,16 +51,19 @@ def json_report(task: TaskView, ignored: dict[str, int]) -> Json:
 
 def _model(task: TaskView, model: str) -> Json:
     name, version = split_model(model)
+    assessment = task.assessment(model)
     windows = {
         window.name: {
             "complete": window.complete,
             **_window(task, task.windows[window.name][model]),
+            **(_probabilities(assessment.windows[window.name]) if assessment else {}),
         }
         for window in task.snapshot.windows
     }
     return {
         "model": name,
         "model_version": version,
+        **({"calibration_pairs": assessment.calibration_pairs} if assessment else {}),
         "windows": windows,
         "drift": _drift(task.snapshot.drift[model]),
     }
@@ -106,6 +113,20 @@ def _window(task: TaskView, summary: Summary) -> Json:
             for name, path in task.config.slices.items()
         },
     }
+
+
+def _probabilities(window: WindowAssessment) -> Json:
+    curve = [
+        {
+            "from": point.tenth / TENTHS,
+            "to": (point.tenth + 1) / TENTHS,
+            "pairs": point.pairs,
+            "mean_probability": point.claimed,
+            "came_true": point.observed,
+        }
+        for point in window.reliability
+    ]
+    return {**_scores(window_scores(window)), "reliability": curve}
 
 
 def _scores(scores: Sequence[Score]) -> Json:

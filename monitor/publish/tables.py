@@ -129,6 +129,7 @@ def event_table(task: TaskView, ignored: dict[str, int]) -> Table:
     rows.append(("unmatched: no label within join.horizon", health.expired, None))
     rows += [(_UNMATCHED[reason], None, count) for reason, count in unmatched.items()]
     rows.append(("given the implied label", health.implied, None))
+    rows.append(("counted without their invalid scores", sum(health.invalid_scores.values()), None))
     add("repeats", health.duplicates)
     add("corrections and withdrawals", health.corrections)
     add("passed over by `where`", health.passed_over)

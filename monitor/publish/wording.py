@@ -18,6 +18,11 @@ _TITLES = {
     "recall": "Recall",
     "f1": "F1",
     "fbeta": "F",
+    "roc_auc": "ROC AUC",
+    "average_precision": "Average precision",
+    "log_loss": "Log loss",
+    "brier_score": "Brier score",
+    "calibration_error": "Calibration error",
 }
 KIND_TITLES = {"quality": "Quality", "class_mix": "Class mix", "prediction_mix": "Prediction mix"}
 NOTHING = "-"

@@ -44,6 +44,15 @@ SCENARIOS = {
     "BalancedAccuracyLow": low("balanced_accuracy", 0.8),
     "MacroF1Low": low("macro_f1", 0.8),
     "MacroFBetaLow": low("macro_fbeta", 0.8, ',beta="2"'),
+    "EstimateLow": (
+        {f"estimated_macro_f1{{{IN_5M}}}": "0.79", f"scored_predictions{{{IN_5M}}}": "200"},
+        [
+            {f"estimated_macro_f1{{{IN_5M}}}": "0.81"},
+            {f"estimated_macro_f1{{{IN_5M}}}": None},
+            {f"scored_predictions{{{IN_5M}}}": "199"},
+            BEHIND,
+        ],
+    ),
     "QualityDrift": drift("quality"),
     "ClassMixShift": drift("class_mix"),
     "PredictionMixShift": drift("prediction_mix"),
@@ -185,6 +194,28 @@ def test_quality_drift_names_the_class_and_pages_once(tmp_path):
     }
     by_class = case(input_series(series), "count by (class) (ALERTS)", {'{class="cat"}': 1})
     promtool(tmp_path, "QualityDrift", [by_class])
+
+
+def test_the_early_warning_waits_then_names_the_score_and_quotes_the_estimates_error(tmp_path):
+    series = {
+        f"estimated_accuracy{{{IN_5M}}}": "0.85",
+        f"estimated_accuracy_error{{{IN_5M}}}": "0.012",
+        f"estimated_macro_f1{{{IN_5M}}}": "0.85",
+        f"scored_predictions{{{IN_5M}}}": "200",
+    }
+    rule = next(rule for rule in RULES if rule["alert"] == "ClassifierEstimateLow")
+    description = (
+        'The accuracy of "m" version "1" (task default) is estimated at 0.850 for the predictions '
+        "of the window 5m, which is under its objective. The estimate was recently off by 0.012."
+    )
+    who = {"task": "default", "model": "m", "model_version": "1", "window": "5m"}
+    alert = {
+        "exp_labels": who | {"score": "accuracy", "severity": "warning"},
+        "exp_annotations": rule["annotations"] | {"description": description},
+    }
+    pending = case(input_series(series), counting("EstimateLow", "pending"), {"{}": 1}, minute=0)
+    firing = {"eval_time": "10m", "alertname": rule["alert"], "exp_alerts": [alert]}
+    promtool(tmp_path, "EstimateLow", [pending | {"alert_rule_test": [firing]}])
 
 
 def test_each_alert_has_a_runbook_section_and_each_section_an_alert():

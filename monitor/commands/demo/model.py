@@ -34,6 +34,10 @@ class ShuttleModel:
             is_anomaly = rng.random() < ANOMALY_SHARE
             yield rng.choice(anomalous if is_anomaly else normal), CLASSES[is_anomaly]
 
-    def predict(self, features: Features, is_broken: bool) -> str:
-        """Broken, it gets training means for three features, as when a feature store fails."""
-        return CLASSES[self._model.predict_one(features | self._means if is_broken else features)]
+    def predict(self, features: Features, is_broken: bool) -> dict[str, float]:
+        """Each class's probability.
+
+        Broken, it gets training means for three features, as when a feature store fails.
+        """
+        scores = self._model.predict_proba_one(features | self._means if is_broken else features)
+        return {CLASSES[is_anomaly]: score for is_anomaly, score in scores.items()}

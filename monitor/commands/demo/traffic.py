@@ -40,9 +40,11 @@ class Traffic:
     def _predict(self, time: float, is_broken: bool) -> None:
         features, truth = next(self._cases)
         id_, rng = str(uuid.uuid4()), self._rng
+        scores = self._model.predict(features, is_broken)
         event = {
             "id": id_,
-            "prediction": self._model.predict(features, is_broken),
+            "prediction": max(scores, key=scores.__getitem__),
+            "scores": scores,
             "timestamp": time,
             "model": "shuttle",
             "model_version": "1",

@@ -14,7 +14,7 @@ from monitor.core.scores import Confusion
 from monitor.core.summary import Score, Summary, bounded_headline_scores
 from monitor.core.windows import WindowCounts
 from monitor.decode.times import format_time
-from monitor.publish import wording
+from monitor.publish import probability_tables, wording
 from monitor.publish.page import charts, diagnosis
 from monitor.publish.view import TaskView
 
@@ -38,6 +38,7 @@ _environment = jinja2.Environment(
     auto_reload=False,
 )
 _environment.globals |= {"wording": wording, "diagnosis": diagnosis, "charts": charts}
+_environment.globals["probabilities"] = probability_tables
 _environment.filters |= {
     "decimal": wording.decimal,
     "percent": wording.percent,
