@@ -13,8 +13,9 @@ Integers = NDArray[np.int64]
 MAX_CLASSES = 32  # of one model version
 REST = ""  # stands for every class but the positive one, when they have no names
 
-# One class's probability: its bin, itself, and the log loss if that class is true.
-CODE = np.dtype([("bin", "<u2"), ("probability", "<u4"), ("loss", "<u4")])
+# One class's probability: its bin, its place within that, itself, and the log loss if that class is true.
+CODE = np.dtype([("bin", "<u2"), ("place", "u1"), ("probability", "<u4"), ("loss", "<u4")])
+PLACE_UNITS = 256
 PROBABILITY_UNITS = 1 << 30
 SUM_UNITS = 1 << 22  # of whatever is summed over pairs
 _EPSILON = float(np.finfo(np.float64).eps)  # where scikit-learn clips, too
@@ -40,8 +41,8 @@ def encode(probabilities: Floats) -> list[bytes]:
         logs = np.log(probabilities)
         logits = logs - np.log1p(-probabilities)
     codes = np.empty(probabilities.shape, CODE)
-    bins = np.floor(np.arcsinh(logits / _KNEE) * (_KNEE * _PER_LOGIT)) + _HALF
-    codes["bin"] = bins.clip(0, BINS - 1)
+    positions = (np.arcsinh(logits / _KNEE) * (_KNEE * _PER_LOGIT) + _HALF).clip(0, BINS - 1)
+    codes["bin"], codes["place"] = np.divmod((positions * PLACE_UNITS).astype(int), PLACE_UNITS)
     if probabilities.shape[1] > 2:
         codes["bin"] &= MULTICLASS_MASK
     codes["probability"] = np.rint(probabilities * PROBABILITY_UNITS)

@@ -4,6 +4,7 @@ A key is (kind, first, second, hit, bin). Classes are numbered for each model ve
 
     kind      first      second  hit             bin     value
     RANK      class              it is true      bin     pairs
+    PLACE     class              it is true      bin     the sum of their places, if binary
     BAND      predicted  class   it is true      band    pairs, or predictions
     CELL      predicted  true                            pairs, or predictions
     CLAIM                        the claim held  tenth   pairs
@@ -28,9 +29,9 @@ from monitor.core.probabilities.coding import (
     SUM_UNITS,
     Integers,
 )
-from monitor.core.probabilities.tally import Tally, total
+from monitor.core.probabilities.tally import Tally
 
-RANK, BAND, CELL, CLAIM, CLAIMED, LOSS, BRIER = range(7)
+RANK, PLACE, BAND, CELL, CLAIM, CLAIMED, LOSS, BRIER = range(8)
 UNNAMED = 0  # the number of REST, and of any true class past the limit
 NO_CLASS = 63
 TENTHS = 10
@@ -115,6 +116,11 @@ class PairKeys(PredictionKeys):
         tenths = np.minimum((2 * claims + 1) * TENTHS // (2 * PROBABILITY_UNITS), TENTHS - 1)
         self._tenths, self._claims = tenths, _rescaled(claims, PROBABILITY_UNITS)
 
+        is_placed = self._spread(self._sizes == 2)
+        is_placed &= ~self._spread(is_binary) | (self._classes == positive)
+        self._places = self._codes["place"].astype(np.int64) * is_placed
+        self._place_keys = key(PLACE, self._classes, 0, hits, self._bins)
+
         self._by_score = [
             self._by_score[0] | key(0, hit=hits),
             key(RANK, self._classes, 0, hits, self._bins),
@@ -129,10 +135,16 @@ class PairKeys(PredictionKeys):
         sums = np.zeros(TENTHS + 2, np.int64)
         np.add.at(sums, self._tenths[rows], self._claims[rows])
         sums[TENTHS:] = self._losses[rows].sum(), self._briers[rows].sum()
-        return total([super().tally(start, end), Tally(_SUM_KEYS, sums)])
+        first = self._edges[start]
+        placed = first + np.flatnonzero(self._places[first : self._edges[end]])
+        counts = super().tally(start, end)
+        return Tally.summing(
+            np.concatenate([counts.keys, self._place_keys[placed], _SUM_KEYS]),
+            np.concatenate([counts.values, self._places[placed], sums]),
+        )
 
 
-_SUM_KEYS = np.array([*key(CLAIMED, bin_=np.arange(TENTHS)), key(LOSS), key(BRIER)])
+_SUM_KEYS = np.array([*key(CLAIMED, bin_=np.arange(TENTHS)), key(LOSS), key(BRIER)], np.uint32)
 
 
 def _numbers(text: bytes) -> NDArray[np.uint32]:

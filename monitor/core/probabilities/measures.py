@@ -5,7 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.probabilities import layout
-from monitor.core.probabilities.coding import BINS, MULTICLASS_MASK, SUM_UNITS, logistic, logit_at
+from monitor.core.probabilities.coding import (
+    BINS,
+    MULTICLASS_MASK,
+    PLACE_UNITS,
+    SUM_UNITS,
+    logistic,
+    logit_at,
+)
 from monitor.core.probabilities.layout import TENTHS, entries
 from monitor.core.probabilities.tally import Tally
 
@@ -26,7 +33,7 @@ class Reliability(NamedTuple):
 
 
 class Ranking:
-    """One class against the rest. Probabilities that share a bin count as ties."""
+    """One class against the rest. But for ROC AUC, probabilities that share a bin are ties."""
 
     def __init__(self, pairs: Tally, number: int, is_binary: bool) -> None:
         cells, ranks = entries(pairs, layout.CELL), entries(pairs, layout.RANK, number)
@@ -39,13 +46,22 @@ class Ranking:
         counts[:, 0] += [self.negatives, self.positives] - counts.sum(axis=1)  # unscored is 0
         self._bins = np.flatnonzero(counts.any(axis=0))[::-1]
         self._misses, self._hits = counts[:, self._bins]
+        places = np.zeros((2, BINS))
+        if is_binary:
+            sums = entries(pairs, layout.PLACE, number)
+            places[sums.hit, sums.bin] = sums.values / PLACE_UNITS
+        self._places = places[:, self._bins]
         self._found = self._hits.cumsum()
         self._flagged = self._found + self._misses.cumsum()
 
     def roc_auc(self) -> float | None:
         if not self.positives or not self.negatives:
             return None
-        above = (self._misses * (self._found - self._hits / 2)).sum()
+        # Within a bin a positive beats a negative half the time, plus the gap between their mean
+        # places. That is exact for true ties, and for negatives that are spread evenly.
+        halves = self._misses * self._hits / 2
+        gaps = self._places[1] * self._misses - self._places[0] * self._hits
+        above = (self._misses * self._found - halves + gaps.clip(-halves, halves)).sum()
         return float(above / self.positives / self.negatives)
 
     def average_precision(self) -> float | None:

@@ -51,7 +51,9 @@ class Tally:
         return Tally(self.keys, -self.values)
 
     def between(self, start: int, end: int) -> "Tally":
-        first, last = self.keys.searchsorted(np.array([start, end], _KEY))
+        """The keys from `start` up to, but not including, `end`."""
+        first = self.keys.searchsorted(_KEY.type(start))
+        last = self.keys.searchsorted(_KEY.type(end - 1), side="right")
         return Tally(self.keys[first:last], self.values[first:last])
 
 
