@@ -30,7 +30,7 @@ def split_model(model: str) -> tuple[str, str]:
 PENDING, EXPIRED, IMPLIED = range(3)
 
 
-class Prediction(Struct, array_like=True, gc=False, omit_defaults=True):
+class Prediction(Struct, array_like=True, gc=False):
     time: int
     partition: int
     offset: int
@@ -46,8 +46,7 @@ class Prediction(Struct, array_like=True, gc=False, omit_defaults=True):
     pair_epoch: int = 0
     delay_bin: int | None = None
     fate: int = PENDING
-    # Its probabilities, if it has any: see `probabilities.coding`. Being last, they take no room
-    # in the store when it has none.
+    # Its probabilities, if it has any: see `probabilities.coding`.
     scored_classes: str = ""  # joined by SEPARATOR
     scores: bytes = b""
     scores_epoch: int = 0  # the join's record of when they were counted

@@ -13,7 +13,7 @@ Integers = NDArray[np.int64]
 MAX_CLASSES = 32  # of one model version
 REST = ""  # stands for every class but the positive one, when they have no names
 
-# One class's probability: its bin, its place within that, itself, and the log loss if that class is true.
+# One class's probability: its bin, its place in that, itself, and the loss if the class is true.
 CODE = np.dtype([("bin", "<u2"), ("place", "u1"), ("probability", "<u4"), ("loss", "<u4")])
 PLACE_UNITS = 256
 PROBABILITY_UNITS = 1 << 30
