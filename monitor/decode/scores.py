@@ -20,6 +20,7 @@ from monitor.decode.classes import ClassReader
 from monitor.decode.columns import Column, Faults
 from monitor.decode.paths import EventPath
 from monitor.decode.records import BadEvent, Record, Row, quoted
+from monitor.decode.vectors import is_probabilities, numbers_of
 
 SCORE_REASONS = ("not_probabilities", "unknown_classes", "too_many_classes")
 MAX_OVERSHOOT = 1e-6  # single precision can round a probability to just over 1
@@ -60,8 +61,11 @@ class ScoreReader:
         if not columns or not records:
             return None
         column = self._gather(records, columns)
-        if self._class_serves:
-            column = [c if _is_absent(s) else s for s, c in zip(column, raw_classes, strict=True)]
+        if self._class_serves or not {dict, list}.isdisjoint(map(type, raw_classes)):
+            column = [
+                own if _is_absent(raw) and (self._class_serves or _is_distribution(own)) else raw
+                for raw, own in zip(column, raw_classes, strict=True)
+            ]
         kinds = set(map(type, column))
         if kinds <= {UnsetType, type(None)}:
             return None
@@ -170,6 +174,12 @@ class ScoreReader:
 
 def _is_absent(raw: object) -> bool:
     return raw is UNSET or raw is None
+
+
+def _is_distribution(raw: object) -> bool:
+    """A class may also be given as logits, or as a 1 among 0s. Neither is a probability."""
+    numbers = numbers_of(raw)
+    return bool(numbers and is_probabilities(numbers) and float in map(type, numbers))
 
 
 def _by_shape(column: Column, kinds: set[type]) -> dict[_Shape, Sequence[int]]:

@@ -9,17 +9,18 @@ from hypothesis import strategies as st
 
 from monitor.core.events import SEPARATOR
 from monitor.core.probabilities.coding import CODE, PROBABILITY_UNITS
-from monitor.decode.decoder import PredictionDecoder
+from monitor.decode.formats import open_decoder
 from monitor.decode.records import Record, Row
 from monitor.errors import UsageError
 from tests.support.task import record, task_config
 
 FRAUD = {"classes": ["ok", "fraud"], "positive_class": "fraud"}
 EVENT = {"id": "x", "prediction": "fraud"}
+TENSOR = {"name": "predict_proba", "shape": [1, 2], "datatype": "FP32", "data": [0.25, 0.75]}
 
 
 def decode(records, **settings):
-    return PredictionDecoder(task_config(**settings)).decode(records, 0)
+    return open_decoder(task_config(**settings), "predictions").decode(records, 0)
 
 
 def probabilities(event):
@@ -52,6 +53,13 @@ def row(cells):
             {"predictions": {"scores": {"ok": "p", "fraud": "q.r"}}},
         ),
         (row({"scores.ok": "0.25", "scores.fraud": "0.75"}), {}),
+        (record(EVENT | {"prediction": [0.25, 0.75]}), FRAUD),
+        (record(EVENT | {"prediction": {"ok": 0.25, "fraud": 0.75}}), {}),
+        (record({"id": "x", "outputs": [TENSOR]}), FRAUD | {"predictions": {"format": "oip"}}),
+        (
+            record({"rows": [EVENT | {"p": 0.25, "q": 0.75}]}),
+            {"predictions": {"rows": "rows", "scores": {"ok": "p", "fraud": "q"}}},
+        ),
         (row({"scores": "0.75"}), FRAUD),
         (row({"scores": "[0.25, 0.75]"}), FRAUD),
         (
@@ -104,6 +112,8 @@ def test_invalid_scores_are_explained_and_cost_neither_the_event_nor_its_neighbo
         ({"scores": {}}, {}),
         ({"scores": []}, {}),
         ({"scores": "junk"}, {"predictions": {"scores": None}}),
+        ({"prediction": [-1.5, 2.0]}, FRAUD),
+        ({"prediction": [0, 1]}, FRAUD),
         ({"prediction": 73}, FRAUD | {"threshold": 50}),
         ({"prediction": 0.7}, FRAUD | {"threshold": 0.5, "predictions": {"scores": None}}),
     ],
