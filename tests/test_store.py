@@ -67,3 +67,9 @@ def test_a_file_in_place_of_the_directory_is_explained(tmp_path):
     (tmp_path / "state").touch()
     with pytest.raises(MonitorError, match="--state-dir"):
         RocksStore(tmp_path / "state")
+
+
+def test_a_reopened_store_keeps_its_bloom_filters(tmp_path):
+    for _ in range(2):
+        RocksStore(tmp_path).close()
+        assert "filter_policy: bloomfilter" in (tmp_path / "LOG").read_text()

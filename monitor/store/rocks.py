@@ -46,7 +46,8 @@ class RocksStore:
             # RocksDB would start afresh here, and delete what is left.
             if not (directory / "CURRENT").exists() and any(directory.glob("*.sst")):
                 raise ValueError("Corruption: the file CURRENT is missing")
-            self._db = rocksdict.Rdict(str(directory), _options())
+            # Unless the column family is named, reopening silently drops the filters and the cache.
+            self._db = rocksdict.Rdict(str(directory), _options(), {"default": _options()})
         except Exception as error:  # rocksdict raises nothing narrower
             raise self._explain(error) from error
 
