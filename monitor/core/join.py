@@ -97,7 +97,9 @@ class Join:
                 continue
             case = _decode_case(value)
             due, changed = self._wake(case, progress, step)
-            if due is None:
+            if due is None and not self._rules.forgets:
+                step.changes[key] = _encode(case)
+            elif due is None:
                 step.changes[key] = None
                 if case.unmatched:
                     self._health.waiting[case.unmatched] -= 1

@@ -38,6 +38,8 @@ class Roster:
             self._fold_slice(predictions.events, position, known)
 
     def retire_idle_models(self, now: int) -> None:
+        if not self._rules.forgets:
+            return
         idle_us = max(self._rules.windows_us.values(), default=IDLE_WITHOUT_WINDOWS_US)
         for model, last_active in list(self._models.items()):
             if now - last_active > idle_us and not self._health.pending.get(model):

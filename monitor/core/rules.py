@@ -22,3 +22,4 @@ class Rules(Struct, frozen=True, kw_only=True):
     max_classes: int
     max_models: int
     max_slice_values: int
+    forgets: bool = True  # False keeps lapsed cases and idle models, as a replay of files needs
