@@ -1,23 +1,28 @@
 """`monitor evaluate`: the service's numbers, from files."""
 
+import contextlib
+import io
 import json
+import os
+import signal
 import sys
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator
 
 from rich.console import Console, RenderableType
 from rich.progress import Progress
 from rich.text import Text
 
-from monitor.commands.replay import Replay, replay
+from monitor.commands.backfill import Backfill, backfill
+from monitor.commands.notes import notes
+from monitor.commands.replay import Inputs, Replay, open_replay
 from monitor.config.schema import Config
-from monitor.core.events import STREAMS, Stream
 from monitor.core.windows import ALL
 from monitor.decode.times import format_time
-from monitor.errors import UsageError
+from monitor.errors import MonitorError, UsageError
 from monitor.publish import tables
 from monitor.publish.metrics import render_metrics
 from monitor.publish.report import json_report
+from monitor.publish.view import TaskView
 from monitor.publish.wording import model_title
 
 UNLIMITED_WIDTH = 200
@@ -26,35 +31,47 @@ UNLIMITED_WIDTH = 200
 def evaluate(
     config: Config,
     task: str | None,
-    paths: Mapping[Stream, Path],
+    inputs: Inputs,
     at: int | None,
-    output_format: str,
+    output: str | Backfill,
     window: str,
 ) -> None:
+    """`output` is table, json, prometheus, or how to write the history."""
     name = _choose_task(config, task)
-    windows = config.tasks[name].window_names
-    if window not in windows:
-        raise UsageError(f"--window: {window!r} is not one of {', '.join(windows)}.")
+    settings = config.tasks[name]
+    if window not in settings.window_names:
+        raise UsageError(f"--window: {window!r} is not one of {', '.join(settings.window_names)}.")
     errors = Console(stderr=True)
-    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
-        result = replay(name, config.tasks[name], paths, at, progress)
-    notes = list(_notes(result, paths))
-    health = result.view.snapshot.health
-    for stream in STREAMS:
-        if 0 < health.events[stream] == sum(health.rejected[stream].values()):
-            raise UsageError("\n".join([f"No event in {paths[stream]} can be used.", *notes]))
-    if output_format == "table":
-        console = Console(highlight=False, width=None if sys.stdout.isatty() else UNLIMITED_WIDTH)
-        for block in _blocks(result, windows if result.is_dated else [ALL], window):
-            console.print(block)
-            console.print()
-    elif output_format == "json":
-        print(json.dumps(json_report(result.view, result.ignored), indent=2))
-    else:
-        sys.stdout.buffer.write(render_metrics([result.view]))
-    sys.stdout.flush()
-    for note in notes:
-        print(note, file=sys.stdout if output_format == "table" else sys.stderr)
+    with (
+        Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress,
+        open_replay(
+            name, settings, inputs, at, progress, forgets=not isinstance(output, Backfill)
+        ) as replay,
+    ):
+        if isinstance(output, Backfill):
+            history, view = backfill(replay, output, progress)
+        else:
+            view = replay.run(progress)
+        if errors.is_terminal:
+            progress.stop()
+        remarks, health = notes(replay, view), view.snapshot.health
+        for stream, spool in replay.spools.items():
+            rejected = sum(health.rejected[stream].values())
+            if 0 < rejected == health.events[stream] + replay.ignored[stream]:
+                problem = f"None of the {stream} in {spool.source.name} can be used."
+                raise UsageError("\n".join([problem, *remarks]))
+        with _writing():
+            if isinstance(output, Backfill):
+                sys.stdout.buffer.writelines(history)
+            elif output == "prometheus":
+                sys.stdout.buffer.write(render_metrics([view]))
+            elif output == "json":
+                print(json.dumps(json_report(view, replay.ignored), indent=2))
+            else:
+                _print_tables(_blocks(replay, view, window))
+            sys.stdout.flush()
+            for remark in remarks:
+                print(remark, file=sys.stdout if output == "table" else sys.stderr, flush=True)
 
 
 def _choose_task(config: Config, name: str | None) -> str:
@@ -66,23 +83,40 @@ def _choose_task(config: Config, name: str | None) -> str:
     return name
 
 
-def _blocks(result: Replay, windows: list[str], window: str) -> Iterator[RenderableType]:
-    task = result.view
-    when = f"at {format_time(task.time)}" if result.is_dated else "from events without times"
+@contextlib.contextmanager
+def _writing() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a class may not fit the locale
+    try:
+        yield
+    except OSError as error:
+        # Python flushes once more on its way out, and would report that failure too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            sys.exit(128 + signal.SIGPIPE)
+        raise MonitorError(
+            f"Cannot write the output: {error.strerror}. Send it somewhere else."
+        ) from None
+
+
+def _print_tables(blocks: Iterator[RenderableType]) -> None:
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else UNLIMITED_WIDTH)
+    with console.capture() as capture:
+        for block in blocks:
+            console.print(block)
+            console.print()
+    sys.stdout.write(capture.get())
+
+
+def _blocks(replay: Replay, task: TaskView, window: str) -> Iterator[RenderableType]:
+    when = f"at {format_time(task.time)}" if replay.is_dated else "from events without times"
     yield Text(f"Task {task.name}, {when}", style="bold")
     for model in task.snapshot.models:
         yield Text(f"Model {model_title(model)}", style="bold")
-        yield tables.score_table(task, model, windows)
-        yield from tables.detail_tables(task, model, window)
-        if result.is_dated:
-            yield from tables.drift_tables(task.snapshot.drift[model])
-    yield tables.event_table(task, result.ignored)
-
-
-def _notes(result: Replay, paths: Mapping[Stream, Path]) -> Iterator[str]:
-    rejected = result.view.snapshot.health.rejected
-    for (stream, reason), first in result.first_rejections.items():
-        yield (
-            f"{paths[stream]}: {rejected[stream][reason]:,} rejected as {reason}, the first on "
-            f"line {first.offset}: {first.detail}."
+        yield tables.score_table(
+            task, model, task.config.window_names if replay.is_dated else [ALL]
         )
+        yield from tables.detail_tables(task, model, window)
+        if replay.is_dated:
+            yield from tables.drift_tables(task.snapshot.drift[model])
+    yield tables.event_table(task, replay.ignored)

@@ -1,0 +1,70 @@
+"""What someone should know before trusting the scores of their files."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+
+from monitor.commands.replay import Replay
+from monitor.core.events import SECOND
+from monitor.core.windows import ALL
+from monitor.decode.times import format_time
+from monitor.publish.view import TaskView
+from monitor.sources.files.columns import listed
+
+MAX_LOOKALIKES = 5
+_YEAR_1972_US = 730 * 86_400 * SECOND
+_SYNONYMS = {"1": "true", "yes": "true", "0": "false", "no": "false"}
+
+
+def notes(replay: Replay, view: TaskView) -> list[str]:
+    return list(dict.fromkeys([*_on_files(replay, view), *_on_pairs(view)]))
+
+
+def _on_files(replay: Replay, view: TaskView) -> Iterator[str]:
+    health = view.snapshot.health
+    for (stream, reason), first in replay.first_rejections.items():
+        source = replay.spools[stream].source
+        yield (
+            f"{source.name}: {health.rejected[stream][reason]:,} rejected as {reason}, the first "
+            f"on {source.unit} {first.offset}: {first.detail}."
+        )
+    for stream, spool in replay.spools.items():
+        name = spool.source.name
+        yield from spool.source.notes
+        if not health.events[stream] and not replay.ignored[stream]:
+            yield f"{name}: there are no {stream} in it."
+        if spool.keys_seen and health.events[stream] == sum(health.rejected[stream].values()):
+            yield f"{name}: its first events have the keys {listed(spool.keys_seen)}."
+        if 0 <= spool.newest < _YEAR_1972_US:
+            yield (
+                f"{name}: its times end at {format_time(spool.newest)}. If they are not seconds "
+                "since 1970, give --dates excel for day numbers, or a pattern such as "
+                "--dates %Y%m%d."
+            )
+
+
+def _on_pairs(view: TaskView) -> Iterator[str]:
+    health = view.snapshot.health
+    cells = {cell for summary in view.windows[ALL].values() for cell in summary.cells}
+    unmatched = health.waiting["no_prediction"] + health.unmatched["no_prediction"]
+    if not cells and unmatched:
+        yield (
+            "No label has the id of a prediction. Ids are compared as text, so 007 is not 7: "
+            "check that both files spell them alike."
+        )
+    if not cells or view.config.classes:
+        return
+    true, predicted = map(set, zip(*cells, strict=True))
+    alike = defaultdict(list)
+    for name in sorted(true | predicted):
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        alike[_SYNONYMS.get(plain, plain)].append(name)
+    remedy = "If they mean the same, say so in `class_map`; if not, list them under `classes`."
+    groups = [names for names in alike.values() if len(names) > 1]
+    for names in groups[:MAX_LOOKALIKES]:
+        yield f"{listed(names)} were counted as different classes. {remedy}"
+    if not groups and not true & predicted:
+        yield (
+            f"No class is on both sides: predictions have {listed(sorted(predicted))}, and "
+            f"labels {listed(sorted(true))}. {remedy}"
+        )

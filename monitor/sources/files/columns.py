@@ -1,0 +1,107 @@
+"""Holds a file's columns against those that the config names."""
+
+import difflib
+from collections.abc import Collection, Sequence
+
+from msgspec.structs import astuple
+
+from monitor.config.schema import StreamConfig, TaskConfig
+from monitor.core.events import Stream
+from monitor.decode.paths import EventPath
+from monitor.decode.records import quoted
+from monitor.errors import UsageError
+from monitor.sources.files.source import Source
+from monitor.sources.files.table import folded
+
+MAX_LISTED = 30
+
+_OTHER_NAMES = {
+    "time": ("timestamp", "time", "ts", "date", "datetime", "eventtime", "createdat"),
+    "model": ("model", "modelname", "modelid"),
+    "version": ("modelversion", "version"),
+}
+
+
+def paths_in_use(task: TaskConfig, stream: Stream) -> list[EventPath]:
+    config = task.stream(stream)
+    own = [value for value in astuple(config) if isinstance(value, EventPath)]
+    return [*own, *config.where, *(task.slice_paths if stream == "predictions" else ())]
+
+
+def column_name(path: EventPath) -> str:
+    return ".".join(map(str, path.steps)) if path.origin == "value" else path.text
+
+
+def spelled_as_configured(
+    source: Source, header: Sequence[str], paths: Sequence[EventPath]
+) -> list[str]:
+    """The header, with `Model Version` as `model_version` and `Scores.Cat` as `scores.Cat`."""
+    names = list(header)
+    for path in paths:
+        wanted = column_name(path)
+        spellings = {path.text, wanted}
+        places = [place for place, name in enumerate(header) if name in spellings] or [
+            place for place, name in enumerate(header) if folded(name) in map(folded, spellings)
+        ]
+        if len(places) > 1:
+            raise UsageError(
+                f"{source.name} has {len(places)} columns that could be `{path.text}`: "
+                f"{listed([header[place] for place in places])}. Rename all but one."
+            )
+        for place, name in enumerate(header):
+            stem, point, rest = name.partition(".")
+            if place in places:
+                names[place] = wanted
+            elif point and folded(stem) == folded(wanted):
+                names[place] = f"{wanted}.{rest}"
+    return names
+
+
+def require(source: Source, key: str, path: EventPath, names: Sequence[str]) -> None:
+    if column_name(path) not in names:
+        raise UsageError(
+            f"{source.name} has no column `{path.text}`. Its columns are {listed(names)}. "
+            f"Rename one, or set `{key}` in the config's task."
+        )
+
+
+def check_optional(
+    source: Source,
+    task: TaskConfig,
+    stream: Stream,
+    names: Sequence[str],
+    found: Collection[EventPath],
+) -> None:
+    """Absent fields have defaults, which must not hide a field that is there under another name."""
+    config: StreamConfig = task.stream(stream)
+    taken = {column_name(path) for path in found}
+    spare = {folded(name): name for name in names if name not in taken}
+    for key, others in _OTHER_NAMES.items():
+        path = getattr(config, key, None)
+        if path is None or path in found:
+            continue
+        near = difflib.get_close_matches(folded(path.text), spare, n=1, cutoff=0.8)
+        near += [name for name in others if name in spare]
+        missing = f"there is no `{path.text}`"
+        if near:
+            advice = (
+                f"{missing}, but there is {quoted(spare[near[0]])}. Set `{stream}.{key}` in the "
+                "config's task to that, or to null to do without"
+            )
+            if key == "time":  # it decides which label holds, and every window
+                raise UsageError(f"{source.name}: {advice}. The file has {listed(names)}.")
+            source.note(advice)
+        elif key == "time" or path != getattr(type(config)(), key):
+            source.note(
+                f"{missing} among {listed(names)}. If one of them is the {key}, set "
+                f"`{stream}.{key}` in the config's task"
+            )
+    for name, path in task.slices.items() if stream == "predictions" else ():
+        if path not in found:
+            source.note(f"there is no `{path.text}` among {listed(names)}. Check `slices.{name}`")
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = [quoted(name) for name in names if name]
+    more = f" and {len(shown) - MAX_LISTED:,} more" if len(shown) > MAX_LISTED else ""
+    return ", ".join(shown[:MAX_LISTED]) + more

@@ -1,0 +1,46 @@
+"""JSON Lines, and JSON arrays. Events are handed on as their bytes, as they are from Kafka."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator
+
+from monitor.decode.records import Record
+from monitor.sources.files.source import MAX_LINE_CHARS, Source
+
+CHUNK_CHARS = 1 << 20
+
+_BETWEEN_VALUES = re.compile(r"[\s,]*")
+_scan = json.JSONDecoder(parse_int=str, strict=False).raw_decode  # used only to find the end
+
+
+def json_lines(source: Source) -> Iterator[Record]:
+    for number, line in enumerate(source.lines(), 1):
+        if text := line.rstrip(", \t\n"):
+            yield Record(0, number, -1, None, text.encode())
+
+
+def json_values(source: Source) -> Iterator[Record]:
+    """The items of an array, or indented objects one after another, a chunk at a time."""
+    source.unit = "item"
+    text, at, number, is_in_array = "", 0, 1, False
+    for chunk in itertools.chain(source.chunks(CHUNK_CHARS), [""]):
+        text, at = text[at:] + chunk, 0
+        while (gap := _BETWEEN_VALUES.match(text, at)) and (at := gap.end()) < len(text):
+            if text[at] == ("]" if is_in_array else "["):
+                is_in_array, at = not is_in_array, at + 1
+                continue
+            try:
+                _, end = _scan(text, at)
+            except (ValueError, RecursionError) as error:
+                if chunk and len(text) - at < MAX_LINE_CHARS:
+                    break  # the rest of it may be in the next chunk
+                raise source.error(
+                    number,
+                    f"it is not JSON ({getattr(error, 'msg', 'nested too deeply')}), or has over "
+                    f"{MAX_LINE_CHARS:,} characters. Mend it, or export the file again",
+                ) from None
+            yield Record(0, number, -1, None, text[at:end].encode())
+            at, number = end, number + 1
+    if is_in_array:
+        raise source.error(number, "the file ends before its array does. Export it again")

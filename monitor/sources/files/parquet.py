@@ -1,0 +1,82 @@
+"""Parquet, as a table of text. A struct's fields become columns named like `features.country`."""
+
+import contextlib
+import json
+import math
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from monitor.errors import UsageError
+from monitor.sources.files.source import Source
+from monitor.sources.files.table import Cells, Table
+
+BATCH_ROWS = 2000
+
+
+def parquet_table(source: Source) -> Table:
+    source.unit = "row"
+    with _opened(source) as file:
+        header = _flat(file.schema_arrow.empty_table()).column_names
+    return Table(header, partial(_rows, source))
+
+
+@contextlib.contextmanager
+def _opened(source: Source) -> Iterator[Any]:
+    try:
+        import pyarrow
+        import pyarrow.parquet
+    except ImportError:
+        raise UsageError(
+            f"{source.name} is Parquet, which needs pyarrow. Install it with "
+            "pip install 'classifier-monitor[parquet]'"
+        ) from None
+    with source.binary() as file:
+        try:
+            yield pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        except (pyarrow.ArrowException, OverflowError, ValueError) as error:
+            raise UsageError(
+                f"{source.name} cannot be read as Parquet ({error}). Copy or export it again."
+            ) from None
+
+
+def _rows(source: Source) -> Cells:
+    with _opened(source) as file:
+        import pyarrow
+
+        done = 0
+        for batch in file.iter_batches(BATCH_ROWS, use_threads=False):
+            columns = _flat(pyarrow.Table.from_batches([batch])).columns
+            yield from enumerate(zip(*map(_texts, columns), strict=True), done + 1)
+            done += len(batch)
+
+
+def _flat(table: Any) -> Any:
+    while (flatter := table.flatten()).schema != table.schema:
+        table = flatter
+    return table
+
+
+def _texts(column: Any) -> list[str]:
+    import pyarrow
+
+    if pyarrow.types.is_timestamp(column.type):
+        # Without its zone a time is in UTC, and needs no zone database.
+        column = column.cast(pyarrow.timestamp("us"), safe=False)
+    elif pyarrow.types.is_float32(column.type):
+        # Widened, 0.7 would become 0.699999988 and fall below a threshold of 0.7.
+        column = column.cast(pyarrow.string()).cast(pyarrow.float64())
+    values = column.to_pylist()
+    if pyarrow.types.is_map(column.type):
+        values = [pairs and {str(key): value for key, value in pairs} for pairs in values]
+    return list(map(_text, values))
+
+
+def _text(value: object) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, default=str)
+    return str(value).strip()
