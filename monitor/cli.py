@@ -26,6 +26,7 @@ generate = typer.Typer(no_args_is_help=True, help="Print alert rules or a dashbo
 app.add_typer(generate, name="generate")
 
 DEFAULT_CONFIG = Path("config.yaml")
+FILE_HELP = "CSV, JSON, JSON Lines or Parquet; - is standard input."
 T = TypeVar("T")
 
 ConfigOption = Annotated[
@@ -41,6 +42,7 @@ class Format(StrEnum):
     table = "table"
     json = "json"
     prometheus = "prometheus"
+    openmetrics = "openmetrics"
 
 
 class RulesFormat(StrEnum):
@@ -133,8 +135,11 @@ def demo(
 
 @app.command()
 def evaluate(
-    predictions: Annotated[Path, typer.Option(metavar="FILE", help="JSON Lines or CSV.")],
-    labels: Annotated[Path, typer.Option(metavar="FILE", help="JSON Lines or CSV.")],
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="Predictions and labels in one file.")
+    ] = None,
+    predictions: Annotated[Path | None, typer.Option(metavar="FILE", help=FILE_HELP)] = None,
+    labels: Annotated[Path | None, typer.Option(metavar="FILE", help=FILE_HELP)] = None,
     config: ConfigOption = None,
     task: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which task, if the config has several.")
@@ -149,14 +154,53 @@ def evaluate(
     window: Annotated[
         str, typer.Option(metavar="NAME", help="The window of the table's per-class rows.")
     ] = "all",
+    dates: Annotated[
+        str | None,
+        typer.Option(metavar="STYLE", help="A table's dates: dmy, mdy, ymd, excel or a pattern."),
+    ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of files without a byte-order mark.")
+    ] = None,
+    step: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="openmetrics: between points (1m).")
+    ] = None,
+    start: Annotated[
+        str | None,
+        typer.Option("--from", metavar="TIME", help="openmetrics: no points before this time."),
+    ] = None,
+    extra_label: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="openmetrics: add this label to every series."),
+    ] = None,
 ) -> None:
-    """Compute the same scores from files."""
+    """Compute the same scores from files, or their history for Prometheus."""
+    from monitor.commands.backfill import Backfill, parse_label, parse_step
     from monitor.commands.evaluate import evaluate
+    from monitor.commands.replay import Inputs
+    from monitor.sources.files.dates import parse_date_style
+    from monitor.sources.files.source import parse_encoding
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
-    paths = {"predictions": predictions, "labels": labels}
+    if file and not (predictions or labels):
+        predictions = labels = file
+    elif file or not (predictions and labels):
+        raise UsageError("Give --predictions FILE and --labels FILE, or one FILE that holds both.")
+    inputs = Inputs(
+        {"predictions": predictions, "labels": labels},
+        encoding and _parse("--encoding", parse_encoding, encoding),
+        dates and _parse("--dates", parse_date_style, dates),
+    )
+    output: str | Backfill = output_format
+    if output_format == Format.openmetrics:
+        output = Backfill(
+            _parse("--step", parse_step, step or "1m"),
+            _parse("--from", values.parse_time, start) if start else None,
+            dict(_parse("--extra-label", parse_label, text) for text in extra_label or ()),
+        )
+    elif step or start or extra_label:
+        raise UsageError("--step, --from and --extra-label need --format openmetrics.")
     time = None if at is None else _parse("--at", values.parse_time, at)
-    evaluate(_load(config), task, paths, time, output_format, window)  # type: ignore[arg-type]
+    evaluate(_load(config), task, inputs, time, output, window)
 
 
 @generate.command()
