@@ -5,6 +5,7 @@ it reads the class `no` as false and `010` as 8.
 """
 
 import difflib
+import json
 import os
 import re
 import types
@@ -22,6 +23,8 @@ from monitor.config.values import Conflict
 from monitor.errors import UsageError
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_FENCE = re.compile(r"^```\w*", re.MULTILINE)
+_NO_BREAK_LAYOUT = re.compile(r"^[ \xa0]*(?:-[ \xa0]+)?(?:[\w.]+\xa0*:[ \xa0]*)?", re.MULTILINE)
 _MERGE = "tag:yaml.org,2002:merge"
 _PARSERS: dict[object, Callable[[str], object]] = {
     str: str,
@@ -50,6 +53,7 @@ def load_config(path: Path | None) -> Config:
 
 def parse_config(text: str | bytes, source: str = "config") -> Config:
     try:
+        text = _as_plain_text(text)
         root = yaml.compose(text, yaml.SafeLoader)
         return Config() if root is None else typing.cast(Config, _convert(root, Config, ""))
     except _Problem as problem:
@@ -62,10 +66,17 @@ def parse_config(text: str | bytes, source: str = "config") -> Config:
             f"{source}, line {line}: this is not valid YAML ({cause}). Indent with "
             "spaces, and put quotes round values that hold @, [, { or ': '."
         ) from None
-    except yaml.YAMLError:
-        raise UsageError(f"{source} is not text. Save it as UTF-8.") from None
+    except (yaml.YAMLError, UnicodeError):
+        raise UsageError(f"{source} is not text in UTF-8. Save it as UTF-8.") from None
     except RecursionError:
         raise UsageError(f"{source} is nested too deeply, or an alias refers to itself.") from None
+
+
+def _as_plain_text(text: str | bytes) -> str:
+    """Without what a copy from a web page brings: code fences, and no-break spaces as layout."""
+    if isinstance(text, bytes):
+        text = text.decode(json.detect_encoding(text))
+    return _NO_BREAK_LAYOUT.sub(lambda m: m[0].replace("\xa0", " "), _FENCE.sub("", text))
 
 
 def _convert(node: yaml.Node, kind: Any, key: str) -> object:
