@@ -12,8 +12,8 @@ from rich.console import Console, RenderableType
 from rich.progress import Progress
 from rich.text import Text
 
+from monitor.commands import notes
 from monitor.commands.backfill import Backfill, backfill
-from monitor.commands.notes import notes
 from monitor.commands.replay import Inputs, Replay, open_replay
 from monitor.config.schema import Config
 from monitor.core.windows import ALL
@@ -54,12 +54,13 @@ def evaluate(
             view = replay.run(progress)
         if errors.is_terminal:
             progress.stop()
-        remarks, health = notes(replay, view), view.snapshot.health
+        rejections, warnings = notes.rejections(replay, view), notes.warnings(replay, view)
+        health = view.snapshot.health
         for stream, spool in replay.spools.items():
             rejected = sum(health.rejected[stream].values())
             if 0 < rejected == health.events[stream] + replay.ignored[stream]:
                 problem = f"None of the {stream} in {spool.source.name} can be used."
-                raise UsageError("\n".join([problem, *remarks]))
+                raise UsageError("\n".join([problem, *rejections, *warnings]))
         with _writing():
             if isinstance(output, Backfill):
                 sys.stdout.buffer.writelines(history)
@@ -70,8 +71,10 @@ def evaluate(
             else:
                 _print_tables(_blocks(replay, view, window))
             sys.stdout.flush()
-            for remark in remarks:
-                print(remark, file=sys.stdout if output == "table" else sys.stderr, flush=True)
+            for line in rejections:
+                print(line, file=sys.stdout if output == "table" else sys.stderr, flush=True)
+        for line in warnings:
+            print(line, file=sys.stderr)
 
 
 def _choose_task(config: Config, name: str | None) -> str:

@@ -12,22 +12,28 @@ from monitor.publish.view import TaskView
 from monitor.sources.files.columns import listed
 
 MAX_LOOKALIKES = 5
-_YEAR_1972_US = 730 * 86_400 * SECOND
+_YEAR_1980_US = 3652 * 86_400 * SECOND  # 202503011000, taken for milliseconds, is in 1976
 _SYNONYMS = {"1": "true", "yes": "true", "0": "false", "no": "false"}
 
 
-def notes(replay: Replay, view: TaskView) -> list[str]:
-    return list(dict.fromkeys([*_on_files(replay, view), *_on_pairs(view)]))
+def rejections(replay: Replay, view: TaskView) -> list[str]:
+    counts, lines = view.snapshot.health.rejected, []
+    for (stream, reason), first in replay.first_rejections.items():
+        source = replay.spools[stream].source
+        lines.append(
+            f"{source.name}: {counts[stream][reason]:,} rejected as {reason}, the first on "
+            f"{source.unit} {first.offset}: {first.detail}."
+        )
+    return list(dict.fromkeys(lines))  # one file may be both streams
+
+
+def warnings(replay: Replay, view: TaskView) -> list[str]:
+    texts = dict.fromkeys([*_on_files(replay, view), *_on_pairs(view)])
+    return [f"Warning: {text}" for text in texts]
 
 
 def _on_files(replay: Replay, view: TaskView) -> Iterator[str]:
     health = view.snapshot.health
-    for (stream, reason), first in replay.first_rejections.items():
-        source = replay.spools[stream].source
-        yield (
-            f"{source.name}: {health.rejected[stream][reason]:,} rejected as {reason}, the first "
-            f"on {source.unit} {first.offset}: {first.detail}."
-        )
     for stream, spool in replay.spools.items():
         name = spool.source.name
         yield from spool.source.notes
@@ -35,7 +41,7 @@ def _on_files(replay: Replay, view: TaskView) -> Iterator[str]:
             yield f"{name}: there are no {stream} in it."
         if spool.keys_seen and health.events[stream] == sum(health.rejected[stream].values()):
             yield f"{name}: its first events have the keys {listed(spool.keys_seen)}."
-        if 0 <= spool.newest < _YEAR_1972_US:
+        if 0 <= spool.newest < _YEAR_1980_US:
             yield (
                 f"{name}: its times end at {format_time(spool.newest)}. If they are not seconds "
                 "since 1970, give --dates excel for day numbers, or a pattern such as "
@@ -47,7 +53,7 @@ def _on_pairs(view: TaskView) -> Iterator[str]:
     health = view.snapshot.health
     cells = {cell for summary in view.windows[ALL].values() for cell in summary.cells}
     unmatched = health.waiting["no_prediction"] + health.unmatched["no_prediction"]
-    if not cells and unmatched:
+    if not cells and unmatched and view.snapshot.models:
         yield (
             "No label has the id of a prediction. Ids are compared as text, so 007 is not 7: "
             "check that both files spell them alike."
@@ -62,7 +68,9 @@ def _on_pairs(view: TaskView) -> Iterator[str]:
     remedy = "If they mean the same, say so in `class_map`; if not, list them under `classes`."
     groups = [names for names in alike.values() if len(names) > 1]
     for names in groups[:MAX_LOOKALIKES]:
-        yield f"{listed(names)} were counted as different classes. {remedy}"
+        look_the_same = len({unicodedata.normalize("NFC", name) for name in names}) == 1
+        shown = ", ".join(map(ascii, names)) if look_the_same else listed(names)
+        yield f"{shown} were counted as different classes. {remedy}"
     if not groups and not true & predicted:
         yield (
             f"No class is on both sides: predictions have {listed(sorted(predicted))}, and "

@@ -177,8 +177,8 @@ def open_replay(
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="monitor-")))
         is_one_file = inputs.is_one_file
-        # With a `where`, the file is a shared topic: each event in it is of one kind.
-        holds_both = is_one_file and config.labels.where == config.predictions.where
+        # If labels have a `where` of their own, the file is a copy of a shared topic.
+        holds_both = is_one_file and config.labels.where in ({}, config.predictions.where)
         spools: dict[Stream, Spool] = {}
         files = {}
         for stream in STREAMS:  # both headers are checked before the long work begins

@@ -23,9 +23,10 @@ _OTHER_NAMES = {
 
 
 def paths_in_use(task: TaskConfig, stream: Stream) -> list[EventPath]:
-    config = task.stream(stream)
-    own = [value for value in astuple(config) if isinstance(value, EventPath)]
-    return [*own, *config.where, *(task.slice_paths if stream == "predictions" else ())]
+    values: list[object] = [*task.slice_paths] if stream == "predictions" else []
+    for value in astuple(task.stream(stream)):
+        values += [*value, *value.values()] if isinstance(value, dict) else [value]
+    return [value for value in values if isinstance(value, EventPath)]
 
 
 def column_name(path: EventPath) -> str:

@@ -9,14 +9,14 @@ import itertools
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import partial
 
 from monitor.decode.records import BadEvent
-from monitor.sources.files.source import MAX_LINE_CHARS, Source
+from monitor.sources.files.source import CODE_FENCE, MAX_LINE_CHARS, Source
 from monitor.sources.files.table import Cells, Table, folded
 
 SEPARATORS = ",;\t|"
 SAMPLE_LINES = 100
+TOTALS = ("total", "totals", "grandtotal", "sum")
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def delimited_table(source: Source, columns: Collection[str]) -> Table:
         sample = list(itertools.islice(lines, SAMPLE_LINES))
     known = set(map(folded, columns))
     layout = max((_layout(sample, s, known) for s in SEPARATORS), key=lambda layout: layout.fit)
-    return Table(layout.header, partial(_rows, source, layout, known))
+    return Table(layout.header, lambda: _without_totals(_rows(source, layout, known)))
 
 
 def _layout(sample: Iterable[str], separator: str, known: set[str]) -> _Layout:
@@ -68,7 +68,8 @@ def _rows(source: Source, layout: _Layout, known: set[str]) -> Cells:
                 raise source.error(
                     start, f"a quote opens here and closes only on line {line - 1}. Remove it"
                 )
-            if not any(cells) or cells == header:  # files put end to end repeat their header
+            # Files put end to end repeat their header.
+            if not any(cells) or cells == header or cells == [CODE_FENCE]:
                 continue
             if len(cells) == len(header) or (
                 named <= len(cells) == layout.usual_width and not any(cells[len(header) :])
@@ -82,6 +83,19 @@ def _rows(source: Source, layout: _Layout, known: set[str]) -> Cells:
             "a quote in this row is not closed, or text follows it. Close it, and write a quote "
             'within a quoted cell as ""',
         ) from None
+
+
+def _without_totals(rows: Cells) -> Cells:
+    """A last row that sums the others would pass for an event with the id `Total`."""
+    if (last := next(rows, None)) is None:
+        return
+    for row in rows:
+        yield last
+        last = row
+    line, cells = last
+    if not isinstance(cells, BadEvent) and folded(cells[0]) in TOTALS and not all(cells):
+        cells = BadEvent("undecodable", "it looks like a row of totals: remove it")
+    yield line, cells
 
 
 def _ragged(cells: int, columns: int, separator: str) -> BadEvent:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from monitor.decode.records import Record
-from monitor.sources.files.source import MAX_LINE_CHARS, Source
+from monitor.sources.files.source import CODE_FENCE, MAX_LINE_CHARS, Source
 
 CHUNK_CHARS = 1 << 20
 
@@ -16,7 +16,7 @@ _scan = json.JSONDecoder(parse_int=str, strict=False).raw_decode  # used only to
 
 def json_lines(source: Source) -> Iterator[Record]:
     for number, line in enumerate(source.lines(), 1):
-        if text := line.rstrip(", \t\n"):
+        if (text := line.rstrip(", \t\n")) and not text.startswith(CODE_FENCE):
             yield Record(0, number, -1, None, text.encode())
 
 

@@ -20,6 +20,7 @@ from monitor.errors import MonitorError, UsageError
 
 STANDARD_INPUT = Path("-")
 MAX_LINE_CHARS = 16 << 20
+CODE_FENCE = "```"  # comes along with text that is copied from Markdown
 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,

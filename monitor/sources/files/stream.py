@@ -7,6 +7,7 @@ would have sent them. JSON is taken as it stands, as the service would take it.
 import contextlib
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
@@ -94,7 +95,8 @@ class FileStream:
             columns.check_optional(self._source, self.task, self._stream, keys, found)
         if not {self._config.id, self._config.class_} <= set(found):
             self.keys_seen = keys
-        if keys:
+        # Events without even a predicted class are of another shape, and may well have ids.
+        if any(follow(d, self.task.predictions.class_.steps) is not UNSET for d in documents):
             self._number_if_without_ids(self._config.id in found)
         return itertools.chain(sample, records)
 
@@ -134,6 +136,8 @@ class FileStream:
                             f"{quoted(text)} in `{class_}` was read as an empty cell. If it is a "
                             "class, list it under `classes`"
                         )
+                elif not text.isascii() and text not in named:
+                    row[class_] = unicodedata.normalize("NFC", text)  # macOS splits off accents
                 for name, spellings in conditions.items():
                     row[name] = spellings.get(row[name], row[name])
                 try:
