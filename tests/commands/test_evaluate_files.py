@@ -16,6 +16,9 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
+from monitor.commands.setup.check import check
+from monitor.commands.setup.sampling import Effort
+from monitor.config.schema import Config
 from monitor.decode.records import Row
 from monitor.sources.files import documents, read_records
 from tests.support.evaluation import as_csv, as_json_lines
@@ -289,3 +292,9 @@ def test_a_config_copied_from_a_page_or_saved_on_windows_is_read(evaluate, confi
     arguments = [evaluate.write("p", "prediction,label\na,a\n"), "--format", "json"]
     result = evaluate.run(*arguments, "--config", evaluate.write("c.yaml", config))
     assert list(result.report["models"][0]["windows"]) == ["2h", "all"]
+
+
+def test_check_reads_a_table_as_evaluate_does(evaluate, capsys):
+    path = evaluate.write("p", "Export\nID;Prediction;Label;Timestamp\n1;a;a;14.03.2025 10:00\n")
+    check(Config(), None, {"predictions": path, "labels": path}, Effort(10, 1))
+    assert "No problems found" in capsys.readouterr().out

@@ -5,7 +5,7 @@ import difflib
 import itertools
 import logging
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +22,7 @@ MAX_GROWTH = 16  # later pages are larger, because each costs a new connection
 STALL_S = 15
 
 Source = str | Path  # a topic or a file
+FileReader = Callable[[Path], Iterator[Record]]
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,14 @@ def describe(source: Source) -> str:
     return str(source) if isinstance(source, Path) else f"topic {source}"
 
 
-def sample(config: Config, source: Source, size: int) -> Generator[list[Record], None, None]:
+def sample(
+    config: Config, source: Source, size: int, read: FileReader
+) -> Generator[list[Record], None, None]:
     """All of the source, a page at a time: a topic from its end, a file from its start."""
     if isinstance(source, Path):
-        yield from _file_pages(source, size)
+        records = read(source)
+        while page := list(itertools.islice(records, size)):
+            yield page
         return
     try:
         yield from _topic_pages(config.kafka, source, size)
@@ -51,8 +56,10 @@ def sample(config: Config, source: Source, size: int) -> Generator[list[Record],
 class Search:
     """The pages of a source, until they or the time run out. The first is always read."""
 
-    def __init__(self, config: Config, source: Source, effort: Effort) -> None:
-        self._pages = sample(config, source, effort.records)
+    def __init__(
+        self, config: Config, source: Source, effort: Effort, read: FileReader = read_records
+    ) -> None:
+        self._pages = sample(config, source, effort.records, read)
         self._search_s = effort.search_s
         self.is_whole = False
 
@@ -66,16 +73,6 @@ class Search:
                     return
                 yield page
         self.is_whole = True
-
-
-def _file_pages(path: Path, size: int) -> Iterator[list[Record]]:
-    try:
-        with open(path, "rb") as file:
-            records = read_records(file, str(path))
-            while page := list(itertools.islice(records, size)):
-                yield page
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
 def _topic_pages(kafka: KafkaConfig, topic: str, size: int) -> Iterator[list[Record]]:

@@ -15,6 +15,7 @@ from monitor.commands.setup.sampling import Effort, Search, Source
 from monitor.config.schema import Config, TaskConfig
 from monitor.core.events import LONG_AGO, Batch, Rejection, Stream
 from monitor.decode.formats import open_decoder
+from monitor.sources.files import read_records
 
 
 @dataclass
@@ -85,7 +86,8 @@ def _is_enough(tally: Tally, effort: Effort) -> bool:
 def _batches(
     config: Config, task: TaskConfig, stream: Stream, tally: Tally, effort: Effort
 ) -> Iterator[Batch[Any]]:
-    decoder, search = open_decoder(task, stream), Search(config, tally.source, effort)
+    search = Search(config, tally.source, effort, lambda path: read_records(path, task, stream))
+    decoder = open_decoder(task, stream)
     for page in search:
         batch = decoder.decode(page, wall_time())
         tally.accepted += len(batch.events)

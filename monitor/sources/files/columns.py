@@ -30,7 +30,7 @@ def paths_in_use(task: TaskConfig, stream: Stream) -> list[EventPath]:
 
 
 def column_name(path: EventPath) -> str:
-    return ".".join(map(str, path.steps)) if path.origin == "value" else path.text
+    return ".".join(map(str, path.steps)) if path.origin == "value" and path.steps else path.text
 
 
 def spelled_as_configured(

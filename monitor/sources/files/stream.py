@@ -58,7 +58,10 @@ class FileStream:
         self._is_numbered = False
         self._paths = columns.paths_in_use(task, stream)
         form = open_form(source, [column_name(path) for path in self._paths])
-        if isinstance(form, Table):
+        if self._config.format != "json" or self._config.rows is not None:
+            # The paths lead into what the preset unpacks. It rejects a table, with the remedy.
+            self._records = form.records(form.header) if isinstance(form, Table) else form
+        elif isinstance(form, Table):
             self._records = self._table(form, date_style)
         else:
             self._records = self._json(form)
@@ -73,7 +76,7 @@ class FileStream:
 
     def _number_if_without_ids(self, has_ids: bool) -> None:
         """A row that holds both sides needs no id, unless the config says that it has one."""
-        if self._holds_both and not has_ids and self._config.id == type(self._config)().id:
+        if self._holds_both and not has_ids and self._config.id.text == "id":
             self._is_numbered = True
             self.task = replace(self.task, **{self._stream: replace(self._config, id=_KEY)})
             self._source.note(f"there is no `id`, so each {self._source.unit} is one case")
@@ -95,8 +98,7 @@ class FileStream:
             columns.check_optional(self._source, self.task, self._stream, keys, found)
         if not {self._config.id, self._config.class_} <= set(found):
             self.keys_seen = keys
-        # Events without even a predicted class are of another shape, and may well have ids.
-        if any(follow(d, self.task.predictions.class_.steps) is not UNSET for d in documents):
+        if keys:
             self._number_if_without_ids(self._config.id in found)
         return itertools.chain(sample, records)
 
