@@ -24,3 +24,4 @@ class Rules(Struct, frozen=True, kw_only=True):
     max_slice_values: int
     positive_class: str | None
     scores_source: str  # changes whenever the same event could be read as other probabilities
+    forgets: bool = True  # False keeps lapsed cases and idle models, as a replay of files needs
