@@ -174,9 +174,9 @@ def evaluate(
     ] = None,
 ) -> None:
     """Compute the same scores from files, or their history for Prometheus."""
-    from monitor.commands.backfill import Backfill, parse_label, parse_step
-    from monitor.commands.evaluate import evaluate
-    from monitor.commands.replay import Inputs
+    from monitor.commands.evaluate.backfill import Backfill, parse_label, parse_step
+    from monitor.commands.evaluate.command import evaluate
+    from monitor.commands.evaluate.replay import Inputs
     from monitor.sources.files.dates import parse_date_style
     from monitor.sources.files.source import parse_encoding
 

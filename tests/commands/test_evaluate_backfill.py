@@ -4,7 +4,7 @@ from collections import defaultdict
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
-from monitor.commands import backfill
+from monitor.commands.evaluate import backfill
 from tests.support import oracle
 from tests.support.evaluation import as_csv, as_json_lines, iso, rows_of, untidy_events
 from tests.support.exposition import Metrics
@@ -47,10 +47,14 @@ def test_each_point_is_what_at_gives(evaluate, monkeypatch, settings):
     rows = rows_of([*predictions, P("once", 5, "a", "soon idle")]), rows_of(labels)
     for row in rows[0][::9] + rows[1][::7]:
         del row["timestamp"]
+    for number, row in enumerate(rows[0]):
+        top = 0.4 + number % 6 / 10
+        row["scores"] = dict.fromkeys("abc", (1 - top) / 2) | {row["prediction"]: top}
     files = [as_json_lines(some) for some in rows]
-    settings = {"windows": ["5m", "20m"], **settings}
+    settings = {"windows": ["5m", "20m"], "estimates": {"min_pairs": 20}, **settings}
     history = points(evaluate(*files, "--step", "5m", output="openmetrics", **settings))
     assert len(history) >= 14
+    assert any(name == "classifier_estimated_accuracy" for name, _ in history[max(history)])
     for time, values in history.items():
         metrics = Metrics(evaluate(*files, "--at", iso(time), output="prometheus", **settings).out)
         assert values == {

@@ -7,7 +7,7 @@ import re
 import pytest
 from sklearn import metrics
 
-from monitor.commands.evaluate import evaluate
+from monitor.commands.evaluate.command import evaluate
 from monitor.config.load import parse_config
 from monitor.publish.page.render import render_page
 from tests.support.exposition import Metrics

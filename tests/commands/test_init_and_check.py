@@ -188,3 +188,9 @@ def test_bad_usage_is_status_2():
     assert monitor("check", *FILES, "--task", "other").status == 2
     assert monitor("init", "--predictions", "absent", "--labels", "l.jsonl").status == 2
     assert not CONFIG.exists()
+
+
+def test_check_warns_of_scores_that_are_not_probabilities():
+    prediction = {"id": 1, "prediction": "a", "scores": {"a": 3.5, "b": -1}}
+    write([prediction], [{"id": 1, "label": "a"}])
+    assert "warning Scores: 1 predictions would count without them" in check().said

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from tests.support import oracle
+from tests.support.commands import monitor
 from tests.support.processes import wait_for
 from tests.support.registry import Registry, avro_record, message_class
 from tests.support.service import Service, get
@@ -97,3 +98,19 @@ def test_a_wrong_password_ends_the_service_with_one_message(tmp_path, topics, re
     assert service.log.count("refuses the credentials") == 1
     assert "hunter2" not in service.log
     assert "Traceback" not in service.log
+
+
+def test_init_and_check_read_through_the_registry(tmp_path, topics, registry):
+    for topic, field in ((topics.predictions, "prediction"), (topics.labels, "label")):
+        write = registry.avro(avro_record(field, order="string", **{field: "string"}))
+        events = ({"order": f"o{n}", field: "ab"[n % 2]} for n in range(200))
+        topics.send(topic, [write(event)[0] for event in events])
+    base, written = tmp_path / "base.yaml", tmp_path / "config.yaml"
+    base.write_text(
+        f"kafka: {{bootstrap_servers: {topics.broker.address}}}\n"
+        f"schema_registry: {{url: {registry.url}}}\n"
+    )
+    names = ["--predictions-topic", topics.predictions, "--labels-topic", topics.labels]
+    assert monitor("init", "--config", base, "--output", written, *names).status == 0
+    checked = monitor("check", "--config", written)
+    assert checked.status == 0 and "100.0% of 200 labelled ids have a prediction" in checked.said

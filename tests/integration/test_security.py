@@ -15,6 +15,7 @@ from monitor.sources.kafka.access import find_denial
 from monitor.sources.kafka.client import Denied, Unavailable, open_admin, open_consumer
 from tests.support import broker as kafka
 from tests.support.certificates import Authority
+from tests.support.commands import monitor
 from tests.support.processes import free_port, wait_for
 from tests.support.programs import require
 from tests.support.secure_broker import PASSWORD, SecureBroker
@@ -248,6 +249,8 @@ def test_a_wrong_password_ends_the_run_with_one_message(secure, client, tmp_path
         "kafka.sasl.username and password, and check that the user has SCRAM-SHA-512 credentials."
     ]
     assert "hunter" not in service.log
+    checked = monitor("check", "--config", tmp_path / "config.yaml")
+    assert (checked.status, checked.output) == (2, service.log.splitlines()[-1])
 
 
 def test_a_password_changed_mid_run_pauses_reading_until_its_file_follows(

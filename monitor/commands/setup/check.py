@@ -89,6 +89,12 @@ def _parsing(title: str, tally: Tally) -> Iterator[Finding]:
             place = f"line {example.offset}"
         text += f" {count:,} rejected as {reason}, such as {place}: {example.detail}."
     yield Finding(level, text)
+    if invalid := tally.first_invalid_scores:
+        yield Finding(
+            "warning",
+            f"Scores: {tally.invalid_scores:,} predictions would count without them. In one, "
+            f"{invalid.detail}.",
+        )
     if tally.accepted and not tally.classes:
         yield Finding("problem", f"{title}: every one is null or deleted. Check the `class` path.")
 

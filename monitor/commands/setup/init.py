@@ -109,7 +109,7 @@ def _first_records(
 ) -> list[Record]:
     """The first page. On a shared topic it may lack this stream, so read on until one has it."""
     first: list[Record] = []
-    for page in Search(config, sources[stream], effort):
+    for page in Search(config, sources[stream], effort, stream):
         first = first or page
         if sources["predictions"] != sources["labels"]:
             break
@@ -159,7 +159,7 @@ def _find_ids(
 
     # Labels come late, so their predictions may lie well before the newest.
     if labels and predictions and not is_settled():
-        for page in Search(config, sources["predictions"], effort):
+        for page in Search(config, sources["predictions"], effort, "predictions"):
             for path, values in guesses["predictions"].ids(page).items():
                 predictions.setdefault(path, set()).update(values & wanted)
             if is_settled():

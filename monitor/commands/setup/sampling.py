@@ -5,15 +5,17 @@ import difflib
 import itertools
 import logging
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from monitor.config.schema import Config, KafkaConfig
+from monitor.config.schema import Config, KafkaConfig, TaskConfig
+from monitor.core.events import Stream
 from monitor.decode.records import Record
 from monitor.errors import MonitorError, UsageError
 from monitor.sources.files import read_records
-from monitor.sources.kafka.client import Extent, Unavailable, open_admin, open_consumer
+from monitor.sources.kafka.client import Denied, Extent, Unavailable, open_admin, open_consumer
+from monitor.sources.registry.stage import RegistryStage
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +24,6 @@ MAX_GROWTH = 16  # later pages are larger, because each costs a new connection
 STALL_S = 15
 
 Source = str | Path  # a topic or a file
-FileReader = Callable[[Path], Iterator[Record]]
 
 
 @dataclass(frozen=True)
@@ -36,16 +37,24 @@ def describe(source: Source) -> str:
 
 
 def sample(
-    config: Config, source: Source, size: int, read: FileReader
+    config: Config, source: Source, size: int, stream: Stream, task: TaskConfig | None
 ) -> Generator[list[Record], None, None]:
-    """All of the source, a page at a time: a topic from its end, a file from its start."""
+    """All of the source, a page at a time: a topic from its end, a file from its start.
+
+    With a task, records are read as that task would read them.
+    """
     if isinstance(source, Path):
-        records = read(source)
+        records = read_records(source, task, stream)
         while page := list(itertools.islice(records, size)):
             yield page
         return
+    registry = config.schema_registry
+    stage = registry and RegistryStage(registry, task or TaskConfig(), all_keys=task is None)
     try:
-        yield from _topic_pages(config.kafka, source, size)
+        for page in _topic_pages(config.kafka, source, size):
+            yield stage.decode(page, stream) if stage else page
+    except Denied as denial:
+        raise (MonitorError if denial.may_pass else UsageError)(str(denial)) from None
     except Unavailable:
         raise MonitorError(
             f"Kafka does not answer at {config.kafka.bootstrap_servers}. Start the broker, or "
@@ -57,9 +66,14 @@ class Search:
     """The pages of a source, until they or the time run out. The first is always read."""
 
     def __init__(
-        self, config: Config, source: Source, effort: Effort, read: FileReader = read_records
+        self,
+        config: Config,
+        source: Source,
+        effort: Effort,
+        stream: Stream,
+        task: TaskConfig | None = None,
     ) -> None:
-        self._pages = sample(config, source, effort.records, read)
+        self._pages = sample(config, source, effort.records, stream, task)
         self._search_s = effort.search_s
         self.is_whole = False
 

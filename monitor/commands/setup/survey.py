@@ -15,7 +15,6 @@ from monitor.commands.setup.sampling import Effort, Search, Source
 from monitor.config.schema import Config, TaskConfig
 from monitor.core.events import LONG_AGO, Batch, Rejection, Stream
 from monitor.decode.formats import open_decoder
-from monitor.sources.files import read_records
 
 
 @dataclass
@@ -25,6 +24,8 @@ class Tally:
     passed_over: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
     first_rejections: dict[str, Rejection] = field(default_factory=dict)
+    invalid_scores: int = 0
+    first_invalid_scores: Rejection | None = None
     classes: Counter[str] = field(default_factory=Counter)
     example_id: str = ""
     is_whole: bool = False  # the source was read to its end
@@ -86,7 +87,7 @@ def _is_enough(tally: Tally, effort: Effort) -> bool:
 def _batches(
     config: Config, task: TaskConfig, stream: Stream, tally: Tally, effort: Effort
 ) -> Iterator[Batch[Any]]:
-    search = Search(config, tally.source, effort, lambda path: read_records(path, task, stream))
+    search = Search(config, tally.source, effort, stream, task)
     decoder = open_decoder(task, stream)
     for page in search:
         batch = decoder.decode(page, wall_time())
@@ -96,5 +97,8 @@ def _batches(
         for rejection in batch.rejections:
             tally.rejected[rejection.reason] += 1
             tally.first_rejections.setdefault(rejection.reason, rejection)
+        tally.invalid_scores += len(batch.invalid_scores)
+        if batch.invalid_scores and not tally.first_invalid_scores:
+            tally.first_invalid_scores = batch.invalid_scores[0]
         yield batch
     tally.is_whole = search.is_whole

@@ -4,7 +4,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 
-from monitor.commands.replay import Replay
+from monitor.commands.evaluate.replay import Replay
 from monitor.core.events import SECOND
 from monitor.core.windows import ALL
 from monitor.decode.times import format_time

@@ -1,4 +1,4 @@
-"""`monitor evaluate`: the service's numbers, from files."""
+"""Chooses the task, replays its files and prints the result."""
 
 import contextlib
 import io
@@ -12,9 +12,9 @@ from rich.console import Console, RenderableType
 from rich.progress import Progress
 from rich.text import Text
 
-from monitor.commands import notes
-from monitor.commands.backfill import Backfill, backfill
-from monitor.commands.replay import Inputs, Replay, open_replay
+from monitor.commands.evaluate import notes
+from monitor.commands.evaluate.backfill import Backfill, backfill
+from monitor.commands.evaluate.replay import Inputs, Replay, open_replay
 from monitor.config.schema import Config
 from monitor.core.windows import ALL
 from monitor.decode.times import format_time
@@ -113,13 +113,12 @@ def _print_tables(blocks: Iterator[RenderableType]) -> None:
 
 
 def _blocks(replay: Replay, task: TaskView, window: str) -> Iterator[RenderableType]:
+    windows = task.config.window_names if replay.is_dated else [ALL]
     when = f"at {format_time(task.time)}" if replay.is_dated else "from events without times"
     yield Text(f"Task {task.name}, {when}", style="bold")
     for model in task.snapshot.models:
         yield Text(f"Model {model_title(model)}", style="bold")
-        yield tables.score_table(
-            task, model, task.config.window_names if replay.is_dated else [ALL]
-        )
+        yield tables.score_table(task, model, windows)
         yield from tables.detail_tables(task, model, window)
         yield from probability_tables(task, model, windows, window)
         if replay.is_dated:

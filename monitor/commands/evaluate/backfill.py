@@ -14,7 +14,7 @@ from typing import Any
 from prometheus_client.utils import floatToGoString
 from rich.progress import Progress
 
-from monitor.commands.replay import Replay
+from monitor.commands.evaluate.replay import Replay
 from monitor.config.values import Duration
 from monitor.core.events import SECOND, STREAMS, Batch, Stream
 from monitor.core.storage import Changes, Storage, prefix_end

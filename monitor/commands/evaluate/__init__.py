@@ -1,0 +1,1 @@
+"""`monitor evaluate`: files go through the same core as topics do."""
