@@ -46,7 +46,7 @@ def watch(service: Service, topics: Topics) -> tuple[list[float], list[float], i
     """Send a marked pair before each scrape. Returns their delays, scrape times, and series."""
     producer = topics.producer(**{"linger.ms": 0})
     sent: list[float] = []
-    delays, scrapes = [], []
+    delays, scrapes, text = [], [], ""
     end = time.monotonic() + RUN_S
     while time.monotonic() < end or len(delays) < len(sent):
         if time.monotonic() < end:
@@ -60,9 +60,10 @@ def watch(service: Service, topics: Topics) -> tuple[list[float], list[float], i
             for topic in (topics.predictions, topics.labels):
                 producer.produce(topic, json.dumps(event))
         start = time.monotonic()
-        text = get(f"{service.url}/metrics")[1]
+        previous, text = text, get(f"{service.url}/metrics")[1]
         now = time.monotonic()
-        scrapes.append(now - start)
+        if text != previous:  # else it came from the cache, which says nothing
+            scrapes.append(now - start)
         seen = int(sum(map(float, _MARKERS_SEEN.findall(text))))
         delays += [now - at for at in sent[len(delays) : seen]]
         time.sleep(SCRAPE_INTERVAL_S)
@@ -109,6 +110,7 @@ def measure(client: str, scratch: Path) -> Report:
         target="within 2",
         met=delay_s <= 2,
     )
+    report.row(f"Scrape of {series:,} series, median", f"{np.median(scrapes) * 1000:.0f} ms")
     report.row(
         f"Scrape of {series:,} series, 99th percentile of {len(scrapes)}",
         f"{scrape_s * 1000:.0f} ms",

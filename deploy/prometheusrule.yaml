@@ -13,7 +13,8 @@ spec:
           classifier_accuracy{task="default", window="5m"}
           and classifier_accuracy_upper{task="default", window="5m"} < 0.9
           and ignoring (beta) classifier_pairs{task="default", window="5m"} >= 200
-          and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+          and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+            or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
         )
       for: 1m
       labels:
@@ -34,7 +35,8 @@ spec:
           classifier_balanced_accuracy{task="default", window="5m"}
           and classifier_balanced_accuracy_upper{task="default", window="5m"} < 0.8
           and ignoring (beta) classifier_pairs{task="default", window="5m"} >= 200
-          and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+          and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+            or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
         )
       for: 1m
       labels:
@@ -55,7 +57,8 @@ spec:
           classifier_macro_f1{task="default", window="5m"}
           and classifier_macro_f1_upper{task="default", window="5m"} < 0.8
           and ignoring (beta) classifier_pairs{task="default", window="5m"} >= 200
-          and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+          and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+            or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
         )
       for: 1m
       labels:
@@ -76,7 +79,8 @@ spec:
           classifier_macro_fbeta{task="default", window="5m"}
           and classifier_macro_fbeta_upper{task="default", window="5m"} < 0.8
           and ignoring (beta) classifier_pairs{task="default", window="5m"} >= 200
-          and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+          and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+            or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
         )
       for: 1m
       labels:
@@ -99,7 +103,8 @@ spec:
           or label_replace(classifier_estimated_macro_f1{task="default", window="5m"} < 0.8, "score", "macro_f1", "", "")
           or label_replace(classifier_estimated_macro_fbeta{task="default", window="5m"} < 0.8, "score", "macro_fbeta", "", ""))
           and ignoring (score, beta) classifier_scored_predictions{task="default", window="5m"} >= 200
-          and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+          and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+            or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
         )
       for: 1m
       labels:
@@ -117,7 +122,9 @@ spec:
         max by (task, model, model_version, class) (
           (classifier_class_drift_active{task="default"} == 1
             or on (job, instance, task, model, model_version) classifier_drift_active{task="default", kind="quality"} == 1)
-          and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+          unless on (job, instance, task, model, model_version) classifier_pairs{task="default", window="24h"} == 0
+          and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+            or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
         )
       for: 1m
       labels:
@@ -137,7 +144,8 @@ spec:
         max by (task, model, model_version, window, class) (
           classifier_class_recall{task="default", window="5m"} <= 0.05
           and classifier_class_support{task="default", window="5m"} >= 30
-          and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+          and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+            or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
         )
       for: 1m
       labels:
@@ -156,7 +164,8 @@ spec:
       expr: |-
         max by (task, model, model_version) (
           classifier_drift_active{task="default", kind="class_mix"} == 1
-          and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+          and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+            or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
         )
       for: 1m
       labels:
@@ -170,7 +179,8 @@ spec:
       expr: |-
         max by (task, model, model_version) (
           classifier_drift_active{task="default", kind="prediction_mix"} == 1
-          and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+          and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+            or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
         )
       for: 1m
       labels:
@@ -184,7 +194,8 @@ spec:
       expr: |-
         max by (task) (
           classifier_monitor_events_total{task="default", stream="predictions"} == classifier_monitor_events_total{task="default", stream="predictions"} offset 30m
-          and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+          and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+            or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
         )
       for: 1m
       labels:
@@ -198,7 +209,8 @@ spec:
         max by (task) (
           classifier_monitor_events_total{task="default", stream="labels"} == classifier_monitor_events_total{task="default", stream="labels"} offset 6h
           and ignoring (stream) classifier_monitor_events_total{task="default", stream="predictions"} != classifier_monitor_events_total{task="default", stream="predictions"} offset 6h
-          and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+          and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+            or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
         )
       for: 1m
       labels:
@@ -213,7 +225,8 @@ spec:
           classifier_label_coverage{task="default", window="24h"} < 0.2
           and classifier_predictions{task="default", window="24h"} >= 200
           and classifier_window_complete{task="default", window="24h"} == 1
-          and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+          and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+            or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
         )
       for: 15m
       labels:
@@ -245,7 +258,8 @@ spec:
           sum without (reason) (delta(classifier_monitor_waiting_labels{task="default"}[15m])
             + increase(classifier_monitor_unmatched_labels_total{task="default"}[15m]))
           / ignoring (stream) (increase(classifier_monitor_events_total{task="default", stream="labels"}[15m]) >= 20) > 0.2
-          and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+          and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+            or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
         )
       for: 15m
       labels:

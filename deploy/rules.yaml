@@ -8,7 +8,8 @@ groups:
         classifier_accuracy{task="default", window="5m"}
         and classifier_accuracy_upper{task="default", window="5m"} < 0.9
         and ignoring (beta) classifier_pairs{task="default", window="5m"} >= 200
-        and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
     labels:
@@ -29,7 +30,8 @@ groups:
         classifier_balanced_accuracy{task="default", window="5m"}
         and classifier_balanced_accuracy_upper{task="default", window="5m"} < 0.8
         and ignoring (beta) classifier_pairs{task="default", window="5m"} >= 200
-        and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
     labels:
@@ -50,7 +52,8 @@ groups:
         classifier_macro_f1{task="default", window="5m"}
         and classifier_macro_f1_upper{task="default", window="5m"} < 0.8
         and ignoring (beta) classifier_pairs{task="default", window="5m"} >= 200
-        and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
     labels:
@@ -71,7 +74,8 @@ groups:
         classifier_macro_fbeta{task="default", window="5m"}
         and classifier_macro_fbeta_upper{task="default", window="5m"} < 0.8
         and ignoring (beta) classifier_pairs{task="default", window="5m"} >= 200
-        and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
     labels:
@@ -94,7 +98,8 @@ groups:
         or label_replace(classifier_estimated_macro_f1{task="default", window="5m"} < 0.8, "score", "macro_f1", "", "")
         or label_replace(classifier_estimated_macro_fbeta{task="default", window="5m"} < 0.8, "score", "macro_fbeta", "", ""))
         and ignoring (score, beta) classifier_scored_predictions{task="default", window="5m"} >= 200
-        and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
     labels:
@@ -112,7 +117,9 @@ groups:
       max by (task, model, model_version, class) (
         (classifier_class_drift_active{task="default"} == 1
           or on (job, instance, task, model, model_version) classifier_drift_active{task="default", kind="quality"} == 1)
-        and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+        unless on (job, instance, task, model, model_version) classifier_pairs{task="default", window="24h"} == 0
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
     labels:
@@ -132,7 +139,8 @@ groups:
       max by (task, model, model_version, window, class) (
         classifier_class_recall{task="default", window="5m"} <= 0.05
         and classifier_class_support{task="default", window="5m"} >= 30
-        and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
     labels:
@@ -151,7 +159,8 @@ groups:
     expr: |-
       max by (task, model, model_version) (
         classifier_drift_active{task="default", kind="class_mix"} == 1
-        and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
     labels:
@@ -165,7 +174,8 @@ groups:
     expr: |-
       max by (task, model, model_version) (
         classifier_drift_active{task="default", kind="prediction_mix"} == 1
-        and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
     labels:
@@ -179,7 +189,8 @@ groups:
     expr: |-
       max by (task) (
         classifier_monitor_events_total{task="default", stream="predictions"} == classifier_monitor_events_total{task="default", stream="predictions"} offset 30m
-        and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
     labels:
@@ -193,7 +204,8 @@ groups:
       max by (task) (
         classifier_monitor_events_total{task="default", stream="labels"} == classifier_monitor_events_total{task="default", stream="labels"} offset 6h
         and ignoring (stream) classifier_monitor_events_total{task="default", stream="predictions"} != classifier_monitor_events_total{task="default", stream="predictions"} offset 6h
-        and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
     labels:
@@ -208,7 +220,8 @@ groups:
         classifier_label_coverage{task="default", window="24h"} < 0.2
         and classifier_predictions{task="default", window="24h"} >= 200
         and classifier_window_complete{task="default", window="24h"} == 1
-        and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 15m
     labels:
@@ -240,7 +253,8 @@ groups:
         sum without (reason) (delta(classifier_monitor_waiting_labels{task="default"}[15m])
           + increase(classifier_monitor_unmatched_labels_total{task="default"}[15m]))
         / ignoring (stream) (increase(classifier_monitor_events_total{task="default", stream="labels"}[15m]) >= 20) > 0.2
-        and on (job, instance, task) classifier_monitor_caught_up{task="default"} == 1
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 15m
     labels:

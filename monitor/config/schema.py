@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from typing import Annotated, Literal
 
 from msgspec import Struct, field
@@ -231,7 +232,8 @@ class TaskConfig(Struct, frozen=True):
             slice_paths=tuple(path.text for path in self.slice_paths),
             drift=self.drift.settings(),
             accept_at=self.drift.accept_at,
-            max_classes=self.limits.classes,
+            # A list bounds the classes by itself, and junk from before it must not crowd them out.
+            max_classes=sys.maxsize if self.classes else self.limits.classes,
             max_models=self.limits.models,
             max_slice_values=self.limits.slice_values,
             positive_class=self.positive_class,

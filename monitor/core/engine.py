@@ -154,7 +154,7 @@ class Engine:
         self._windows.apply(step.added, 1)
         self._windows.apply(step.removed, -1)
         self._ledger.record(step)
-        self._drift.record(step)
+        self._drift.record(step, self._state.join.labels_from)
         for _, _, model, *_ in step.added.pairs:
             self._state.models[model] = now
         self._write(step.changes)

@@ -172,8 +172,7 @@ class Join:
         if self._rules.time_basis == "label":
             step.count_predictions(predictions)
         else:
-            settle = self._rules.settle_us
-            dues = list(map(min, dues, [held.time + settle for held in predictions]))
+            dues = list(map(min, dues, map(self._settle_time, predictions)))
         self._set_timers(keys, dues, step)
 
     def _wake(self, case: Case, progress: int, step: Step) -> tuple[int | None, bool]:
@@ -184,8 +183,8 @@ class Join:
         dues = []
         for held in case.predictions:
             if not held.epoch:
-                if held.time + rules.settle_us > progress:
-                    dues.append(held.time + rules.settle_us)
+                if (due := self._settle_time(held)) > progress:
+                    dues.append(due)
                 else:
                     step.count_predictions([held])
                     step.count_pairs([] if held.truth is None else [held])
@@ -213,6 +212,13 @@ class Join:
                 match([case], self._rules, health, step)
             else:
                 health.expired += 1
+
+    def _settle_time(self, held: Prediction) -> int:
+        rules = self._rules
+        if rules.implied_label is None or rules.settle_us < rules.horizon_us:
+            return held.time + rules.settle_us
+        # After a backlog, stated labels would otherwise fill the windows before implied ones.
+        return max(held.time + rules.settle_us, held.read_time + rules.grace_us + 1)
 
     def _lapse_times(self, events: Sequence[Prediction | Label]) -> list[int]:
         """For each event, the least progress that has passed both its waits."""

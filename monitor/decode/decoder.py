@@ -143,7 +143,8 @@ class _Decoder(Generic[Event]):
                 time = parse_time_us(raw)
             except ValueError:
                 raise BadEvent(
-                    "bad_time", f"the time {quoted(raw)} is neither ISO 8601 nor an epoch number"
+                    "bad_time",
+                    f"the time {quoted(raw)} is not ISO 8601 or an epoch number, from 1970 on",
                 ) from None
         if time > now + self._task.join.max_future.us:
             raise BadEvent(

@@ -18,7 +18,10 @@ def parse_time_us(value: object) -> int:
         if _NUMBER.fullmatch(text):
             return _from_number(Decimal(text))
         moment = datetime.fromisoformat(text.upper())
-        return (moment - (_EPOCH if moment.tzinfo else _NAIVE_EPOCH)) // _MICROSECOND
+        time = (moment - (_EPOCH if moment.tzinfo else _NAIVE_EPOCH)) // _MICROSECOND
+        if time < 0:  # such as the year 1, which some languages write for "not set"
+            raise ValueError(value)
+        return time
     if isinstance(value, int | float) and not isinstance(value, bool):
         return _from_number(value)
     raise ValueError(value)

@@ -1,7 +1,8 @@
 """Every alert, as PromQL.
 
-- Alerts about a model are quiet unless the instance is caught up, since a backlog is read in no
-  order and would show old or partial numbers.
+- Alerts about a model are quiet while the instance is catching up, since a backlog is read in no
+  order and would show old or partial numbers. That is exactly when MonitorLagging applies, so there
+  is no state in which nothing can fire.
 - They also drop the target's labels, so that a pair of instances pages once and nothing is added.
 - Names from events reach a message or a query only through printf's %q.
 """
@@ -54,6 +55,8 @@ class TaskAlerts:
         self._config = config
         self._limits = config.alerts
         self._window = config.alert_window
+        longest = max(config.windows, key=lambda window: window.us, default=None)
+        self._longest_window = longest.text if longest else ALL
         self._wait = promql_duration(config.alerts.for_)
 
     def __iter__(self) -> Iterator[Alert]:
@@ -69,8 +72,25 @@ class TaskAlerts:
         return f"classifier_{name}{{{inside}}}"
 
     def _when_caught_up(self, by: str, *conditions: str) -> str:
-        caught_up = f"and on (job, instance, task) {self._series('monitor_caught_up')} == 1"
-        return "\n  ".join([f"max by ({by}) (", *conditions, caught_up]) + "\n)"
+        caught_up = [
+            f"and on (job, instance, task) ({self._series('monitor_caught_up')} == 1",
+            f"  or {self._is_recent()})",
+        ]
+        return "\n  ".join([f"max by ({by}) (", *conditions, *caught_up]) + "\n)"
+
+    def _is_recent(self) -> str:
+        """Progress trails by design behind a producer that keeps long transactions open."""
+        progress = self._series("monitor_progress_timestamp_seconds")
+        return f"time() - {progress} < {shortest(self._limits.max_lag.us / 1e6)}"
+
+    def _unless_zero(self, name: str, window: str) -> str:
+        return f"unless on (job, instance, {_MODEL}) {self._series(name, window=window)} == 0"
+
+    def _when_fair(self) -> list[str]:
+        """No label is implied where labels went unread, which leaves only the stated ones there."""
+        if self._config.join.implied_label is None:
+            return []
+        return [self._unless_zero("window_complete", self._window)]
 
     def _context(self) -> str:
         """Coverage and delay, without which a score cannot be judged."""
@@ -102,6 +122,7 @@ class TaskAlerts:
                     self._series(score, window=window),
                     f"and {self._series(f'{score}_upper', window=window)} < {shortest(objective)}",
                     f"and ignoring (beta) {enough}",
+                    *self._when_fair(),
                 ),
                 f"A model's {words} is under its objective.",
                 f"The {words.replace('-beta', beta)} of {_WHO} is {_VALUE} in the window {window}, "
@@ -139,6 +160,8 @@ class TaskAlerts:
 
     def _changes(self) -> Iterator[Alert]:
         limits, window = self._limits, self._window
+        # An alarm clears only on new data, which a version that was rolled back never gets.
+        in_use = self._unless_zero("pairs", self._longest_window)
         by_class = f"{self._series('class_drift_active')} == 1"
         overall = f"{self._series('drift_active', kind='quality')} == 1"
         yield Alert(
@@ -149,6 +172,7 @@ class TaskAlerts:
                 f"{_MODEL}, class",
                 f"({by_class}",
                 f"  or on (job, instance, {_MODEL}) {overall})",
+                in_use,
             ),
             "A model is worse than its baseline.",
             f"{_WHO} has become worse {{{{ if $labels.class }}}}at finding the class {_CLASS}"
@@ -207,8 +231,7 @@ class TaskAlerts:
             "Predictions are coming in, but no labels.",
             f"Task {{{{ $labels.task }}}} has read no label for {after}, so its scores are stale.",
         )
-        longest = max(self._config.windows, key=lambda window: window.us, default=None)
-        window = longest.text if longest else ALL
+        window = self._longest_window
         yield Alert(
             "CoverageLow",
             "warning",
@@ -258,9 +281,7 @@ class TaskAlerts:
             "MonitorLagging",
             "warning",
             "5m",
-            f"{caught_up} == 0\nand {broker_up} == 1\n"
-            f"unless time() - {self._series('monitor_progress_timestamp_seconds')} "
-            f"< {shortest(max_lag.us / 1e6)}",
+            f"{caught_up} == 0\nand {broker_up} == 1\nunless {self._is_recent()}",
             "The monitor is behind, and its quality alerts are off.",
             f"The scores of {_WHERE} are more than {promql_duration(max_lag)} behind Kafka.",
         )

@@ -87,6 +87,15 @@ def test_implied_labels_reach_the_detectors_together_with_the_stated_ones():
     assert (report(task).history, report(task).status.watched_classes) == ((), ("ok", "rare"))
 
 
+def test_the_detectors_skip_a_stretch_in_which_no_label_could_be_implied():
+    task = Task(join={"implied_label": "ok", "horizon": "10s"}, drift={"baseline_events": 200})
+    task.engine.labels_unread_before((T0 + FAULT_S) * SECOND)
+    task.read(*(e for e in history(fault=False) if isinstance(e, P) or e.truth == "rare"), at=END_S)
+    for seconds in range(0, 200, 10):
+        task.advance(END_S + seconds)
+    assert report(task).history == () and report(task).status.class_mix.state == "quiet"
+
+
 def test_accepting_clears_the_alarms_once():
     task = live(Task(), history())
     task.restart(drift={"accept_at": T0 + END_S + 100})

@@ -92,6 +92,15 @@ def test_silence_and_withdrawal_imply_the_label():
     assert task.cells("5m") == {("ok", "fraud"): 1, ("ok", "ok"): 1}
 
 
+def test_after_a_backlog_stated_and_implied_labels_enter_the_windows_together():
+    task = Task(join=IMPLIED)
+    task.read(P("1", -500, "fraud"), L("1", -490, "fraud"), P("2", -500, "fraud"))
+    task.advance(10)
+    assert task.cells() == {}
+    task.advance(11)
+    assert task.cells() == {("fraud", "fraud"): 1, ("ok", "fraud"): 1}
+
+
 def test_silence_implies_nothing_where_labels_were_not_read():
     task = Task(join=IMPLIED)
     task.engine.labels_unread_before((T0 + 5) * SECOND)

@@ -38,3 +38,11 @@ def test_slice_values_past_the_limit_are_folded():
     pairs = {value: part.pairs for value, part in task.summary().slices("country").items()}
     assert pairs == {"DE": 2, "__missing__": 1, "__other__": 2}
     assert task.health.folded_slice_values == 2
+
+
+def test_listing_the_classes_cures_a_limit_filled_with_junk():
+    task = Task(limits={"classes": 2})
+    task.read(P("1", 0, "junk"), P("2", 0, "rubbish"))
+    task.restart(limits={"classes": 2}, classes=["a", "b"])
+    task.read_pairs({("a", "b"): 1})
+    assert task.cells() == {("a", "b"): 1}

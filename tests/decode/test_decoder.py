@@ -78,6 +78,7 @@ def test_absent_fields_take_their_defaults():
         (GOOD | {"model_version": [1]}, "bad_model"),
         (GOOD | {"timestamp": "yesterday"}, "bad_time"),
         (GOOD | {"timestamp": True}, "bad_time"),
+        (GOOD | {"timestamp": "0001-01-01T00:00:00+01:00"}, "bad_time"),
         (GOOD | {"timestamp": -1}, "bad_time"),
         (GOOD | {"timestamp": 10**400}, "bad_time"),
         (GOOD | {"timestamp": T0 + 301}, "future_time"),

@@ -21,7 +21,8 @@ PREDICTIONS, LABELS = 'stream="predictions"', 'stream="labels"'
 NOW_MIN = 400  # later than the longest offset in any rule
 
 CAUGHT_UP = "monitor_caught_up{}"
-BEHIND = {CAUGHT_UP: "0"}
+PROGRESS = "monitor_progress_timestamp_seconds{}"
+BEHIND = {CAUGHT_UP: "0", PROGRESS: "-301+60"}
 BAD_LABELS = f'{LABELS},reason="no_id"'
 
 
@@ -160,9 +161,9 @@ def counting(name, state="firing"):
     return f'count(ALERTS{{alertname="Classifier{name}", alertstate="{state}"}})'
 
 
-def promtool(directory, name, cases):
+def promtool(directory, name, cases, rules=RULES):
     require("promtool")
-    rule = next(rule for rule in RULES if rule["alert"] == f"Classifier{name}")
+    rule = next(rule for rule in rules if rule["alert"] == f"Classifier{name}")
     (directory / "rule.yaml").write_text(json.dumps({"groups": [{"name": "g", "rules": [rule]}]}))
     (directory / "test.yaml").write_text(json.dumps({"rule_files": ["rule.yaml"], "tests": cases}))
     result = subprocess.run(
@@ -184,6 +185,34 @@ def test_an_alert_waits_before_it_fires_and_a_pair_of_monitors_pages_once(tmp_pa
     both = [*input_series(firing, "a"), *input_series(firing, "b")]
     pending = case(both, counting("MacroF1Low", "pending"), {"{}": 1}, minute=0)
     promtool(tmp_path, "MacroF1Low", [pending, case(both, counting("MacroF1Low"), {"{}": 1})])
+
+
+def test_a_monitor_that_trails_by_less_than_max_lag_still_alerts(tmp_path):
+    series = SCENARIOS["MacroF1Low"][0] | {CAUGHT_UP: "0", PROGRESS: "-60+60"}
+    promtool(tmp_path, "MacroF1Low", [case(input_series(series), "count(ALERTS)", {"{}": 1})])
+
+
+def test_quality_drift_ends_for_a_version_that_is_out_of_use(tmp_path):
+    firing, _ = SCENARIOS["QualityDrift"]
+    cases = [
+        case(input_series(firing | {f"pairs{{{IN_24H}}}": pairs}), "count(ALERTS)", expected)
+        for pairs, expected in (("1", {"{}": 1}), ("0", {}))
+    ]
+    promtool(tmp_path, "QualityDrift", cases)
+
+
+def test_with_an_implied_label_a_window_over_unread_labels_is_not_judged(tmp_path):
+    alerts = {"window": "5m", "objectives": {"macro_f1": 0.8}}
+    config = {"tasks": {"default": {"join": {"implied_label": "ok"}, "alerts": alerts}}}
+    (group,) = yaml.safe_load(render_rules(parse_config(json.dumps(config))))["groups"]
+    firing, _ = SCENARIOS["MacroF1Low"]
+    cases = [
+        case(
+            input_series(firing | {f"window_complete{{{IN_5M}}}": value}), "count(ALERTS)", expected
+        )
+        for value, expected in (("1", {"{}": 1}), ("0", {}))
+    ]
+    promtool(tmp_path, "MacroF1Low", cases, group["rules"])
 
 
 def test_quality_drift_names_the_class_and_pages_once(tmp_path):

@@ -67,10 +67,12 @@ class DriftWatch:
         self._ticks = Timeline(storage, prefix + b"k")
         self._models: dict[str, _Model] = {}
 
-    def record(self, step: Step) -> None:
+    def record(self, step: Step, labels_from: int) -> None:
         """File what the step counted, each thing under the progress at which it is complete."""
         ticks: defaultdict[int, Counter[_Key]] = defaultdict(Counter)
         released = self._state.released
+        # Where no label could be implied, the stated ones are all of one kind.
+        fair_from = LONG_AGO if self._rules.implied_label is None else labels_from
 
         def file(key: _Key, times: list[int], wait: int, sign: int, is_revision: bool) -> None:
             dated = sorted(time + wait for time in times if time > LONG_AGO // 2)
@@ -80,7 +82,7 @@ class DriftWatch:
 
         for sign, movements in ((1, step.added), (-1, step.removed)):
             for (_, _, model, truth, predicted, _, is_revision), pairs in movements.pairs.items():
-                times = [pair[0] for pair in pairs]
+                times = [time for time, made, _ in pairs if made >= fair_from]
                 file((model, truth, predicted), times, self._rules.settle_us, sign, is_revision)
         for (model, predicted), times in step.arrivals.items():
             file((model, None, predicted), times, 0, 1, False)

@@ -16,7 +16,7 @@ REJECTION_MEANINGS = {
     "bad_class": "the class is a fraction, a list or too long",
     "unknown_class": "the class is not in the list of classes",
     "bad_model": "the model or version is not short text",
-    "bad_time": "the time is neither ISO 8601 nor an epoch number",
+    "bad_time": "the time is not ISO 8601 or an epoch number, from 1970 on",
     "future_time": "the time is more than join.max_future ahead",
     "too_many_classes": "more classes than limits.classes",
     "too_many_models": "more model versions than limits.models",

@@ -151,7 +151,7 @@ class Reader:
         for number in extent.starts.keys() - mark.positions.keys():
             mark.positions[number] = extent.starts[number]
             if extent.starts[number]:
-                mark.after_gap.add(number)
+                self._begin_after_gap(mark, number)
             self.close()
 
     def _open(self, probe: Probe) -> None:
@@ -188,8 +188,12 @@ class Reader:
                 )
                 mark.positions[number] = start
                 mark.lost_offsets += lost
-                mark.after_gap.add(number)
+                self._begin_after_gap(mark, number)
                 self._mark.last_gap_time = now
+
+    def _begin_after_gap(self, mark: TopicMark, number: int) -> None:
+        mark.after_gap.add(number)
+        self._waiting.clear()  # the jump would pass for having read up to their ends
 
     def _restart_topic(self, topic: str, now: int) -> None:
         log.warning("Topic %s was recreated. Reading the new one from its start.", topic)

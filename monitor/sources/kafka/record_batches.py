@@ -51,7 +51,8 @@ class _PartitionBatches(Fetcher.PartitionRecords):  # type: ignore[misc]
         is_intact = batch.validate_crc()
         if batch.has_producer_id():
             self._consume_aborted_transactions_up_to(batch.last_offset)
-            if self._contains_abort_marker(batch):
+            # Compaction can leave a marker's batch empty.
+            if is_intact and batch.records_count and self._contains_abort_marker(batch):
                 self.aborted_producer_ids.discard(batch.producer_id)
             elif self._is_batch_aborted(batch):
                 return []

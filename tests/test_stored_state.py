@@ -1,0 +1,75 @@
+"""State stored by a release opens, whole, in every later one."""
+
+import json
+import shutil
+
+import pytest
+
+from monitor.config.load import parse_config
+from monitor.publish.metrics import render_metrics
+from monitor.sources.kafka.reader import Place
+from monitor.store.catalog import FORMAT_VERSION, open_tasks
+from monitor.store.rocks import RocksStore
+from tests.support import oracle
+from tests.support.exposition import Metrics
+from tests.support.oracle import L, P
+from tests.support.state_fixture import FIXTURES, events
+from tests.support.task import T0, Task
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def stored(request, tmp_path):
+    """The tasks as of when they were stored, the metrics that they had, and their events."""
+    fixture = shutil.copytree(FIXTURES / f"state-{request.param}", tmp_path / "fixture")
+    about = json.loads((fixture / "about.json").read_text())
+    config = parse_config(json.dumps(about["config"]))
+    with RocksStore(fixture / "store") as store:
+        prefixes = open_tasks(store, {name: task.meaning() for name, task in config.tasks.items()})
+        tasks = {n: Task(store, prefixes[n], **t) for n, t in about["config"]["tasks"].items()}
+        for task in tasks.values():
+            task.now = about["time"] - T0
+        raw_predictions, raw_labels = events(about["end"])
+        predictions = [P(str(e["id"]), e["timestamp"], e["prediction"]) for e in raw_predictions]
+        labels = [L(str(e["id"]), e["timestamp"], e["label"]) for e in raw_labels]
+        yield tasks, Metrics((fixture / "metrics.txt").read_text()), predictions, labels
+
+
+def test_it_gives_the_metrics_and_offsets_that_it_had(stored):
+    tasks, then, *_ = stored
+    now = Metrics(render_metrics([tasks["live"].view()]))
+    for window in ("1h", "24h", "all"):
+        assert now.confusion(window) == then.confusion(window, task="live") != {}
+    for name, labels in [
+        ("slice_pairs", {"window": "all", "slice_value": "1"}),
+        ("label_coverage", {"window": "24h"}),
+        ("label_delay_median_seconds", {"window": "24h"}),
+        ("class_drift_active", {"class_": "rare"}),
+        ("monitor_pending_predictions", {}),
+        ("monitor_waiting_labels", {"reason": "no_prediction"}),
+        ("monitor_rejected_events_total", {"stream": "labels", "reason": "undecodable"}),
+    ]:
+        assert now.value(name, **labels) == then.value(name, task="live", **labels), name
+    assert now.value("class_drift_active", class_="rare") == 1
+    positions = Place.at(tasks["live"].engine.bookmark).positions
+    assert sum(positions.values()) == then.total("monitor_events_total", task="live")
+
+
+def test_its_cases_can_still_be_labelled_corrected_and_matched(stored):
+    tasks, _, predictions, labels = stored
+    task = tasks["live"]
+    now = T0 + task.now
+    more = [L("0", now, "rare"), L("1", now, "rare"), L("2", now, None)]
+    late = P("early", now, "rare", "default")
+    task.read(*(event._replace(time=task.now) for event in [*more, late]))
+    cases = oracle.batch_join([*predictions, late], labels + more, 86_400)
+    assert task.cells("24h", "default") == oracle.confusion(cases)
+
+
+def test_its_timers_still_fire(stored):
+    tasks, _, predictions, labels = stored
+    task = tasks["settled"]
+    task.advance(task.now + 86_400 + 120)
+    cases = oracle.batch_join(predictions, labels, 86_400)
+    expected = oracle.confusion(case._replace(truth=case.truth or "ok") for case in cases)
+    assert task.cells("all", "default") == expected
+    assert task.health.unmatched["no_prediction"] == 1
