@@ -67,7 +67,16 @@ def time_events(service: Service, before: int, events: int) -> tuple[float, floa
     """Seconds, and CPU seconds, to count `events` more, from the first scrape that shows any."""
     first = read_until(service, "events_total", before + 1, 0.05)
     start = time.perf_counter()
-    last = read_until(service, "events_total", before + events)
+    # Scrapes cost the service time, so they are made only as often as the end is near.
+    last, wait_s = first, 1.0
+    while last.events < before + events:
+        time.sleep(wait_s)
+        last = read(service)
+        spent_s = time.perf_counter() - start
+        if spent_s > TIMEOUT_S:
+            raise ContestantError(f"Only {last.events - before:,} of {events:,} events were read.")
+        left_s = (before + events - last.events) * spent_s / max(1, last.events - first.events)
+        wait_s = min(5, max(0.1, left_s / 2))
     elapsed_s = time.perf_counter() - start
     if last.events == first.events:
         raise ContestantError("All was read before the first scrape. Use more --cases.")
