@@ -17,7 +17,7 @@ settings.load_profile("seeded")
 def pytest_runtest_makereport():
     """In CI everything is installed, so a skip there means that something went untested."""
     report = yield
-    if report.skipped and os.environ.get("CI"):
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI"):
         report.outcome = "failed"
         report.longrepr = f"Skipping is not allowed in CI: {report.longrepr[2]}"
     return report
