@@ -23,7 +23,10 @@ class ClassReader:
         if text is None and (numbers := numbers_of(raw)):
             return self._largest(raw, numbers)
         if raw is UNSET or raw is None or text == "":
-            raise BadEvent("no_class", f"there is no class at {self._where}: set the `class` path")
+            raise BadEvent(
+                "no_class",
+                f"there is no class at {self._where}: send one, or if it is elsewhere set `class`",
+            )
         if text is None or not is_name(text):
             raise BadEvent(
                 "bad_class", f"the class at {self._where} is {quoted(raw)}; it must be {NAME_RULE}"
@@ -60,7 +63,10 @@ class ClassReader:
         task = self._task
         assert task.threshold is not None and task.classes and task.positive_class
         if raw is UNSET or raw is None:
-            raise BadEvent("no_class", f"there is no score at {self._where}: set the `class` path")
+            raise BadEvent(
+                "no_class",
+                f"there is no score at {self._where}: send one, or if it is elsewhere set `class`",
+            )
         if type(raw) is not float and (numbers := numbers_of(raw)):
             raw = self._positive_share(raw, numbers)
         try:

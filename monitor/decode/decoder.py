@@ -118,7 +118,9 @@ class _Decoder(Generic[Event]):
             raw, where = decode_text(record.key), "@key"
         text = as_text(raw)
         if raw is UNSET or raw is None or text == "":
-            raise BadEvent("no_id", f"there is no id at `{where}`: set the stream's `id` path")
+            raise BadEvent(
+                "no_id", f"there is no id at `{where}`: send one, or if it is elsewhere set `id`"
+            )
         if isinstance(raw, float) and abs(raw) >= 2**53:
             raise BadEvent("bad_id", f"the id {raw!r} has lost digits: send it as text")
         if text is None or len(text) > MAX_ID_CHARS or not is_encodable(text):

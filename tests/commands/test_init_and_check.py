@@ -194,3 +194,12 @@ def test_check_warns_of_scores_that_are_not_probabilities():
     prediction = {"id": 1, "prediction": "a", "scores": {"a": 3.5, "b": -1}}
     write([prediction], [{"id": 1, "label": "a"}])
     assert "warning Scores: 1 predictions would count without them" in check().said
+
+
+def test_init_on_one_table_without_ids_leads_straight_to_evaluate():
+    Path("both.csv").write_text(",y_true,y_pred\n0,a,a\n1,b,a\n2,b,b\n3,a,a\n")
+    outcome = monitor("init", "--predictions", "both.csv", "--labels", "both.csv")
+    assert "TO DO" not in outcome.said
+    _, *suggested = outcome.said.partition("Next: ")[2].split()
+    scores = Metrics(monitor(*suggested, "--format", "prometheus").output)
+    assert scores.value("accuracy", window="all") == 0.75

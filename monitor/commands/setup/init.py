@@ -61,7 +61,8 @@ def init(
     _write(output, text, base, force)
     for stream, guess in guesses.items():
         where = printable(describe(sources[stream]))
-        print(f"Read {len(records[stream]):,} records from {where}: {stream} as {guess.format}.")
+        form = "" if guess.format == "json" else f" as {guess.format}"
+        print(f"Read {len(records[stream]):,} records from {where}: {stream}{form}.")
     print(f"Wrote {output}.")
     questions = [(f"{s}.{x.key}", x) for s in STREAMS for x in streams[s] if x.is_open]
     questions += [(setting.key, setting) for setting in classes if setting.is_open]
@@ -79,7 +80,13 @@ def init(
     ]
     check = shlex.join(["monitor", "check", *flags, *files])
     run = shlex.join(["monitor", "evaluate" if files else "run", *flags, *files])
-    print(f"\n{'Then' if questions else 'Next'}:\n  {check}\n  {run}")
+    commands = [run] if _is_one_file(sources) else [check, run]
+    print(f"\n{'Then' if questions else 'Next'}:", *commands, sep="\n  ")
+
+
+def _is_one_file(sources: Mapping[Stream, Source]) -> bool:
+    """Its rows may hold both sides, and then need no id."""
+    return isinstance(sources["labels"], Path) and sources["labels"] == sources["predictions"]
 
 
 def _head(base: Path | None, servers: str | None) -> str:
@@ -168,7 +175,9 @@ def _find_ids(
     *paths, shared = pairs[0] if pairs else ("PATH", "PATH", 0)
     settings: dict[Stream, list[Setting]] = {}
     for stream, path in zip(STREAMS, map(str, paths), strict=True):
-        if not shared:
+        if not shared and _is_one_file(sources):
+            settings[stream] = []
+        elif not shared:
             question = "No field's values were found on both sides. Say which names the case."
             settings[stream] = [Setting("id", path or "PATH", question, True)]
         else:

@@ -62,7 +62,7 @@ def require(source: Source, key: str, path: EventPath, names: Sequence[str]) -> 
     if column_name(path) not in names:
         raise UsageError(
             f"{source.name} has no column `{path.text}`. Its columns are {listed(names)}. "
-            f"Rename one, or set `{key}` in the config's task."
+            f"Rename one, or set `{key}` in the config's task. `monitor init` can write a config."
         )
 
 
