@@ -8,6 +8,7 @@ import pytest
 from sklearn import metrics
 
 from monitor.commands.evaluate.command import evaluate
+from monitor.commands.evaluate.replay import Inputs
 from monitor.config.load import parse_config
 from monitor.publish.page.render import render_page
 from tests.support.exposition import Metrics
@@ -34,7 +35,7 @@ def run(tmp_path, capfd):
 
     def run(output_format):
         config = parse_config("tasks: {t: {positive_class: fraud}}")
-        evaluate(config, None, paths, None, output_format, "all")
+        evaluate(config, None, Inputs(paths), None, output_format, "all")
         return capfd.readouterr()
 
     return run

@@ -12,9 +12,11 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 import uuid
 from pathlib import Path
 
+from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.support.processes import accepts_connections, free_port, wait_for
@@ -64,7 +66,7 @@ class Broker:
             "transaction.state.log.num.partitions": 1,
             "group.initial.rebalance.delay.ms": 0,
             # A killed broker cannot register again until its old session ends.
-            "broker.session.timeout.ms": 3000,
+            "broker.session.timeout.ms": 5000,
             "broker.heartbeat.interval.ms": 500,
             **(settings or {}),
         }
@@ -94,8 +96,7 @@ class Broker:
 
         try:
             wait_for(is_up, 120)
-            self.admin = AdminClient({"bootstrap.servers": self.address, "log_level": 0})
-            wait_for(lambda: self.admin.list_topics(timeout=60).brokers)
+            self._wait_until_serving()
         except BaseException:
             self.kill()
             raise
@@ -112,6 +113,24 @@ class Broker:
             yield
         finally:
             self.process.send_signal(signal.SIGCONT)
+            self._wait_until_serving()
+
+    def _wait_until_serving(self):
+        """For a second on end, because a thawed broker first answers and then is fenced briefly.
+
+        Each try has a new client: one that was once told of no brokers never finds any again.
+        """
+
+        def is_serving():
+            self.admin = AdminClient({"bootstrap.servers": self.address, "log_level": 0})
+            with contextlib.suppress(KafkaException):
+                for _ in range(5):
+                    if not self.admin.list_topics(timeout=5).brokers:
+                        return False
+                    time.sleep(0.25)
+                return True
+
+        wait_for(is_serving, 120)
 
     def topics(self):
         return self.admin.list_topics(timeout=30).topics

@@ -160,5 +160,6 @@ def _read_up_to(
                 ids, events = pickle.loads(payload)
                 batch.ids += ids
                 batch.events += events
+            batch.has_scores = stream == "predictions" and any(e.scores for e in batch.events)
             if batch.events:
                 replay.read(stream, batch, now)
