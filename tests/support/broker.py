@@ -16,8 +16,8 @@ import time
 import uuid
 from pathlib import Path
 
-from confluent_kafka import KafkaException
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
 
 from tests.support.processes import accepts_connections, free_port, wait_for
 
@@ -137,7 +137,13 @@ class Broker:
 
     def create_topic(self, name, partitions, **config):
         self.admin.create_topics([NewTopic(name, partitions, 1, config=config)])[name].result(60)
-        wait_for(lambda: name in self.topics())
+
+        def has_leaders():
+            wanted = {TopicPartition(name, n): OffsetSpec.latest() for n in range(partitions)}
+            answers = self.admin.list_offsets(wanted, request_timeout=10).values()
+            return not any(answer.exception() for answer in answers)
+
+        wait_for(lambda: name in self.topics() and has_leaders())
         return name
 
 

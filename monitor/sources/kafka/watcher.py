@@ -19,6 +19,7 @@ from monitor.sources.kafka.client import Admin, Denied, Extent, Partition, Unava
 
 COMMIT_INTERVAL_S = 5
 DENIED_RETRY_S = 5
+HICCUP_S = 3  # failures for less than this, as while a leader is elected, are no outage
 
 
 class Probe(NamedTuple):
@@ -37,6 +38,7 @@ class Watcher:
         self._positions_to_commit = positions_to_commit
         self._config = config
         self._topics = sorted(topics)
+        self._answered_at = time.monotonic()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="watcher", daemon=True)
         # Each is replaced whole, so other threads need no lock.
@@ -66,6 +68,8 @@ class Watcher:
 
     def _note_outage(self, error: Unavailable) -> None:
         denial = error if isinstance(error, Denied) else None
+        if not denial and time.monotonic() - self._answered_at < HICCUP_S:
+            return
         if not denial and not self.outage:  # so that the first message already has the cause
             denial = find_denial(self._config)
         if denial and not denial.may_pass and self.probe is None:
@@ -82,6 +86,7 @@ class Watcher:
             stopping = self._stopping.is_set()
             if not stopping:
                 self.probe = self._ask(admin)
+                self._answered_at = time.monotonic()
                 self.outage = self.denial = None
             positions = self._positions_to_commit()
             if positions != committed and (stopping or time.monotonic() >= next_commit):
