@@ -9,7 +9,6 @@ from monitor.publish.page.render import render_page
 from monitor.publish.view import TaskView
 
 STUCK_AFTER_S = 60
-MAKE_WAY_S = 0.15
 
 
 class _Renderings:
@@ -29,10 +28,6 @@ class _Renderings:
                 self._variants[variant] = self._render(tasks, variant)
             return self._variants[variant]
 
-    def wait(self, timeout_s: float) -> None:
-        if self._lock.acquire(timeout=timeout_s):
-            self._lock.release()
-
 
 class Board:
     def __init__(self) -> None:
@@ -44,10 +39,6 @@ class Board:
     def post(self, tasks: Sequence[TaskView]) -> None:
         self.tasks = tasks
         self._posted_at = time.monotonic()
-
-    def make_way(self) -> None:
-        """Let a scrape that is under way finish. Sharing the GIL would only slow both down."""
-        self._metrics.wait(MAKE_WAY_S)
 
     def metrics(self) -> bytes:
         return self._metrics.get(self.tasks, None)

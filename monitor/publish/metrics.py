@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import CollectorRegistry
 from prometheus_client.core import HistogramMetricFamily, Metric
 
 from monitor import __version__
 from monitor.publish import health_metrics, score_metrics
+from monitor.publish.exposition import exposition
 from monitor.publish.score_metrics import Sample
 from monitor.publish.view import TaskView
 
@@ -61,4 +62,4 @@ class _Families:
 def render_metrics(tasks: Sequence[TaskView]) -> bytes:
     registry = CollectorRegistry(auto_describe=False)
     registry.register(TaskCollector(tasks))
-    return generate_latest(registry)
+    return exposition(registry)

@@ -2,8 +2,9 @@ import subprocess
 from collections import Counter
 
 import pytest
+from prometheus_client import generate_latest
 
-from monitor.publish.metrics import render_metrics
+from monitor.publish.metrics import TaskCollector, render_metrics
 from monitor.publish.view import Reading
 from tests.support import oracle
 from tests.support.exposition import Metrics
@@ -54,6 +55,7 @@ def test_promtool_accepts_awkward_names_and_no_series_is_repeated():
         task.read_pairs({(name, name): 2, (name, names[0]): 1}, model=name, x=name)
     metrics = scrape(task)
     subprocess.run(["promtool", "check", "metrics"], input=metrics.text.encode(), check=True)
+    assert metrics.text.encode() == generate_latest(TaskCollector([task.view(READING)]))
     series = Counter((s.name, *sorted(s.labels.items())) for s in metrics.samples)
     assert max(series.values()) == 1
     assert {s.labels["class"] for s in metrics.select("class_support")} == set(names)

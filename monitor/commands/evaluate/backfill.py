@@ -21,14 +21,13 @@ from monitor.core.storage import Changes, Storage, prefix_end
 from monitor.core.timeline import Timeline
 from monitor.decode.times import format_time
 from monitor.errors import UsageError
+from monitor.publish.exposition import LabelTexts
 from monitor.publish.metrics import HEALTH_PREFIX, TaskCollector
 from monitor.publish.view import TaskView
 
 MAX_POINTS = 200_000
 EVENT_BYTES_PER_READ = 1 << 20
 BUFFERED_SAMPLES = 100_000
-
-_ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
 
 
 @dataclass(frozen=True)
@@ -79,11 +78,12 @@ class History:
 
     def flush(self) -> None:
         changes: Changes = {}
+        text_of = LabelTexts().__getitem__
         for (name, own), points in self._buffer.items():
             if clash := next((label for label, _ in own if label in self._labels), None):
                 raise UsageError(f"--extra-label: {name} has `{clash}` already. Use another name.")
             labels = sorted([*own, *self._labels.items()])
-            inside = ",".join(f'{label}="{value.translate(_ESCAPES)}"' for label, value in labels)
+            inside = ",".join(map(text_of, labels))
             series = f"{name}{{{inside}}}"
             key = self._PREFIX + series.encode() + self._samples.to_bytes(8)
             changes[key] = "".join(series + point for point in points).encode()
@@ -93,7 +93,7 @@ class History:
 
     def __iter__(self) -> Iterator[bytes]:
         for name, text in self._help.items():
-            yield f"# HELP {name} {text.translate(_ESCAPES)}\n# TYPE {name} gauge\n".encode()
+            yield f"# HELP {name} {text}\n# TYPE {name} gauge\n".encode()
             prefix = self._PREFIX + name.encode() + b"{"
             for _, lines in self._store.scan(prefix, prefix_end(prefix)):
                 yield lines

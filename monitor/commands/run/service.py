@@ -54,7 +54,6 @@ class _Service:
                 self._post()
                 next_post = time.monotonic() + POST_INTERVAL_S
             message = feeder.receive(0 if any(w.has_due_work for w in workers) else IDLE_S)
-            self._board.make_way()
             if isinstance(message, Delivery):
                 self._workers[message.task].count(message)
                 feeder.confirm(message)
