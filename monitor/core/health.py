@@ -37,6 +37,10 @@ class Health(Struct):
     delay_sum_s: float = 0.0
     invalid_scores: dict[str, int] = {}  # by reason
 
+    def matching_nothing(self) -> dict[str, int]:
+        """Labels that count for no prediction, whether still held or dropped, by reason."""
+        return {reason: held + self.unmatched[reason] for reason, held in self.waiting.items()}
+
     def add_delays(self, delays_us: list[int]) -> None:
         delays_us = sorted(delays_us)
         ends = [bisect_right(delays_us, bound * SECOND) for bound in DELAY_BUCKETS_S]

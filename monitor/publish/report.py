@@ -44,7 +44,7 @@ def json_report(task: TaskView, ignored: dict[str, int]) -> Json:
         "expired_predictions": health.expired,
         "invalid_scores": health.invalid_scores,
         "implied_labels": health.implied,
-        "unmatched_labels": {r: n + health.unmatched[r] for r, n in health.waiting.items()},
+        "unmatched_labels": health.matching_nothing(),
         "models": [_model(task, model) for model in task.snapshot.models],
     }
 

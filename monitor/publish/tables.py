@@ -121,7 +121,7 @@ def event_table(task: TaskView, ignored: dict[str, int]) -> Table:
 
     add("read", health.events)
     add("rejected", {stream: sum(health.rejected[stream].values()) for stream in STREAMS})
-    unmatched = {reason: n + health.unmatched[reason] for reason, n in health.waiting.items()}
+    unmatched = health.matching_nothing()
     unlabelled = sum(health.pending.values())
     rows.append(("unmatched", unlabelled + health.expired, sum(unmatched.values())))
     always = len(rows)

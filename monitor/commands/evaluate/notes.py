@@ -58,7 +58,7 @@ def _on_files(replay: Replay, view: TaskView) -> Iterator[str]:
 def _on_pairs(view: TaskView) -> Iterator[str]:
     health = view.snapshot.health
     cells = {cell for summary in view.windows[ALL].values() for cell in summary.cells}
-    unmatched = health.waiting["no_prediction"] + health.unmatched["no_prediction"]
+    unmatched = health.matching_nothing()["no_prediction"]
     if not cells and unmatched and view.snapshot.models:
         yield (
             "No label has the id of a prediction. Ids are compared as text, so 007 is not 7: "

@@ -57,7 +57,7 @@ def why_no_pairs(task: TaskView, window: str, model: str | None) -> str:
         return f"No {stream} yet: topic {topic} has delivered none."
     if model is None:
         return "No model is in use: none has predicted for longer than the longest window."
-    unmatched = {reason: n + health.unmatched[reason] for reason, n in health.waiting.items()}
+    unmatched = health.matching_nothing()
     if not any(health.delay_counts) and unmatched["outside_horizon"]:
         return (
             "The ids match, but the labels are further from their predictions than join.horizon "
