@@ -17,6 +17,7 @@ from monitor.core.rules import Rules, TimeBasis
 from monitor.core.windows import ALL
 from monitor.decode.paths import EventPath
 
+MAX_SHARDS = 256
 Format = Literal["json", "oip", "kserve", "seldon", "sagemaker", "cloudevents", "debezium"]
 
 
@@ -44,6 +45,22 @@ class KafkaConfig(Struct, frozen=True):
 
 class DeadLettersConfig(Struct, frozen=True):
     topic: Topic = "classifier-monitor-dead-letters"
+
+
+class ClusterConfig(Struct, frozen=True):
+    shards: int | None = None  # None is a lone instance
+    replication_factor: int | None = None  # of the internal topics; None is 3, given the brokers
+    session_timeout: Duration = Duration.parse("15s")
+    stale_after: Duration = Duration.parse("30s")
+
+    def __post_init__(self) -> None:
+        if self.shards is not None and not 1 <= self.shards <= MAX_SHARDS:
+            raise Conflict("shards", f"must be from 1 to {MAX_SHARDS}, or null for a lone instance")
+        if self.replication_factor == 0:
+            raise Conflict("replication_factor", "must be at least 1")
+        for key, least_s, most_s in (("session_timeout", 1, 300), ("stale_after", 3, 600)):
+            if not least_s * SECOND <= getattr(self, key).us <= most_s * SECOND:
+                raise Conflict(key, f"must be from {least_s}s to {most_s // 60}m")
 
 
 class StateConfig(Struct, frozen=True):
@@ -274,6 +291,7 @@ class Config(Struct, frozen=True):
     dead_letters: DeadLettersConfig | None = None
     state: StateConfig = StateConfig()
     http: HttpConfig = HttpConfig()
+    cluster: ClusterConfig = ClusterConfig()
     # Where the alerts' runbook_url points: a page whose anchors are those of docs/runbook.md.
     runbook_url: str = "docs/runbook.md"
     tasks: dict[Name, TaskConfig] = field(default_factory=lambda: {"default": TaskConfig()})

@@ -5,15 +5,18 @@ leaves the state as it was after some step. After an exception the engine must n
 """
 
 import copy
+from collections.abc import Callable
 from operator import attrgetter
 
 import msgspec
 from msgspec import Struct, field
 
-from monitor.core.drift.watch import DriftReport, DriftWatch, WatchState
+from monitor.core.drift.fleet import Fleet
+from monitor.core.drift.status import DriftReport
+from monitor.core.drift.watch import TICK_US, TICKS, DriftWatch, Release, WatchState
 from monitor.core.events import Batch, Event, Label, Prediction, Stream
 from monitor.core.health import Health
-from monitor.core.join import Join, JoinState
+from monitor.core.join import CASES, TIMERS, Join, JoinState
 from monitor.core.probabilities.ledger import Ledger, LedgerState, ModelTallies
 from monitor.core.roster import Roster, RosterState
 from monitor.core.rules import Rules
@@ -51,9 +54,30 @@ def has_counted(storage: Storage, prefix: bytes) -> bool:
     return bool(saved and msgspec.msgpack.decode(saved, type=_State).health.newest_event)
 
 
+def expiring_prefixes(prefix: bytes) -> tuple[bytes, ...]:
+    """What the keys start with that grow with the events, and that progress deletes."""
+    return prefix + CASES, prefix + TIMERS, prefix + TICKS
+
+
+def expired_by(rules: Rules, newest_event: int, written: int) -> int:
+    """The progress by which every expiring key is gone that was last written at that time."""
+    due = max(newest_event + max(rules.horizon_us, rules.settle_us), written)
+    return due + 2 * (rules.grace_us + TICK_US)
+
+
 class Engine:
-    def __init__(self, rules: Rules, storage: Storage, prefix: bytes) -> None:
-        """Open the task whose keys start with `prefix`, or begin it."""
+    def __init__(
+        self,
+        rules: Rules,
+        storage: Storage,
+        prefix: bytes,
+        on_ticks: Callable[[Release, Changes], None] | None = None,
+    ) -> None:
+        """Open the task whose keys start with `prefix`, or begin it.
+
+        `on_ticks` takes the place of the engine's own drift detectors.
+        """
+        self._pinned_clock: int | None = None
         self._rules = rules
         self._storage = storage
         self._state_key, self._roster_key = prefix + _STATE_KEY, prefix + b"r"
@@ -66,6 +90,8 @@ class Engine:
         self._ledger = Ledger(rules, state.ledger, state.windows, storage, prefix + b"p")
         self._join = Join(rules, state.join, state.health, storage, prefix)
         self._drift = DriftWatch(rules, state.drift, storage, prefix)
+        self._detectors = Fleet(rules, state.drift, storage, prefix)
+        self._on_ticks = on_ticks or self._detectors.hear
         self._write(changes)
 
     @property
@@ -108,14 +134,21 @@ class Engine:
         self._commit(step, now)
         if done:
             changes: Changes = {}
-            done = self._drift.release(now, progress, list(self._state.models), changes)
+            release = self._drift.release(now, progress, list(self._state.models), changes)
+            self._on_ticks(release, changes)
+            done = release.through is not None
             self._roster.retire_idle_models(progress)
             self._write(changes)
             self._ledger.keep_in_memory(self._state.models)
         return done
 
+    def pin_clock(self, time: int) -> None:
+        """From now on the windows that end at the clock end at this time instead."""
+        self._pinned_clock = time
+
     def follow_clock(self, now: int) -> None:
         """Slide the windows that end at the clock. The next step stores that."""
+        now = self._pinned_clock or now
         if self._rules.time_basis == "label":
             self._windows.slide(now)
         self._ledger.follow(now)
@@ -129,9 +162,13 @@ class Engine:
             sorted(state.models),
             self._windows.snapshot(read_from),
             copy.deepcopy(state.health),
-            {model: self._drift.report(model) for model in state.models},
+            {model: self._detectors.report(model) for model in state.models},
             self._ledger.snapshot(state.models),
         )
+
+    def probabilities(self, model: str) -> ModelTallies | None:
+        """Also of a model version that is no longer in use, which a snapshot leaves out."""
+        return self._ledger.snapshot([model]).get(model)
 
     def _tally(self, stream: Stream, batch: Batch[Event]) -> None:
         health = self._state.health

@@ -37,6 +37,7 @@ from monitor.core.timeline import Timeline
 # objects stay in the processor's cache.
 CHUNK = 250
 TIMER_BYTES_PER_STEP = 400_000  # about 10,000 ids
+CASES, TIMERS = b"c", b"t"  # what their keys start with, after the task's prefix
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_case = msgspec.msgpack.Decoder(Case).decode
@@ -59,8 +60,8 @@ class Join:
         self._state = state
         self._health = health
         self._storage = storage
-        self._prefix = prefix + b"c"
-        self._timers = Timeline(storage, prefix + b"t")
+        self._prefix = prefix + CASES
+        self._timers = Timeline(storage, prefix + TIMERS)
         # When a wait is shortened, the timers already filed must fire that much sooner.
         waits = (rules.horizon_us, rules.grace_us, rules.settle_us)
         state.timer_lead_us += max(0, *(a - b for a, b in zip(state.waits_us, waits, strict=True)))

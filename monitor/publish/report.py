@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from monitor.config.values import shortest
-from monitor.core.drift.watch import DriftReport
+from monitor.core.drift.status import DriftReport
 from monitor.core.events import STREAMS, split_model
 from monitor.core.probabilities.assessment import WindowAssessment
 from monitor.core.probabilities.layout import TENTHS

@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from monitor.core.drift.watch import DriftReport
+from monitor.core.drift.status import DriftReport
 from monitor.core.events import STREAMS
 from monitor.core.summary import (
     Summary,

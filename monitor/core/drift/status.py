@@ -56,3 +56,8 @@ class DriftStatus(msgspec.Struct, frozen=True):
             "class_mix": self.class_mix,
             "prediction_mix": self.prediction_mix,
         }
+
+
+class DriftReport(msgspec.Struct, frozen=True):
+    status: DriftStatus
+    history: tuple[Change, ...]  # oldest first

@@ -58,6 +58,14 @@ def entries(tally: Tally, kind: int, first: int | None = None) -> Entries:
     return Entries(keys >> 23 & 63, keys >> 17 & 63, keys >> 16 & 1, keys & 65535, part.values)
 
 
+def renumbered(tally: Tally, numbers: Sequence[int]) -> Tally:
+    """The same counts, with class n now class `numbers[n]`. UNNAMED must keep its number."""
+    new, keys = np.array(numbers, np.uint32), tally.keys
+    others = keys & ~np.uint32(key(0, 63, 63))
+    moved = key(0, new[keys >> 23 & 63], new[keys >> 17 & 63])
+    return Tally.summing(others | moved, tally.values)
+
+
 class PredictionKeys:
     """The keys of some predictions, worked out once for any runs of them."""
 

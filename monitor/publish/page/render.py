@@ -9,7 +9,7 @@ from importlib import resources
 import jinja2
 
 from monitor import __version__
-from monitor.core.drift.watch import DriftReport
+from monitor.core.drift.status import DriftReport
 from monitor.core.scores import Confusion
 from monitor.core.summary import Score, Summary, bounded_headline_scores
 from monitor.core.windows import WindowCounts
