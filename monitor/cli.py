@@ -79,7 +79,6 @@ def run(
 ) -> None:
     """Join predictions with labels from Kafka, and serve the scores."""
     should_stop = _stop_on_signal()
-    from monitor.commands.run.service import serve
     from monitor.publish.board import Board
     from monitor.publish.guard import Guard
     from monitor.publish.server import HttpServer
@@ -90,6 +89,10 @@ def run(
         settings = replace(settings, http=replace(settings.http, listen=address))
     if state_dir is not None:
         settings = replace(settings, state=StateConfig(str(state_dir)))
+    if settings.cluster.shards:
+        from monitor.commands.run.cluster import serve
+    else:
+        from monitor.commands.run.service import serve
     guard = Guard(settings.http.tls, settings.http.basic_auth)
     with HttpServer(settings.http.listen, Board(), guard) as server:
         log.info(

@@ -14,7 +14,7 @@ from msgspec import Struct, field
 from monitor.core.drift.fleet import Fleet
 from monitor.core.drift.status import DriftReport
 from monitor.core.drift.watch import TICK_US, TICKS, DriftWatch, Release, WatchState
-from monitor.core.events import Batch, Event, Label, Prediction, Stream
+from monitor.core.events import LONG_AGO, Batch, Event, Label, Prediction, Stream
 from monitor.core.health import Health
 from monitor.core.join import CASES, TIMERS, Join, JoinState
 from monitor.core.probabilities.ledger import Ledger, LedgerState, ModelTallies
@@ -98,6 +98,10 @@ class Engine:
     def bookmark(self) -> bytes:
         """Where reading stood at the last write, in the reader's own words."""
         return self._state.bookmark
+
+    @property
+    def newest_event(self) -> int:
+        return max(self._state.health.newest_event.values(), default=LONG_AGO)
 
     def labels_unread_before(self, time: int) -> None:
         """Note that labels up to `time` may have been missed, so silence there implies nothing."""

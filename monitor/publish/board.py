@@ -1,5 +1,6 @@
 """Where the consumer leaves its newest views, and requests pick them up without waiting for it."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -9,6 +10,7 @@ from monitor.publish.page.render import render_page
 from monitor.publish.view import TaskView
 
 STUCK_AFTER_S = 60
+PAGE_OPEN_S = 300
 
 
 class _Renderings:
@@ -33,6 +35,7 @@ class Board:
     def __init__(self) -> None:
         self.tasks: Sequence[TaskView] = ()
         self._posted_at = time.monotonic()
+        self._page_read_at = -math.inf
         self._metrics = _Renderings(lambda tasks, _: render_metrics(tasks))
         self._pages = _Renderings(render_page)
 
@@ -44,9 +47,12 @@ class Board:
         return self._metrics.get(self.tasks, None)
 
     def page(self, window: str | None) -> bytes:
-        tasks = self.tasks
+        tasks, self._page_read_at = self.tasks, time.monotonic()
         is_known = any(window in task.config.window_names for task in tasks)
         return self._pages.get(tasks, window if is_known else None)
+
+    def is_page_open(self) -> bool:
+        return time.monotonic() - self._page_read_at < PAGE_OPEN_S
 
     def why_unhealthy(self) -> str | None:
         """Only what a restart could cure. A Kafka outage is not that."""
@@ -59,6 +65,17 @@ class Board:
         if not self.tasks:
             return "Opening the state."
         for task in self.tasks:
-            if task.reading and not task.reading.caught_up:
-                return f"Task {task.name}: {task.reading.trouble or 'Still catching up.'}"
+            if problem := _why_unready(task):
+                return f"Task {task.name}: {problem}"
         return self.why_unhealthy()
+
+
+def _why_unready(task: TaskView) -> str | None:
+    reading, share = task.reading, task.share
+    if reading and reading.trouble:
+        return reading.trouble
+    if share:  # it does not wait for other workers, or a rolling restart could not go on
+        if not share.has_joined:
+            return "Joining the cluster."
+        return f"Rebuilding {len(share.rebuilding)} of its shards." if share.rebuilding else None
+    return "Still catching up." if reading and not reading.caught_up else None

@@ -9,7 +9,7 @@ from monitor.core.health import DELAY_BUCKETS_S
 from monitor.decode.records import REASONS
 from monitor.decode.scores import SCORE_REASONS
 from monitor.publish.score_metrics import CAPS, Sample
-from monitor.publish.view import Reading, TaskView
+from monitor.publish.view import Reading, Share, TaskView
 
 # A name that ends in _total is a counter.
 HELP = {
@@ -35,6 +35,14 @@ HELP = {
     "lost_offsets_total": "Offsets that Kafka deleted before they were read",
     "last_gap_timestamp_seconds": "When records were last found deleted, cut back or replaced",
     "dead_letters_total": "Rejected records for the dead-letter topic, by what became of them",
+    "shards": "Shards of the cluster",
+    "stale_shards": "Shards without a recent report. With any, the scores are withheld",
+    "worker_exports": "1 on the worker that exports the task's scores",
+    "worker_shards": "Shards that this worker owns",
+    "worker_input_partitions": "Partitions of the task's topics that this worker reads",
+    "worker_forwarded_events_total": "Events that this worker has decoded and sent to their shards",
+    "worker_applied_events_total": "Events that this worker's shards have counted",
+    "worker_last_rebuild_seconds": "How long this worker took to open the last shard it was given",
     "build_info": "The version of classifier-monitor",
 }
 DELAY_HISTOGRAM = "label_delay_seconds"
@@ -65,9 +73,6 @@ def health_samples(task: TaskView, hidden: Counter[str]) -> Iterator[Sample]:
         yield "invalid_scores_total", {**labels, "reason": reason}, count
     for cap in CAPS:
         yield "hidden", {**labels, "cap": cap}, hidden[cap]
-    yield "caught_up", labels, task.reading is None or task.reading.caught_up
-    if task.reading:
-        yield from _reading_samples(task.reading, labels)
 
 
 def delay_buckets(task: TaskView) -> list[tuple[str, int]]:
@@ -75,13 +80,37 @@ def delay_buckets(task: TaskView) -> list[tuple[str, int]]:
     return list(zip(bounds, accumulate(task.snapshot.health.delay_counts), strict=True))
 
 
-def _reading_samples(reading: Reading, labels: dict[str, str]) -> Iterator[Sample]:
+def reading_samples(task: TaskView) -> Iterator[Sample]:
+    """What is known even while a cluster withholds the counts."""
+    reading, share, labels = task.reading, task.share, {"task": task.name}
+    for outcome, count in reading.dead_letters.items() if reading else ():
+        yield "dead_letters_total", {**labels, "outcome": outcome}, count
+    if share:
+        yield from _share_samples(share, labels)
+    if share is None or share.exports:
+        yield "caught_up", labels, reading is None or reading.caught_up
+        if reading:
+            yield from _progress_samples(reading, labels)
+
+
+def _share_samples(share: Share, labels: dict[str, str]) -> Iterator[Sample]:
+    yield "worker_exports", labels, share.exports
+    yield "worker_shards", {**labels, "state": "running"}, len(share.running)
+    yield "worker_shards", {**labels, "state": "rebuilding"}, len(share.rebuilding)
+    yield "worker_input_partitions", labels, share.input_partitions
+    yield "worker_forwarded_events_total", labels, share.forwarded
+    yield "worker_applied_events_total", labels, share.applied
+    yield "worker_last_rebuild_seconds", labels, share.rebuild_s
+    if share.exports:
+        yield "shards", labels, share.shards
+        yield "stale_shards", labels, len(share.stale)
+
+
+def _progress_samples(reading: Reading, labels: dict[str, str]) -> Iterator[Sample]:
     yield "broker_up", labels, reading.broker_up
     yield "progress_timestamp_seconds", labels, _seconds(reading.progress)
     yield "last_checkpoint_timestamp_seconds", labels, _seconds(reading.checkpoint_time)
     yield "last_gap_timestamp_seconds", labels, _seconds(reading.last_gap_time)
-    for outcome, count in reading.dead_letters.items():
-        yield "dead_letters_total", {**labels, "outcome": outcome}, count
     for stream in STREAMS:
         own = {**labels, "stream": stream}
         yield "consumer_lag", own, reading.lag.get(stream)

@@ -29,13 +29,16 @@ class TaskCollector:
             labels=["task"],
         )
         for task in self._tasks:
+            health.add(health_metrics.reading_samples(task))
+            if task.share and (task.share.withheld or not task.share.exports):
+                continue
             hidden: Counter[str] = Counter()
             scores.add(score_metrics.score_samples(task, hidden))
             health.add(health_metrics.health_samples(task, hidden))
             buckets = health_metrics.delay_buckets(task)
             delays.add_metric([task.name], buckets, task.snapshot.health.delay_sum_s)
         health.add([("build_info", {"version": __version__}, 1)])
-        return [*scores.filled(), *health.filled(), delays]
+        return [*scores.filled(), *health.filled(), *([delays] if delays.samples else [])]
 
 
 class _Families:

@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 from monitor.config.schema import TaskConfig
 from monitor.core.engine import Snapshot
+from monitor.core.events import SECOND
 from monitor.core.probabilities.assessment import Assessment, assess
 from monitor.core.summary import Summary, summarise
 from monitor.core.windows import ALL
+
+CAUGHT_UP_WITHIN_US = 15 * SECOND
 
 
 class RecentRejection(NamedTuple):
@@ -40,6 +43,23 @@ class Reading:
 
 
 @dataclass(frozen=True)
+class Share:
+    """One worker's part in a cluster."""
+
+    shards: int  # of the whole cluster
+    has_joined: bool
+    running: Sequence[int]
+    rebuilding: Sequence[int]
+    input_partitions: int
+    forwarded: int  # events, since the worker started
+    applied: int
+    rebuild_s: float | None  # of the last shard that it took over
+    exports: bool  # it is the one whose /metrics has the scores
+    stale: Sequence[int]  # the shards without a recent report
+    withheld: str | None  # why the snapshot is empty, if it is
+
+
+@dataclass(frozen=True)
 class TaskView:
     """Scores are worked out on first use, by the thread that asks, never by the consumer."""
 
@@ -48,6 +68,7 @@ class TaskView:
     snapshot: Snapshot
     time: int
     reading: Reading | None = None  # None when the events came from files
+    share: Share | None = None  # None outside a cluster
 
     @cached_property
     def windows(self) -> dict[str, dict[str, Summary]]:

@@ -51,7 +51,7 @@ def open_tasks(
     wiped = tasks.keys() & set(reset)
     for name in (tasks.keys() & meanings.keys()) - wiped:
         if has_counted(store, tasks[name].prefix):
-            _check(name, tasks[name].meaning, meanings[name])
+            check_meaning(name, tasks[name].meaning, meanings[name])
         elif tasks[name].meaning != meanings[name]:
             wiped.add(name)  # a mistyped topic or path is being corrected, and nothing is lost
     for name in wiped:
@@ -65,7 +65,7 @@ def open_tasks(
     return {name: tasks[name].prefix for name in meanings}
 
 
-def _check(name: str, stored: Meaning, wanted: Meaning) -> None:
+def check_meaning(name: str, stored: Meaning, wanted: Meaning) -> None:
     for key in sorted({*stored, *wanted}):
         if stored.get(key) != wanted.get(key):
             was, now = (json.dumps(m.get(key), ensure_ascii=False) for m in (stored, wanted))

@@ -13,21 +13,18 @@ from multiprocessing.connection import Connection
 
 import msgspec
 
-from monitor.clock import wall_time
 from monitor.commands.run.messages import BrokerNews, Delivery, Failure, Message, Receipt
 from monitor.commands.run.returns import Returns
 from monitor.config.schema import Config
-from monitor.core.events import STREAMS, Stream
-from monitor.decode.formats import open_decoder
-from monitor.decode.records import BATCH_RECORDS, Record
+from monitor.core.events import STREAMS
+from monitor.decode.records import BATCH_RECORDS
 from monitor.errors import MonitorError
 from monitor.logs import start_logging
 from monitor.sources.kafka.client import Partition
 from monitor.sources.kafka.dead_letters.outbox import Outbox
 from monitor.sources.kafka.reader import Reader
 from monitor.sources.kafka.watcher import Watcher
-from monitor.sources.registry.client import RegistryUnavailable
-from monitor.sources.registry.stage import RegistryStage
+from monitor.sources.task_decoder import TaskDecoder
 
 log = logging.getLogger("monitor.feeder")
 
@@ -50,7 +47,7 @@ class _Feeder:
         self._delivered = {name: reader.place() for name, reader in self._readers.items()}
         topics = {task.stream(s).topic for task in config.tasks.values() for s in STREAMS}
         self._watcher = Watcher(config.kafka, topics, self._slowest_positions)
-        self._pauses = dict.fromkeys(config.tasks, "")
+        self._decoders: dict[str, TaskDecoder] = {}  # replaced whole
         self._outbox: Outbox | None = None
         self._returns: dict[str, Returns] = {}
         if config.dead_letters:
@@ -69,10 +66,8 @@ class _Feeder:
             watcher, previous = self._watcher, news
             if watcher.failure:
                 self._fail(watcher.failure)
-            probe = watcher.probe
-            news = BrokerNews(bool(probe), bool(watcher.outage), probe.missing if probe else {})
-            news.denial = watcher.denial
-            news.pauses = {name: cause for name, cause in self._pauses.items() if cause}
+            news = BrokerNews.of(watcher)
+            news.pauses = {n: pause for n, d in self._decoders.items() if (pause := d.pause)}
             news.dead_letters = self._outbox.counts() if self._outbox else {}
             if news != previous:
                 self._guard(self._send, news)
@@ -94,8 +89,9 @@ class _Feeder:
 
     def _feed(self, name: str) -> None:
         reader, task = self._readers[name], self._config.tasks[name]
-        predictions, labels = open_decoder(task, "predictions"), open_decoder(task, "labels")
-        stage = self._open_stage(name)
+        decoder = TaskDecoder(task, self._config.schema_registry)
+        with self._sending:
+            self._decoders = self._decoders | {name: decoder}
         while True:
             if self._watcher.denial:
                 reader.close()  # the next consumer reads the credentials again
@@ -103,40 +99,14 @@ class _Feeder:
                 reader.observe(probe)
             by_topic = reader.poll(BATCH_RECORDS, BATCH_WAIT_S)
             raw = {stream: by_topic.get(task.stream(stream).topic, []) for stream in STREAMS}
-            records = self._through(stage, name, raw) if stage else raw
-            now, place = wall_time(), reader.place()
-            if place != self._delivered[name]:
-                batches = (
-                    predictions.decode(records["predictions"], now),
-                    labels.decode(records["labels"], now),
-                )
+            if (place := reader.place()) != self._delivered[name]:
+                # No new place is delivered during an outage, so progress stands still.
+                while (batches := decoder.decode(raw)) is None:
+                    time.sleep(REGISTRY_RETRY_S)
                 if returns := self._returns.get(name):
                     returns.hold(raw)
                 self._send(Delivery(name, *batches, place))
                 self._delivered[name] = place
-
-    def _open_stage(self, name: str) -> RegistryStage | None:
-        if self._config.schema_registry is None:
-            return None
-        stage = RegistryStage(self._config.schema_registry, self._config.tasks[name])
-        with contextlib.suppress(RegistryUnavailable):  # which matters only once an event needs it
-            stage.check()
-        return stage
-
-    def _through(
-        self, stage: RegistryStage, name: str, records: dict[Stream, list[Record]]
-    ) -> dict[Stream, list[Record]]:
-        """Waits out an outage. No new place is delivered meanwhile, so progress stands still."""
-        while True:
-            try:
-                decoded = {stream: stage.decode(records[stream], stream) for stream in STREAMS}
-            except RegistryUnavailable as outage:
-                # The first cause stands, or a restarting registry would be logged at each stage.
-                self._pauses[name] = self._pauses[name] or str(outage)
-                time.sleep(REGISTRY_RETRY_S)
-            else:
-                self._pauses[name] = ""
-                return decoded
 
     def _send(self, message: Message) -> None:
         """Blocks while the service is busy, which is what bounds the events in flight."""

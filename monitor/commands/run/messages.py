@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from monitor.core.events import Batch, Label, Prediction, Rejection
 from monitor.sources.kafka.reader import Place
+from monitor.sources.kafka.watcher import Watcher
 
 
 class Delivery(Struct, tag=True):
@@ -20,6 +21,17 @@ class BrokerNews(Struct, tag=True):
     denial: str | None = None  # why it is out, if TLS or the login is what fails
     pauses: dict[str, str] = {}  # tasks that wait for the schema registry, each with the cause
     dead_letters: dict[str, dict[str, int]] = {}  # by task, then outcome
+
+    @classmethod
+    def of(cls, watcher: Watcher) -> "BrokerNews":
+        probe = watcher.probe
+        return cls(
+            bool(probe), bool(watcher.outage), probe.missing if probe else {}, watcher.denial
+        )
+
+    @property
+    def is_up(self) -> bool:
+        return self.has_answered and not self.is_out
 
 
 class Failure(Struct, tag=True):

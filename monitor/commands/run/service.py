@@ -1,4 +1,4 @@
-"""The service process: counts what the feeder delivers, and posts views for the HTTP port."""
+"""A lone instance's service process: counts what the feeder delivers, and posts views."""
 
 import gc
 import logging
@@ -8,11 +8,10 @@ from pathlib import Path
 
 from monitor.commands.run.link import FeederLink
 from monitor.commands.run.messages import BrokerNews, Delivery
+from monitor.commands.run.troubles import Troubles
 from monitor.commands.run.worker import Worker
 from monitor.config.schema import Config
 from monitor.core.engine import Engine
-from monitor.core.events import STREAMS
-from monitor.errors import MonitorError, UsageError
 from monitor.publish.board import Board
 from monitor.store.catalog import open_tasks
 from monitor.store.rocks import RocksStore
@@ -41,11 +40,10 @@ def serve(
 
 class _Service:
     def __init__(self, config: Config, workers: dict[str, Worker], board: Board) -> None:
-        self._servers = config.kafka.bootstrap_servers
         self._workers = workers
         self._board = board
         self._news = BrokerNews()
-        self._troubles: set[str] = set()
+        self._troubles = Troubles(config)
 
     def run(self, feeder: FeederLink, should_stop: Callable[[], bool]) -> None:
         workers, next_post = self._workers.values(), 0.0
@@ -65,37 +63,6 @@ class _Service:
                 worker.do_due_work()
 
     def _post(self) -> None:
-        troubles = {worker: self._trouble(worker) for worker in self._workers.values()}
-        current = {trouble for trouble in troubles.values() if trouble}
-        for trouble in sorted(current - self._troubles):
-            log.warning("%s Nothing expires meanwhile. Trying again.", trouble)
-        self._troubles = current
-        broker_up = self._news.has_answered and not self._news.is_out
-        self._board.post([worker.view(broker_up, trouble) for worker, trouble in troubles.items()])
-
-    def _trouble(self, worker: Worker) -> str | None:
-        """Why the task cannot read. For one that never has, the config is wrong: that is fatal."""
-        news = self._news
-        if news.is_out:
-            trouble = news.denial or f"Kafka does not answer at {self._servers}."
-            if not news.has_answered and not any(w.has_begun for w in self._workers.values()):
-                if news.denial:
-                    raise MonitorError(news.denial)
-                raise MonitorError(
-                    f"{trouble} Start the broker, or correct kafka.bootstrap_servers. To try the "
-                    "monitor without Kafka, run `monitor demo`."
-                )
-            return trouble
-        for stream in STREAMS:
-            topic = worker.config.stream(stream).topic
-            if topic in news.missing:
-                trouble = f"There is no topic {topic!r} at {self._servers}."
-                if not worker.has_begun:
-                    nearest = news.missing[topic]
-                    raise UsageError(
-                        trouble
-                        + (f" Did you mean {nearest!r}?" if nearest else "")
-                        + f" Correct tasks.{worker.name}.{stream}.topic, or create the topic."
-                    )
-                return trouble
-        return news.pauses.get(worker.name)
+        workers = self._workers
+        troubles = self._troubles.find(self._news, [n for n in workers if workers[n].has_begun])
+        self._board.post([workers[name].view(self._news.is_up, troubles[name]) for name in workers])

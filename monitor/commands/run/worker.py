@@ -2,23 +2,19 @@
 
 import logging
 import time
-from collections import defaultdict, deque
-from itertools import chain
 
 from monitor.clock import wall_time
 from monitor.commands.run.messages import Delivery
 from monitor.config.schema import TaskConfig
 from monitor.core.engine import Engine
-from monitor.core.events import SECOND, STREAMS, Rejection, Stream
-from monitor.publish.view import Reading, RecentRejection, TaskView
+from monitor.core.events import STREAMS
+from monitor.publish.rejections import RejectionLog
+from monitor.publish.view import CAUGHT_UP_WITHIN_US, Reading, TaskView
 from monitor.sources.kafka.reader import Place
 
 log = logging.getLogger(__name__)
 
-CAUGHT_UP_WITHIN_US = 15 * SECOND
 EXPIRY_TURN_S = 0.25
-REJECTION_LOG_INTERVAL_S = 60
-RECENT_REJECTIONS = 3  # of each reason, so that a flood of one does not hide the others
 
 
 class Worker:
@@ -31,9 +27,7 @@ class Worker:
         self._progress: int | None = None  # trails the place's while due work remains
         self._checkpoint_time: int | None = None
         self._was_caught_up = False
-        self._logged_at: dict[tuple[Stream, str], float] = {}
-        self._recent: defaultdict[str, deque[RecentRejection]]
-        self._recent = defaultdict(lambda: deque(maxlen=RECENT_REJECTIONS))
+        self._rejections = RejectionLog(name, config)
 
     @property
     def has_begun(self) -> bool:
@@ -49,9 +43,7 @@ class Worker:
             now = self._checkpoint_time = wall_time()
             self._engine.labels_unread_before(self.place.labels_from)
             self._engine.read(predictions, labels, now, self.place.bookmark)
-            self._note_rejections("predictions", predictions.rejections)
-            self._note_rejections("labels", labels.rejections)
-            self._note_rejections("predictions", predictions.invalid_scores, "the scores of ")
+            self._rejections.note(predictions, labels)
 
     def do_due_work(self) -> None:
         progress, deadline = self.place.progress, time.monotonic() + EXPIRY_TURN_S
@@ -77,7 +69,7 @@ class Worker:
             lag=self._by_stream(place.lag),
             lost_offsets=self._by_stream(place.lost_offsets),
             last_gap_time=place.last_gap_time,
-            rejections=sorted(chain(*self._recent.values()), reverse=True),
+            rejections=self._rejections.recent(),
             dead_letters=self.dead_letters,
         )
         return TaskView(self.name, self.config, self._engine.snapshot(), now, reading)
@@ -85,18 +77,3 @@ class Worker:
     def _by_stream(self, by_topic: dict[str, int]) -> dict[str, int]:
         topics = {stream: self.config.stream(stream).topic for stream in STREAMS}
         return {stream: by_topic[topic] for stream, topic in topics.items() if topic in by_topic}
-
-    def _note_rejections(self, stream: Stream, rejections: list[Rejection], part: str = "") -> None:
-        now, read_at, topic = time.monotonic(), wall_time(), self.config.stream(stream).topic
-        for reason, detail, partition, offset in rejections:
-            if not part:
-                recent = RecentRejection(read_at, reason, topic, partition, offset)
-                self._recent[reason].append(recent)
-            last = self._logged_at.get((stream, reason))
-            if last is None or now - last >= REJECTION_LOG_INTERVAL_S:
-                self._logged_at[stream, reason] = now
-                log.warning(
-                    "Task %s skipped %s%s/%d offset %d (%s): %s. Others like it are counted, and "
-                    "one a minute is logged.",
-                    *(self.name, part, topic, partition, offset, reason, detail),
-                )

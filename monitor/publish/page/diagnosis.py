@@ -27,9 +27,12 @@ def reading_problem(task: TaskView) -> str | None:
     reading = task.reading
     if reading is None or reading.caught_up:
         return None
+    backlog = sum(reading.lag.values())
+    if task.share and task.share.withheld:
+        to_go = f"About {backlog:,} events are still to be counted." if backlog else None
+        return " ".join(filter(None, [reading.trouble, task.share.withheld, to_go]))
     if reading.trouble:
         return f"{reading.trouble} The numbers below are not being updated."
-    backlog = sum(reading.lag.values())
     to_go = f", with about {backlog:,} events to go" if backlog else ""
     return f"Still catching up{to_go}. Until then the numbers are partial, and nothing alerts."
 

@@ -27,7 +27,7 @@ _DAMAGED = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IM
 _NO_TOPIC_ID = "AAAAAAAAAAAAAAAAAAAAAA"
 
 
-def _settings(config: KafkaConfig) -> dict[str, Any]:
+def client_settings(config: KafkaConfig) -> dict[str, Any]:
     return {
         "bootstrap.servers": config.bootstrap_servers,
         "client.id": CLIENT_ID,
@@ -61,7 +61,7 @@ class ConfluentConsumer:
         self._positions = dict(positions)
         self._partitions = [TopicPartition(*partition) for partition in positions]
         self._consumer = confluent_kafka.Consumer(
-            _settings(config)
+            client_settings(config)
             | {
                 "group.id": config.group_id,  # required, though the group is never joined
                 "enable.auto.commit": False,
@@ -130,7 +130,7 @@ def _headers(message: Any) -> Headers:
 class ConfluentAdmin:
     def __init__(self, config: KafkaConfig) -> None:
         self._group_id = config.group_id
-        self._admin: Any = AdminClient(_settings(config))
+        self._admin: Any = AdminClient(client_settings(config))
 
     def topic_names(self) -> list[str]:
         with _translated_errors():

@@ -54,7 +54,7 @@ class Place(NamedTuple):
     def at(
         cls, bookmark: bytes, progress: int | None = None, lag: dict[str, int] | None = None
     ) -> "Place":
-        mark = _decode_bookmark(bookmark)
+        mark = decode_bookmark(bookmark)
         topics = mark.topics.items()
         return cls(
             bookmark,
@@ -67,7 +67,7 @@ class Place(NamedTuple):
         )
 
 
-def _decode_bookmark(bookmark: bytes) -> Bookmark:
+def decode_bookmark(bookmark: bytes) -> Bookmark:
     return msgspec.msgpack.decode(bookmark, type=Bookmark) if bookmark else Bookmark()
 
 
@@ -79,7 +79,7 @@ class Reader:
         self._with_headers = with_headers or task.reads_headers
         self._topics = sorted({task.predictions.topic, task.labels.topic})
         self._labels_topic = task.labels.topic
-        self._mark = _decode_bookmark(bookmark)
+        self._mark = decode_bookmark(bookmark)
         self._progress: int | None = None
         self._consumer: Consumer | None = None
         self._closed_at = 0

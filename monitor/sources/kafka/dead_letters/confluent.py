@@ -7,14 +7,14 @@ from typing import Any
 import confluent_kafka
 
 from monitor.config.schema import KafkaConfig
-from monitor.sources.kafka.confluent import _settings
+from monitor.sources.kafka.confluent import client_settings
 from monitor.sources.kafka.dead_letters.letters import DELIVERY_TIMEOUT_S, MAX_LETTER_BYTES, Letter
 
 
 class ConfluentProducer:
     def __init__(self, config: KafkaConfig) -> None:
         self._producer: Any = confluent_kafka.Producer(
-            _settings(config)
+            client_settings(config)
             | {
                 "allow.auto.create.topics": False,
                 "enable.idempotence": True,

@@ -1,0 +1,165 @@
+"""Reads this worker's input partitions, and writes their events to the events topic.
+
+A batch is written whole before the next is read, and after any failure reading starts again from
+the group's offsets. So each shard gets each partition without holes, even from two forwarders.
+"""
+
+import contextlib
+import time
+
+import msgspec
+
+from monitor.clock import wall_time
+from monitor.cluster.forward.offsets import bookmark_at_ends, bookmark_of, offsets_of
+from monitor.cluster.forward.routing import route
+from monitor.cluster.kafka.clients import Outgoing, Writer
+from monitor.cluster.kafka.founding import Cluster
+from monitor.cluster.kafka.group import Seat
+from monitor.cluster.messages import Origin, Span
+from monitor.core.events import STREAMS, Batch, Event, Stream
+from monitor.decode.records import BATCH_RECORDS, Record
+from monitor.sources.kafka.client import Extent, Partition, Unavailable
+from monitor.sources.kafka.dead_letters.letters import letters_for
+from monitor.sources.kafka.dead_letters.outbox import Outbox
+from monitor.sources.kafka.reader import Bookmark, Reader, decode_bookmark
+from monitor.sources.kafka.watcher import Probe, Watcher
+from monitor.sources.task_decoder import TaskDecoder
+
+BATCH_WAIT_S = 0.2
+COMMIT_INTERVAL_S = 1
+
+
+class Forwarder:
+    def __init__(self, cluster: Cluster, watcher: Watcher, outbox: Outbox | None) -> None:
+        self._cluster = cluster
+        self._watcher = watcher
+        self._outbox = outbox
+        self._rules = cluster.task.rules()
+        self._topics = {stream: cluster.task.stream(stream).topic for stream in STREAMS}
+        self._decoder = TaskDecoder(cluster.task, cluster.config.schema_registry)
+        self._seat: Seat | None = None
+        self._writer: Writer | None = None
+        self._reader: Reader | None = None
+        self._opened_at = 0
+        self._probe: Probe | None = None  # the last that the reader has seen
+        self._sent: tuple[bytes, int | None] | None = None  # the bookmark and the progress
+        self._next_commit = 0.0
+        self.partitions: frozenset[Partition] = frozenset()
+        self.forwarded = 0
+
+    @property
+    def pause(self) -> str | None:
+        return self._decoder.pause
+
+    def turn(self) -> None:
+        cluster, probe = self._cluster, self._watcher.probe
+        seat = self._seat = self._seat or Seat(
+            cluster.config, cluster.names.inputs_group, set(self._topics.values())
+        )
+        seat.poll()
+        if seat.partitions != self.partitions:
+            self._stop_reading()
+            self.partitions, self._decoder.pause = seat.partitions, None
+        if not self.partitions or not probe or probe.missing.keys() & self._topics.values():
+            time.sleep(BATCH_WAIT_S)
+            return
+        reader = self._reader = self._reader or self._open(seat, probe)
+        # An older probe could end before the offsets that another worker has just committed.
+        if probe is not self._probe and probe.time > self._opened_at:
+            self._probe = probe
+            reader.observe(self._narrowed(probe))
+        self._forward(reader)
+        if time.monotonic() >= self._next_commit:
+            self._next_commit = time.monotonic() + COMMIT_INTERVAL_S
+            self._commit()
+
+    def close(self) -> None:
+        self._stop_reading()
+        seat, self._seat, self.partitions = self._seat, None, frozenset()
+        if seat:
+            seat.leave()
+
+    def _open(self, seat: Seat, probe: Probe) -> Reader:
+        cluster, topics = self._cluster, set(self._topics.values())
+        everything = {(topic, n) for topic in topics for n in probe.extents[topic].ends}
+        offsets = seat.committed(everything | self.partitions)
+        begun = bookmark_of(offsets, cluster.identity, ()).topics
+        if cluster.config.kafka.start_from == "latest" and (new := topics - begun.keys()):
+            # For all partitions, or one that moved before its first commit would start later.
+            ends = bookmark_at_ends(probe, new, self._topics["labels"])
+            seat.commit(first := offsets_of(ends, cluster.identity), wait=True)
+            offsets |= first
+        mark = bookmark_of(offsets, cluster.identity, self.partitions)
+        self._opened_at = wall_time()
+        with_headers = bool(cluster.config.schema_registry or self._outbox)
+        return Reader(
+            cluster.config.kafka, cluster.task, msgspec.msgpack.encode(mark), with_headers
+        )
+
+    def _narrowed(self, probe: Probe) -> Probe:
+        """As if the topics had our partitions alone."""
+
+        def ours(topic: str, offsets: dict[int, int]) -> dict[int, int]:
+            return {n: offset for n, offset in offsets.items() if (topic, n) in self.partitions}
+
+        extents = {
+            topic: Extent(extent.topic_id, ours(topic, extent.starts), ours(topic, extent.ends))
+            for topic, extent in probe.extents.items()
+        }
+        return probe._replace(extents=extents)
+
+    def _forward(self, reader: Reader) -> None:
+        cluster, before = self._cluster, reader.place().positions
+        by_topic = reader.poll(BATCH_RECORDS, BATCH_WAIT_S)
+        place = reader.place()
+        if self._probe is None or (place.bookmark, place.progress) == self._sent:
+            return
+        records = {stream: by_topic.get(topic, []) for stream, topic in self._topics.items()}
+        if (batches := self._decoder.decode(records)) is None:
+            self._stop_reading()  # until the schema registry is back
+            return
+        mark = decode_bookmark(place.bookmark)
+        origin = Origin(
+            read_time=wall_time(),
+            spans=_spans(before, mark),
+            progress=place.progress,
+            partitions={t: len(self._probe.extents[t].ends) for t in self._topics.values()},
+            labels_from=mark.labels_from,
+            last_gap_time=mark.last_gap_time,
+            slice_paths=self._rules.slice_paths,
+            scores_source=self._rules.scores_source,
+        )
+        parcels = route(origin, records, *batches, cluster.shards)
+        self._writer = self._writer or Writer(cluster.kafka)
+        self._writer.write(Outgoing(cluster.names.events, *parcel) for parcel in parcels)
+        self._sent = place.bookmark, place.progress
+        self._note_forwarded("predictions", records["predictions"], batches[0])
+        self._note_forwarded("labels", records["labels"], batches[1])
+
+    def _note_forwarded(self, stream: Stream, records: list[Record], batch: Batch[Event]) -> None:
+        self.forwarded += len(batch.events) + len(batch.rejections)
+        if self._outbox:
+            task, topic = self._cluster.name, self._topics[stream]
+            self._outbox.add(letters_for(task, stream, topic, records, batch.rejections))
+
+    def _commit(self) -> None:
+        """One that fails costs only some repeats, which the shards drop."""
+        if self._seat and self._sent:
+            with contextlib.suppress(Unavailable):
+                mark = decode_bookmark(self._sent[0])
+                self._seat.commit(offsets_of(mark, self._cluster.identity))
+
+    def _stop_reading(self) -> None:
+        self._commit()
+        for client in (self._reader, self._writer):
+            if client:
+                client.close()
+        self._reader = self._writer = self._probe = self._sent = None
+
+
+def _spans(before: dict[Partition, int], after: Bookmark) -> list[Span]:
+    return [
+        Span(name, topic.topic_id or "", number, before[name, number], end)
+        for name, topic in after.topics.items()
+        for number, end in topic.positions.items()
+    ]

@@ -1,0 +1,112 @@
+"""What the cluster's Kafka clients have in common."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import confluent_kafka
+from confluent_kafka import KafkaError, KafkaException
+from msgspec.structs import replace
+
+from monitor.config.schema import KafkaConfig
+from monitor.errors import MonitorError
+from monitor.sources.kafka.client import Unavailable
+from monitor.sources.kafka.confluent import client_settings
+
+TIMEOUT_S = 15
+MAX_MESSAGE_BYTES = 8 << 20
+
+_ACLS = "Grant it what docs/cluster.md lists under Permissions."
+_LASTING = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED: _ACLS,
+    KafkaError.GROUP_AUTHORIZATION_FAILED: _ACLS,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED: _ACLS,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: _ACLS,
+    KafkaError.INVALID_SESSION_TIMEOUT: (
+        "Set cluster.session_timeout between the broker's group.min.session.timeout.ms and "
+        "group.max.session.timeout.ms."
+    ),
+    KafkaError.INVALID_REPLICATION_FACTOR: "Lower cluster.replication_factor.",
+    KafkaError.POLICY_VIOLATION: "Create the internal topics by hand, as docs/cluster.md shows.",
+    KafkaError.TOPIC_DELETION_DISABLED: "Rename the task instead, which gives it new topics.",
+    KafkaError.MSG_SIZE_TOO_LARGE: "Raise the internal topics' max.message.bytes.",
+}
+
+
+def internal(config: KafkaConfig) -> KafkaConfig:
+    """`kafka.client` chooses only what reads the inputs."""
+    return replace(config, client="confluent", api_version=None)
+
+
+def translate(error: KafkaError) -> Exception:
+    """Unavailable for whatever a new client may get past, which includes being fenced."""
+    if remedy := _LASTING.get(error.code()):
+        return MonitorError(f"Kafka refuses this worker ({error.str().rstrip('.')}). {remedy}")
+    return Unavailable(error.str())
+
+
+@contextlib.contextmanager
+def translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as error:
+        raise translate(error.args[0]) from error
+
+
+class Outgoing(NamedTuple):
+    topic: str
+    partition: int
+    value: bytes
+    key: bytes | None = None
+
+
+class Writer:
+    """An idempotent producer. After an exception it must be closed."""
+
+    def __init__(self, config: KafkaConfig, transactional_id: str | None = None) -> None:
+        """With an id, this fences every earlier writer that had it, and ends their transaction."""
+        settings = client_settings(config) | {
+            "enable.idempotence": True,
+            "compression.type": "lz4",
+            "message.max.bytes": MAX_MESSAGE_BYTES,
+            "message.timeout.ms": TIMEOUT_S * 1000,
+        }
+        if transactional_id:
+            settings["transactional.id"] = transactional_id
+            settings["transaction.timeout.ms"] = 2 * TIMEOUT_S * 1000
+        self._is_transactional = bool(transactional_id)
+        with translated_errors():
+            self._producer: Any = confluent_kafka.Producer(settings)
+            if transactional_id:
+                self._producer.init_transactions(TIMEOUT_S)
+
+    def write(self, messages: Iterable[Outgoing]) -> dict[str, int]:
+        """Returns once the broker has them all, with the last offset written to each topic.
+
+        With a transactional id, they are one transaction.
+        """
+        producer, errors, offsets = self._producer, [], {}
+
+        def note(error: KafkaError | None, message: Any) -> None:
+            if error:
+                errors.append(error)
+            else:
+                offsets[message.topic()] = message.offset()
+
+        with translated_errors():
+            if self._is_transactional:
+                producer.begin_transaction()
+            for topic, partition, value, key in messages:
+                producer.produce(topic, value, key, partition, on_delivery=note)
+            if producer.flush(TIMEOUT_S + 1):
+                raise Unavailable("no answer in time")
+            if errors:
+                raise translate(errors[0])
+            if self._is_transactional:
+                producer.commit_transaction(TIMEOUT_S)
+        return offsets
+
+    def close(self) -> None:
+        with contextlib.suppress(KafkaException):
+            self._producer.purge(blocking=False)
+        self._producer = None  # it has no other way to be closed

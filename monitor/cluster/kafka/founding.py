@@ -1,0 +1,209 @@
+"""Creates a task's internal topics, or checks those that exist.
+
+The first record of the checkpoints topic is the charter: the format, the topics' ids and the
+task's meaning. Workers that start together may each write one, and the first holds.
+"""
+
+import contextlib
+import hashlib
+import logging
+import time
+import uuid
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import msgspec
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import (  # type: ignore[attr-defined]
+    AdminClient,
+    ConfigResource,
+    NewTopic,
+)
+from msgspec import Struct
+
+from monitor.cluster.kafka.clients import TIMEOUT_S, Outgoing, Writer, internal, translated_errors
+from monitor.cluster.kafka.topics import Names, Needs, needs_of
+from monitor.config.schema import Config, KafkaConfig, TaskConfig
+from monitor.errors import MonitorError, UsageError
+from monitor.sources.kafka.client import Extent, Unavailable
+from monitor.sources.kafka.confluent import ConfluentAdmin, ConfluentConsumer, client_settings
+from monitor.store.catalog import Meaning, check_meaning
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1  # of everything in the internal topics
+SETTLE_S = 30  # for a change of topics to reach every broker
+
+
+class Charter(Struct):
+    """JSON in every format version."""
+
+    format: int
+    topic_ids: dict[str, str | None]
+    meaning: Meaning
+
+
+class Cluster(NamedTuple):
+    """One task's cluster, as a worker found it at its start."""
+
+    config: Config
+    name: str
+    names: Names
+    shards: int
+    topic_ids: dict[str, str | None]
+
+    @property
+    def task(self) -> TaskConfig:
+        return self.config.tasks[self.name]
+
+    @property
+    def kafka(self) -> KafkaConfig:
+        return internal(self.config.kafka)
+
+    @property
+    def identity(self) -> str:
+        """New after a reset, so that old offsets and old local state are never used."""
+        return hashlib.sha256(f"{sorted(self.topic_ids.items())}".encode()).hexdigest()[:8]
+
+    def extents(self, *topics: str) -> dict[str, Extent]:
+        found = ConfluentAdmin(self.kafka).extents(topics)
+        for topic in topics:
+            if topic not in found:
+                raise Unavailable(f"there is no topic {topic}")
+            if found[topic].topic_id != self.topic_ids[topic]:
+                raise MonitorError(f"{_recreated(topic)} {_how_to_reset(self.name)}")
+        return found
+
+
+def found_cluster(config: Config, name: str) -> Cluster:
+    """Raises Unavailable if it is worth trying again."""
+    names, kafka = Names.of(config.kafka.group_id, name), internal(config.kafka)
+    task, admin = config.tasks[name], AdminClient(client_settings(kafka))
+    needs, shards = needs_of(names, task), config.cluster.shards or 1
+    with translated_errors():
+        _create_missing(admin, needs, shards, config.cluster.replication_factor)
+        extents = ConfluentAdmin(kafka).extents(names.topics)
+        if len(extents) < len(needs):
+            raise Unavailable("the internal topics are not there yet")
+        for topic, extent in extents.items():
+            if len(extent.ends) != shards:
+                raise UsageError(
+                    f"cluster.shards is {shards}, but the topic {topic} has {len(extent.ends)} "
+                    f"partitions, and the number of shards is fixed. Change it back. "
+                    f"{_how_to_reset(name)}"
+                )
+        _check_settings(admin, needs, kafka.bootstrap_servers)
+    ours = Charter(FORMAT_VERSION, {t: e.topic_id for t, e in extents.items()}, task.meaning())
+    if not extents[names.checkpoints].ends[0]:
+        if used := [topic for topic, extent in extents.items() if any(extent.ends.values())]:
+            # Unless another worker has founded the cluster meanwhile.
+            if not ConfluentAdmin(kafka).extents(names.topics)[names.checkpoints].ends[0]:
+                raise UsageError(
+                    f"The topic {used[0]} has records, but {names.checkpoints}, which says what "
+                    f"they mean, has none. {_how_to_reset(name)}"
+                )
+        else:
+            with contextlib.closing(Writer(kafka)) as writer:
+                key = b"charter " + uuid.uuid4().hex.encode()  # compaction must keep the first
+                writer.write([Outgoing(names.checkpoints, 0, msgspec.json.encode(ours), key)])
+    _check_charter(name, _read_charter(kafka, names.checkpoints, name), ours)
+    return Cluster(config, name, names, shards, ours.topic_ids)
+
+
+def dissolve_cluster(config: Config, name: str) -> None:
+    """Deletes the task's internal topics, unless a worker is using them."""
+    names = Names.of(config.kafka.group_id, name)
+    admin: Any = AdminClient(client_settings(internal(config.kafka)))
+    with translated_errors():
+        groups = [names.inputs_group, names.shards_group]
+        for answer in admin.describe_consumer_groups(groups, request_timeout=TIMEOUT_S).values():
+            group = _unless(KafkaError.GROUP_ID_NOT_FOUND, answer.result)
+            if group and group.members:
+                raise UsageError(
+                    f"--reset-task {name}: other workers are running this task. Stop "
+                    "them all first. One that was killed counts until cluster.session_timeout "
+                    "has passed."
+                )
+        for answer in admin.delete_topics(names.topics, request_timeout=TIMEOUT_S).values():
+            _unless(KafkaError.UNKNOWN_TOPIC_OR_PART, answer.result)
+        deadline = time.monotonic() + SETTLE_S
+        while admin.list_topics(timeout=TIMEOUT_S).topics.keys() & names.topics:
+            if time.monotonic() > deadline:
+                raise Unavailable("the internal topics are still there")
+            time.sleep(0.2)
+
+
+def _unless(code: int, result: Callable[[], Any]) -> Any:
+    try:
+        return result()
+    except KafkaException as error:
+        if error.args[0].code() != code:
+            raise
+        return None
+
+
+def _create_missing(admin: Any, needs: dict[str, Needs], shards: int, copies: int | None) -> None:
+    metadata = admin.list_topics(timeout=TIMEOUT_S)
+    copies = copies or min(3, len(metadata.brokers))
+    missing = [
+        NewTopic(topic, shards, copies, config=own.settings())
+        for topic, own in needs.items()
+        if topic not in metadata.topics
+    ]
+    if missing:
+        for answer in admin.create_topics(missing, request_timeout=TIMEOUT_S).values():
+            _unless(KafkaError.TOPIC_ALREADY_EXISTS, answer.result)
+        log.info("Created the topics %s.", ", ".join(topic.topic for topic in missing))
+
+
+def _check_settings(admin: Any, needs: dict[str, Needs], servers: str) -> None:
+    resources = [ConfigResource(ConfigResource.Type.TOPIC, topic) for topic in needs]
+    problems = []
+    for resource, answer in admin.describe_configs(resources, request_timeout=TIMEOUT_S).items():
+        found = {key: entry.value for key, entry in answer.result().items()}
+        if faults := dict(needs[resource.name].faults(found)):
+            wanted = needs[resource.name].settings()
+            causes = "; ".join(f"{key}={found[key]}, {why}" for key, why in faults.items())
+            problems.append(
+                f"The topic {resource.name} has {causes}. Run `kafka-configs.sh --bootstrap-server "
+                f"{servers} --alter --topic {resource.name} --add-config "
+                f"{','.join(f'{key}={wanted[key]}' for key in faults)}`."
+            )
+    if problems:
+        raise UsageError(" ".join(problems))
+
+
+def _read_charter(kafka: KafkaConfig, topic: str, task: str) -> Charter:
+    with contextlib.closing(ConfluentConsumer(kafka, {(topic, 0): 0}, False)) as consumer:
+        fetched = consumer.poll(1, TIMEOUT_S)
+    if not fetched.records and not fetched.out_of_range:
+        raise Unavailable(f"{topic} cannot be read")
+    with contextlib.suppress(KeyError, TypeError, msgspec.DecodeError):
+        return msgspec.json.decode(fetched.records[topic][0].value, type=Charter)  # type: ignore[arg-type]
+    raise UsageError(
+        f"The topic {topic} does not begin with what a worker writes there. If it belongs to "
+        f"something else, change kafka.group_id. {_how_to_reset(task)}"
+    )
+
+
+def _check_charter(task: str, stored: Charter, ours: Charter) -> None:
+    if stored.format > ours.format:
+        raise UsageError(
+            f"The internal topics of task {task} have format {stored.format}, from a newer "
+            f"release; this one reads up to {ours.format}. Upgrade classifier-monitor."
+        )
+    for topic, topic_id in ours.topic_ids.items():
+        if stored.topic_ids.get(topic) != topic_id:
+            raise UsageError(f"{_recreated(topic)} {_how_to_reset(task)}")
+    check_meaning(task, stored.meaning, ours.meaning)
+
+
+def _recreated(topic: str) -> str:
+    return f"The topic {topic} was deleted, and part of the cluster's state with it."
+
+
+def _how_to_reset(task: str) -> str:
+    return (
+        f"To discard the task's state and count again from the inputs, stop every worker and run "
+        f"one with --reset-task {task}."
+    )

@@ -1,0 +1,109 @@
+"""A task's internal topics: their names, the settings that they need, and why."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from monitor.cluster.kafka.clients import MAX_MESSAGE_BYTES
+from monitor.config.schema import TaskConfig
+from monitor.core.engine import expired_by
+
+HOUR_MS = 3_600_000
+# Owners delete what they no longer need, so retention only has to outlast an outage.
+OUTAGE_MS = 7 * 24 * HOUR_MS
+
+
+class Names(NamedTuple):
+    """Of the topics, the consumer groups and the transactional ids."""
+
+    stem: str
+
+    @classmethod
+    def of(cls, group_id: str, task: str) -> "Names":
+        wanted = f"{group_id}.{task}"
+        stem = re.sub(r"[^A-Za-z0-9._-]", "_", wanted)[:200]
+        digest = hashlib.sha256(wanted.encode()).hexdigest()[:8]
+        return cls(stem if stem == wanted else f"{stem}-{digest}")
+
+    @property
+    def events(self) -> str:
+        return f"{self.stem}.events"
+
+    @property
+    def cases(self) -> str:
+        return f"{self.stem}.cases"
+
+    @property
+    def checkpoints(self) -> str:
+        return f"{self.stem}.checkpoints"
+
+    @property
+    def counts(self) -> str:
+        return f"{self.stem}.counts"
+
+    @property
+    def topics(self) -> list[str]:
+        return [self.events, self.cases, self.checkpoints, self.counts]
+
+    @property
+    def inputs_group(self) -> str:
+        return f"{self.stem}.inputs"
+
+    @property
+    def shards_group(self) -> str:
+        return f"{self.stem}.shards"
+
+    def transactional_id(self, shard: int) -> str:
+        return f"{self.stem}.{shard}"
+
+
+class Needs(NamedTuple):
+    """What one topic must be like."""
+
+    retention_ms: int | None = None  # the least; None for a compacted topic
+    reason: str = ""  # for that retention
+
+    def settings(self) -> dict[str, str]:
+        settings: dict[str, object] = {"max.message.bytes": MAX_MESSAGE_BYTES}
+        if self.retention_ms is None:
+            # Readers start at the beginning, so the part that is not yet compacted is kept short.
+            settings |= {
+                "cleanup.policy": "compact",
+                "segment.ms": 600_000,
+                "segment.bytes": 64 << 20,
+                "min.cleanable.dirty.ratio": 0.1,
+            }
+        else:
+            settings |= {
+                "cleanup.policy": "delete",
+                "retention.ms": self.retention_ms + OUTAGE_MS,
+                "retention.bytes": -1,
+                "segment.bytes": 128 << 20,
+            }
+        return {key: str(value) for key, value in settings.items()}
+
+    def faults(self, found: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+        """Each setting that will not do, and why."""
+        if int(found["max.message.bytes"]) < MAX_MESSAGE_BYTES:
+            yield "max.message.bytes", "too small for the workers' batches"
+        if self.retention_ms is None:
+            if found["cleanup.policy"] != "compact":
+                yield "cleanup.policy", "which would delete counts"
+            return
+        if found["cleanup.policy"] != "delete":
+            yield "cleanup.policy", "but its records have no keys"
+        if 0 <= int(found["retention.ms"]) < self.retention_ms:
+            yield "retention.ms", f"but {self.reason} need at least {self.retention_ms}"
+        if int(found["retention.bytes"]) >= 0:
+            yield "retention.bytes", f"which could delete {self.reason}"
+
+
+def needs_of(names: Names, task: TaskConfig) -> dict[str, Needs]:
+    open_ms = expired_by(task.rules(), task.join.max_future.us, 0) // 1000
+    return {
+        names.events: Needs(HOUR_MS, "events that wait for their shard"),
+        names.cases: Needs(open_ms + HOUR_MS, "the cases that are open within join.horizon"),
+        names.checkpoints: Needs(),
+        names.counts: Needs(),
+    }

@@ -1,0 +1,181 @@
+"""One worker's part in one task: a thread for each stage, and the view that they add up to."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import Protocol
+
+from monitor.clock import wall_time
+from monitor.cluster.forward.forwarder import Forwarder
+from monitor.cluster.kafka.founding import Cluster
+from monitor.cluster.reports import Status
+from monitor.cluster.shards.owner import Owner
+from monitor.cluster.summing.gathering import Gathered
+from monitor.cluster.summing.summer import Summer
+from monitor.core.engine import Snapshot
+from monitor.core.events import STREAMS
+from monitor.core.health import Health
+from monitor.core.windows import WindowCounts
+from monitor.publish.rejections import most_recent
+from monitor.publish.view import CAUGHT_UP_WITHIN_US, Reading, Share, TaskView
+from monitor.sources.kafka.client import Unavailable
+from monitor.sources.kafka.dead_letters.outbox import Outbox
+from monitor.sources.kafka.watcher import Watcher
+from monitor.store.rocks import RocksStore
+
+log = logging.getLogger(__name__)
+
+RETRY_S = 1
+NOTHING_GATHERED = Gathered(None, {}, frozenset(), [])
+
+
+class Stage(Protocol):
+    def turn(self) -> None:
+        """A short round of work. After Unavailable it is closed, and may then turn again."""
+
+    def close(self) -> None: ...
+
+
+class StageThread(threading.Thread):
+    def __init__(self, stage: Stage, stopping: threading.Event) -> None:
+        super().__init__(daemon=True)
+        self._stage = stage
+        self._stopping = stopping
+        self.turned_at = time.monotonic()
+        self.failure: Exception | None = None  # ends the worker
+
+    def run(self) -> None:
+        try:
+            while not self._stopping.is_set():
+                try:
+                    self._stage.turn()
+                except Unavailable:  # the watcher reports an outage
+                    self._stage.close()
+                    self._stopping.wait(RETRY_S)
+                self.turned_at = time.monotonic()
+        except Exception as error:
+            self.failure = error
+        finally:
+            self._stage.close()
+
+
+class Member:
+    def __init__(
+        self,
+        cluster: Cluster,
+        store: RocksStore,
+        watcher: Watcher,
+        outbox: Outbox | None,
+        is_page_open: Callable[[], bool],
+    ) -> None:
+        self.cluster = cluster
+        self._watcher = watcher
+        self._outbox = outbox
+        self._forwarder = Forwarder(cluster, watcher, outbox)
+        self._owner = Owner(cluster, store)
+        self._summer = Summer(cluster, lambda: self._exports or is_page_open())
+        self.stages: list[Stage] = [self._forwarder, self._owner, self._summer]
+        self._was_withheld: bool | None = None
+
+    @property
+    def trouble(self) -> str | None:
+        return self._forwarder.pause or self._owner.trouble
+
+    @property
+    def _exports(self) -> bool:
+        return 0 in self._owner.assigned
+
+    def view(self, broker_up: bool, trouble: str | None) -> TaskView:
+        cluster, owner, now = self.cluster, self._owner, wall_time()
+        gathered = self._summer.gathered or NOTHING_GATHERED
+        oldest = now - cluster.config.cluster.stale_after.us
+        fresh = gathered.sum if gathered.sum and gathered.sum.time >= oldest else None
+        stale = [n for n in range(cluster.shards) if gathered.newest.get(n, 0) < oldest]
+        share = Share(
+            shards=cluster.shards,
+            has_joined=owner.has_joined,
+            running=sorted(owner.running),
+            rebuilding=sorted(owner.assigned - owner.running),
+            input_partitions=len(self._forwarder.partitions),
+            forwarded=self._forwarder.forwarded,
+            applied=owner.applied,
+            rebuild_s=owner.rebuild_s,
+            exports=self._exports,
+            stale=stale,
+            withheld=None if fresh else _why_withheld(gathered, stale, cluster.shards),
+        )
+        self._log_change(share)
+        statuses = gathered.statuses
+        reading = Reading(
+            broker_up=broker_up,
+            trouble=trouble,
+            caught_up=bool(fresh and now - fresh.time <= CAUGHT_UP_WITHIN_US and not trouble),
+            progress=fresh.time if fresh else None,
+            checkpoint_time=min((status.checkpoint_time for status in statuses), default=None),
+            lag=self._lag(statuses),
+            lost_offsets={
+                stream: max((s.lost_offsets.get(topic, 0) for s in statuses), default=0)
+                for stream, topic in self._topics()
+            },
+            last_gap_time=max((s.last_gap_time or 0 for s in statuses), default=0) or None,
+            rejections=most_recent(each for status in statuses for each in status.rejections),
+            dead_letters=self._outbox.counts()[cluster.name] if self._outbox else {},
+        )
+        snapshot = fresh.snapshot if fresh else _empty(cluster.task.window_names)
+        return TaskView(cluster.name, cluster.task, snapshot, now, reading, share)
+
+    def _topics(self) -> list[tuple[str, str]]:
+        return [(stream, self.cluster.task.stream(stream).topic) for stream in STREAMS]
+
+    def _lag(self, statuses: list[Status]) -> dict[str, int]:
+        """That of the shard which is furthest behind."""
+        probe, lag = self._watcher.probe, {}
+        for stream, topic in self._topics():
+            if probe and statuses and (extent := probe.extents.get(topic)):
+                by_shard = [
+                    s.applied.get(topic, {}).get(extent.topic_id or "", {}) for s in statuses
+                ]
+                lag[stream] = max(
+                    sum(
+                        max(0, end - own.get(n, extent.starts[n])) for n, end in extent.ends.items()
+                    )
+                    for own in by_shard
+                )
+        return lag
+
+    def _log_change(self, share: Share) -> None:
+        is_withheld = bool(share.withheld) if share.exports else None
+        if is_withheld is False and self._was_withheld is not False:
+            log.info("Task %s: this worker exports the scores.", self.cluster.name)
+        elif is_withheld and self._was_withheld is False:
+            log.warning("Task %s: %s", self.cluster.name, share.withheld)
+        self._was_withheld = is_withheld
+
+
+def _why_withheld(gathered: Gathered, stale: list[int], shards: int) -> str:
+    if not gathered.statuses or not stale:
+        return "Gathering the shards' counts."
+    if others := sorted(gathered.other_config.intersection(stale)):
+        return (
+            f"The scores are withheld, because other windows, slices or scores are configured for "
+            f"{_some_shards(others)}. Give every worker the same config."
+        )
+    if len(stale) == shards:
+        return (
+            "The scores are withheld, because no shard is up to date: the workers are catching up, "
+            "or some input partition is not being read."
+        )
+    return (
+        f"The scores are withheld, because there is no recent report from {_some_shards(stale)}. "
+        "A shard is silent while it waits for an owner, rebuilds or catches up."
+    )
+
+
+def _some_shards(numbers: list[int]) -> str:
+    more = f" and {len(numbers) - 8} more" if len(numbers) > 8 else ""
+    return f"shard{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:8]))}{more}"
+
+
+def _empty(windows: Iterable[str]) -> Snapshot:
+    return Snapshot([], [WindowCounts(name, False, {}, []) for name in windows], Health(), {}, {})

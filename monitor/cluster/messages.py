@@ -1,0 +1,51 @@
+"""What the events topic holds. Fields may be added, with a default, but never changed."""
+
+import msgspec
+from msgspec import Struct
+
+from monitor.core.drift.watch import Release
+from monitor.core.events import Batch, Label, Prediction, Stream
+
+
+class Span(Struct, array_like=True):
+    """Offsets of an input partition, from `start` up to `end`, that a parcel accounts for."""
+
+    topic: str
+    topic_id: str
+    partition: int
+    start: int
+    end: int
+
+
+class Origin(Struct):
+    """What a forwarder says to every shard about one batch."""
+
+    read_time: int
+    spans: list[Span]  # one for each of its partitions, even if empty
+    progress: int | None  # whatever was written to them before this time has been forwarded
+    partitions: dict[str, int]  # how many each topic had, at that time or later
+    labels_from: int
+    last_gap_time: int | None
+    # The settings that the events were decoded with, which a restart can change.
+    slice_paths: tuple[str, ...]
+    scores_source: str
+
+
+class Parcel(Struct, tag=True):
+    """One shard's part of a batch."""
+
+    origin: Origin
+    predictions: Batch[Prediction]
+    labels: Batch[Label]
+    passed_over: dict[Stream, dict[int, list[int]]] = {}  # offsets, by partition
+
+
+class Ticks(Struct, tag=True):
+    """A shard's counts for the drift detectors, which shard 0 runs."""
+
+    shard: int
+    release: Release
+
+
+encode = msgspec.msgpack.Encoder().encode
+decode = msgspec.msgpack.Decoder(Parcel | Ticks).decode

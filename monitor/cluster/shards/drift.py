@@ -1,0 +1,78 @@
+"""The task's drift detectors, which shard 0 runs on the sum of every shard's ticks."""
+
+import struct
+from collections import Counter
+from itertools import islice
+
+import msgspec
+from msgspec import Struct, field
+
+from monitor.cluster.messages import Ticks
+from monitor.core.drift.fleet import Fleet
+from monitor.core.drift.status import DriftReport
+from monitor.core.drift.watch import Release, TickCounts, WatchState
+from monitor.core.rules import Rules
+from monitor.core.storage import Changes, Storage
+
+TICKS_PER_STEP = 2000
+
+_TICK = struct.Struct(">Q")
+_decode = msgspec.msgpack.Decoder(TickCounts).decode
+
+
+class DriftState(Struct):
+    through: dict[int, int] = {}  # by shard: it has sent every tick up to this one
+    models: dict[int, list[str]] = {}  # by shard
+    fed: WatchState = field(default_factory=WatchState)
+
+
+class SummedDrift:
+    def __init__(
+        self, rules: Rules, state: DriftState, shards: int, storage: Storage, prefix: bytes
+    ) -> None:
+        self._state = state
+        self._shards = shards
+        self._storage = storage
+        self._prefix = prefix + b"w"
+        self._fleet = Fleet(rules, state.fed, storage, prefix)
+
+    def add(self, message: Ticks) -> None:
+        release = message.release
+        keys = [self._key(tick) for tick, _ in release.ticks]
+        changes: Changes = {}
+        for key, (_, counts), held in zip(
+            keys, release.ticks, self._storage.get_many(keys), strict=True
+        ):
+            total = Counter(dict(_decode(held)) if held else {})
+            total.update(dict(counts))
+            changes[key] = msgspec.msgpack.encode(list(total.items()))
+        self._storage.write(changes)
+        self._state.models[message.shard] = release.models
+        if release.through is not None:
+            self._state.through[message.shard] = release.through
+
+    def feed(self) -> bool:
+        """Feed some of the ticks that every shard has sent, and say whether that was all."""
+        state = self._state
+        if len(state.through) < self._shards:
+            return True
+        if (through := min(state.through.values())) <= state.fed.released:
+            return True
+        waiting = self._storage.scan(self._prefix, self._key(through + 1))
+        taken = dict(islice(waiting, TICKS_PER_STEP))
+        ticks = [(_TICK.unpack(k[len(self._prefix) :])[0], _decode(v)) for k, v in taken.items()]
+        if done := len(taken) < TICKS_PER_STEP:
+            state.fed.released = through
+        changes: Changes = dict.fromkeys(taken)
+        self._fleet.hear(Release(ticks, through if done else None, self._models()), changes)
+        self._storage.write(changes)
+        return done
+
+    def reports(self) -> dict[str, DriftReport]:
+        return {model: self._fleet.report(model) for model in self._models()}
+
+    def _models(self) -> list[str]:
+        return sorted({model for own in self._state.models.values() for model in own})
+
+    def _key(self, tick: int) -> bytes:
+        return self._prefix + _TICK.pack(max(tick, 0))

@@ -1,0 +1,212 @@
+"""Runs the shards that the consumer group gives this worker."""
+
+import logging
+import threading
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+import msgspec
+
+from monitor.clock import wall_time
+from monitor.cluster.kafka.founding import Cluster
+from monitor.cluster.kafka.group import Seat
+from monitor.cluster.shards.disk import Copy, shard_prefix
+from monitor.cluster.shards.tenure import Tenure
+from monitor.cluster.shards.trimming import Trimmer
+from monitor.publish.rejections import RejectionLog
+from monitor.sources.kafka.client import Unavailable
+from monitor.sources.kafka.confluent import ConfluentConsumer
+from monitor.store.rocks import RocksStore
+
+log = logging.getLogger(__name__)
+
+POLL_S = 0.05
+COMMIT_EVENTS = 10_000  # of one shard
+MAX_WAITING_EVENTS = 100_000  # of all
+COMMIT_INTERVAL_S = 2  # for a shard that makes no progress, which otherwise commits every second
+REBUILDS_AT_ONCE = 4
+RETRY_S = 2  # also the time in which a fenced worker learns that the shard is no longer its own
+KEEP_COPY_S = 3600
+
+
+class _Rebuild(NamedTuple):
+    result: Future[Tenure]
+    cancelled: threading.Event
+
+
+class Owner:
+    def __init__(self, cluster: Cluster, store: RocksStore) -> None:
+        self._cluster = cluster
+        self._store = store
+        self._rejections = RejectionLog(cluster.name, cluster.task)
+        self._trimmer = Trimmer(cluster)
+        self._rebuilders = ThreadPoolExecutor(REBUILDS_AT_ONCE)
+        self._senders = ThreadPoolExecutor(cluster.shards)  # so that no commit waits for another
+        self._seat: Seat | None = None
+        self._consumer: ConfluentConsumer | None = None
+        self._tenures: dict[int, Tenure] = {}
+        self._rebuilds: dict[int, _Rebuild] = {}
+        self._retry_at: dict[int, float] = {}
+        self._last_owned = dict.fromkeys(range(cluster.shards), time.monotonic())
+        # Each is replaced whole, so other threads need no lock.
+        self.has_joined = False
+        self.assigned: frozenset[int] = frozenset()
+        self.running: frozenset[int] = frozenset()
+        self.applied = 0
+        self.rebuild_s: float | None = None
+        self.trouble: str | None = None
+
+    def turn(self) -> None:
+        cluster = self._cluster
+        seat = self._seat = self._seat or Seat(
+            cluster.config, cluster.names.shards_group, [cluster.names.events]
+        )
+        seat.poll()
+        self.assigned = frozenset(number for _, number in seat.partitions)
+        self.has_joined = seat.has_joined
+        self._follow_assignment()
+        if not self._tenures:
+            time.sleep(POLL_S)
+            return
+        self._take_events()
+        self._work()
+        self._trimmer.trim(self._tenures)
+
+    def close(self) -> None:
+        for rebuild in self._rebuilds.values():
+            rebuild.cancelled.set()
+        for number in list(self._tenures):
+            self._end(number)
+        seat, self._seat = self._seat, None
+        self.has_joined, self.assigned = False, frozenset()
+        if seat:
+            seat.leave()
+        while self._rebuilds:
+            time.sleep(POLL_S)
+            self._collect_rebuilds()
+
+    def _follow_assignment(self) -> None:
+        cluster, now = self._cluster, time.monotonic()
+        for number in self._tenures.keys() - self.assigned:
+            log.info("Task %s: shard %d has moved to another worker.", cluster.name, number)
+            self._end(number)
+        for number in self._rebuilds.keys() - self.assigned:
+            self._rebuilds[number].cancelled.set()
+        self._collect_rebuilds()
+        if self._tenures or not self.assigned:
+            self.trouble = None
+        for number in sorted(self.assigned - self._tenures.keys() - self._rebuilds.keys()):
+            if now >= self._retry_at.get(number, now):
+                cancelled = threading.Event()
+                given = cluster, number, self._store, self._rejections, cancelled
+                self._rebuilds[number] = _Rebuild(
+                    self._rebuilders.submit(Tenure, *given), cancelled
+                )
+        self._last_owned |= dict.fromkeys([*self.assigned, *self._rebuilds], now)
+        for number in [n for n, last in self._last_owned.items() if now - last > KEEP_COPY_S]:
+            Copy(self._store, shard_prefix(cluster.identity, number)).drop()
+            del self._last_owned[number]
+
+    def _collect_rebuilds(self) -> None:
+        for number in [n for n, rebuild in self._rebuilds.items() if rebuild.result.done()]:
+            result, cancelled = self._rebuilds.pop(number)
+            try:
+                tenure = result.result()
+            except Unavailable as error:
+                self._retry_at[number] = time.monotonic() + RETRY_S
+                if not cancelled.is_set():
+                    self._note_failed_rebuild(number, error)
+                continue
+            if cancelled.is_set():
+                tenure.close()
+                continue
+            self._tenures[number] = tenure
+            self._note_change()
+            self.rebuild_s = tenure.rebuild_s
+            log.info(
+                "Task %s: took over shard %d in %.1f s.",
+                self._cluster.name,
+                number,
+                tenure.rebuild_s,
+            )
+
+    def _note_failed_rebuild(self, number: int, error: Unavailable) -> None:
+        if self.rebuild_s is None:  # it has never worked
+            self.trouble = (
+                f"This worker cannot open its shards ({error}). If there are fewer than three "
+                "brokers, lower their transaction.state.log.replication.factor and "
+                "transaction.state.log.min.isr."
+            )
+        else:
+            log.warning("Task %s: shard %d did not open (%s).", self._cluster.name, number, error)
+
+    def _take_events(self) -> None:
+        cluster, topic = self._cluster, self._cluster.names.events
+        states = {number: tenure.shard.state for number, tenure in self._tenures.items()}
+        self._consumer = self._consumer or ConfluentConsumer(
+            cluster.kafka, {(topic, n): state.position for n, state in states.items()}, False
+        )
+        is_busy = any(tenure.shard.has_due_work for tenure in self._tenures.values())
+        # A batch of the inputs becomes one parcel for each shard.
+        fetched = self._consumer.poll(4 * cluster.shards, 0 if is_busy else POLL_S)
+        now = wall_time()
+        for record in fetched.records.get(topic, []):
+            try:
+                self._tenures[record.partition].shard.take(record.value, now)  # type: ignore[arg-type]
+            except (msgspec.DecodeError, TypeError):
+                log.warning(
+                    "Skipped %s/%d offset %d, which no worker wrote. Only workers may write there.",
+                    *(topic, record.partition, record.offset),
+                )
+        for (_, number), position in fetched.positions.items():
+            states[number].position = position
+        if fetched.out_of_range:
+            self._return_to_range(now)
+
+    def _return_to_range(self, now: int) -> None:
+        topic = self._cluster.names.events
+        self._note_change()
+        extent = self._cluster.extents(topic)[topic]
+        for number, tenure in self._tenures.items():
+            state = tenure.shard.state
+            if not extent.starts[number] <= state.position <= extent.ends[number]:
+                state.position = min(
+                    max(state.position, extent.starts[number]), extent.ends[number]
+                )
+                tenure.shard.intake.note_missed_parcels(now)
+
+    def _work(self) -> None:
+        is_full = sum(t.shard.intake.size for t in self._tenures.values()) >= MAX_WAITING_EVENTS
+        sending: dict[int, Future[None]] = {}
+        for number, tenure in self._tenures.items():
+            shard = tenure.shard
+            is_old = time.monotonic() - tenure.committed_at >= COMMIT_INTERVAL_S
+            has_news = shard.state.position != tenure.committed_position
+            is_large = shard.intake.size >= COMMIT_EVENTS
+            if shard.has_due_work or is_large or (has_news and (is_full or is_old)):
+                self.applied += shard.work(wall_time())
+                commit = shard.seal(wall_time(), tenure.cases_end)
+                sending[number] = self._senders.submit(tenure.send, commit)
+        failures = {number: sent.exception() for number, sent in sending.items()}
+        for number, failure in failures.items():
+            if isinstance(failure, Unavailable):
+                log.warning(
+                    "Task %s: shard %d could not commit (%s). Whoever owns it now goes on from "
+                    "its last commit, so nothing is lost.",
+                    *(self._cluster.name, number, failure),
+                )
+                self._retry_at[number] = time.monotonic() + RETRY_S
+                self._end(number)
+            elif failure:
+                raise failure
+
+    def _end(self, number: int) -> None:
+        self._tenures.pop(number).close()
+        self._note_change()
+
+    def _note_change(self) -> None:
+        self.running = frozenset(self._tenures)
+        consumer, self._consumer = self._consumer, None
+        if consumer:
+            consumer.close()

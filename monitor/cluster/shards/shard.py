@@ -1,0 +1,214 @@
+"""One shard: the core's engine between parcels and commits. It does no I/O of its own.
+
+- Its windows end at its progress, which moves in whole seconds, and not at the clock. It reports
+  every second that is recent, so that there is always one for which all shards have a report.
+- All that it does is staged, and `seal` hands it over to be committed as one transaction. If that
+  fails, the shard is thrown away and opened again from Kafka.
+"""
+
+import logging
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from monitor.cluster import messages
+from monitor.cluster.journal import JournalWriter
+from monitor.cluster.messages import Parcel, Ticks
+from monitor.cluster.reports import STATUS, ReportWriter, Status
+from monitor.cluster.shards.drift import DriftState, SummedDrift
+from monitor.cluster.shards.intake import Intake, IntakeState
+from monitor.cluster.shards.storage import StagedStorage
+from monitor.config.schema import TaskConfig
+from monitor.core.drift.watch import Release
+from monitor.core.engine import Engine, Snapshot, expired_by, expiring_prefixes
+from monitor.core.events import LONG_AGO, SECOND, STREAMS
+from monitor.core.probabilities.ledger import ModelTallies
+from monitor.core.storage import Changes, Storage
+from monitor.core.windows import ALL
+from monitor.publish.rejections import RejectionLog
+
+log = logging.getLogger(__name__)
+
+MAX_STAGED_KEYS = 50_000
+STRETCHES = 32  # in one horizon: a rebuild replays up to that fraction more than it needs
+
+Frames = list[tuple[bytes, bytes]]
+
+
+class Stretch(Struct, array_like=True):
+    """A run of the cases topic, from `offset` to the next stretch."""
+
+    offset: int
+    began: int
+    written: int
+    newest_event: int
+
+
+class ShardState(Struct):
+    position: int = 0  # in the events topic
+    clock: int = LONG_AGO  # where the windows end
+    progress: int | None = None  # trails the intake's while due work remains
+    newest_event: int = LONG_AGO
+    ticks_sent: int | None = None
+    stretches: list[Stretch] = []  # those that may hold open cases, oldest first
+    intake: IntakeState = field(default_factory=IntakeState)
+    drift: DriftState = field(default_factory=DriftState)
+
+    @classmethod
+    def load(cls, lasting: dict[bytes, bytes], prefix: bytes) -> "ShardState":
+        saved = lasting.get(prefix + b"S")
+        return msgspec.msgpack.decode(saved, type=cls) if saved else cls()
+
+    @property
+    def replay_from(self) -> int | None:
+        """The offset from which the cases topic holds every open case. None if none is open."""
+        return self.stretches[0].offset if self.stretches else None
+
+
+class Commit(NamedTuple):
+    cases: Changes
+    checkpoint: Frames
+    counts: Frames
+    ticks: list[bytes]  # for shard 0
+
+
+class Place(NamedTuple):
+    """Which shard of which task this is."""
+
+    number: int
+    shards: int
+    prefix: bytes
+    task: TaskConfig
+    stale_after_us: int
+
+
+class Shard:
+    def __init__(
+        self, place: Place, disk: Storage, lasting: dict[bytes, bytes], rejections: RejectionLog
+    ) -> None:
+        self._place = place
+        self._rejections = rejections
+        rules = self._rules = place.task.rules()
+        state = self.state = ShardState.load(lasting, place.prefix)
+        self._storage = StagedStorage(disk, expiring_prefixes(place.prefix), lasting)
+        self._engine = Engine(rules, self._storage, place.prefix, self._send_ticks)
+        topics = {stream: place.task.stream(stream).topic for stream in STREAMS}
+        self.intake = Intake(state.intake, topics, rules)
+        self._drift = SummedDrift(
+            rules, state.drift, place.shards, self._storage, place.prefix + b"D"
+        )
+        self._reporter = ReportWriter(rules)
+        self._retired: dict[str, ModelTallies | None] = {}
+        self._checkpoints, self._counts = JournalWriter(), JournalWriter()
+        self._published: dict[bytes, bytes] = {}
+        self._count_frames: Frames = []
+        self._ticks: list[bytes] = []
+        self._has_warned = False
+
+    @property
+    def has_due_work(self) -> bool:
+        return self.state.progress != self.state.intake.progress
+
+    def take(self, value: bytes, now: int) -> None:
+        """One record of the shard's partition of the events topic."""
+        message: Parcel | Ticks = messages.decode(value)
+        if isinstance(message, Ticks):
+            self._drift.add(message)
+            return
+        latest = now + self._place.stale_after_us
+        if (message.origin.progress or 0) > latest and not self._has_warned:
+            self._has_warned = True
+            log.warning("Another worker's clock is far ahead of this one's. Synchronise them.")
+        self.intake.add(message, now, latest)
+
+    def work(self, now: int) -> int:
+        """Count what was taken and do some of what is due. Returns the number of events."""
+        state, engine = self.state, self._engine
+        self._move_clock((now - self._place.stale_after_us) // SECOND * SECOND)
+        size, (predictions, labels) = self.intake.size, self.intake.drain()
+        engine.labels_unread_before(state.intake.labels_from)
+        if size or predictions.passed_over or labels.passed_over:
+            engine.read(predictions, labels, now)
+            self._rejections.note(predictions, labels)
+            state.newest_event = engine.newest_event
+        while self.has_due_work and len(self._storage.staged) < MAX_STAGED_KEYS:
+            progress = state.intake.progress or LONG_AGO
+            if progress >= state.clock:
+                progress = max(state.clock, (state.progress or LONG_AGO) + SECOND)
+                self._move_clock(progress)
+            if engine.advance(now, progress) and self._drift.feed():
+                state.progress = progress
+                if progress == state.clock:
+                    self._publish(self._reporter.write(progress, self._snapshot()), now)
+        return size
+
+    def seal(self, now: int, cases_end: int) -> Commit:
+        """Call it right after `work`. `cases_end` is where the cases topic has got to."""
+        if not self._count_frames:
+            self._publish(self._published, now)
+        self._note_stretch(now, cases_end)
+        self._storage.write({self._place.prefix + b"S": msgspec.msgpack.encode(self.state)})
+        cases, lasting = self._storage.unstage()
+        checkpoint = self._checkpoints.add(lasting, self._storage.lasting)
+        commit = Commit(cases, checkpoint, self._count_frames, self._ticks)
+        self._count_frames, self._ticks = [], []
+        return commit
+
+    def _move_clock(self, time: int) -> None:
+        self.state.clock = max(self.state.clock, time)
+        self._engine.pin_clock(self.state.clock)
+
+    def _send_ticks(self, release: Release, _: Changes) -> None:
+        if release.ticks or release.through != self.state.ticks_sent:
+            self.state.ticks_sent = release.through
+            self._ticks.append(messages.encode(Ticks(self._place.number, release)))
+
+    def _snapshot(self) -> Snapshot:
+        """With the model versions that are idle here, since other shards may still use them."""
+        snapshot = self._engine.snapshot()
+        idle = {cell[1] for cell in snapshot.windows[-1].total} - set(snapshot.models)
+        self._retired = {model: own for model, own in self._retired.items() if model in idle}
+        for model in idle:
+            if model not in self._retired or _is_in_a_window(self._retired[model]):
+                self._retired[model] = self._engine.probabilities(model)
+        tallies = {model: own for model, own in self._retired.items() if own}
+        return replace(
+            snapshot, probabilities=snapshot.probabilities | tallies, drift=self._drift.reports()
+        )
+
+    def _publish(self, parts: dict[bytes, bytes], now: int) -> None:
+        intake = self.state.intake
+        status = Status(
+            intake.applied,
+            intake.lost_offsets,
+            intake.last_gap_time,
+            now,
+            self._rejections.recent(),
+        )
+        old, new = self._published, parts | {STATUS: msgspec.msgpack.encode(status)}
+        changes: Changes = dict.fromkeys(old.keys() - new.keys())
+        changes |= {key: value for key, value in new.items() if old.get(key) != value}
+        self._published = new
+        self._count_frames += self._counts.add(changes, new)
+
+    def _note_stretch(self, now: int, cases_end: int) -> None:
+        state, rules, stretches = self.state, self._rules, self.state.stretches
+        expiring = expiring_prefixes(self._place.prefix)
+        if any(value and key.startswith(expiring) for key, value in self._storage.staged.items()):
+            if not stretches or now - stretches[-1].began > expired_by(rules, 0, 0) // STRETCHES:
+                stretches.append(Stretch(cases_end, now, now, state.newest_event))
+            last = stretches[-1]
+            last.written = max(last.written, now, state.intake.read_time)
+            last.newest_event = state.newest_event
+        progress = state.progress or LONG_AGO
+        while stretches and progress > expired_by(
+            rules, stretches[0].newest_event, stretches[0].written
+        ):
+            del stretches[0]
+
+
+def _is_in_a_window(tallies: ModelTallies | None) -> bool:
+    by_window = [*tallies.predictions.items(), *tallies.pairs.items()] if tallies else []
+    return any(pile for name, pile in by_window if name != ALL)

@@ -1,0 +1,128 @@
+"""One worker's time as the owner of one shard: fence, rebuild, and then commit.
+
+Everything that a shard writes goes through its transactional id. Taking that id fences the former
+owner and ends its open transaction, so what is read afterwards is the whole of the shard's state.
+"""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Iterator
+
+from monitor.clock import wall_time
+from monitor.cluster.journal import Chain, ChainReader, JournalReader
+from monitor.cluster.kafka.clients import TIMEOUT_S, Outgoing, Writer
+from monitor.cluster.kafka.founding import Cluster
+from monitor.cluster.shards.disk import Copy, shard_prefix
+from monitor.cluster.shards.shard import Commit, Place, Shard, ShardState
+from monitor.core.storage import Changes
+from monitor.publish.rejections import RejectionLog
+from monitor.sources.kafka.client import Extent, Unavailable
+from monitor.sources.kafka.confluent import ConfluentConsumer
+from monitor.store.rocks import RocksStore
+
+log = logging.getLogger(__name__)
+
+
+class Tenure:
+    def __init__(
+        self,
+        cluster: Cluster,
+        number: int,
+        store: RocksStore,
+        rejections: RejectionLog,
+        cancelled: threading.Event,
+    ) -> None:
+        """Takes as long as the rebuild. Raises Unavailable, also when cancelled."""
+        began, names = time.monotonic(), cluster.names
+        self._cluster = cluster
+        self._number = number
+        self._cancelled = cancelled
+        self._check_cancelled()
+        prefix = shard_prefix(cluster.identity, number)
+        self._copy = Copy(store, prefix)
+        self._writer = Writer(cluster.kafka, names.transactional_id(number))
+        extents = cluster.extents(names.checkpoints, names.cases)
+        checkpoint = JournalReader()
+        for _, frame in self._read(names.checkpoints, 0, extents[names.checkpoints]):
+            checkpoint.add(frame)
+        self.cases_end = extents[names.cases].ends[number]
+        is_whole = self._replay(ShardState.load(checkpoint.map, prefix), extents[names.cases])
+        stale_after_us = cluster.config.cluster.stale_after.us
+        place = Place(number, cluster.shards, prefix, cluster.task, stale_after_us)
+        self.shard = Shard(place, store, checkpoint.map, rejections)
+        if not is_whole:
+            self._note_lost_cases(extents[names.cases].starts[number])
+        self.committed_position = self.shard.state.position
+        self.committed_at = time.monotonic()
+        self.rebuild_s = self.committed_at - began
+
+    def send(self, commit: Commit) -> None:
+        """Blocks until Kafka has committed. If it raises, this tenure is over."""
+        names, number = self._cluster.names, self._number
+        cases = Chain().add(commit.cases) if commit.cases else []
+        last_offsets = self._writer.write(
+            [
+                *(Outgoing(names.cases, number, frame) for _, frame in cases),
+                *(Outgoing(names.checkpoints, number, v, key) for key, v in commit.checkpoint),
+                *(Outgoing(names.counts, number, v, key) for key, v in commit.counts),
+                *(Outgoing(names.events, 0, message) for message in commit.ticks),
+            ]
+        )
+        if cases:
+            self.cases_end = last_offsets[names.cases] + 2  # past the transaction's marker
+            self._copy.write(commit.cases, self.cases_end)
+        self.committed_position = self.shard.state.position
+        self.committed_at = time.monotonic()
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def _replay(self, state: ShardState, extent: Extent) -> bool:
+        """Bring the copy on disk up to date. False if open cases were deleted from the topic."""
+        needed = self.cases_end if state.replay_from is None else state.replay_from
+        start, position = extent.starts[self._number], self._copy.position
+        is_whole = True
+        if position is None or not max(needed, start) <= position <= self.cases_end:
+            self._copy.drop()
+            is_whole, position = start <= needed, max(needed, start)
+        entries = ChainReader()
+        for offset, frame in self._read(self._cluster.names.cases, position, extent):
+            if entry := entries.add(frame):
+                self._copy.write(entry[0], offset + 1)
+        self._copy.write(Changes(), self.cases_end)
+        return is_whole
+
+    def _note_lost_cases(self, start: int) -> None:
+        log.warning(
+            "Task %s, shard %d: records of %s that may have held open cases were deleted. The "
+            "counts are kept, but those cases' labels will match nothing.",
+            *(self._cluster.name, self._number, self._cluster.names.cases),
+        )
+        self.shard.intake.note_loss(wall_time())
+        for stretch in self.shard.state.stretches:
+            stretch.offset = max(stretch.offset, start)
+
+    def _read(self, topic: str, position: int, extent: Extent) -> Iterator[tuple[int, bytes]]:
+        partition, end = (topic, self._number), extent.ends[self._number]
+        position = max(position, extent.starts[self._number])
+        if position >= end:
+            return
+        consumer = ConfluentConsumer(self._cluster.kafka, {partition: position}, False)
+        with contextlib.closing(consumer):
+            moved_at = time.monotonic()
+            while position < end:
+                self._check_cancelled()
+                fetched = consumer.poll(32, 0.02)
+                for record in fetched.records.get(topic, []):
+                    if isinstance(record.value, bytes):
+                        yield record.offset, record.value
+                if fetched.positions[partition] > position:
+                    position, moved_at = fetched.positions[partition], time.monotonic()
+                if fetched.out_of_range or time.monotonic() - moved_at > TIMEOUT_S:
+                    raise Unavailable(f"{topic} cannot be read to its end")
+
+    def _check_cancelled(self) -> None:
+        if self._cancelled.is_set():
+            raise Unavailable("the shard has moved")

@@ -1,0 +1,1 @@
+"""The third stage: add up what the shards report for one and the same second."""

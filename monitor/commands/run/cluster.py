@@ -1,0 +1,150 @@
+"""A cluster's worker: joins each task's cluster, and posts views for the HTTP port."""
+
+import gc
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from monitor.cluster.kafka.clients import internal
+from monitor.cluster.kafka.founding import Cluster, dissolve_cluster, found_cluster
+from monitor.cluster.member import Member, StageThread
+from monitor.cluster.shards.disk import drop_other_clusters, has_copies
+from monitor.commands.run.messages import BrokerNews
+from monitor.commands.run.troubles import Troubles
+from monitor.config.schema import Config
+from monitor.core.events import STREAMS
+from monitor.errors import MonitorError, UsageError
+from monitor.publish.board import Board
+from monitor.sources.kafka.client import Unavailable
+from monitor.sources.kafka.dead_letters.outbox import Outbox
+from monitor.sources.kafka.watcher import Watcher
+from monitor.store.rocks import RocksStore
+
+log = logging.getLogger(__name__)
+
+POST_INTERVAL_S = 0.25
+FOUNDING_S = 60
+BUSY_S = 45  # a stage that takes longer over one turn is stuck, which makes the worker unhealthy
+EXIT_WAIT_S = 8
+
+
+def serve(
+    config: Config, board: Board, should_stop: Callable[[], bool], reset: Collection[str] = ()
+) -> None:
+    if unknown := sorted(set(reset) - config.tasks.keys()):
+        known = ", ".join(sorted(config.tasks))
+        raise UsageError(f"--reset-task: there is no task {unknown[0]!r}. The tasks are: {known}.")
+    # Beside a lone instance's state, which stays as it is.
+    with RocksStore(Path(config.state.dir).expanduser() / "cluster") as store:
+        worker = _Worker(config, board, store, should_stop)
+        if clusters := worker.find_clusters(set(reset)):
+            drop_other_clusters(store, [cluster.identity for cluster in clusters])
+            worker.run(clusters)
+
+
+class _Worker:
+    def __init__(
+        self, config: Config, board: Board, store: RocksStore, should_stop: Callable[[], bool]
+    ) -> None:
+        self._config = config
+        self._board = board
+        self._store = store
+        self._should_stop = should_stop
+        self._troubles = Troubles(config)
+        topics = {task.stream(s).topic for task in config.tasks.values() for s in STREAMS}
+        self._watcher = Watcher(internal(config.kafka), topics, dict)
+        self._watcher.start()
+
+    def find_clusters(self, reset: set[str]) -> list[Cluster]:
+        """Nothing, if the worker is stopped meanwhile."""
+        config, deadline = self._config, time.monotonic() + FOUNDING_S
+        begun = config.tasks if has_copies(self._store) else ()
+        while not self._should_stop():
+            news = self._news()
+            if any(self._troubles.find(news, begun).values()) or not news.has_answered:
+                deadline = time.monotonic() + FOUNDING_S
+            else:
+                try:
+                    while reset:
+                        dissolve_cluster(config, name := min(reset))
+                        reset.remove(name)
+                        log.info("Task %s was reset. Leave out --reset-task from now on.", name)
+                    return [found_cluster(config, name) for name in config.tasks]
+                except Unavailable as error:
+                    if time.monotonic() > deadline:
+                        raise MonitorError(
+                            f"The cluster's internal topics cannot be set up ({error}). Check the "
+                            "brokers' logs, and start again."
+                        ) from None
+            time.sleep(POST_INTERVAL_S)
+        return []
+
+    def run(self, clusters: list[Cluster]) -> None:
+        config, outbox = self._config, None
+        if config.dead_letters:
+            outbox = Outbox(config.kafka, config.dead_letters.topic, config.tasks)
+            outbox.start()
+        members = [
+            Member(cluster, self._store, self._watcher, outbox, self._board.is_page_open)
+            for cluster in clusters
+        ]
+        stopping = threading.Event()
+        threads = [StageThread(stage, stopping) for member in members for stage in member.stages]
+        # Batches make many short-lived objects and no cycles; the default setting scans them all.
+        gc.freeze()
+        gc.set_threshold(100_000)
+        for thread in threads:
+            thread.start()
+        failure = None
+        try:
+            while not self._should_stop():
+                self._check(threads)
+                if all(time.monotonic() - thread.turned_at < BUSY_S for thread in threads):
+                    self._post(members)
+                time.sleep(POST_INTERVAL_S)
+        except MonitorError as error:
+            failure = error
+            raise
+        finally:
+            self._board.post([])  # another worker is about to export
+            stopping.set()
+            deadline = time.monotonic() + EXIT_WAIT_S
+            for thread in threads:
+                thread.join(deadline - time.monotonic())
+            if outbox:
+                outbox.drain(min(2, deadline - time.monotonic()))
+            self._watcher.stop(deadline - time.monotonic())
+            if any(thread.is_alive() for thread in threads):
+                _exit_now(failure)
+
+    def _news(self) -> BrokerNews:
+        if self._watcher.failure:
+            raise self._watcher.failure
+        return BrokerNews.of(self._watcher)
+
+    def _check(self, threads: list[StageThread]) -> None:
+        for thread in threads:
+            if isinstance(thread.failure, MonitorError):
+                raise thread.failure
+            if thread.failure:
+                log.error("The worker failed.", exc_info=thread.failure)
+                raise MonitorError("The worker failed, as logged above. Start it again.")
+
+    def _post(self, members: list[Member]) -> None:
+        news = self._news()
+        news.pauses = {m.cluster.name: trouble for m in members if (trouble := m.trouble)}
+        troubles = self._troubles.find(news, self._config.tasks)
+        self._board.post([m.view(news.is_up, troubles[m.cluster.name]) for m in members])
+
+
+def _exit_now(failure: MonitorError | None) -> None:
+    """A client is blocked on the broker. Nothing is left to save: Kafka holds the state."""
+    if failure:
+        print(f"Error: {failure}", file=sys.stderr, flush=True)
+    else:
+        log.info("Stopped.")
+    os._exit(failure.exit_status if failure else 0)

@@ -1,0 +1,55 @@
+"""Why a task cannot read. For one that never has, the config is wrong, and that is fatal."""
+
+import logging
+from collections.abc import Collection, Iterable
+
+from monitor.commands.run.messages import BrokerNews
+from monitor.config.schema import Config
+from monitor.core.events import STREAMS
+from monitor.errors import MonitorError, UsageError
+
+log = logging.getLogger(__name__)
+
+
+class Troubles:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._logged: set[str] = set()
+
+    def find(self, news: BrokerNews, begun: Collection[str]) -> dict[str, str | None]:
+        """By task. `begun` holds the tasks that have ever read. Each new trouble is logged."""
+        found = {name: self._of_task(name, news, begun) for name in self._config.tasks}
+        self._log(found.values())
+        return found
+
+    def _log(self, troubles: Iterable[str | None]) -> None:
+        current = {trouble for trouble in troubles if trouble}
+        for trouble in sorted(current - self._logged):
+            log.warning("%s Nothing expires meanwhile. Trying again.", trouble)
+        self._logged = current
+
+    def _of_task(self, name: str, news: BrokerNews, begun: Collection[str]) -> str | None:
+        servers = self._config.kafka.bootstrap_servers
+        if news.is_out:
+            trouble = news.denial or f"Kafka does not answer at {servers}."
+            if not news.has_answered and not begun:
+                if news.denial:
+                    raise MonitorError(news.denial)
+                raise MonitorError(
+                    f"{trouble} Start the broker, or correct kafka.bootstrap_servers. To try the "
+                    "monitor without Kafka, run `monitor demo`."
+                )
+            return trouble
+        for stream in STREAMS:
+            topic = self._config.tasks[name].stream(stream).topic
+            if topic in news.missing:
+                trouble = f"There is no topic {topic!r} at {servers}."
+                if name not in begun:
+                    nearest = news.missing[topic]
+                    raise UsageError(
+                        trouble
+                        + (f" Did you mean {nearest!r}?" if nearest else "")
+                        + f" Correct tasks.{name}.{stream}.topic, or create the topic."
+                    )
+                return trouble
+        return news.pauses.get(name)

@@ -1,0 +1,59 @@
+"""Tells of a task's rejected events: the newest on the status page, and one a minute in the log."""
+
+import logging
+import time
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
+from itertools import chain
+
+from monitor.clock import wall_time
+from monitor.config.schema import TaskConfig
+from monitor.core.events import Batch, Label, Prediction, Rejection, Stream
+from monitor.publish.view import RecentRejection
+
+log = logging.getLogger(__name__)
+
+LOG_INTERVAL_S = 60
+RECENT = 3  # of each reason, so that a flood of one does not hide the others
+
+
+class RejectionLog:
+    def __init__(self, name: str, config: TaskConfig) -> None:
+        self._name = name
+        self._config = config
+        self._logged_at: dict[tuple[Stream, str], float] = {}
+        self._recent: defaultdict[str, deque[RecentRejection]]
+        self._recent = defaultdict(lambda: deque(maxlen=RECENT))
+
+    def note(self, predictions: Batch[Prediction], labels: Batch[Label]) -> None:
+        self._note("predictions", predictions.rejections)
+        self._note("labels", labels.rejections)
+        self._note("predictions", predictions.invalid_scores, "the scores of ")
+
+    def recent(self) -> list[RecentRejection]:
+        return most_recent(chain(*self._recent.values()))
+
+    def _note(self, stream: Stream, rejections: list[Rejection], part: str = "") -> None:
+        now, read_at, topic = time.monotonic(), wall_time(), self._config.stream(stream).topic
+        for reason, detail, partition, offset in rejections:
+            if not part:
+                recent = RecentRejection(read_at, reason, topic, partition, offset)
+                self._recent[reason].append(recent)
+            last = self._logged_at.get((stream, reason))
+            if last is None or now - last >= LOG_INTERVAL_S:
+                self._logged_at[stream, reason] = now
+                log.warning(
+                    "Task %s skipped %s%s/%d offset %d (%s): %s. Others like it are counted, and "
+                    "one a minute is logged.",
+                    *(self._name, part, topic, partition, offset, reason, detail),
+                )
+
+
+def most_recent(rejections: Iterable[RecentRejection]) -> list[RecentRejection]:
+    """Newest first."""
+    kept, counts = [], Counter[str]()
+    for rejection in sorted(set(rejections), reverse=True):
+        counts[rejection.reason] += 1
+        if counts[rejection.reason] <= RECENT:
+            kept.append(rejection)
+    return kept
