@@ -15,7 +15,7 @@ from monitor.config.values import Address, ClassName, Conflict, Duration, Name, 
 from monitor.core.events import SECOND, STREAMS, Stream
 from monitor.core.rules import Rules, TimeBasis
 from monitor.core.windows import ALL
-from monitor.decode.paths import EventPath
+from monitor.syntax.paths import EventPath
 
 Format = Literal["json", "oip", "kserve", "seldon", "sagemaker", "cloudevents", "debezium"]
 

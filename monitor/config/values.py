@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from typing import Annotated
 
-from monitor.decode.text import MAX_NAME_CHARS, is_name, without_zero_fraction
-from monitor.decode.times import format_time, parse_time_us
+from monitor.syntax.text import MAX_NAME_CHARS, is_name, without_zero_fraction
+from monitor.syntax.times import format_time, parse_time_us
 
 _UNITS_US = {"ms": 10**3, "s": 10**6, "m": 60 * 10**6, "h": 3600 * 10**6}
 _UNITS_US |= {"d": 24 * _UNITS_US["h"], "w": 168 * _UNITS_US["h"]}

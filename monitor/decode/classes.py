@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from msgspec import UNSET
 
 from monitor.config.schema import TaskConfig
-from monitor.decode.paths import EventPath
 from monitor.decode.records import BadEvent, quoted
-from monitor.decode.text import NAME_RULE, as_text, is_fraction, is_name, without_zero_fraction
 from monitor.decode.vectors import Vector, is_one_hot, is_probabilities, numbers_of
+from monitor.syntax.paths import EventPath
+from monitor.syntax.text import NAME_RULE, as_text, is_fraction, is_name, without_zero_fraction
 
 
 class ClassReader:

@@ -22,10 +22,10 @@ from monitor.core.events import (
 from monitor.decode.classes import ClassReader
 from monitor.decode.columns import Column, Faults, convert_distinct, convert_each
 from monitor.decode.fields import FieldReader, decode_text
-from monitor.decode.paths import EventPath
 from monitor.decode.records import BadEvent, Record, Row, quoted
 from monitor.decode.scores import ScoreReader
-from monitor.decode.text import (
+from monitor.syntax.paths import EventPath
+from monitor.syntax.text import (
     MAX_ID_CHARS,
     NAME_RULE,
     as_text,
@@ -33,7 +33,7 @@ from monitor.decode.text import (
     is_name,
     without_zero_fraction,
 )
-from monitor.decode.times import parse_time_us, parse_uniform_times_us
+from monitor.syntax.times import parse_time_us, parse_uniform_times_us
 
 MISSING = "__missing__"
 

@@ -12,8 +12,8 @@ import msgspec
 from msgspec import UNSET
 
 from monitor.decode.columns import Column, Faults
-from monitor.decode.paths import EventPath, follow
 from monitor.decode.records import BadEvent, Record, Row
+from monitor.syntax.paths import EventPath, follow
 
 MAX_DEPTH = 100
 MAX_KEY_BYTES = 1 << 16  # of a key that is read as JSON

@@ -18,9 +18,9 @@ from monitor.core.probabilities.coding import MAX_CLASSES, REST, Floats, encode
 from monitor.core.probabilities.ledger import TOO_MANY
 from monitor.decode.classes import ClassReader
 from monitor.decode.columns import Column, Faults
-from monitor.decode.paths import EventPath
 from monitor.decode.records import BadEvent, Record, Row, quoted
 from monitor.decode.vectors import is_probabilities, numbers_of
+from monitor.syntax.paths import EventPath
 
 SCORE_REASONS = ("not_probabilities", "unknown_classes", "too_many_classes")
 MAX_OVERSHOOT = 1e-6  # single precision can round a probability to just over 1

@@ -16,9 +16,9 @@ from monitor.core.summary import (
     headline_scores,
     other_scores,
 )
-from monitor.decode.times import format_time
 from monitor.publish.probability_metrics import window_scores
 from monitor.publish.view import TaskView
+from monitor.syntax.times import format_time
 
 Json = dict[str, Any]
 

@@ -16,7 +16,6 @@ from monitor.core.summary import (
     headline_scores,
     other_scores,
 )
-from monitor.decode.times import format_time
 from monitor.publish.view import TaskView
 from monitor.publish.wording import (
     KIND_TITLES,
@@ -29,6 +28,7 @@ from monitor.publish.wording import (
     score_title,
     what_changed,
 )
+from monitor.syntax.times import format_time
 
 MAX_MATRIX_CLASSES = 10
 MAX_ROWS = 50

@@ -11,8 +11,8 @@ from monitor.commands.setup import shapes
 from monitor.commands.setup.guess_paths import StreamGuess
 from monitor.core.events import SECOND, STREAMS
 from monitor.decode.formats import open_decoder
-from monitor.decode.paths import EventPath, follow
 from monitor.decode.records import REASONS, BadEvent, Record
+from monitor.syntax.paths import EventPath, follow
 from tests.support.formats import PETS, PRODUCERS, records
 from tests.support.task import T0, task_config
 

@@ -19,11 +19,11 @@ from monitor.config.values import Duration
 from monitor.core.events import SECOND, STREAMS, Batch, Stream
 from monitor.core.storage import Changes, Storage, prefix_end
 from monitor.core.timeline import Timeline
-from monitor.decode.times import format_time
 from monitor.errors import UsageError
 from monitor.publish.exposition import LabelTexts
 from monitor.publish.metrics import HEALTH_PREFIX, TaskCollector
 from monitor.publish.view import TaskView
+from monitor.syntax.times import format_time
 
 MAX_POINTS = 200_000
 EVENT_BYTES_PER_READ = 1 << 20

@@ -17,7 +17,6 @@ from monitor.commands.evaluate.backfill import Backfill, backfill
 from monitor.commands.evaluate.replay import Inputs, Replay, open_replay
 from monitor.config.schema import Config
 from monitor.core.windows import ALL
-from monitor.decode.times import format_time
 from monitor.errors import MonitorError, UsageError
 from monitor.publish import tables
 from monitor.publish.metrics import render_metrics
@@ -25,6 +24,7 @@ from monitor.publish.probability_tables import probability_tables
 from monitor.publish.report import json_report
 from monitor.publish.view import TaskView
 from monitor.publish.wording import model_title
+from monitor.syntax.times import format_time
 
 UNLIMITED_WIDTH = 200
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from monitor.commands.evaluate.replay import Replay
 from monitor.core.events import SECOND
 from monitor.core.windows import ALL
-from monitor.decode.times import format_time
 from monitor.publish.view import TaskView
 from monitor.sources.files.columns import listed
+from monitor.syntax.times import format_time
 
 MAX_LOOKALIKES = 5
 _YEAR_1980_US = 3652 * 86_400 * SECOND  # 202503011000, taken for milliseconds, is in 1976

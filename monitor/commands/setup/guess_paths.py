@@ -14,9 +14,9 @@ from monitor.decode.formats.message import Message, at
 from monitor.decode.formats.tensors import CLASS_NAMES, SCORE_NAMES
 from monitor.decode.formats.unpacker import ROW_MARK
 from monitor.decode.records import BadEvent, Record
-from monitor.decode.text import as_text, is_fraction, is_name
-from monitor.decode.times import parse_time_us
 from monitor.decode.vectors import is_one_hot, numbers_of
+from monitor.syntax.text import as_text, is_fraction, is_name
+from monitor.syntax.times import parse_time_us
 
 # Patterns for the last step of a path, best first.
 _EITHER = ("class(es)?|category|class_name", "result|output|value|y|decision")

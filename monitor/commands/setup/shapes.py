@@ -16,9 +16,9 @@ from monitor.decode.formats.message import Context, Message, at, document_of, fi
 from monitor.decode.formats.servers import KSERVE_TYPES, SELDON_TYPES
 from monitor.decode.formats.tensors import is_tensor
 from monitor.decode.formats.unpacker import PRESETS
-from monitor.decode.paths import EventPath
 from monitor.decode.records import BadEvent, Record
 from monitor.decode.vectors import is_probabilities, numbers_of
+from monitor.syntax.paths import EventPath
 
 MAX_DEPTH = 5
 MAX_FIELDS = 300  # of one object

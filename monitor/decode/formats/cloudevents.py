@@ -17,7 +17,7 @@ from monitor.decode.formats.message import (
     to_bytes,
 )
 from monitor.decode.records import Record
-from monitor.decode.text import as_text
+from monitor.syntax.text import as_text
 
 
 def cloudevents(record: Record, context: Context) -> Message:

@@ -8,8 +8,8 @@ from msgspec import UNSET, Struct
 
 from monitor.core.events import Stream
 from monitor.decode.fields import decode_text, parse_json
-from monitor.decode.paths import Step, follow
 from monitor.decode.records import BadEvent, Record
+from monitor.syntax.paths import Step, follow
 
 
 class Context(NamedTuple):

@@ -25,10 +25,10 @@ from monitor.decode.formats.message import Context, Message, Outputs, Preset, fi
 from monitor.decode.formats.sagemaker import sagemaker
 from monitor.decode.formats.servers import kserve, oip, seldon
 from monitor.decode.formats.tensors import is_tensor, rows_of
-from monitor.decode.paths import EventPath, follow
 from monitor.decode.records import BadEvent, Record, Row
-from monitor.decode.text import as_text
 from monitor.decode.vectors import is_probabilities, numbers_of
+from monitor.syntax.paths import EventPath, follow
+from monitor.syntax.text import as_text
 
 MAX_ROWS = 10_000
 ROW_MARK = "#"

@@ -13,10 +13,10 @@ from monitor.core.drift.watch import DriftReport
 from monitor.core.scores import Confusion
 from monitor.core.summary import Score, Summary, bounded_headline_scores
 from monitor.core.windows import WindowCounts
-from monitor.decode.times import format_time
 from monitor.publish import probability_tables, wording
 from monitor.publish.page import charts, diagnosis
 from monitor.publish.view import TaskView
+from monitor.syntax.times import format_time
 
 WORST = 5
 MIN_SLICE_PAIRS = 30

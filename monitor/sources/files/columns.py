@@ -7,11 +7,11 @@ from msgspec.structs import astuple
 
 from monitor.config.schema import StreamConfig, TaskConfig
 from monitor.core.events import Stream
-from monitor.decode.paths import EventPath
 from monitor.decode.records import quoted
 from monitor.errors import UsageError
 from monitor.sources.files.source import Source
 from monitor.sources.files.table import folded
+from monitor.syntax.paths import EventPath
 
 MAX_LISTED = 30
 

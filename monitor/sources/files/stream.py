@@ -17,7 +17,6 @@ from msgspec.structs import replace
 from monitor.config.schema import TaskConfig
 from monitor.core.events import Stream
 from monitor.decode.fields import parse_json
-from monitor.decode.paths import EventPath, follow
 from monitor.decode.records import BadEvent, Record, Row, quoted
 from monitor.sources.files import columns
 from monitor.sources.files.columns import column_name
@@ -25,6 +24,7 @@ from monitor.sources.files.dates import DateReader, UnclearDate
 from monitor.sources.files.forms import open_form
 from monitor.sources.files.source import Source
 from monitor.sources.files.table import Table
+from monitor.syntax.paths import EventPath, follow
 
 SAMPLE_RECORDS = 200
 

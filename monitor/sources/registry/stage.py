@@ -16,9 +16,9 @@ from monitor.config.registry import RegistryConfig
 from monitor.config.schema import TaskConfig
 from monitor.core.events import STREAMS, Stream
 from monitor.decode.records import BadEvent, Headers, Record
-from monitor.decode.text import as_text
 from monitor.sources.registry.client import RegistryClient, SchemaId
 from monitor.sources.registry.schemas import Schemas
+from monitor.syntax.text import as_text
 
 KEY_HEADER = "__key_schema_id"
 VALUE_HEADER = "__value_schema_id"

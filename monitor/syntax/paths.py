@@ -12,7 +12,7 @@ from typing import Literal
 
 from msgspec import UNSET
 
-from monitor.decode.text import as_text
+from monitor.syntax.text import as_text
 
 _STEP = re.compile(
     r"""\.(?P<name>[^.\[\]]+) | \[(?P<index>-?[0-9]{1,9})\]

@@ -1,0 +1,1 @@
+"""How names, times and paths are written. The config and the events share these rules."""
