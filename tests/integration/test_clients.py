@@ -9,7 +9,8 @@ from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
 from monitor.config.schema import KafkaConfig
 from monitor.decode.records import Record
-from monitor.sources.kafka.client import Unavailable, open_admin, open_consumer
+from monitor.sources.kafka.client import Unavailable
+from monitor.sources.kafka.connect import open_admin, open_consumer
 from tests.support.processes import wait_for
 
 

@@ -7,7 +7,8 @@ import sys
 from confluent_kafka import Consumer, TopicPartition
 
 from monitor.config.schema import KafkaConfig
-from monitor.sources.kafka.dead_letters.letters import Letter, open_producer
+from monitor.sources.kafka.dead_letters.letters import Letter
+from monitor.sources.kafka.dead_letters.outbox import open_producer
 from tests.support.processes import wait_for
 from tests.support.service import Service
 

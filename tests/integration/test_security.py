@@ -12,7 +12,8 @@ from confluent_kafka import ConsumerGroupTopicPartitions
 from monitor.config.load import parse_config
 from monitor.errors import MonitorError
 from monitor.sources.kafka.access import find_denial
-from monitor.sources.kafka.client import Denied, Unavailable, open_admin, open_consumer
+from monitor.sources.kafka.client import Denied, Unavailable
+from monitor.sources.kafka.connect import open_admin, open_consumer
 from tests.support import broker as kafka
 from tests.support.certificates import Authority
 from tests.support.commands import monitor

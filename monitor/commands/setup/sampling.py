@@ -14,7 +14,8 @@ from monitor.core.events import Stream
 from monitor.decode.records import Record
 from monitor.errors import MonitorError, UsageError
 from monitor.sources.files import read_records
-from monitor.sources.kafka.client import Denied, Extent, Unavailable, open_admin, open_consumer
+from monitor.sources.kafka.client import Denied, Extent, Unavailable
+from monitor.sources.kafka.connect import open_admin, open_consumer
 from monitor.sources.registry.stage import RegistryStage
 
 log = logging.getLogger(__name__)

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple, Protocol
 
-from monitor.config.schema import KafkaConfig
 from monitor.decode.records import Record
 from monitor.errors import MonitorError
 
@@ -63,34 +62,3 @@ def refusal(detail: str) -> MonitorError:
     return MonitorError(
         f"Kafka refuses to let this client read a topic ({detail}). Grant it Describe and Read."
     )
-
-
-def open_consumer(
-    config: KafkaConfig, positions: Mapping[Partition, int], with_headers: bool = True
-) -> Consumer:
-    """A consumer of exactly these partitions, from exactly these offsets. Raises Unavailable.
-
-    Without `with_headers`, a client may save itself the work of reading them.
-    """
-    if config.client == "confluent":
-        from monitor.sources.kafka.confluent import ConfluentConsumer
-
-        return ConfluentConsumer(config, positions, with_headers)
-    from monitor.sources.kafka.kafka_python import KafkaPythonConsumer
-
-    return KafkaPythonConsumer(config, positions)
-
-
-def open_admin(config: KafkaConfig) -> Admin:
-    """Raises Unavailable, which is a Denied if TLS or the login is what fails."""
-    from monitor.sources.kafka.access import find_denial
-
-    if denial := find_denial(config):
-        raise denial
-    if config.client == "confluent":
-        from monitor.sources.kafka.confluent import ConfluentAdmin
-
-        return ConfluentAdmin(config)
-    from monitor.sources.kafka.kafka_python import KafkaPythonAdmin
-
-    return KafkaPythonAdmin(config)

@@ -16,7 +16,8 @@ from msgspec import Struct
 from monitor.config.schema import KafkaConfig, TaskConfig
 from monitor.core.events import LONG_AGO, SECOND
 from monitor.decode.records import Record
-from monitor.sources.kafka.client import Consumer, Extent, Partition, Unavailable, open_consumer
+from monitor.sources.kafka.client import Consumer, Extent, Partition, Unavailable
+from monitor.sources.kafka.connect import open_consumer
 from monitor.sources.kafka.watcher import Probe
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,8 @@ from monitor.config.schema import KafkaConfig
 from monitor.core.events import SECOND
 from monitor.errors import MonitorError, UsageError
 from monitor.sources.kafka.access import find_denial
-from monitor.sources.kafka.client import Admin, Denied, Extent, Partition, Unavailable, open_admin
+from monitor.sources.kafka.client import Admin, Denied, Extent, Partition, Unavailable
+from monitor.sources.kafka.connect import open_admin
 
 COMMIT_INTERVAL_S = 5
 DENIED_RETRY_S = 5

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
-from monitor.config.schema import KafkaConfig
 from monitor.core.events import Rejection, Stream
 from monitor.decode.records import Record
 
@@ -52,13 +51,3 @@ class Producer(Protocol):
         """For each letter, why it failed, or None once the broker has it. Creates no topic."""
 
     def close(self) -> None: ...
-
-
-def open_producer(config: KafkaConfig) -> Producer:
-    if config.client == "confluent":
-        from monitor.sources.kafka.dead_letters.confluent import ConfluentProducer
-
-        return ConfluentProducer(config)
-    from monitor.sources.kafka.dead_letters.kafka_python import KafkaPythonProducer
-
-    return KafkaPythonProducer(config)

@@ -12,8 +12,9 @@ from collections import deque
 from collections.abc import Collection, Iterable
 
 from monitor.config.schema import KafkaConfig
-from monitor.sources.kafka.client import Admin, Unavailable, open_admin
-from monitor.sources.kafka.dead_letters.letters import Letter, Producer, open_producer
+from monitor.sources.kafka.client import Admin, Unavailable
+from monitor.sources.kafka.connect import open_admin
+from monitor.sources.kafka.dead_letters.letters import Letter, Producer
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,16 @@ WRITE_LETTERS = 1000
 RETRY_S = 1
 LOG_INTERVAL_S = 60
 OUTCOMES = ("written", "buffer_full", "no_topic", "failed")
+
+
+def open_producer(config: KafkaConfig) -> Producer:
+    if config.client == "confluent":
+        from monitor.sources.kafka.dead_letters.confluent import ConfluentProducer
+
+        return ConfluentProducer(config)
+    from monitor.sources.kafka.dead_letters.kafka_python import KafkaPythonProducer
+
+    return KafkaPythonProducer(config)
 
 
 class Outbox:
