@@ -28,7 +28,7 @@ from monitor.sources.kafka.security import kafka_python_security
 logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)
 
 
-def _settings(config: KafkaConfig) -> dict[str, Any]:
+def client_settings(config: KafkaConfig) -> dict[str, Any]:
     version = config.api_version
     return {
         "bootstrap_servers": config.bootstrap_servers.split(","),
@@ -41,7 +41,7 @@ def _settings(config: KafkaConfig) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _translated_errors() -> Iterator[None]:
+def translated_errors() -> Iterator[None]:
     try:
         yield
     except errors.TopicAuthorizationFailedError as error:
@@ -50,7 +50,7 @@ def _translated_errors() -> Iterator[None]:
         raise Unavailable(type(error).__name__) from error
 
 
-def _construct(kind: Any, **settings: Any) -> Any:
+def construct(kind: Any, **settings: Any) -> Any:
     """A client that cannot reach a broker raises, and would leave its thread and sockets open."""
     client = kind.__new__(kind)
     try:
@@ -65,10 +65,10 @@ def _construct(kind: Any, **settings: Any) -> Any:
 
 class KafkaPythonConsumer:
     def __init__(self, config: KafkaConfig, positions: Mapping[Partition, int]) -> None:
-        with _translated_errors():
-            self._consumer = _construct(
+        with translated_errors():
+            self._consumer = construct(
                 kafka.KafkaConsumer,
-                **_settings(config),
+                **client_settings(config),
                 enable_auto_commit=False,
                 auto_offset_reset="none",  # any other value skips lost offsets in silence
                 isolation_level="read_committed",
@@ -88,7 +88,7 @@ class KafkaPythonConsumer:
         deadline = time.monotonic() + timeout_s
         count = polled = 0
         try:
-            with _translated_errors():
+            with translated_errors():
                 # What has been fetched already is taken even when the time is up.
                 while count < max_records:
                     wait_ms = max(0.0, deadline - time.monotonic()) * 1000
@@ -119,19 +119,19 @@ class KafkaPythonConsumer:
 class KafkaPythonAdmin:
     def __init__(self, config: KafkaConfig) -> None:
         self._group_id = config.group_id
-        with _translated_errors():
-            self._admin = _construct(
+        with translated_errors():
+            self._admin = construct(
                 kafka.KafkaAdminClient,
-                **_settings(config),
+                **client_settings(config),
                 request_timeout_ms=REQUEST_TIMEOUT_S * 1000,
             )
 
     def topic_names(self) -> list[str]:
-        with _translated_errors():
+        with translated_errors():
             return list(self._admin.list_topics())
 
     def extents(self, topics: Collection[str]) -> dict[str, Extent]:
-        with _translated_errors():
+        with translated_errors():
             found = []
             for topic in self._admin.describe_topics(list(topics)):
                 error = errors.for_code(topic["error_code"])

@@ -9,15 +9,15 @@ from kafka.errors import KafkaError
 
 from monitor.config.schema import KafkaConfig
 from monitor.sources.kafka.dead_letters.letters import DELIVERY_TIMEOUT_S, MAX_LETTER_BYTES, Letter
-from monitor.sources.kafka.kafka_python import _construct, _settings, _translated_errors
+from monitor.sources.kafka.kafka_python import client_settings, construct, translated_errors
 
 
 class KafkaPythonProducer:
     def __init__(self, config: KafkaConfig) -> None:
-        with _translated_errors():
-            self._producer = _construct(
+        with translated_errors():
+            self._producer = construct(
                 kafka.KafkaProducer,
-                **_settings(config),
+                **client_settings(config),
                 delivery_timeout_ms=DELIVERY_TIMEOUT_S * 1000,
                 request_timeout_ms=DELIVERY_TIMEOUT_S * 500,
                 max_block_ms=DELIVERY_TIMEOUT_S * 1000,
