@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from monitor.core.drift.settings import DriftSettings
+from monitor.core.drift_settings import DriftSettings
 
 TimeBasis = Literal["label", "prediction"]
 

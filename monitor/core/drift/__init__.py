@@ -4,7 +4,7 @@ Nothing here reads a clock or does I/O. Times are integer microseconds since the
 """
 
 from monitor.core.drift.detector import Drift
-from monitor.core.drift.settings import DriftSettings
 from monitor.core.drift.status import Change, DriftStatus, Kind, KindStatus
+from monitor.core.drift_settings import DriftSettings
 
 __all__ = ["Change", "Drift", "DriftSettings", "DriftStatus", "Kind", "KindStatus"]

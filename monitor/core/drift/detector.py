@@ -11,9 +11,9 @@ import msgspec
 
 from monitor.core.drift.mix import Mix
 from monitor.core.drift.quality import Quality
-from monitor.core.drift.settings import DriftSettings
 from monitor.core.drift.status import Change, DriftStatus, KindStatus
 from monitor.core.drift.steps import Gatherer
+from monitor.core.drift_settings import DriftSettings
 
 
 class _State(msgspec.Struct):

@@ -11,9 +11,9 @@ import msgspec
 from monitor.core.drift.adwin import Adwin
 from monitor.core.drift.baseline import Baseline
 from monitor.core.drift.cusum import Alternatives, Cusum, Sample, Verdict, limit
-from monitor.core.drift.settings import DriftSettings
 from monitor.core.drift.status import Change
 from monitor.core.drift.steps import Step
+from monitor.core.drift_settings import DriftSettings
 
 # Short runs come round more often than long ones, so the large ratios need more evidence.
 _ALTERNATIVES: Alternatives = ((1.15, 10.0), (1.5, 11.0), (3.0, 13.0), (10.0, 14.0))
