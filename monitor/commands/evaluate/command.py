@@ -15,6 +15,7 @@ from rich.text import Text
 from monitor.commands.evaluate import notes
 from monitor.commands.evaluate.backfill import Backfill, backfill
 from monitor.commands.evaluate.replay import Inputs, Replay, open_replay
+from monitor.commands.tasks import choose_task
 from monitor.config.schema import Config
 from monitor.core.windows import ALL
 from monitor.errors import MonitorError, UsageError
@@ -38,7 +39,7 @@ def evaluate(
     window: str,
 ) -> None:
     """`output` is table, json, prometheus, or how to write the history."""
-    name = _choose_task(config, task)
+    name = choose_task(config, task)
     settings = config.tasks[name]
     if window not in settings.window_names:
         raise UsageError(f"--window: {window!r} is not one of {', '.join(settings.window_names)}.")
@@ -76,15 +77,6 @@ def evaluate(
                 print(line, file=sys.stdout if output == "table" else sys.stderr, flush=True)
         for line in warnings:
             print(line, file=sys.stderr)
-
-
-def _choose_task(config: Config, name: str | None) -> str:
-    if name is None and len(config.tasks) == 1:
-        return next(iter(config.tasks))
-    if name is None or name not in config.tasks:
-        problem = "The config has several tasks" if name is None else f"There is no task {name!r}"
-        raise UsageError(f"{problem}. Choose one with --task: {', '.join(config.tasks)}.")
-    return name
 
 
 @contextlib.contextmanager

@@ -12,10 +12,11 @@ from monitor.commands.setup.config_text import flow
 from monitor.commands.setup.sampling import Effort, Source, describe
 from monitor.commands.setup.spellings import respellings
 from monitor.commands.setup.survey import Survey, Tally, survey
+from monitor.commands.tasks import choose_task
 from monitor.config.schema import Config, TaskConfig
 from monitor.core.events import SECOND, STREAMS, Stream
 from monitor.decode.records import quoted
-from monitor.errors import MonitorError, UsageError
+from monitor.errors import MonitorError
 from monitor.publish.wording import duration, percent, printable
 
 DISK_BYTES_PER_ID = 150
@@ -33,10 +34,7 @@ class Finding(NamedTuple):
 def check(
     config: Config, only: str | None, files: Mapping[Stream, Path] | None, effort: Effort
 ) -> None:
-    names = list(config.tasks) if only is None else [only]
-    if names[0] not in config.tasks or (files and len(names) > 1):
-        cause = "The config has several tasks" if only is None else f"There is no task {only!r}"
-        raise UsageError(f"{cause}. Choose one with --task: {', '.join(config.tasks)}.")
+    names = list(config.tasks) if only is None and not files else [choose_task(config, only)]
     problems = 0
     for name in names:
         task = config.tasks[name]
