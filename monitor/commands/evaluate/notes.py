@@ -1,10 +1,10 @@
 """What someone should know before trusting the scores of their files."""
 
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterator
 
 from monitor.commands.evaluate.replay import Replay
+from monitor.commands.spellings import lookalikes
 from monitor.core.events import SECOND
 from monitor.core.windows import ALL
 from monitor.publish.view import TaskView
@@ -13,7 +13,6 @@ from monitor.syntax.times import format_time
 
 MAX_LOOKALIKES = 5
 _YEAR_1980_US = 3652 * 86_400 * SECOND  # 202503011000, taken for milliseconds, is in 1976
-_SYNONYMS = {"1": "true", "yes": "true", "0": "false", "no": "false"}
 
 
 def rejections(replay: Replay, view: TaskView) -> list[str]:
@@ -67,12 +66,8 @@ def _on_pairs(view: TaskView) -> Iterator[str]:
     if not cells or view.config.classes:
         return
     true, predicted = map(set, zip(*cells, strict=True))
-    alike = defaultdict(list)
-    for name in sorted(true | predicted):
-        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        alike[_SYNONYMS.get(plain, plain)].append(name)
     remedy = "If they mean the same, say so in `class_map`; if not, list them under `classes`."
-    groups = [names for names in alike.values() if len(names) > 1]
+    groups = lookalikes(true | predicted)
     for names in groups[:MAX_LOOKALIKES]:
         look_the_same = len({unicodedata.normalize("NFC", name) for name in names}) == 1
         shown = ", ".join(map(ascii, names)) if look_the_same else listed(names)

@@ -10,8 +10,8 @@ from rich.filesize import decimal as size
 
 from monitor.commands.setup.config_text import flow
 from monitor.commands.setup.sampling import Effort, Source, describe
-from monitor.commands.setup.spellings import respellings
 from monitor.commands.setup.survey import Survey, Tally, survey
+from monitor.commands.spellings import respellings
 from monitor.commands.tasks import choose_task
 from monitor.config.schema import Config, TaskConfig
 from monitor.core.events import SECOND, STREAMS, Stream

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from monitor.commands.setup.config_text import Setting, is_writable
-from monitor.commands.setup.spellings import respellings
+from monitor.commands.spellings import respellings
 from monitor.decode.vectors import is_probabilities, numbers_of
 from monitor.syntax.text import as_text, is_fraction, is_name, without_zero_fraction
 

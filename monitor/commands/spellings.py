@@ -1,9 +1,24 @@
-"""Classes that are probably one, spelled in two ways."""
+"""Classes that are probably one, spelled in two ways.
+
+There are two tests, and neither includes the other. That of `respellings` ends up in a config's
+`class_map`; that of `lookalikes` only in a warning.
+"""
 
 import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Collection
 
 _SAME = dict.fromkeys(("true", "yes"), "1") | dict.fromkeys(("false", "no"), "0")
+
+
+def lookalikes(names: Collection[str]) -> list[list[str]]:
+    """Groups that differ only in case, Unicode form, a final point, or how they say yes or no."""
+    groups = defaultdict(list)
+    for name in sorted(names):
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        groups[_SAME.get(plain, plain)].append(name)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def _fold(name: str) -> str:
