@@ -1,6 +1,6 @@
 """What sources hand to the decoder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -57,3 +57,9 @@ def quoted(value: object) -> str:
         return "a list" if isinstance(value, list) else "an object"
     text = repr(value[:60] if isinstance(value, str) else value)
     return text if len(text) <= 60 else text[:57] + "..."
+
+
+def listed(names: Iterable[str], most: int = 30) -> str:
+    shown = [quoted(name) for name in names if name]
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more

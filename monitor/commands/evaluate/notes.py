@@ -7,8 +7,8 @@ from monitor.commands.evaluate.replay import Replay
 from monitor.commands.spellings import lookalikes
 from monitor.core.events import SECOND
 from monitor.core.windows import ALL
+from monitor.decode.records import listed
 from monitor.publish.view import TaskView
-from monitor.sources.files.columns import listed
 from monitor.syntax.times import format_time
 
 MAX_LOOKALIKES = 5

@@ -15,7 +15,7 @@ from monitor.commands.spellings import respellings
 from monitor.commands.tasks import choose_task
 from monitor.config.schema import Config, TaskConfig
 from monitor.core.events import SECOND, STREAMS, Stream
-from monitor.decode.records import quoted
+from monitor.decode.records import listed, quoted
 from monitor.errors import MonitorError
 from monitor.publish.wording import duration, percent, printable
 
@@ -185,10 +185,8 @@ def _classes(task: TaskConfig, found: Survey) -> Finding:
     return Finding("warning" if predicted & true else "problem", text)
 
 
-def _some(names: Iterable[str], most: int = 8) -> str:
-    ordered = sorted(names)
-    more = f" and {len(ordered) - most:,} more" if len(ordered) > most else ""
-    return ", ".join(map(quoted, ordered[:most])) + more
+def _some(names: Iterable[str]) -> str:
+    return listed(sorted(names), most=8)
 
 
 def _disk(task: TaskConfig, times: list[int], state_dir: Path) -> Finding:

@@ -7,13 +7,11 @@ from msgspec.structs import astuple
 
 from monitor.config.schema import StreamConfig, TaskConfig
 from monitor.core.events import Stream
-from monitor.decode.records import quoted
+from monitor.decode.records import listed, quoted
 from monitor.errors import UsageError
 from monitor.sources.files.source import Source
 from monitor.sources.files.table import folded
 from monitor.syntax.paths import EventPath
-
-MAX_LISTED = 30
 
 _OTHER_NAMES = {
     "time": ("timestamp", "time", "ts", "date", "datetime", "eventtime", "createdat"),
@@ -100,9 +98,3 @@ def check_optional(
     for name, path in task.slices.items() if stream == "predictions" else ():
         if path not in found:
             source.note(f"there is no `{path.text}` among {listed(names)}. Check `slices.{name}`")
-
-
-def listed(names: Sequence[str]) -> str:
-    shown = [quoted(name) for name in names if name]
-    more = f" and {len(shown) - MAX_LISTED:,} more" if len(shown) > MAX_LISTED else ""
-    return ", ".join(shown[:MAX_LISTED]) + more
