@@ -12,7 +12,7 @@ import threading
 import time
 import urllib.error
 import urllib.request
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote_plus, urlencode, urlsplit
 
 import msgspec
@@ -20,6 +20,7 @@ import msgspec
 from monitor.config.security import OAuth
 from monitor.credentials.files import CredentialError, read_secret
 from monitor.credentials.tls import client_context
+from monitor.credentials.web import WebClient
 
 SECTION = "kafka.sasl.oauth"
 TIMEOUT_S = 5
@@ -51,13 +52,6 @@ class _Held(NamedTuple):
     token: str
     renew_at: float
     expires_at: float
-
-
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """A redirect would carry the secret to an address that the config does not name."""
-
-    def redirect_request(self, *_: Any) -> None:
-        return None
 
 
 _lock = threading.Lock()
@@ -146,10 +140,5 @@ def _post(oauth: OAuth) -> tuple[int, bytes]:
             "Accept": "application/json",
         },
     )
-    https = urllib.request.HTTPSHandler(context=client_context(oauth.ca_file, SECTION))
-    try:
-        response = urllib.request.build_opener(https, _NoRedirects).open(request, timeout=TIMEOUT_S)
-    except urllib.error.HTTPError as error:
-        response = error
-    with response:
-        return response.status, response.read(MAX_ANSWER_BYTES)
+    client = WebClient(client_context(oauth.ca_file, SECTION))
+    return client.send(request, TIMEOUT_S, MAX_ANSWER_BYTES)

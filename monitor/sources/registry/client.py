@@ -7,7 +7,6 @@ or a wrong path, is an outage.
 import base64
 import http.client
 import ssl
-import urllib.error
 import urllib.request
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +18,7 @@ from msgspec import Struct, field
 
 from monitor.config.registry import RegistryConfig
 from monitor.credentials.files import read_secret
+from monitor.credentials.web import WebClient
 from monitor.decode.records import BadEvent, quoted
 from monitor.errors import MonitorError, UsageError
 
@@ -61,13 +61,6 @@ class _Error(Struct):
     error_code: int
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """Following one would hand the password to whichever host it names."""
-
-    def redirect_request(self, *_: object) -> None:
-        return None
-
-
 class RegistryClient:
     def __init__(self, config: RegistryConfig) -> None:
         self._config = config
@@ -79,8 +72,7 @@ class RegistryClient:
             )
             pair = f"{config.username}:{password}".encode(errors="surrogateescape")
             self._headers["Authorization"] = f"Basic {base64.b64encode(pair).decode()}"
-        secure = urllib.request.HTTPSHandler(context=_trust(config.ca_file))
-        self._opener = urllib.request.build_opener(secure, _NoRedirects)
+        self._web = WebClient(_trust(config.ca_file))
 
     def check(self) -> None:
         """Raises RegistryUnavailable, or UsageError for wrong credentials or certificates."""
@@ -139,12 +131,7 @@ class RegistryClient:
     def _get(self, path: str) -> tuple[int, bytes]:
         request = urllib.request.Request(f"{self._config.url}/{path}", headers=self._headers)
         try:
-            try:
-                response = self._opener.open(request, timeout=REQUEST_TIMEOUT_S)
-            except urllib.error.HTTPError as error:
-                response = error
-            with response:
-                status, body = response.status, response.read(MAX_ANSWER_BYTES + 1)
+            status, body = self._web.send(request, REQUEST_TIMEOUT_S, MAX_ANSWER_BYTES + 1)
         except (OSError, http.client.HTTPException, UnicodeError) as error:
             if isinstance(cause := getattr(error, "reason", None), ssl.SSLCertVerificationError):
                 raise UsageError(
