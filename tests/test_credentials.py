@@ -15,7 +15,6 @@ from monitor.errors import UsageError
 from monitor.sources.kafka.access import find_denial
 from monitor.sources.kafka.client import Denied
 from monitor.sources.kafka.security import confluent_security, kafka_python_security
-from tests.support.certificates import Authority
 from tests.support.processes import free_port
 from tests.support.token_endpoint import TokenEndpoint
 
@@ -81,11 +80,6 @@ def test_a_file_that_is_not_one_secret_is_refused(tmp_path, content):
     with pytest.raises(CredentialError, match="password_file") as error:
         read_secret(None, str(tmp_path / "f"), "password")
     assert "hunter2" not in str(error.value)
-
-
-@pytest.fixture
-def authority(tmp_path):
-    return Authority(tmp_path)
 
 
 def with_key_of_another(authority):

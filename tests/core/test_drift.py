@@ -11,7 +11,6 @@ from monitor.core.drift import Drift, DriftSettings
 
 SECOND = 1_000_000
 MINUTE = 60 * SECOND
-HOUR = 60 * MINUTE
 START = 1_800_000_000 * SECOND
 
 # Each class's share and recall.

@@ -36,11 +36,6 @@ def get_securely(server, authority):
         return client.getresponse().read()
 
 
-@pytest.fixture
-def authority(tmp_path):
-    return Authority(tmp_path)
-
-
 @pytest.fixture(scope="module")
 def locked():
     with serving(basic_auth={"username": "u", "password": "é:x"}) as server:
