@@ -242,6 +242,25 @@ def test_what_is_probably_a_mistake_gets_a_warning(evaluate, predictions, words)
     assert words in result.err
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,prediction,label\n1,a,a\n",
+        "ID,Prediction,Label\n1,a,a\n",
+        '{"id":1,"prediction":"a","label":"a"}',
+    ],
+)
+def test_one_file_without_times_gets_one_warning(evaluate, content):
+    (warning,) = evaluate(content).err.splitlines()
+    assert "set `predictions.time` and `labels.time`" in warning
+
+
+def test_each_of_two_files_without_times_names_its_own_key(evaluate):
+    first, second = evaluate("id,prediction\n1,a\n", "id,label\n1,a\n").err.splitlines()
+    assert "set `predictions.time` in" in first
+    assert "set `labels.time` in" in second
+
+
 def test_time_null_does_without_a_column_that_looks_like_the_time(evaluate):
     result = evaluate("id,prediction,date\n1,a,x\n", LABELS, predictions={"time": None})
     assert result.cells() == {("a", "a"): 1}

@@ -41,7 +41,7 @@ def _on_files(replay: Replay, view: TaskView) -> Iterator[str]:
     health = view.snapshot.health
     for stream, spool in replay.spools.items():
         name = spool.source.name
-        yield from spool.source.notes
+        yield from spool.source.notes.values()
         if not health.events[stream] and not replay.ignored[stream]:
             yield f"{name}: there are no {stream} in it."
         if spool.keys_seen and health.events[stream] == sum(health.rejected[stream].values()):

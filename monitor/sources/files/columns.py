@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import astuple
 
 from monitor.config.schema import StreamConfig, TaskConfig
-from monitor.core.events import Stream
+from monitor.core.events import STREAMS, Stream
 from monitor.decode.records import listed, quoted
 from monitor.errors import UsageError
 from monitor.sources.files.source import Source
@@ -91,9 +91,13 @@ def check_optional(
                 raise UsageError(f"{source.name}: {advice}. The file has {listed(names)}.")
             source.note(advice)
         elif key == "time" or path != getattr(type(config)(), key):
+            subject = f"{key} at {path.text}"  # noted already if the file holds both streams
+            streams = STREAMS if subject in source.notes else [stream]
+            keys = " and ".join(f"`{name}.{key}`" for name in streams)
             source.note(
-                f"{missing} among {listed(names)}. If one of them is the {key}, set "
-                f"`{stream}.{key}` in the config's task"
+                f"{missing} among {listed(names)}. If one of them is the {key}, set {keys} in the "
+                "config's task",
+                subject,
             )
     for name, path in task.slices.items() if stream == "predictions" else ():
         if path not in found:

@@ -51,7 +51,8 @@ class Source:
     path: Path
     encoding: str | None = None
     unit: str = "line"  # what a record's offset counts
-    notes: list[str] = field(default_factory=list)  # what was assumed, for the user to check
+    # What was assumed, for the user to check, by subject.
+    notes: dict[str, str] = field(default_factory=dict)
     _readers: list[IO[bytes]] = field(default_factory=list)
 
     @property
@@ -59,9 +60,9 @@ class Source:
         """How many of the bytes on disk have been read."""
         return self._readers[0].tell() if self._readers else self.path.stat().st_size
 
-    def note(self, text: str) -> None:
-        if (note := f"{self.name}: {text}.") not in self.notes:
-            self.notes.append(note)
+    def note(self, text: str, subject: str | None = None) -> None:
+        """It replaces an earlier note on the same subject, which by default is the text itself."""
+        self.notes[subject or text] = f"{self.name}: {text}."
 
     def error(self, offset: int, text: str) -> UsageError:
         return UsageError(f"{self.name}, {self.unit} {offset}: {text}.")
