@@ -10,12 +10,13 @@ from rich.filesize import decimal as size
 
 from monitor.commands.setup.config_text import flow
 from monitor.commands.setup.sampling import Effort, Source, describe
-from monitor.commands.setup.spellings import respellings
 from monitor.commands.setup.survey import Survey, Tally, survey
+from monitor.commands.spellings import respellings
+from monitor.commands.tasks import choose_task
 from monitor.config.schema import Config, TaskConfig
 from monitor.core.events import SECOND, STREAMS, Stream
-from monitor.decode.records import quoted
-from monitor.errors import MonitorError, UsageError
+from monitor.decode.records import listed, quoted
+from monitor.errors import MonitorError
 from monitor.publish.wording import duration, percent, printable
 
 DISK_BYTES_PER_ID = 150
@@ -33,10 +34,7 @@ class Finding(NamedTuple):
 def check(
     config: Config, only: str | None, files: Mapping[Stream, Path] | None, effort: Effort
 ) -> None:
-    names = list(config.tasks) if only is None else [only]
-    if names[0] not in config.tasks or (files and len(names) > 1):
-        cause = "The config has several tasks" if only is None else f"There is no task {only!r}"
-        raise UsageError(f"{cause}. Choose one with --task: {', '.join(config.tasks)}.")
+    names = list(config.tasks) if only is None and not files else [choose_task(config, only)]
     problems = 0
     for name in names:
         task = config.tasks[name]
@@ -187,10 +185,8 @@ def _classes(task: TaskConfig, found: Survey) -> Finding:
     return Finding("warning" if predicted & true else "problem", text)
 
 
-def _some(names: Iterable[str], most: int = 8) -> str:
-    ordered = sorted(names)
-    more = f" and {len(ordered) - most:,} more" if len(ordered) > most else ""
-    return ", ".join(map(quoted, ordered[:most])) + more
+def _some(names: Iterable[str]) -> str:
+    return listed(sorted(names), most=8)
 
 
 def _disk(task: TaskConfig, times: list[int], state_dir: Path) -> Finding:

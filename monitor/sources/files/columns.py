@@ -6,14 +6,12 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import astuple
 
 from monitor.config.schema import StreamConfig, TaskConfig
-from monitor.core.events import Stream
-from monitor.decode.paths import EventPath
-from monitor.decode.records import quoted
+from monitor.core.events import STREAMS, Stream
+from monitor.decode.records import listed, quoted
 from monitor.errors import UsageError
 from monitor.sources.files.source import Source
 from monitor.sources.files.table import folded
-
-MAX_LISTED = 30
+from monitor.syntax.paths import EventPath
 
 _OTHER_NAMES = {
     "time": ("timestamp", "time", "ts", "date", "datetime", "eventtime", "createdat"),
@@ -93,16 +91,14 @@ def check_optional(
                 raise UsageError(f"{source.name}: {advice}. The file has {listed(names)}.")
             source.note(advice)
         elif key == "time" or path != getattr(type(config)(), key):
+            subject = f"{key} at {path.text}"  # noted already if the file holds both streams
+            streams = STREAMS if subject in source.notes else [stream]
+            keys = " and ".join(f"`{name}.{key}`" for name in streams)
             source.note(
-                f"{missing} among {listed(names)}. If one of them is the {key}, set "
-                f"`{stream}.{key}` in the config's task"
+                f"{missing} among {listed(names)}. If one of them is the {key}, set {keys} in the "
+                "config's task",
+                subject,
             )
     for name, path in task.slices.items() if stream == "predictions" else ():
         if path not in found:
             source.note(f"there is no `{path.text}` among {listed(names)}. Check `slices.{name}`")
-
-
-def listed(names: Sequence[str]) -> str:
-    shown = [quoted(name) for name in names if name]
-    more = f" and {len(shown) - MAX_LISTED:,} more" if len(shown) > MAX_LISTED else ""
-    return ", ".join(shown[:MAX_LISTED]) + more
