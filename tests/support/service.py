@@ -14,10 +14,11 @@ from tests.support.processes import free_port, wait_for
 MONITOR = [sys.executable, "-m", "monitor"]
 
 
-def get(url, **headers):
+def get(url, timeout_s=20, **headers):
     """(status, body)"""
+    request = urllib.request.Request(url, headers=headers)
     try:
-        with urllib.request.urlopen(urllib.request.Request(url, headers=headers), timeout=20) as r:
+        with urllib.request.urlopen(request, timeout=timeout_s) as r:
             return r.status, r.read().decode()
     except urllib.error.HTTPError as error:
         return error.code, error.read().decode()

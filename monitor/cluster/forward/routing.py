@@ -47,9 +47,7 @@ def _split(batch: Batch[Event], shards: int) -> list[Batch[Event]]:
     return parts
 
 
-def _passed_over(
-    records: Sequence[Record], batch: Batch[Any]
-) -> dict[int, list[int]]:
+def _passed_over(records: Sequence[Record], batch: Batch[Any]) -> dict[int, list[int]]:
     """A shard needs their offsets, to count each once."""
     offsets = defaultdict(list)
     if batch.passed_over:

@@ -2,12 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import compress
-from typing import Any
 
 from msgspec import Struct
 
 from monitor.cluster.messages import Origin, Parcel
-from monitor.core.events import LONG_AGO, SEPARATOR, Batch, Event, Label, Prediction, Rejection, Stream
+from monitor.core.events import (
+    LONG_AGO,
+    SEPARATOR,
+    Batch,
+    Event,
+    Label,
+    Prediction,
+    Rejection,
+    Stream,
+)
 from monitor.core.rules import Rules
 from monitor.decode.decoder import MISSING
 

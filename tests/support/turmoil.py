@@ -1,0 +1,200 @@
+"""Adds, kills, freezes and wipes a cluster's workers while events stream in, and checks every scrape.
+
+Beside the messy events goes a tracer: a model whose pairs come in waves, each a slice of its own
+that is spread over all the shards. A wave must never show more pairs than it has, and must show
+them all once progress has passed it.
+
+`python -m benchmarks.turmoil` runs it at full size.
+"""
+
+import contextlib
+import math
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from threading import Event
+
+from tests.support import oracle
+from tests.support.crashes import HORIZON_S, IMPLIED, messy_events, publish
+from tests.support.exposition import Metrics
+from tests.support.oracle import L, P
+from tests.support.service import Service, get
+from tests.support.workers import Workers
+
+WAVE = 60
+# These depend on the order of reading, or on where a window's edge happens to be.
+UNLIKE = ("monitor_duplicate", "monitor_corrected", "monitor_label_delay", "drift", "class_drift")
+UNLIKE += ("monitor_progress", "monitor_last_checkpoint")
+
+
+@dataclass
+class Outcome:
+    pairs: int = 0
+    series: int = 0  # that equal a lone instance's
+    scrapes: int = 0  # with scores
+    withheld: int = 0
+
+
+class _Traffic:
+    def __init__(self, topics, stream, per_wave, rng):
+        self._topics, self._stream, self._per_wave, self._rng = topics, stream, per_wave, rng
+        self.sent_at = []  # when the broker had each wave
+        self.events = 0  # at least those that have been written
+        self.tracers = []
+        self.hurry = Event()
+
+    def run(self):
+        while self._stream or not self.hurry.is_set():
+            size = len(self._stream) if self.hurry.is_set() else self._per_wave
+            messy, self._stream = self._stream[:size], self._stream[size:]
+            self.events += len(messy) + 2 * WAVE
+            publish(self._topics, messy)
+            self._send_wave(len(self.sent_at))
+            self.sent_at.append(time.time())
+            self.hurry.wait(0.7)
+
+    def _send_wave(self, wave):
+        rng, made, predictions, labels = self._rng, int(time.time()) - 7200, [], []
+        for number in range(WAVE):
+            weights = [rng.random() for _ in "abc"]
+            scores = {c: w / sum(weights) for c, w in zip("abc", weights, strict=True)}
+            predicted, (truth,) = max(scores, key=scores.get), rng.choices("abc", weights)
+            common = {"id": f"{wave}-{number}", "timestamp": made}
+            predictions.append(
+                common | {"prediction": predicted, "model": "t", "wave": wave, "scores": scores}
+            )
+            labels.append(common | {"label": truth})
+            self.tracers.append(oracle.Case("t", truth, predicted, made, made))
+        self._topics.send(self._topics.labels, labels)
+        self._topics.send(self._topics.predictions, predictions)
+
+
+def _watch(workers, traffic, outcome, done):
+    while not done.wait(0.2):
+        for worker in workers.live:
+            with contextlib.suppress(OSError):  # it is starting, or has just been killed
+                if (answer := get(f"{worker.url}/metrics", timeout_s=1))[0] == 200:
+                    _check_scrape(Metrics(answer[1]), traffic, outcome)
+
+
+def _check_scrape(metrics, traffic, outcome):
+    if not metrics.select("monitor_progress_timestamp_seconds"):
+        assert not [s.name for s in metrics.samples if not s.name.startswith("classifier_monitor_")]
+        assert not metrics.select("monitor_events_total")
+        outcome.withheld += bool(metrics.total("monitor_worker_exports"))
+        return
+    outcome.scrapes += 1
+    progress = metrics.value("monitor_progress_timestamp_seconds")
+    assert metrics.total("monitor_events_total") <= traffic.events
+    for window in ("24h", "all"):
+        found = metrics.select("slice_pairs", model="t", window=window)
+        pairs = {int(sample.labels["slice_value"]): sample.value for sample in found}
+        assert max(pairs.values(), default=0) <= WAVE, f"a pair was counted twice: {pairs}"
+        due = [wave for wave, sent_at in enumerate(traffic.sent_at) if sent_at < progress]
+        assert all(pairs.get(wave) == WAVE for wave in due), f"some shard is missing: {pairs}"
+
+
+def _disturb(workers, rng, pause_s):
+    def settle():
+        workers.wait_until_balanced(120)
+        workers.wait_for_progress(time.time(), 120)
+        time.sleep(rng.uniform(0, pause_s))
+
+    for client in ("confluent", "kafka-python")[len(workers.all) - 1 :]:
+        workers.add(client=client)
+    settle()
+    workers.kill(killed := rng.choice(workers.live))
+    settle()
+    with workers.frozen(workers.exporter()):
+        settle()  # which the last worker can do only once the frozen one's session has timed out
+    workers.start(killed, empty_disk=True)
+    settle()
+    workers.stop(stopped := rng.choice(workers.live))
+    settle()
+    return stopped
+
+
+def survive(topics, directory, events, rounds=1, per_wave=500, pause_s=0.5, seed=0):
+    """Raises AssertionError on any difference."""
+    rng, outcome, done = random.Random(seed), Outcome(), Event()
+    stream = messy_events(events, rng)
+    join = {"horizon": f"{HORIZON_S}s", "grace": "1d", "implied_label": IMPLIED}
+    config = topics.config(
+        join=join,
+        time_basis="label",
+        windows=["24h"],
+        slices={"wave": "wave"},
+        export={"slice_values": 1000},
+    )
+    traffic = _Traffic(topics, stream, per_wave, random.Random(seed))
+    with Workers(directory, config, 6, stale_after="3s") as workers, ThreadPoolExecutor() as pool:
+        try:
+            jobs = [pool.submit(traffic.run), pool.submit(_watch, workers, traffic, outcome, done)]
+            workers.add()
+            workers.wait_for_events(1)
+            for number in range(rounds):
+                stopped = _disturb(workers, rng, pause_s)
+                if number < rounds - 1:
+                    workers.start(stopped)
+            traffic.hurry.set()
+            jobs[0].result()
+            cases = traffic.tracers + oracle.batch_join(
+                [e for e in stream if isinstance(e, P)],
+                [e for e in stream if isinstance(e, L)],
+                HORIZON_S,
+            )
+            metrics = workers.wait_for_progress(time.time(), 300)
+        finally:
+            traffic.hurry.set()
+            done.set()
+        jobs[1].result()
+        _check_against_oracle(metrics, traffic.events, cases)
+        (directory / "lone").mkdir()
+        with Service(directory / "lone", config) as lone:
+            lone.wait_until_ready(300)
+            outcome.series = _check_against_lone(metrics, lone.metrics())
+
+        # Now every case is due, and the shards can imply labels only if they still hold them all.
+        for worker in (last := workers.live):
+            workers.kill(worker)
+            worker.config["tasks"]["default"]["join"]["grace"] = "0"
+        for worker in last:
+            workers.start(worker)
+        metrics = workers.wait_for_progress(time.time(), 300)
+    final = [case._replace(truth=case.truth or IMPLIED) for case in cases]
+    _check_against_oracle(metrics, traffic.events, final)
+    assert metrics.value("monitor_implied_labels_total") == sum(c.truth is None for c in cases)
+    assert metrics.value("monitor_pending_predictions") == 0
+    assert metrics.total("monitor_waiting_labels") == 0
+    assert not metrics.select("monitor_last_gap_timestamp_seconds")
+    outcome.pairs = len(final)
+    return outcome
+
+
+def _check_against_oracle(metrics, events, cases):
+    assert metrics.total("monitor_events_total") == events
+    for model in "mnt":
+        cells = oracle.confusion(case for case in cases if case.model == model)
+        for window in ("24h", "all"):
+            assert metrics.confusion(window, model=model) == cells
+            for name, expected in oracle.headline(cells).items():
+                beta = {"beta": "2"} if "beta" in name else {}
+                found = metrics.value(name, model=model, window=window, **beta)
+                assert math.isclose(found, expected, abs_tol=1e-9)
+
+
+def _check_against_lone(cluster, lone):
+    def values(metrics):
+        return {
+            (sample.name, *sorted(sample.labels.items())): sample.value
+            for sample in metrics.samples
+            if not sample.name.removeprefix("classifier_").startswith(UNLIKE)
+        }
+
+    ours, theirs = values(cluster), values(lone)
+    own = ("classifier_monitor_worker_", "classifier_monitor_shards", "classifier_monitor_stale")
+    assert {key for key in ours if not key[0].startswith(own)} == theirs.keys()
+    different = [k for k in theirs if not math.isclose(ours[k], theirs[k], abs_tol=1e-9)]
+    assert not different, [(key, ours[key], theirs[key]) for key in different[:10]]
+    return len(theirs)
