@@ -44,11 +44,15 @@ class Reading:
         return int(self.total("events_total"))
 
 
+def cpu_seconds(pids: list[int]) -> float:
+    stats = [Path(f"/proc/{pid}/stat").read_text().split() for pid in pids]
+    return sum(int(stat[13]) + int(stat[14]) for stat in stats) / os.sysconf("SC_CLK_TCK")
+
+
 def read(service: Service) -> Reading:
     service.status("/-/healthy")  # raises if it has exited
-    stats = [Path(f"/proc/{pid}/stat").read_text().split() for pid in service.pids]
-    ticks = sum(int(stat[13]) + int(stat[14]) for stat in stats)
-    return Reading(get(f"{service.url}/metrics")[1], ticks / os.sysconf("SC_CLK_TCK"))
+    cpu_s = cpu_seconds(service.pids)
+    return Reading(get(f"{service.url}/metrics")[1], cpu_s)
 
 
 def peak_memory(service: Service) -> int:
