@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Mapping
 
-from monitor.clock import wall_time
 from monitor.config.registry import RegistryConfig
 from monitor.config.schema import TaskConfig
 from monitor.core.events import STREAMS, Batch, Label, Prediction, Stream
@@ -24,7 +23,7 @@ class TaskDecoder:
                 self._stage.check()
 
     def decode(
-        self, records: Mapping[Stream, list[Record]]
+        self, records: Mapping[Stream, list[Record]], now: int
     ) -> tuple[Batch[Prediction], Batch[Label]] | None:
         """None while the registry is out: offer the same records again later."""
         if stage := self._stage:
@@ -36,7 +35,6 @@ class TaskDecoder:
                 return None
             if any(records.values()):
                 self.pause = None
-        now = wall_time()
         return (
             self._predictions.decode(records["predictions"], now),
             self._labels.decode(records["labels"], now),

@@ -36,8 +36,8 @@ def secure(tmp_path_factory):
             broker.set_password(user, PASSWORD)
         # These are all the ACLs that docs/security.md asks for.
         for user in ("monitor", "rotated", ODD_USER):
-            broker.allow_reading(user, "TOPIC", "granted-")
-        broker.allow_reading("monitor", "GROUP", "granted-")
+            broker.allow(user, "TOPIC", "granted-")
+        broker.allow("monitor", "GROUP", "granted-")
         Topics(broker, None, None).send(broker.create_topic(TOPIC, 1), [b"a", b"b"])
         for listener in ("MUTUAL", "LOGIN"):  # Java's first handshakes are slow
             wait_for(lambda name=listener: find_denial(configured(over_tls(broker, name))))

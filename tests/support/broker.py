@@ -65,7 +65,7 @@ class Broker:
             "transaction.state.log.min.isr": 1,
             "transaction.state.log.num.partitions": 1,
             "group.initial.rebalance.delay.ms": 0,
-            "group.min.session.timeout.ms": 1000,
+            "group.min.session.timeout.ms": 2000,
             # A killed broker cannot register again until its old session ends.
             "broker.session.timeout.ms": 5000,
             "broker.heartbeat.interval.ms": 500,

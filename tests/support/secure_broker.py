@@ -67,8 +67,8 @@ class SecureBroker(Broker):
             change = admin.UserScramCredentialUpsertion(user, info, password.encode())
             self.admin.alter_user_scram_credentials([change])[user].result(60)
 
-    def allow_reading(self, user, kind, prefix):
+    def allow(self, user, kind, prefix, operation="READ"):
         binding = admin.AclBinding(
-            kind, prefix, "PREFIXED", f"User:{user}", "*", "READ", admin.AclPermissionType.ALLOW
+            kind, prefix, "PREFIXED", f"User:{user}", "*", operation, admin.AclPermissionType.ALLOW
         )
         self.admin.create_acls([binding])[binding].result(60)

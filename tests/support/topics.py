@@ -56,8 +56,8 @@ class Topics:
         self.send(self.labels, labels, codec)
 
     def delete_records(self, topic, partition, before):
-        """What retention does."""
+        """What retention does. -1 is the end. Returns where the partition now starts."""
         (answer,) = self.broker.admin.delete_records(
             [TopicPartition(topic, partition, before)]
         ).values()
-        answer.result(60)
+        return answer.result(60).low_watermark

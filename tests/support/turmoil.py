@@ -1,4 +1,4 @@
-"""Adds, kills, freezes and wipes a cluster's workers while events stream in, and checks every scrape.
+"""Adds, kills, freezes and wipes a cluster's workers while events stream in, checking every scrape.
 
 Beside the messy events goes a tracer: a model whose pairs come in waves, each a slice of its own
 that is spread over all the shards. A wave must never show more pairs than it has, and must show

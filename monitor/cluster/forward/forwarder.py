@@ -115,12 +115,13 @@ class Forwarder:
         if self._probe is None or (place.bookmark, place.progress) == self._sent:
             return
         records = {stream: by_topic.get(topic, []) for stream, topic in self._topics.items()}
-        if (batches := self._decoder.decode(records)) is None:
+        now = wall_time()
+        if (batches := self._decoder.decode(records, now)) is None:
             self._stop_reading()  # until the schema registry is back
             return
         mark = decode_bookmark(place.bookmark)
         origin = Origin(
-            read_time=wall_time(),
+            read_time=now,
             spans=_spans(before, mark),
             progress=place.progress,
             partitions={t: len(self._probe.extents[t].ends) for t in self._topics.values()},

@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection
 
 import msgspec
 
+from monitor.clock import wall_time
 from monitor.commands.run.messages import BrokerNews, Delivery, Failure, Message, Receipt
 from monitor.commands.run.returns import Returns
 from monitor.config.schema import Config
@@ -101,7 +102,7 @@ class _Feeder:
             raw = {stream: by_topic.get(task.stream(stream).topic, []) for stream in STREAMS}
             if (place := reader.place()) != self._delivered[name]:
                 # No new place is delivered during an outage, so progress stands still.
-                while (batches := decoder.decode(raw)) is None:
+                while (batches := decoder.decode(raw, wall_time())) is None:
                     time.sleep(REGISTRY_RETRY_S)
                 if returns := self._returns.get(name):
                     returns.hold(raw)

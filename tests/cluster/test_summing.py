@@ -1,0 +1,132 @@
+"""The sum of the shards is what a lone instance has, and is never made from only some of them."""
+
+import math
+import random
+
+import pytest
+
+from monitor.publish.metrics import render_metrics
+from tests.cluster.test_shards import pairs
+from tests.core.test_drift_in_the_engine import END_S, history, live, report
+from tests.support.exposition import Metrics
+from tests.support.oracle import L, P
+from tests.support.paper_cluster import PaperCluster
+from tests.support.task import Task
+
+
+def assert_same_metrics(cluster, lone):
+    def values(view):
+        samples = Metrics(render_metrics([view])).samples
+        return {(s.name, *sorted(s.labels.items())): s.value for s in samples}
+
+    ours, theirs = values(cluster.view()), values(lone.view())
+    assert ours.keys() == theirs.keys()
+    assert not [key for key in ours if not math.isclose(ours[key], theirs[key], abs_tol=1e-9)]
+    return {key[0].removeprefix("classifier_") for key in ours}
+
+
+@pytest.mark.parametrize("classes", ["ab", "abcd"])
+@pytest.mark.parametrize("join", [{}, {"implied_label": "a"}], ids=["live", "settled"])
+def test_every_series_equals_a_lone_instances_as_the_windows_slide(classes, join):
+    settings = {
+        "join": {"horizon": "30s", "grace": "5s"} | join,
+        "windows": ["20s", "1m"],
+        "slices": {"region": "region"},
+        "positive_class": "b",
+        "estimates": {"min_pairs": 50},
+    }
+    rng, cluster, lone, late = random.Random(0), PaperCluster(**settings), Task(**settings), []
+    for now in range(0, 140, 7):
+        due, late = late, []
+        for number in range(20):
+            # Shuffled, so that the shards number the classes differently.
+            weights = {name: rng.random() for name in rng.sample(classes, len(classes))}
+            scores = {name: weight / sum(weights.values()) for name, weight in weights.items()}
+            (truth,) = rng.choices(list(scores), list(scores.values()))
+            made = P(f"{now}-{number}", now, max(scores, key=scores.get), rng.choice("mn"))
+            extra = {"scores": scores, "region": rng.choice("xyz")}
+            cluster.publish(made, **extra)
+            lone.read(made, at=now, **extra)
+            late += [L(made.id, now + 7, truth)] if rng.random() < 0.8 else []
+        cluster.publish(*due)
+        lone.read(*due)
+        cluster.advance(now)
+        lone.advance(now)
+        cluster.shards[now % 3].rebuild()
+        names = assert_same_metrics(cluster, lone) if now % 3 == 0 else set()
+        if now == 126:
+            assert {"roc_auc", "estimated_macro_f1", "slice_accuracy", "accuracy_lower"} <= names
+            assert cluster.view().snapshot.windows == lone.view().snapshot.windows
+
+
+@pytest.mark.parametrize("is_backlog", [False, True])
+def test_drift_is_found_on_the_sum_exactly_as_by_a_lone_instance(is_backlog):
+    events, cluster = history(), PaperCluster(4)
+    for minute in range(END_S // 60):
+        cluster.publish(*events[600 * minute : 600 * (minute + 1)])
+        if not is_backlog:
+            cluster.advance(60 * (minute + 1))
+            cluster.shards[minute % 4].rebuild()
+    cluster.advance(END_S)
+    cluster.advance(END_S + 1)
+    (found,) = cluster.view().snapshot.drift.values()
+    assert "rare" in found.status.class_alarms
+    assert found == report(live(Task(), events))
+
+
+def test_the_sum_stays_at_the_last_second_that_every_shard_has_reported():
+    cluster = PaperCluster()
+    cluster.publish(*pairs(30))
+    cluster.advance(0)
+    whole = cluster.sum
+    cluster.publish(*pairs(30, 1, first=30))
+    for cluster.now in (1, 2, 3):
+        cluster.forward()
+        cluster.shards[0].run()
+        cluster.shards[2].run()
+        assert cluster.sum == whole
+    cluster.shards[1].run()
+    assert cluster.cells() == {("a", "a"): 60}
+
+
+def test_a_shard_with_other_windows_is_not_added():
+    cluster = PaperCluster(windows=["1m"])
+    ours = cluster.config
+    cluster.config = Task(windows=["2m"]).config
+    cluster.shards[1].rebuild()
+    cluster.config = ours
+    cluster.advance(0)
+    gathered = cluster.gathering.gathered()
+    assert (gathered.sum, gathered.other_config) == (None, {1})
+
+
+def test_a_model_that_is_idle_in_some_shards_keeps_their_counts():
+    settings = {"windows": ["10s"], "join": {"horizon": "5s", "grace": "1s"}}
+    cluster, lone, scores = PaperCluster(**settings), Task(**settings), {"a": 0.7, "b": 0.3}
+    for now, events in [(0, pairs(30)), *((t, pairs(1, t, first=99)) for t in range(8, 50, 8))]:
+        cluster.publish(*events, scores=scores)
+        lone.read(*events, at=now, scores=scores)
+        cluster.advance(now)
+        lone.advance(now)
+        cluster.shards[now // 8 % 3].rebuild()
+        assert "log_loss" in assert_same_metrics(cluster, lone)
+
+
+def test_a_new_window_is_complete_only_once_it_is_in_every_shard():
+    def is_complete():
+        return cluster.view().snapshot.windows[0].complete
+
+    cluster = PaperCluster(windows=["1h"])
+    cluster.publish(*pairs(30))
+    cluster.advance(0)
+    cluster.configure(windows=["1m"])
+    cluster.advance(30)
+    new, cluster.config = cluster.config, Task(windows=["1h"]).config
+    cluster.shards[1].rebuild()  # by a worker that still has the old config
+    cluster.shards[1].run()
+    cluster.config = new
+    cluster.shards[1].rebuild()
+    cluster.advance(70)
+    assert not is_complete()
+    cluster.advance(95)
+    assert is_complete()

@@ -1,0 +1,134 @@
+"""Workers against Apache Kafka: stalls, outages and deleted records."""
+
+import time
+
+from confluent_kafka.admin import NewPartitions
+
+from tests.integration.test_dead_letters import read_all
+from tests.support.processes import wait_for
+from tests.support.service import get
+from tests.support.workers import Workers
+
+CELLS = {("a", "a"): 70, ("a", "b"): 20, ("b", "b"): 10}
+
+
+def gap(metrics):
+    return metrics.total("monitor_last_gap_timestamp_seconds")
+
+
+def delete_all_records(topics, workers, topic):
+    """As retention would, in the end. Returns how many offsets that was."""
+    return sum(topics.delete_records(topic, shard, -1) for shard in range(workers.shards))
+
+
+def test_a_stalled_worker_causes_no_expiry_and_no_implied_label(topics, tmp_path):
+    join = {"horizon": "4s", "grace": "0", "implied_label": "silence"}
+    config = topics.config(join=join, time_basis="label")
+    # The group does not notice the stall, so only the missing progress can hold the others back.
+    with Workers(tmp_path, config, session_timeout="60s", stale_after="3s") as workers:
+        workers.add(), workers.add()
+        workers.wait_until_balanced()
+        workers.wait_for_progress(time.time())
+        exporter = workers.exporter()
+        (stalled,) = (worker for worker in workers.live if worker is not exporter)
+        made = time.time() + 4
+        ids = [{"id": n, "timestamp": made} for n in range(200)]
+        topics.send(topics.predictions, [each | {"prediction": "a"} for each in ids])
+        workers.wait_for(lambda m: m.total("monitor_pending_predictions") == 200)
+        with workers.frozen(stalled):
+            assert time.time() < made + 4, "the machine was too slow to set the scene"
+            topics.send(topics.labels, [each | {"label": "a"} for each in ids[:190]])
+            time.sleep(made + 4 + 4 - time.time())
+            withheld = exporter.metrics()
+            page = get(exporter.url)[1]
+        final = workers.wait_for_progress(time.time())
+    assert withheld.value("monitor_caught_up") == 0 and not withheld.select("pairs")
+    assert withheld.value("monitor_stale_shards") == 4
+    assert "The scores are withheld" in page and "<table" not in page
+    assert final.confusion() == {("a", "a"): 190, ("silence", "a"): 10}
+    assert final.value("monitor_implied_labels_total") == 10
+    assert final.value("monitor_expired_predictions_total") == 0
+    assert final.total("monitor_unmatched_labels_total") == 0
+
+
+def test_all_survives_a_rebuild_after_the_oldest_records_are_gone(topics, tmp_path):
+    with Workers(tmp_path, topics.config(join={"horizon": "1s", "grace": "1s"})) as workers:
+        worker = workers.add()
+        topics.send_pairs(CELLS)
+        workers.wait_for_events(200)
+        # The shards need the cases topic until the drift detectors' last tick has passed too.
+        workers.wait_for_progress(time.time() + 25)
+        workers.stop(worker)
+        for topic in (workers.names.events, workers.names.cases):
+            assert delete_all_records(topics, workers, topic)
+        topics.delete_records(topics.predictions, 0, -1)
+        workers.start(worker, empty_disk=True)
+        topics.send_pairs({("b", "a"): 5}, prefix="new")
+        metrics = workers.wait_for_progress(time.time())
+    assert metrics.confusion() == metrics.confusion("1h") == CELLS | {("b", "a"): 5}
+    assert not gap(metrics) and "WARNING" not in worker.log
+
+
+def test_open_cases_that_were_deleted_raise_the_gap_alert_and_imply_nothing(topics, tmp_path):
+    config = topics.config(join={"implied_label": "a"}, time_basis="label")
+    with Workers(tmp_path, config) as workers:
+        worker = workers.add()
+        topics.send_pairs(CELLS)
+        workers.wait_for_events(200)
+        workers.stop(worker)
+        delete_all_records(topics, workers, workers.names.cases)
+        workers.start(worker)
+        assert not gap(workers.wait_for_progress(time.time())), "its disk has the cases"
+        workers.stop(worker)
+        workers.start(worker, empty_disk=True)
+        metrics = workers.wait_for_progress(time.time())
+    assert metrics.confusion() == CELLS and gap(metrics)
+    assert "may have held open cases were deleted" in worker.log
+
+
+def test_any_worker_shows_the_page_but_only_one_exports(topics, tmp_path):
+    dead = topics.broker.create_topic(f"dead-{topics.labels}", 1)
+    config = topics.config(kafka={"start_from": "latest"}) | {"dead_letters": {"topic": dead}}
+    config["tasks"]["zweite Prüfung"] = config["tasks"]["default"]
+    topics.send_pairs({("old", "old"): 50}, prefix="old")
+    with Workers(tmp_path, config, 2) as workers:
+        first = workers.add()
+        first.wait_for(lambda m: m.total("monitor_caught_up") == 2)
+        workers.add()
+        (added,) = topics.broker.admin.create_partitions([NewPartitions(topics.labels, 7)]).values()
+        added.result(60)
+        wait_for(lambda: len(topics.broker.topics()[topics.labels].partitions) == 7)
+        topics.send_pairs(CELLS)
+        topics.send(topics.labels, [b"junk"], partition=6)
+        for worker in workers.live:
+            wait_for(lambda w=worker: get(w.url)[1].count("<td>101</td>") == 2)
+            assert "undecodable" in get(worker.url)[1]
+            worker.wait_until_ready()
+        scrapes = [worker.metrics() for worker in workers.live]
+        wait_for(lambda: len(read_all(topics.broker, dead)) >= 2)
+    for task in config["tasks"]:
+        (exported,) = [m for m in scrapes if m.select("monitor_caught_up", task=task)]
+        assert exported.confusion(task=task) == CELLS
+        assert sum(bool(m.select("accuracy", task=task)) for m in scrapes) == 1
+
+
+def test_workers_outlast_the_broker(topics, tmp_path):
+    with Workers(tmp_path, topics.config(), stale_after="3s") as workers:
+        worker = workers.add()
+        topics.send_pairs(CELLS)
+        workers.wait_for_events(200)
+        topics.broker.kill()
+        try:
+            down = worker.wait_for(
+                lambda m: not m.select("pairs") and m.select("monitor_broker_up")
+            )
+            assert down.value("monitor_caught_up") == 0
+            assert worker.status("/-/healthy") == 200
+        finally:
+            topics.broker.start()
+        topics.send_pairs(CELLS, prefix="more")
+        metrics = workers.wait_for_events(400, 120)
+        assert metrics.confusion() == {cell: 2 * count for cell, count in CELLS.items()}
+        with topics.broker.frozen():
+            assert worker.stop() == 0
+    assert not gap(metrics)

@@ -1,0 +1,104 @@
+"""What a worker does about the internal topics, and says when they will not do."""
+
+import re
+import shlex
+import subprocess
+import time
+
+import pytest
+from confluent_kafka.admin import ConfigResource
+
+from tests.support.broker import class_path
+from tests.support.processes import wait_for
+from tests.support.service import Service
+from tests.support.workers import Workers
+
+CELLS = {("a", "a"): 7, ("a", "b"): 3}
+
+
+@pytest.fixture
+def workers(topics, tmp_path):
+    with Workers(tmp_path, topics.config(), 2) as workers:
+        yield workers
+
+
+def refusal(workers, *arguments, status=2):
+    worker = workers.add(*arguments)
+    workers.live.remove(worker)
+    return worker.last_words(status)
+
+
+def settings_of(broker, topic):
+    resource = ConfigResource("topic", topic)
+    found = broker.admin.describe_configs([resource])[resource].result(60)
+    return {key: entry.value for key, entry in found.items()}
+
+
+def test_the_topics_are_created_and_hold_the_cluster_to_its_meaning(topics, workers):
+    names, task = workers.names, workers.config["tasks"]["default"]
+    topics.send_pairs(CELLS)
+    first = workers.add()
+    workers.wait_for_events(20)
+    found = {topic: settings_of(topics.broker, topic) for topic in names.topics}
+    policies = [own["cleanup.policy"] for own in found.values()]
+    assert policies == ["delete", "delete", "compact", "compact"]
+    assert int(found[names.cases]["retention.ms"]) > 14 * 86_400_000
+
+    workers.config["cluster"]["shards"] = 3
+    assert "cluster.shards is 3, but the topic" in refusal(workers)
+    workers.config["cluster"]["shards"] = 2
+    task["class_map"] = {"b": "c"}
+    assert "tasks.default.class_map is" in refusal(workers)
+    assert "other workers are running" in refusal(workers, "--reset-task", "default")
+    assert "no task 'other'" in refusal(workers, "--reset-task", "other")
+
+    workers.stop(first)
+    first.config = workers.config
+    workers.start(first, "--reset-task", "default")
+    assert workers.wait_for_events(20).confusion() == {("a", "a"): 7, ("a", "c"): 3}
+
+    topics.broker.admin.delete_topics([names.cases])[names.cases].result(60)
+    assert first.process.wait(60) == 1
+    assert f"Error: The topic {names.cases} was deleted" in first.log
+    workers.live.clear()
+    assert f"The topic {names.cases} was deleted" in refusal(workers)
+
+
+def test_a_wrong_topic_is_explained_with_a_command_that_mends_it(topics, workers):
+    names = workers.names
+    topics.broker.create_topic(names.cases, 2, **{"retention.ms": "86400000"})
+    topics.broker.create_topic(names.counts, 2, **{"max.message.bytes": "9000000"})
+    message = refusal(workers)
+    assert "retention.ms=86400000, but the cases that are open within join.horizon" in message
+    assert "cleanup.policy=delete, which would delete counts" in message
+    for command in re.findall("`kafka-configs.sh (.*?)`", message):
+        tool = ["java", "-cp", class_path(), "kafka.admin.ConfigCommand"]
+        subprocess.run([*tool, *shlex.split(command)], check=True, capture_output=True)
+    wait_for(lambda: settings_of(topics.broker, names.counts)["cleanup.policy"] == "compact")
+    workers.add().wait_until_ready()
+
+
+def test_a_mistyped_input_creates_nothing(topics, workers):
+    workers.config["tasks"]["default"]["labels"]["topic"] += "x"
+    assert f"Did you mean '{topics.labels}'" in refusal(workers)
+    assert not topics.broker.topics().keys() & workers.names.topics
+
+
+def test_a_session_timeout_that_the_broker_refuses_names_the_key(workers):
+    workers.config["cluster"]["session_timeout"] = "1s"
+    assert "Set cluster.session_timeout between" in refusal(workers, status=1)
+
+
+def test_a_lone_instance_and_a_worker_can_take_turns_on_one_directory(topics, tmp_path, workers):
+    topics.send_pairs(CELLS)
+    with Service(tmp_path, topics.config()) as service:
+        for number, config in enumerate([workers.config, topics.config()], 1):
+            service.wait_for_events(20 * number)
+            service.stop()
+            topics.send_pairs(CELLS, prefix=str(number))
+            service.config, started = config, time.time()
+            service.start()
+            found = service.wait_for(
+                lambda m, t=started: m.total("monitor_progress_timestamp_seconds") >= t
+            )
+            assert found.confusion() == {cell: (number + 1) * n for cell, n in CELLS.items()}
