@@ -9,6 +9,7 @@ from typing import Protocol
 from monitor.clock import wall_time
 from monitor.cluster.forward.forwarder import Forwarder
 from monitor.cluster.kafka.founding import Cluster
+from monitor.cluster.kafka.sentry import Sentry
 from monitor.cluster.reports import Status
 from monitor.cluster.shards.owner import Owner
 from monitor.cluster.summing.gathering import Gathered
@@ -75,7 +76,7 @@ class Member:
         self._forwarder = Forwarder(cluster, watcher, outbox)
         self._owner = Owner(cluster, store)
         self._summer = Summer(cluster, lambda: self._exports or is_page_open())
-        self.stages: list[Stage] = [self._forwarder, self._owner, self._summer]
+        self.stages: list[Stage] = [self._forwarder, self._owner, self._summer, Sentry(cluster)]
         self._was_withheld: bool | None = None
 
     @property

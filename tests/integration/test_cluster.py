@@ -119,10 +119,7 @@ def test_workers_outlast_the_broker(topics, tmp_path):
         workers.wait_for_events(200)
         topics.broker.kill()
         try:
-            down = worker.wait_for(
-                lambda m: not m.select("pairs") and m.select("monitor_broker_up")
-            )
-            assert down.value("monitor_caught_up") == 0
+            assert not worker.wait_for(lambda m: not m.select("pairs")).total("monitor_caught_up")
             assert worker.status("/-/healthy") == 200
         finally:
             topics.broker.start()

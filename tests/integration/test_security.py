@@ -23,6 +23,7 @@ from tests.support.secure_broker import PASSWORD, SecureBroker
 from tests.support.service import Service, get
 from tests.support.token_endpoint import TokenEndpoint, unsigned_token
 from tests.support.topics import Topics
+from tests.support.workers import Workers
 
 TOPIC = "granted-events"
 ODD_USER = "team=ml,app"
@@ -238,6 +239,22 @@ def test_read_on_the_group_is_enough_to_commit(secure, client):
 def granted(secure):
     name = f"granted-{uuid.uuid4().hex[:8]}"
     return Topics(secure, secure.create_topic(f"{name}-p", 2), secure.create_topic(f"{name}-l", 2))
+
+
+def test_a_cluster_needs_no_more_permissions_than_its_docs_list(secure, granted, tmp_path):
+    keys = over_tls(secure, "LOGIN", login("SCRAM-SHA-512")) | {"group_id": "own"}
+    granted.send_pairs({("a", "a"): 10})
+    with Workers(tmp_path, granted.config(kafka=keys), 2) as workers:
+        worker = workers.add()
+        assert "docs/cluster.md lists under Permissions" in worker.last_words(1)
+        for operation in ("READ", "WRITE", "CREATE", "DESCRIBE_CONFIGS", "DELETE"):
+            secure.allow("monitor", "TOPIC", "own.", operation)
+        secure.allow("monitor", "GROUP", "own.")
+        assert "docs/cluster.md lists under Permissions" in worker.start().last_words(1)
+        secure.allow("monitor", "TRANSACTIONAL_ID", "own.", "WRITE")
+        worker.start()
+        assert workers.wait_for_events(20).confusion() == {("a", "a"): 10}
+    assert PASSWORD not in worker.log
 
 
 def test_a_wrong_password_ends_the_run_with_one_message(secure, client, tmp_path, monkeypatch):

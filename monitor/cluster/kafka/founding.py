@@ -68,9 +68,7 @@ class Cluster(NamedTuple):
     def extents(self, *topics: str) -> dict[str, Extent]:
         found = ConfluentAdmin(self.kafka).extents(topics)
         for topic in topics:
-            if topic not in found:
-                raise Unavailable(f"there is no topic {topic}")
-            if found[topic].topic_id != self.topic_ids[topic]:
+            if topic not in found or found[topic].topic_id != self.topic_ids[topic]:
                 raise MonitorError(f"{_recreated(topic)} {_how_to_reset(self.name)}")
         return found
 
