@@ -116,11 +116,19 @@ def demo(
     duration: Annotated[
         str | None, typer.Option("--duration", metavar="DURATION", help="Stop after this long.")
     ] = None,
+    traffic_only: Annotated[
+        bool, typer.Option("--traffic-only", help="Publish the events, and run no monitor.")
+    ] = False,
 ) -> None:
     """Watch a live model break, with nothing else installed."""
     should_stop = _stop_on_signal()
-    from monitor.commands.demo.run import DemoOptions, run_demo
+    from monitor.commands.demo.run import DemoOptions, run_demo, run_traffic
 
+    if traffic_only and (listen or not bootstrap_servers):
+        raise UsageError(
+            "--traffic-only publishes to your broker and serves nothing. Give it "
+            "--bootstrap-servers, and no --listen."
+        )
     _parse("--topic-prefix", values.parse_topic, f"{topic_prefix}predictions")
     options = DemoOptions(
         listen=_parse("--listen", Address.parse, listen) if listen else HttpConfig().listen,
@@ -130,7 +138,7 @@ def demo(
         fault_after_s=_parse("--fault-after", Duration.parse, fault_after).us / 1e6,
         duration_s=_parse("--duration", Duration.parse, duration).us / 1e6 if duration else None,
     )
-    run_demo(options, should_stop)
+    (run_traffic if traffic_only else run_demo)(options, should_stop)
 
 
 @app.command()

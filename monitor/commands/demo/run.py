@@ -6,7 +6,7 @@ import logging
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -21,6 +21,7 @@ from monitor.commands.run.service import serve
 from monitor.config.load import parse_config
 from monitor.config.schema import Config
 from monitor.config.values import Address
+from monitor.errors import MonitorError
 from monitor.publish.board import Board
 from monitor.publish.server import HttpServer
 
@@ -65,6 +66,24 @@ def run_demo(options: DemoOptions, should_stop: Callable[[], bool]) -> None:
     service.result()
 
 
+def run_traffic(options: DemoOptions, should_stop: Callable[[], bool]) -> None:
+    """The events alone, for a monitor that runs elsewhere."""
+    assert options.bootstrap_servers
+    producer = users_broker(options.bootstrap_servers, options.topics)
+    print(f"Broker   {options.bootstrap_servers}, topics {' and '.join(options.topics)}")
+    print(f"The model is healthy. A fault starts in {options.fault_after_s:.0f} s.", flush=True)
+    traffic = Traffic(ShuttleModel(), producer, options.topics, time.time())
+    was_broken = False
+    for _, is_broken in _publish(options, traffic, should_stop):
+        if is_broken and not was_broken:
+            print(screen.FAULT, flush=True)
+        was_broken = is_broken
+    if unsent := producer.flush(2):
+        raise MonitorError(
+            f"Kafka at {options.bootstrap_servers} did not take the last {unsent:,} events."
+        )
+
+
 def _config(options: DemoOptions, servers: str, state_dir: str) -> Config:
     is_embedded = not options.bootstrap_servers
     kafka = {
@@ -87,18 +106,28 @@ def _config(options: DemoOptions, servers: str, state_dir: str) -> Config:
     return parse_config(json.dumps(config), "the demo's config")
 
 
+def _publish(
+    options: DemoOptions, traffic: Traffic, should_stop: Callable[[], bool]
+) -> Iterator[tuple[float, bool]]:
+    """After each burst of events, yields the seconds so far and whether the model is broken."""
+    start = time.monotonic()
+    while not should_stop():
+        elapsed_s = time.monotonic() - start
+        if options.duration_s is not None and elapsed_s >= options.duration_s:
+            return
+        is_broken = elapsed_s >= options.fault_after_s
+        traffic.publish_until(time.time(), is_broken)
+        yield elapsed_s, is_broken
+        time.sleep(0.2)
+
+
 def _play(
     options: DemoOptions, traffic: Traffic, board: Board, should_stop: Callable[[], bool]
 ) -> None:
-    console, start = Console(highlight=False), time.monotonic()
+    console = Console(highlight=False)
     next_line_s, was_broken = 0.0, False
     with Live(console=console, auto_refresh=False) as live:
-        while not should_stop():
-            elapsed_s = time.monotonic() - start
-            if options.duration_s is not None and elapsed_s >= options.duration_s:
-                return
-            is_broken = elapsed_s >= options.fault_after_s
-            traffic.publish_until(time.time(), is_broken)
+        for elapsed_s, is_broken in _publish(options, traffic, should_stop):
             task = board.tasks[0] if board.tasks else None
             if console.is_interactive:
                 live.update(
@@ -110,4 +139,3 @@ def _play(
                 print(line, flush=True)
                 next_line_s = elapsed_s + LINE_INTERVAL_S
             was_broken = is_broken
-            time.sleep(0.2)
