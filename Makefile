@@ -24,6 +24,7 @@ deploy: .venv/installed
 	$(BIN)/monitor generate rules > deploy/rules.yaml
 	$(BIN)/monitor generate rules --format prometheusrule > deploy/prometheusrule.yaml
 	$(BIN)/monitor generate dashboard > deploy/dashboard.json
+	cp config.yaml deploy/rules.yaml deploy/dashboard.json deploy/helm/classifier-monitor/files/
 
 # This service and its peers, on the same events. Needs Linux, JDK 17 and Maven.
 bench: .venv/installed

@@ -1,0 +1,320 @@
+# Written by `monitor generate rules`. Change the monitor's config, not this file.
+groups:
+- name: classifier-monitor.default
+  rules:
+  - alert: ClassifierAccuracyLow
+    expr: |-
+      max by (task, model, model_version, window) (
+        classifier_accuracy{task="default", window="5m"}
+        and classifier_accuracy_upper{task="default", window="5m"} < 0.9
+        and ignoring (beta) classifier_pairs{task="default", window="5m"} >= 200
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
+      )
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: A model's accuracy is under its objective.
+      description: 'The accuracy of {{ $labels.model | printf "%q" }} version {{ $labels.model_version
+        | printf "%q" }} (task {{ $labels.task }}) is {{ $value | printf "%.3f" }} in the window 5m, and
+        its whole 95 % interval is under 0.9.{{ with printf "max(classifier_label_coverage{task=%q,model=%q,model_version=%q,window=%q})"
+        $labels.task $labels.model $labels.model_version "5m" | query }} Label coverage: {{ . | first
+        | value | humanizePercentage }}.{{ end }}{{ with printf "max(classifier_label_delay_median_seconds{task=%q,model=%q,model_version=%q,window=%q})"
+        $labels.task $labels.model $labels.model_version "5m" | query }} Median label delay: {{ . | first
+        | value | humanizeDuration }}.{{ end }}'
+      runbook_url: docs/runbook.md#classifieraccuracylow
+  - alert: ClassifierBalancedAccuracyLow
+    expr: |-
+      max by (task, model, model_version, window) (
+        classifier_balanced_accuracy{task="default", window="5m"}
+        and classifier_balanced_accuracy_upper{task="default", window="5m"} < 0.8
+        and ignoring (beta) classifier_pairs{task="default", window="5m"} >= 200
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
+      )
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: A model's balanced accuracy is under its objective.
+      description: 'The balanced accuracy of {{ $labels.model | printf "%q" }} version {{ $labels.model_version
+        | printf "%q" }} (task {{ $labels.task }}) is {{ $value | printf "%.3f" }} in the window 5m, and
+        its whole 95 % interval is under 0.8.{{ with printf "max(classifier_label_coverage{task=%q,model=%q,model_version=%q,window=%q})"
+        $labels.task $labels.model $labels.model_version "5m" | query }} Label coverage: {{ . | first
+        | value | humanizePercentage }}.{{ end }}{{ with printf "max(classifier_label_delay_median_seconds{task=%q,model=%q,model_version=%q,window=%q})"
+        $labels.task $labels.model $labels.model_version "5m" | query }} Median label delay: {{ . | first
+        | value | humanizeDuration }}.{{ end }}'
+      runbook_url: docs/runbook.md#classifierbalancedaccuracylow
+  - alert: ClassifierMacroF1Low
+    expr: |-
+      max by (task, model, model_version, window) (
+        classifier_macro_f1{task="default", window="5m"}
+        and classifier_macro_f1_upper{task="default", window="5m"} < 0.8
+        and ignoring (beta) classifier_pairs{task="default", window="5m"} >= 200
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
+      )
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: A model's macro-F1 is under its objective.
+      description: 'The macro-F1 of {{ $labels.model | printf "%q" }} version {{ $labels.model_version
+        | printf "%q" }} (task {{ $labels.task }}) is {{ $value | printf "%.3f" }} in the window 5m, and
+        its whole 95 % interval is under 0.8.{{ with printf "max(classifier_label_coverage{task=%q,model=%q,model_version=%q,window=%q})"
+        $labels.task $labels.model $labels.model_version "5m" | query }} Label coverage: {{ . | first
+        | value | humanizePercentage }}.{{ end }}{{ with printf "max(classifier_label_delay_median_seconds{task=%q,model=%q,model_version=%q,window=%q})"
+        $labels.task $labels.model $labels.model_version "5m" | query }} Median label delay: {{ . | first
+        | value | humanizeDuration }}.{{ end }}'
+      runbook_url: docs/runbook.md#classifiermacrof1low
+  - alert: ClassifierMacroFBetaLow
+    expr: |-
+      max by (task, model, model_version, window, beta) (
+        classifier_macro_fbeta{task="default", window="5m"}
+        and classifier_macro_fbeta_upper{task="default", window="5m"} < 0.8
+        and ignoring (beta) classifier_pairs{task="default", window="5m"} >= 200
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
+      )
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: A model's macro-F-beta is under its objective.
+      description: 'The macro-F{{ $labels.beta }} of {{ $labels.model | printf "%q" }} version {{ $labels.model_version
+        | printf "%q" }} (task {{ $labels.task }}) is {{ $value | printf "%.3f" }} in the window 5m, and
+        its whole 95 % interval is under 0.8.{{ with printf "max(classifier_label_coverage{task=%q,model=%q,model_version=%q,window=%q})"
+        $labels.task $labels.model $labels.model_version "5m" | query }} Label coverage: {{ . | first
+        | value | humanizePercentage }}.{{ end }}{{ with printf "max(classifier_label_delay_median_seconds{task=%q,model=%q,model_version=%q,window=%q})"
+        $labels.task $labels.model $labels.model_version "5m" | query }} Median label delay: {{ . | first
+        | value | humanizeDuration }}.{{ end }}'
+      runbook_url: docs/runbook.md#classifiermacrofbetalow
+  - alert: ClassifierEstimateLow
+    expr: |-
+      max by (task, model, model_version, window, score, beta) (
+        (label_replace(classifier_estimated_accuracy{task="default", window="5m"} < 0.9, "score", "accuracy", "", "")
+        or label_replace(classifier_estimated_balanced_accuracy{task="default", window="5m"} < 0.8, "score", "balanced_accuracy", "", "")
+        or label_replace(classifier_estimated_macro_f1{task="default", window="5m"} < 0.8, "score", "macro_f1", "", "")
+        or label_replace(classifier_estimated_macro_fbeta{task="default", window="5m"} < 0.8, "score", "macro_fbeta", "", ""))
+        and ignoring (score, beta) classifier_scored_predictions{task="default", window="5m"} >= 200
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
+      )
+    for: 1m
+    labels:
+      severity: warning
+    annotations:
+      summary: A model's probabilities say that it will miss an objective.
+      description: The {{ $labels.score }} of {{ $labels.model | printf "%q" }} version {{ $labels.model_version
+        | printf "%q" }} (task {{ $labels.task }}) is estimated at {{ $value | printf "%.3f" }} for the
+        predictions of the window 5m, which is under its objective.{{ with printf "max(classifier_estimated_%s_error{task=%q,model=%q,model_version=%q,window=%q,beta=%q})"
+        $labels.score $labels.task $labels.model $labels.model_version $labels.window $labels.beta | query
+        }} The estimate was recently off by {{ . | first | value | printf "%.3f" }}.{{ end }}
+      runbook_url: docs/runbook.md#classifierestimatelow
+  - alert: ClassifierQualityDrift
+    expr: |-
+      max by (task, model, model_version, class) (
+        (classifier_class_drift_active{task="default"} == 1
+          or on (job, instance, task, model, model_version) classifier_drift_active{task="default", kind="quality"} == 1)
+        unless on (job, instance, task, model, model_version) classifier_pairs{task="default", window="24h"} == 0
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
+      )
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: A model is worse than its baseline.
+      description: '{{ $labels.model | printf "%q" }} version {{ $labels.model_version | printf "%q" }}
+        (task {{ $labels.task }}) has become worse {{ if $labels.class }}at finding the class {{ $labels.class
+        | printf "%q" }}{{ else }}overall{{ end }}.{{ with printf "max(classifier_label_coverage{task=%q,model=%q,model_version=%q,window=%q})"
+        $labels.task $labels.model $labels.model_version "5m" | query }} Label coverage: {{ . | first
+        | value | humanizePercentage }}.{{ end }}{{ with printf "max(classifier_label_delay_median_seconds{task=%q,model=%q,model_version=%q,window=%q})"
+        $labels.task $labels.model $labels.model_version "5m" | query }} Median label delay: {{ . | first
+        | value | humanizeDuration }}.{{ end }}'
+      runbook_url: docs/runbook.md#classifierqualitydrift
+  - alert: ClassifierClassCollapsed
+    expr: |-
+      max by (task, model, model_version, window, class) (
+        classifier_class_recall{task="default", window="5m"} <= 0.05
+        and classifier_class_support{task="default", window="5m"} >= 30
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
+      )
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: A model has all but stopped finding a class.
+      description: '{{ $labels.model | printf "%q" }} version {{ $labels.model_version | printf "%q" }}
+        (task {{ $labels.task }}) finds {{ $value | humanizePercentage }} of the class {{ $labels.class
+        | printf "%q" }} in the window 5m.{{ with printf "max(classifier_label_coverage{task=%q,model=%q,model_version=%q,window=%q})"
+        $labels.task $labels.model $labels.model_version "5m" | query }} Label coverage: {{ . | first
+        | value | humanizePercentage }}.{{ end }}{{ with printf "max(classifier_label_delay_median_seconds{task=%q,model=%q,model_version=%q,window=%q})"
+        $labels.task $labels.model $labels.model_version "5m" | query }} Median label delay: {{ . | first
+        | value | humanizeDuration }}.{{ end }}'
+      runbook_url: docs/runbook.md#classifierclasscollapsed
+  - alert: ClassifierClassMixShift
+    expr: |-
+      max by (task, model, model_version) (
+        classifier_drift_active{task="default", kind="class_mix"} == 1
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
+      )
+    for: 1m
+    labels:
+      severity: info
+    annotations:
+      summary: The shares of the true classes have moved.
+      description: The true classes of {{ $labels.model | printf "%q" }} version {{ $labels.model_version
+        | printf "%q" }} (task {{ $labels.task }}) are mixed differently than in its baseline.
+      runbook_url: docs/runbook.md#classifierclassmixshift
+  - alert: ClassifierPredictionMixShift
+    expr: |-
+      max by (task, model, model_version) (
+        classifier_drift_active{task="default", kind="prediction_mix"} == 1
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
+      )
+    for: 1m
+    labels:
+      severity: info
+    annotations:
+      summary: The shares of the predicted classes have moved.
+      description: The predicted classes of {{ $labels.model | printf "%q" }} version {{ $labels.model_version
+        | printf "%q" }} (task {{ $labels.task }}) are mixed differently than in its baseline.
+      runbook_url: docs/runbook.md#classifierpredictionmixshift
+  - alert: ClassifierPredictionsSilent
+    expr: |-
+      max by (task) (
+        classifier_monitor_events_total{task="default", stream="predictions"} == classifier_monitor_events_total{task="default", stream="predictions"} offset 30m
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
+      )
+    for: 1m
+    labels:
+      severity: warning
+    annotations:
+      summary: No predictions are coming in.
+      description: Task {{ $labels.task }} has read no prediction for 30m.
+      runbook_url: docs/runbook.md#classifierpredictionssilent
+  - alert: ClassifierLabelsSilent
+    expr: |-
+      max by (task) (
+        classifier_monitor_events_total{task="default", stream="labels"} == classifier_monitor_events_total{task="default", stream="labels"} offset 6h
+        and ignoring (stream) classifier_monitor_events_total{task="default", stream="predictions"} != classifier_monitor_events_total{task="default", stream="predictions"} offset 6h
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
+      )
+    for: 1m
+    labels:
+      severity: warning
+    annotations:
+      summary: Predictions are coming in, but no labels.
+      description: Task {{ $labels.task }} has read no label for 6h, so its scores are stale.
+      runbook_url: docs/runbook.md#classifierlabelssilent
+  - alert: ClassifierCoverageLow
+    expr: |-
+      max by (task, model, model_version, window) (
+        classifier_label_coverage{task="default", window="24h"} < 0.2
+        and classifier_predictions{task="default", window="24h"} >= 200
+        and classifier_window_complete{task="default", window="24h"} == 1
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
+      )
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: Few predictions get a label.
+      description: Only {{ $value | humanizePercentage }} of the predictions of {{ $labels.model | printf
+        "%q" }} version {{ $labels.model_version | printf "%q" }} (task {{ $labels.task }}) in the window
+        24h have a label.
+      runbook_url: docs/runbook.md#classifiercoveragelow
+  - alert: ClassifierEventsRejected
+    expr: |-
+      max by (task, stream) (
+        sum without (reason) (increase(classifier_monitor_rejected_events_total{task="default"}[15m]))
+        / increase(classifier_monitor_events_total{task="default"}[15m]) > 0.01
+        and sum without (reason) (increase(classifier_monitor_rejected_events_total{task="default"}[15m])) >= 10
+      )
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: Many events are being rejected.
+      description: In 15m, task {{ $labels.task }} rejected {{ $value | humanizePercentage }} of its {{
+        $labels.stream }}.
+      runbook_url: docs/runbook.md#classifiereventsrejected
+  - alert: ClassifierLabelsUnmatched
+    expr: |-
+      max by (task) (
+        sum without (reason) (delta(classifier_monitor_waiting_labels{task="default"}[15m])
+          + increase(classifier_monitor_unmatched_labels_total{task="default"}[15m]))
+        / ignoring (stream) (increase(classifier_monitor_events_total{task="default", stream="labels"}[15m]) >= 20) > 0.2
+        and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
+          or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
+      )
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: Many labels match no prediction.
+      description: '{{ $value | humanizePercentage }} of the labels that task {{ $labels.task }} read
+        in 15m match nothing.'
+      runbook_url: docs/runbook.md#classifierlabelsunmatched
+  - alert: ClassifierMonitorLagging
+    expr: |-
+      classifier_monitor_caught_up{task="default"} == 0
+      and classifier_monitor_broker_up{task="default"} == 1
+      unless time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: The monitor is behind, and its quality alerts are off.
+      description: The scores of task {{ $labels.task }} on {{ $labels.instance }} are more than 5m behind
+        Kafka.
+      runbook_url: docs/runbook.md#classifiermonitorlagging
+  - alert: ClassifierKafkaUnreachable
+    expr: classifier_monitor_broker_up{task="default"} == 0
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: The monitor cannot reach Kafka, and its quality alerts are off.
+      description: Kafka does not answer for task {{ $labels.task }} on {{ $labels.instance }}.
+      runbook_url: docs/runbook.md#classifierkafkaunreachable
+  - alert: ClassifierEventsLost
+    expr: time() - classifier_monitor_last_gap_timestamp_seconds{task="default"} < 3600
+    for: 0s
+    labels:
+      severity: warning
+    annotations:
+      summary: Events were deleted from Kafka before the monitor read them.
+      description: A topic of task {{ $labels.task }} on {{ $labels.instance }} was trimmed, cut back
+        or recreated, so its counts have a gap.
+      runbook_url: docs/runbook.md#classifiereventslost
+  - alert: ClassifierMonitorDown
+    expr: absent(classifier_monitor_caught_up{task="default"})
+    for: 5m
+    labels:
+      severity: critical
+    annotations:
+      summary: No monitor is watching a task.
+      description: Prometheus gets no metrics for task {{ $labels.task }}, so nothing else can alert.
+      runbook_url: docs/runbook.md#classifiermonitordown
+  - alert: ClassifierMonitorInstanceDown
+    expr: |-
+      max_over_time(classifier_monitor_caught_up{task="default"}[1d])
+      and on (job, instance) up == 0
+      and on (task) classifier_monitor_caught_up{task="default"}
+    for: 5m
+    labels:
+      severity: warning
+    annotations:
+      summary: One of a task's monitors is down.
+      description: Prometheus cannot scrape task {{ $labels.task }} on {{ $labels.instance }}. Another
+        instance still watches the task.
+      runbook_url: docs/runbook.md#classifiermonitorinstancedown

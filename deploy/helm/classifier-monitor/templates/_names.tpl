@@ -1,0 +1,28 @@
+{{/* At most 52 characters, because a StatefulSet adds a hash to its name to make a label. */}}
+{{- define "monitor.name" -}}
+{{- $name := ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) (contains .Chart.Name .Release.Name) -}}
+{{- $name | replace "." "-" | trunc 52 | trimAll "-" -}}
+{{- end -}}
+
+{{- define "monitor.selector" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{/* Takes (list $ more-labels). */}}
+{{- define "monitor.labels" -}}
+{{- $root := first . -}}
+{{- $own := include "monitor.selector" $root | fromYaml -}}
+{{- $_ := set $own "app.kubernetes.io/version" $root.Chart.AppVersion -}}
+{{- $_ := set $own "app.kubernetes.io/managed-by" $root.Release.Service -}}
+{{- merge $own (last . | default dict) | toYaml -}}
+{{- end -}}
+
+{{/* Takes (list $ more-labels). */}}
+{{- define "monitor.metadata" -}}
+metadata:
+  name: {{ include "monitor.name" (first .) }}
+  namespace: {{ (first .).Release.Namespace | quote }}
+  labels:
+    {{- include "monitor.labels" . | nindent 4 }}
+{{- end -}}
