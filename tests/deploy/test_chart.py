@@ -1,0 +1,217 @@
+"""What Helm renders, read by the monitor, Prometheus and the Prometheus Operator's schemas."""
+
+import json
+import os
+import re
+import ssl
+import urllib.request
+
+import pytest
+import yaml
+
+from monitor import __version__
+from monitor.commands.demo.broker import embedded_broker
+from monitor.config.load import parse_config
+from tests.deploy.kit import (
+    CHART,
+    DEPLOY,
+    MODES,
+    ROOT,
+    SECURE_VALUES,
+    SHIPPED,
+    Refused,
+    config_text,
+    generated_for,
+    helm,
+    pod,
+    render,
+    rewrite,
+    run,
+    running,
+)
+from tests.support.certificates import Authority
+from tests.support.processes import free_port, wait_for
+from tests.support.prometheus import Prometheus, scraping
+from tests.support.service import MONITOR
+
+OWN_CONFIG = """\
+kafka:
+  sasl: {mechanism: PLAIN, username: monitor, password: hunter2}  # not ${THIS}
+tasks:
+  fraud: {classes: [no, 007], alerts: {objectives: {accuracy: 0.9}}}
+  'a"b {{ é': {}
+"""
+FRAUD = generated_for("tasks: {fraud: {}}")
+
+
+@pytest.mark.parametrize("values", [*({"mode": mode} for mode in MODES), SECURE_VALUES])
+def test_helm_lint_passes(values):
+    assert "0 chart(s) failed" in helm("lint", "--strict", CHART, values=values)
+
+
+def test_the_charts_defaults_are_the_shipped_files():
+    for source in (ROOT / "config.yaml", DEPLOY / "rules.yaml", DEPLOY / "dashboard.json"):
+        copy = CHART / "files" / source.name
+        assert copy.read_text() == source.read_text(), f"{copy} is stale: run `make deploy`"
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
+
+
+def test_a_lone_pod_gets_the_shipped_config():
+    manifests = render()
+    assert manifests["StatefulSet"]["spec"]["replicas"] == 1
+    assert config_text(manifests) == SHIPPED["config"]
+    assert "PodDisruptionBudget" not in manifests
+
+
+def groups_of_the_pods(manifests, monkeypatch):
+    own_name = {"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
+    assert own_name in pod(manifests)["containers"][0]["env"]
+    groups = []
+    for number in range(manifests["StatefulSet"]["spec"]["replicas"]):
+        monkeypatch.setenv("POD_NAME", f"pod-{number}")
+        groups.append(parse_config(config_text(manifests)).kafka.group_id)
+    return groups
+
+
+def test_each_of_a_pair_has_its_own_group(monkeypatch):
+    assert groups_of_the_pods(render(mode="paired"), monkeypatch) == ["pod-0", "pod-1"]
+    own = generated_for("kafka:\n  group_id: risk-${POD_NAME:-local}")
+    groups = groups_of_the_pods(render(mode="paired", **own), monkeypatch)
+    assert groups == ["risk-pod-0", "risk-pod-1"]
+
+
+def test_the_monitor_loads_the_cluster_config(monkeypatch):
+    manifests = render(mode="cluster", workers=4)
+    assert parse_config(config_text(manifests)).cluster.shards == 16
+    assert groups_of_the_pods(manifests, monkeypatch) == ["classifier-monitor"] * 4
+
+
+def test_a_users_files_arrive_unchanged_and_only_a_secret_holds_the_password(tmp_path):
+    files = generated_for(OWN_CONFIG)
+    manifests = render(**files)
+    assert config_text(manifests) == OWN_CONFIG
+    assert list(manifests["ConfigMap"]["data"].values()) == [files["dashboard"]]
+    rules = manifests["PrometheusRule"]["spec"]
+    assert rules == yaml.safe_load(files["rules"]) and "{{ $labels.task }}" in json.dumps(rules)
+    (tmp_path / "rules.yaml").write_text(yaml.dump(rules))
+    run("promtool", "check", "rules", tmp_path / "rules.yaml")
+    secret = manifests.pop("Secret")["data"]["config.yaml"]
+    assert "hunter2" not in json.dumps(manifests) and secret not in json.dumps(manifests)
+
+
+def test_the_operators_and_grafanas_resources_can_be_left_out():
+    off = {"enabled": False}
+    manifests = render(
+        config=OWN_CONFIG, serviceMonitor=off, prometheusRule=off, dashboardConfigMap=off
+    )
+    assert set(manifests) == {"Secret", "Service", "StatefulSet"}
+
+
+def changed(config, **more):
+    return SHIPPED | {"config": config} | more
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"mode": "pair"}, "'lone', 'paired', 'cluster'"),
+        ({"replicas": 2}, "'replicas' not allowed"),
+        ({"mode": "cluster", "workers": 0}, "/workers"),
+        ({"storage": {"size": "20GB"}}, "/storage/size"),
+        ({"config": {"tasks": {}}}, "want string"),
+        ({"secretEnv": {"A": {"name": "a"}}}, "missing property 'key'"),
+        (changed("my.yaml"), "--set-file config=FILE"),
+        ({"config": FRAUD["config"], "dashboard": FRAUD["dashboard"]}, "--set-file rules="),
+        ({"config": FRAUD["config"], "rules": FRAUD["rules"]}, "--set-file dashboard="),
+        (FRAUD | {"rules": SHIPPED["rules"]}, '["default"], but the config has ["fraud"]'),
+        (FRAUD | {"config": "tasks: {fraud: {}, spam: {}}"}, 'config has ["fraud","spam"]'),
+        (FRAUD | {"dashboard": SHIPPED["dashboard"]}, 'dashboard is for the task "default"'),
+        ({"rules": "rules.yaml"}, "rules has no groups"),
+        ({"dashboard": "dashboard.json"}, "dashboard is not the output"),
+        (SHIPPED | {"mode": "paired"}, "needs a group for each pod"),
+        (SHIPPED | {"mode": "cluster"}, "needs cluster.shards"),
+        (changed("cluster: {shards: 4}"), "Set mode=cluster"),
+        (
+            changed("cluster: {shards: 4}\nkafka:\n  group_id: ${POD_NAME}", mode="cluster"),
+            "one group for all workers",
+        ),
+        (changed("kafka:\n  group_id: ${GROUP}"), "reads ${GROUP}"),
+        ({"env": {"POD_NAME": "a"}}, "POD_NAME is set twice"),
+        (SECURE_VALUES | {"secretMounts": []}, "the Secret tls. Add that to secretMounts"),
+        (SECURE_VALUES | {"serviceMonitor": {"basicAuthSecret": "a"}}, "tlsConfig go together"),
+        ({"serviceMonitor": {"basicAuthSecret": "a"}}, "basicAuthSecret go together"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_values_that_would_not_work_are_refused(values, message):
+    with pytest.raises(Refused, match=re.escape(message)):
+        render(**values)
+
+
+def test_the_operators_resources_fit_their_schemas():
+    from cloudcoil.models.prometheus_operator import v1  # slow to import
+
+    def validate(manifest):
+        getattr(v1, manifest["kind"]).model_validate(manifest, extra="forbid", by_name=False)
+
+    validate(yaml.safe_load((DEPLOY / "prometheusrule.yaml").read_text()))
+    for manifests in (render(), render(**SECURE_VALUES)):
+        validate(manifests["PrometheusRule"])
+        validate(manifests["ServiceMonitor"])
+    manifests["ServiceMonitor"]["spec"]["endpoints"][0]["intervall"] = "1s"
+    with pytest.raises(ValueError, match="intervall"):
+        validate(manifests["ServiceMonitor"])
+
+
+@pytest.mark.integration
+def test_the_probes_and_the_scrape_get_through_tls_and_a_login(tmp_path):
+    """The pod's own arguments and config, with its mounts in a directory."""
+    manifests = render(**SECURE_VALUES | {"extraArgs": []})
+    (container,) = pod(manifests)["containers"]
+    (endpoint,) = manifests["ServiceMonitor"]["spec"]["endpoints"]
+    mounts = {m["mountPath"]: tmp_path / m["name"] for m in container["volumeMounts"]}
+    del mounts["/tmp"]
+    for directory in mounts.values():
+        directory.mkdir()
+    authority = Authority(tmp_path / "authority")
+    files = authority.issue("monitor", host="risk-classifier-monitor.ml.svc")
+    os.rename(files["cert_file"], mounts["/etc/secrets/tls"] / "tls.crt")
+    os.rename(files["key_file"], mounts["/etc/secrets/tls"] / "tls.key")
+    config = rewrite(config_text(manifests), mounts)
+    (mounts["/etc/classifier-monitor"] / "config.yaml").write_text(config)
+    address = f"127.0.0.1:{free_port()}"
+    listen = {f"0.0.0.0:{container['ports'][0]['containerPort']}": address}
+    arguments = [rewrite(argument, mounts | listen) for argument in container["args"]]
+    assert f"--listen={address}" in arguments
+
+    _broker, servers = embedded_broker(["predictions", "labels"])
+    given = {"KAFKA_BOOTSTRAP_SERVERS": servers, "SCRAPE_PASSWORD": "hunter2", "POD_NAME": "a"}
+    environment = os.environ | {entry["name"]: given[entry["name"]] for entry in container["env"]}
+    scrape = scraping(address)
+    login = {"username": "prometheus", "password": "hunter2"}
+    scrape["scrape_configs"][0] |= {
+        "scheme": endpoint["scheme"],
+        "metrics_path": endpoint["path"],
+        "tls_config": {
+            "ca_file": authority.ca_file,
+            "server_name": endpoint["tlsConfig"]["serverName"],
+        },
+        "basic_auth": {name: login[entry["key"]] for name, entry in endpoint["basicAuth"].items()},
+    }
+    like_a_kubelet = ssl.create_default_context()
+    like_a_kubelet.check_hostname, like_a_kubelet.verify_mode = False, ssl.CERT_NONE
+
+    def statuses():
+        for name in ("startupProbe", "livenessProbe", "readinessProbe"):
+            request = container[name]["httpGet"]
+            url = f"{request['scheme'].lower()}://{address}{request['path']}"
+            with urllib.request.urlopen(url, timeout=5, context=like_a_kubelet) as answer:
+                yield answer.status
+
+    with (
+        running(tmp_path / "monitor.log", *MONITOR, *arguments, env=environment),
+        Prometheus(tmp_path / "prometheus", scrape) as prometheus,
+    ):
+        wait_for(lambda: list(statuses()) == [200] * 3)
+        wait_for(lambda: prometheus.query("classifier_monitor_caught_up == 1"))
+    assert any(mounts["/var/lib/classifier-monitor"].iterdir())
