@@ -144,7 +144,7 @@ def measure_cpu(broker: Broker, cases: int, repeats: int) -> bool:
     paced_cases = PACED_EVENTS_PER_S * PACED_S // 2
     settings = {  # workers, shards, client, how
         "Backlog, `confluent`": [(n, SHARDS, "confluent", _burst) for n in (0, 1, 2, 4)]
-        + [(1, 128, "confluent", _burst)],
+        + [(1, 64, "confluent", _burst)],
         "Backlog, `kafka-python`": [(n, SHARDS, "kafka-python", _burst) for n in (0, 2)],
         f"{PACED_EVENTS_PER_S:,} events/s, `confluent`": [
             (n, shards, "confluent", _paced) for n, shards in ((0, 1), (2, 4), (2, SHARDS))

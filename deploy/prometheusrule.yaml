@@ -282,6 +282,15 @@ spec:
         description: The scores of task {{ $labels.task }} on {{ $labels.instance }} are more than 5m
           behind Kafka.
         runbook_url: docs/runbook.md#classifiermonitorlagging
+    - alert: ClassifierScoresWithheld
+      expr: max by (task) (max_over_time(classifier_monitor_stale_shards{task="default"}[60s])) > 0
+      for: 30m
+      labels:
+        severity: warning
+      annotations:
+        summary: A cluster keeps withholding its scores, so its quality alerts cannot fire.
+        description: For 30m the scores of task {{ $labels.task }} have never been there for 1m on end.
+        runbook_url: docs/runbook.md#classifierscoreswithheld
     - alert: ClassifierKafkaUnreachable
       expr: classifier_monitor_broker_up{task="default"} == 0
       for: 5m
@@ -312,7 +321,8 @@ spec:
         runbook_url: docs/runbook.md#classifiermonitordown
     - alert: ClassifierMonitorInstanceDown
       expr: |-
-        max_over_time(classifier_monitor_caught_up{task="default"}[1d])
+        (max_over_time(classifier_monitor_caught_up{task="default"}[1d])
+          or max_over_time(classifier_monitor_worker_exports{task="default"}[1d]))
         and on (job, instance) up == 0
         and on (task) classifier_monitor_caught_up{task="default"}
       for: 5m

@@ -1,10 +1,7 @@
-"""One worker's part in one task: a thread for each stage, and the view that they add up to."""
+"""One worker's part in one task: its stages, and the view that they add up to."""
 
 import logging
-import threading
-import time
 from collections.abc import Callable, Iterable
-from typing import Protocol
 
 from monitor.clock import wall_time
 from monitor.cluster.forward.forwarder import Forwarder
@@ -12,6 +9,7 @@ from monitor.cluster.kafka.founding import Cluster
 from monitor.cluster.kafka.sentry import Sentry
 from monitor.cluster.reports import Status
 from monitor.cluster.shards.owner import Owner
+from monitor.cluster.stages import Stage
 from monitor.cluster.summing.gathering import Gathered
 from monitor.cluster.summing.summer import Summer
 from monitor.core.engine import Snapshot
@@ -20,45 +18,13 @@ from monitor.core.health import Health
 from monitor.core.windows import WindowCounts
 from monitor.publish.rejections import most_recent
 from monitor.publish.view import CAUGHT_UP_WITHIN_US, Reading, Share, TaskView
-from monitor.sources.kafka.client import Unavailable
 from monitor.sources.kafka.dead_letters.outbox import Outbox
 from monitor.sources.kafka.watcher import Watcher
 from monitor.store.rocks import RocksStore
 
 log = logging.getLogger(__name__)
 
-RETRY_S = 1
 NOTHING_GATHERED = Gathered(None, {}, frozenset(), [])
-
-
-class Stage(Protocol):
-    def turn(self) -> None:
-        """A short round of work. After Unavailable it is closed, and may then turn again."""
-
-    def close(self) -> None: ...
-
-
-class StageThread(threading.Thread):
-    def __init__(self, stage: Stage, stopping: threading.Event) -> None:
-        super().__init__(daemon=True)
-        self._stage = stage
-        self._stopping = stopping
-        self.turned_at = time.monotonic()
-        self.failure: Exception | None = None  # ends the worker
-
-    def run(self) -> None:
-        try:
-            while not self._stopping.is_set():
-                try:
-                    self._stage.turn()
-                except Unavailable:  # the watcher reports an outage
-                    self._stage.close()
-                    self._stopping.wait(RETRY_S)
-                self.turned_at = time.monotonic()
-        except Exception as error:
-            self.failure = error
-        finally:
-            self._stage.close()
 
 
 class Member:

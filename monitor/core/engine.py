@@ -13,8 +13,8 @@ from msgspec import Struct, field
 
 from monitor.core.drift.fleet import Fleet
 from monitor.core.drift.status import DriftReport
-from monitor.core.drift.watch import TICK_US, TICKS, DriftWatch, Release, WatchState
-from monitor.core.events import LONG_AGO, Batch, Event, Label, Prediction, Stream
+from monitor.core.drift.watch import TICKS, DriftWatch, Release, WatchState
+from monitor.core.events import LONG_AGO, SECOND, Batch, Event, Label, Prediction, Stream
 from monitor.core.health import Health
 from monitor.core.join import CASES, TIMERS, Join, JoinState
 from monitor.core.probabilities.ledger import Ledger, LedgerState, ModelTallies
@@ -60,9 +60,11 @@ def expiring_prefixes(prefix: bytes) -> tuple[bytes, ...]:
 
 
 def expired_by(rules: Rules, newest_event: int, written: int) -> int:
-    """The progress by which every expiring key is gone that was last written at that time."""
-    due = max(newest_event + max(rules.horizon_us, rules.settle_us), written)
-    return due + 2 * (rules.grace_us + TICK_US)
+    """When the expiring keys that were written at that time are gone: once progress, and the
+    ticks released, have passed the result. Timers fire on whole seconds, hence the margin.
+    """
+    by_event = newest_event + max(rules.horizon_us, rules.settle_us)
+    return max(by_event, written + rules.grace_us) + 2 * SECOND
 
 
 class Engine:

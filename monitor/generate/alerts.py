@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 from monitor.config.schema import TaskConfig
 from monitor.config.values import Duration, shortest
+from monitor.core.events import SECOND
 from monitor.core.windows import ALL
 
 _MODEL = "task, model, model_version"
@@ -285,6 +286,16 @@ class TaskAlerts:
             "The monitor is behind, and its quality alerts are off.",
             f"The scores of {_WHERE} are more than {promql_duration(max_lag)} behind Kafka.",
         )
+        # Each time that a cluster withholds its scores, every other alert's wait begins again.
+        yield Alert(
+            "ScoresWithheld",
+            "warning",
+            "30m",
+            f"max by (task) (max_over_time({self._series('monitor_stale_shards')}"
+            f"[{max(60, self._limits.for_.us // SECOND)}s])) > 0",
+            "A cluster keeps withholding its scores, so its quality alerts cannot fire.",
+            f"For 30m the scores of {_TASK} have never been there for {self._wait} on end.",
+        )
         yield Alert(
             "KafkaUnreachable",
             "warning",
@@ -313,7 +324,9 @@ class TaskAlerts:
             "MonitorInstanceDown",
             "warning",
             "5m",
-            f"max_over_time({caught_up}[1d])\nand on (job, instance) up == 0\n"
+            f"(max_over_time({caught_up}[1d])\n"
+            f"  or max_over_time({self._series('monitor_worker_exports')}[1d]))\n"
+            "and on (job, instance) up == 0\n"
             f"and on (task) {caught_up}",
             "One of a task's monitors is down.",
             f"Prometheus cannot scrape {_WHERE}. Another instance still watches the task.",

@@ -120,6 +120,10 @@ SCENARIOS = {
             {"monitor_progress_timestamp_seconds{}": "-100+60"},
         ],
     ),
+    "ScoresWithheld": (
+        {"monitor_stale_shards{}": "0x0" + " 0 2" * (NOW_MIN // 2)},
+        [{"monitor_stale_shards{}": "0x0" + " 2 0 0 0" * (NOW_MIN // 4)}],
+    ),
     "KafkaUnreachable": ({"monitor_broker_up{}": "0"}, [{"monitor_broker_up{}": "1"}]),
     "EventsLost": (
         {"monitor_last_gap_timestamp_seconds{}": f"{(NOW_MIN - 59) * 60}"},
@@ -190,6 +194,18 @@ def test_an_alert_waits_before_it_fires_and_a_pair_of_monitors_pages_once(tmp_pa
 def test_a_monitor_that_trails_by_less_than_max_lag_still_alerts(tmp_path):
     series = SCENARIOS["MacroF1Low"][0] | {CAUGHT_UP: "0", PROGRESS: "-60+60"}
     promtool(tmp_path, "MacroF1Low", [case(input_series(series), "count(ALERTS)", {"{}": 1})])
+
+
+def test_a_cluster_that_lacks_a_worker_says_so(tmp_path):
+    series = {'monitor_worker_exports{instance="b"}': "0x100 stale", 'up{instance="b"}': "0"}
+    firing = case(input_series(series), counting("MonitorInstanceDown"), {"{}": 1})
+    promtool(tmp_path, "MonitorInstanceDown", [firing])
+
+
+def test_a_cluster_that_withholds_its_scores_is_lagging(tmp_path):
+    series = {CAUGHT_UP: "0", "monitor_broker_up{}": "1"}  # and no progress
+    firing = case(input_series(series), counting("MonitorLagging"), {"{}": 1})
+    promtool(tmp_path, "MonitorLagging", [firing])
 
 
 def test_quality_drift_ends_for_a_version_that_is_out_of_use(tmp_path):

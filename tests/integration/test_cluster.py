@@ -57,7 +57,7 @@ def test_all_survives_a_rebuild_after_the_oldest_records_are_gone(topics, tmp_pa
         topics.send_pairs(CELLS)
         workers.wait_for_events(200)
         # The shards need the cases topic until the drift detectors' last tick has passed too.
-        workers.wait_for_progress(time.time() + 25)
+        workers.wait_for_progress(time.time() + 14)
         workers.stop(worker)
         for topic in (workers.names.events, workers.names.cases):
             assert delete_all_records(topics, workers, topic)

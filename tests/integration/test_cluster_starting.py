@@ -1,14 +1,11 @@
 """What a worker does about the internal topics, and says when they will not do."""
 
 import re
-import shlex
-import subprocess
 import time
 
 import pytest
 from confluent_kafka.admin import ConfigResource
 
-from tests.support.broker import class_path
 from tests.support.processes import wait_for
 from tests.support.service import Service
 from tests.support.workers import Workers
@@ -71,9 +68,8 @@ def test_a_wrong_topic_is_explained_with_a_command_that_mends_it(topics, workers
     message = refusal(workers)
     assert "retention.ms=86400000, but the cases that are open within join.horizon" in message
     assert "cleanup.policy=delete, which would delete counts" in message
-    for command in re.findall("`kafka-configs.sh (.*?)`", message):
-        tool = ["java", "-cp", class_path(), "kafka.admin.ConfigCommand"]
-        subprocess.run([*tool, *shlex.split(command)], check=True, capture_output=True)
+    for topic, changes in re.findall(r"--alter --topic (\S+) --add-config (\S+)`", message):
+        topics.broker.alter_topic(topic, **dict(pair.split("=") for pair in changes.split(",")))
     wait_for(lambda: settings_of(topics.broker, names.counts)["cleanup.policy"] == "compact")
     workers.add().wait_until_ready()
 

@@ -17,7 +17,14 @@ import uuid
 from pathlib import Path
 
 from confluent_kafka import KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+    OffsetSpec,
+)
 
 from tests.support.processes import accepts_connections, free_port, wait_for
 
@@ -58,6 +65,7 @@ class Broker:
             "advertised.listeners": f"PLAINTEXT://{self.address}",
             "log.dirs": self.directory / "data",
             "log.retention.ms": -1,  # tests write old timestamps
+            "log.cleaner.backoff.ms": 1000,
             "log.cleaner.dedupe.buffer.size": 8 << 20,
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,
@@ -146,6 +154,14 @@ class Broker:
 
         wait_for(lambda: name in self.topics() and has_leaders())
         return name
+
+    def alter_topic(self, name, **config):
+        entries = [
+            ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
+            for key, value in config.items()
+        ]
+        resource = ConfigResource("topic", name, incremental_configs=entries)
+        self.admin.incremental_alter_configs([resource])[resource].result(60)
 
 
 def main():

@@ -22,7 +22,7 @@ PARTITIONS = [(stream, number) for stream in STREAMS for number in range(2)]
 class PaperShard:
     def __init__(self, cluster, number):
         self._cluster, self.number = cluster, number
-        self.events, self.cases, self.checkpoints = [], [], {}
+        self.events, self.cases, self.checkpoints, self.counts = [], [], {}, []
         self.rebuild()
 
     def rebuild(self):
@@ -53,6 +53,7 @@ class PaperShard:
             self.checkpoints.pop(key, None)
             self.checkpoints[key] = frame
         for _, frame in sealed.counts:
+            self.counts.append(frame)
             self._cluster.gathering.add(self.number, frame, now)
         self._cluster.shards[0].events += sealed.ticks
         if shard.has_due_work:

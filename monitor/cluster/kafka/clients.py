@@ -1,7 +1,9 @@
 """What the cluster's Kafka clients have in common."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+import logging
+import time
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import confluent_kafka
@@ -11,11 +13,14 @@ from msgspec.structs import replace
 from monitor.config.schema import KafkaConfig
 from monitor.errors import MonitorError
 from monitor.sources.kafka.client import Unavailable
-from monitor.sources.kafka.confluent import client_settings
+from monitor.sources.kafka.confluent import ConfluentConsumer, client_settings
 
 TIMEOUT_S = 15
+STALL_S = 20  # a client that hears nothing for this long is replaced, since some never recover
 MAX_MESSAGE_BYTES = 8 << 20
 
+# Being fenced is routine, but the client prints it as fatal at any log level.
+_SILENCE = logging.Logger("librdkafka", logging.CRITICAL + 1)
 _ACLS = "Grant it what docs/cluster.md lists under Permissions."
 _LASTING = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED: _ACLS,
@@ -53,6 +58,45 @@ def translated_errors() -> Iterator[None]:
         raise translate(error.args[0]) from error
 
 
+class Tail:
+    """Reads some partitions of an internal topic, from the offsets given."""
+
+    def __init__(self, config: KafkaConfig, topic: str, offsets: Mapping[int, int]) -> None:
+        self._config = config
+        self._topic = topic
+        self.offsets = dict(offsets)
+        self.moved_at = time.monotonic()
+        self._consumer: ConfluentConsumer | None = None
+        self._opened_at = 0.0
+
+    def poll(self, max_records: int, timeout_s: float) -> list[tuple[int, int, bytes]]:
+        """(partition, offset, value). Raises OutOfRange, and then has not moved."""
+        if time.monotonic() - max(self.moved_at, self._opened_at) > STALL_S:
+            self.close()
+        if self._consumer is None:
+            positions = {(self._topic, n): offset for n, offset in self.offsets.items()}
+            self._consumer = ConfluentConsumer(self._config, positions, with_headers=False)
+            self._opened_at = time.monotonic()
+        fetched = self._consumer.poll(max_records, timeout_s)
+        if fetched.out_of_range:
+            self.close()
+            raise OutOfRange(f"records of {self._topic} were deleted before they were read")
+        offsets = {number: offset for (_, number), offset in fetched.positions.items()}
+        if offsets != self.offsets:
+            self.offsets, self.moved_at = offsets, time.monotonic()
+        records = fetched.records.get(self._topic, [])
+        return [(r.partition, r.offset, r.value) for r in records if isinstance(r.value, bytes)]
+
+    def close(self) -> None:
+        consumer, self._consumer = self._consumer, None
+        if consumer:
+            consumer.close()
+
+
+class OutOfRange(Unavailable):
+    """The topic no longer holds some offset."""
+
+
 class Outgoing(NamedTuple):
     topic: str
     partition: int
@@ -66,6 +110,7 @@ class Writer:
     def __init__(self, config: KafkaConfig, transactional_id: str | None = None) -> None:
         """With an id, this fences every earlier writer that had it, and ends their transaction."""
         settings = client_settings(config) | {
+            "logger": _SILENCE,
             "enable.idempotence": True,
             "compression.type": "lz4",
             "message.max.bytes": MAX_MESSAGE_BYTES,

@@ -21,12 +21,20 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 from msgspec import Struct
 
-from monitor.cluster.kafka.clients import TIMEOUT_S, Outgoing, Writer, internal, translated_errors
+from monitor.cluster.kafka.clients import (
+    TIMEOUT_S,
+    Outgoing,
+    OutOfRange,
+    Tail,
+    Writer,
+    internal,
+    translated_errors,
+)
 from monitor.cluster.kafka.topics import Names, Needs, needs_of
 from monitor.config.schema import Config, KafkaConfig, TaskConfig
 from monitor.errors import MonitorError, UsageError
 from monitor.sources.kafka.client import Extent, Unavailable
-from monitor.sources.kafka.confluent import ConfluentAdmin, ConfluentConsumer, client_settings
+from monitor.sources.kafka.confluent import ConfluentAdmin, client_settings
 from monitor.store.catalog import Meaning, check_meaning
 
 log = logging.getLogger(__name__)
@@ -172,12 +180,13 @@ def _check_settings(admin: Any, needs: dict[str, Needs], servers: str) -> None:
 
 
 def _read_charter(kafka: KafkaConfig, topic: str, task: str) -> Charter:
-    with contextlib.closing(ConfluentConsumer(kafka, {(topic, 0): 0}, False)) as consumer:
-        fetched = consumer.poll(1, TIMEOUT_S)
-    if not fetched.records and not fetched.out_of_range:
+    with (
+        contextlib.closing(Tail(kafka, topic, {0: 0})) as tail,
+        contextlib.suppress(OutOfRange, msgspec.DecodeError),
+    ):
+        for _, _, value in tail.poll(1, TIMEOUT_S):
+            return msgspec.json.decode(value, type=Charter)
         raise Unavailable(f"{topic} cannot be read")
-    with contextlib.suppress(KeyError, TypeError, msgspec.DecodeError):
-        return msgspec.json.decode(fetched.records[topic][0].value, type=Charter)  # type: ignore[arg-type]
     raise UsageError(
         f"The topic {topic} does not begin with what a worker writes there. If it belongs to "
         f"something else, change kafka.group_id. {_how_to_reset(task)}"

@@ -6,17 +6,18 @@ can be out of date, as after a freeze, so nothing may depend on it for being cor
 
 import contextlib
 import socket
+import time
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import confluent_kafka
 from confluent_kafka import OFFSET_END, KafkaException, TopicPartition
 
-from monitor.cluster.kafka.clients import TIMEOUT_S, translate, translated_errors
+from monitor.cluster.kafka.clients import STALL_S, TIMEOUT_S, translate, translated_errors
 from monitor.config.schema import Config
 from monitor.errors import MonitorError
 from monitor.sources.kafka.client import CLIENT_ID, Partition, Unavailable
-from monitor.sources.kafka.confluent import client_settings
+from monitor.sources.kafka.confluent import LOGIN_ERRORS, client_settings
 
 
 class Seat:
@@ -24,6 +25,8 @@ class Seat:
         session_ms = config.cluster.session_timeout.us // 1000
         self.partitions: frozenset[Partition] = frozenset()
         self.has_joined = False
+        self._joined_at = time.monotonic()
+        self._patience_s = session_ms / 1000 + STALL_S  # a rebalance waits for lost members
         self._consumer: Any = confluent_kafka.Consumer(
             client_settings(config.kafka)
             | {
@@ -44,10 +47,14 @@ class Seat:
         """Brings `partitions` up to date. One who stops calling this is put out of the group."""
         with translated_errors():
             for message in self._consumer.consume(100, 0):
-                if (error := message.error()) and error.fatal():
+                if (error := message.error()) and (error.fatal() or error.code() in LOGIN_ERRORS):
                     raise Unavailable(error.str())
                 if error and isinstance(refusal := translate(error), MonitorError):
                     raise refusal
+        if self.has_joined:
+            self._joined_at = time.monotonic()
+        elif time.monotonic() - self._joined_at > self._patience_s:
+            raise Unavailable("it cannot join its consumer group")
 
     def committed(self, partitions: Collection[Partition]) -> dict[Partition, tuple[int, str]]:
         """The offset and its note, for those that have any."""

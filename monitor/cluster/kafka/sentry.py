@@ -1,8 +1,10 @@
 """Ends the worker if an internal topic is deleted, which an idle shard would not notice."""
 
+import contextlib
 import time
 
 from monitor.cluster.kafka.founding import Cluster
+from monitor.sources.kafka.client import Unavailable
 
 INTERVAL_S = 5
 
@@ -16,7 +18,8 @@ class Sentry:
         time.sleep(0.25)
         if time.monotonic() >= self._next:
             self._next = time.monotonic() + INTERVAL_S
-            self._cluster.extents(*self._cluster.names.topics)
+            with contextlib.suppress(Unavailable):
+                self._cluster.extents(*self._cluster.names.topics)
 
     def close(self) -> None:
         """It keeps no client."""

@@ -100,7 +100,10 @@ class Needs(NamedTuple):
 
 
 def needs_of(names: Names, task: TaskConfig) -> dict[str, Needs]:
-    open_ms = expired_by(task.rules(), task.join.max_future.us, 0) // 1000
+    # With implied labels, ticks are released up to two grace periods behind progress.
+    open_ms = (
+        expired_by(task.rules(), task.join.max_future.us, 0) + 2 * task.join.grace.us
+    ) // 1000
     return {
         names.events: Needs(HOUR_MS, "events that wait for their shard"),
         names.cases: Needs(open_ms + HOUR_MS, "the cases that are open within join.horizon"),

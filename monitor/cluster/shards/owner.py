@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from monitor.clock import wall_time
+from monitor.cluster.kafka.clients import OutOfRange, Tail
 from monitor.cluster.kafka.founding import Cluster
 from monitor.cluster.kafka.group import Seat
 from monitor.cluster.shards.disk import Copy, shard_prefix
@@ -16,7 +17,6 @@ from monitor.cluster.shards.tenure import Tenure
 from monitor.cluster.shards.trimming import Trimmer
 from monitor.publish.rejections import RejectionLog
 from monitor.sources.kafka.client import Unavailable
-from monitor.sources.kafka.confluent import ConfluentConsumer
 from monitor.store.rocks import RocksStore
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ class Owner:
         self._rebuilders = ThreadPoolExecutor(REBUILDS_AT_ONCE)
         self._senders = ThreadPoolExecutor(cluster.shards)  # so that no commit waits for another
         self._seat: Seat | None = None
-        self._consumer: ConfluentConsumer | None = None
+        self._tail: Tail | None = None
         self._tenures: dict[int, Tenure] = {}
         self._rebuilds: dict[int, _Rebuild] = {}
         self._retry_at: dict[int, float] = {}
@@ -83,8 +83,9 @@ class Owner:
         if seat:
             seat.leave()
         while self._rebuilds:
-            time.sleep(POLL_S)
-            self._collect_rebuilds()
+            _, (result, _) = self._rebuilds.popitem()
+            if not result.exception():
+                result.result().close()
 
     def _follow_assignment(self) -> None:
         cluster, now = self._cluster, time.monotonic()
@@ -144,25 +145,25 @@ class Owner:
     def _take_events(self) -> None:
         cluster, topic = self._cluster, self._cluster.names.events
         states = {number: tenure.shard.state for number, tenure in self._tenures.items()}
-        self._consumer = self._consumer or ConfluentConsumer(
-            cluster.kafka, {(topic, n): state.position for n, state in states.items()}, False
-        )
+        offsets = {number: state.position for number, state in states.items()}
+        tail = self._tail = self._tail or Tail(cluster.kafka, topic, offsets)
         is_busy = any(tenure.shard.has_due_work for tenure in self._tenures.values())
-        # A batch of the inputs becomes one parcel for each shard.
-        fetched = self._consumer.poll(4 * cluster.shards, 0 if is_busy else POLL_S)
+        try:
+            # A batch of the inputs becomes one parcel for each shard.
+            records = tail.poll(4 * cluster.shards, 0 if is_busy else POLL_S)
+        except OutOfRange:
+            self._return_to_range(wall_time())
+            return
         now = wall_time()
-        for record in fetched.records.get(topic, []):
+        for number, offset, value in records:
             try:
-                self._tenures[record.partition].shard.take(record.value, now)  # type: ignore[arg-type]
-            except (msgspec.DecodeError, TypeError):
+                self._tenures[number].shard.take(value, now)
+            except msgspec.DecodeError:
                 log.warning(
-                    "Skipped %s/%d offset %d, which no worker wrote. Only workers may write there.",
-                    *(topic, record.partition, record.offset),
+                    "Skipped %s/%d offset %d, which no worker wrote.", topic, number, offset
                 )
-        for (_, number), position in fetched.positions.items():
+        for number, position in tail.offsets.items():
             states[number].position = position
-        if fetched.out_of_range:
-            self._return_to_range(now)
 
     def _return_to_range(self, now: int) -> None:
         topic = self._cluster.names.events
@@ -179,16 +180,14 @@ class Owner:
     def _work(self) -> None:
         is_full = sum(t.shard.intake.size for t in self._tenures.values()) >= MAX_WAITING_EVENTS
         sending: dict[int, Future[None]] = {}
-        for number, tenure in self._tenures.items():
-            shard = tenure.shard
-            is_old = time.monotonic() - tenure.committed_at >= COMMIT_INTERVAL_S
-            has_news = shard.state.position != tenure.committed_position
-            is_large = shard.intake.size >= COMMIT_EVENTS
-            if shard.has_due_work or is_large or (has_news and (is_full or is_old)):
-                self.applied += shard.work(wall_time())
-                commit = shard.seal(wall_time(), tenure.cases_end)
-                sending[number] = self._senders.submit(tenure.send, commit)
-        failures = {number: sent.exception() for number, sent in sending.items()}
+        try:
+            for number, tenure in self._tenures.items():
+                if _is_due(tenure, is_full):
+                    self.applied += tenure.shard.work(wall_time())
+                    commit = tenure.shard.seal(wall_time(), tenure.cases_end)
+                    sending[number] = self._senders.submit(tenure.send, commit)
+        finally:
+            failures = {number: sent.exception() for number, sent in sending.items()}
         for number, failure in failures.items():
             if isinstance(failure, Unavailable):
                 log.warning(
@@ -207,6 +206,14 @@ class Owner:
 
     def _note_change(self) -> None:
         self.running = frozenset(self._tenures)
-        consumer, self._consumer = self._consumer, None
-        if consumer:
-            consumer.close()
+        tail, self._tail = self._tail, None
+        if tail:
+            tail.close()
+
+
+def _is_due(tenure: Tenure, is_full: bool) -> bool:
+    shard = tenure.shard
+    if shard.has_due_work or shard.intake.size >= COMMIT_EVENTS:
+        return True
+    is_old = time.monotonic() - tenure.committed_at >= COMMIT_INTERVAL_S
+    return shard.state.position != tenure.committed_position and (is_full or is_old)

@@ -7,6 +7,7 @@
 """
 
 import logging
+from itertools import dropwhile
 from typing import NamedTuple
 
 import msgspec
@@ -21,7 +22,7 @@ from monitor.cluster.shards.drift import DriftState, SummedDrift
 from monitor.cluster.shards.intake import Intake, IntakeState
 from monitor.cluster.shards.storage import StagedStorage
 from monitor.config.schema import TaskConfig
-from monitor.core.drift.watch import Release
+from monitor.core.drift.watch import TICK_US, Release
 from monitor.core.engine import Engine, Snapshot, expired_by, expiring_prefixes
 from monitor.core.events import LONG_AGO, SECOND, STREAMS
 from monitor.core.probabilities.ledger import ModelTallies
@@ -51,7 +52,7 @@ class ShardState(Struct):
     clock: int = LONG_AGO  # where the windows end
     progress: int | None = None  # trails the intake's while due work remains
     newest_event: int = LONG_AGO
-    ticks_sent: int | None = None
+    ticks_sent: int = LONG_AGO // TICK_US
     stretches: list[Stretch] = []  # those that may hold open cases, oldest first
     intake: IntakeState = field(default_factory=IntakeState)
     drift: DriftState = field(default_factory=DriftState)
@@ -141,7 +142,7 @@ class Shard:
             if engine.advance(now, progress) and self._drift.feed():
                 state.progress = progress
                 if progress == state.clock:
-                    self._publish(self._reporter.write(progress, self._snapshot()), now)
+                    self._publish(self._reporter.write(progress, self.snapshot()), now)
         return size
 
     def seal(self, now: int, cases_end: int) -> Commit:
@@ -156,16 +157,7 @@ class Shard:
         self._count_frames, self._ticks = [], []
         return commit
 
-    def _move_clock(self, time: int) -> None:
-        self.state.clock = max(self.state.clock, time)
-        self._engine.pin_clock(self.state.clock)
-
-    def _send_ticks(self, release: Release, _: Changes) -> None:
-        if release.ticks or release.through != self.state.ticks_sent:
-            self.state.ticks_sent = release.through
-            self._ticks.append(messages.encode(Ticks(self._place.number, release)))
-
-    def _snapshot(self) -> Snapshot:
+    def snapshot(self) -> Snapshot:
         """With the model versions that are idle here, since other shards may still use them."""
         snapshot = self._engine.snapshot()
         idle = {cell[1] for cell in snapshot.windows[-1].total} - set(snapshot.models)
@@ -177,6 +169,16 @@ class Shard:
         return replace(
             snapshot, probabilities=snapshot.probabilities | tallies, drift=self._drift.reports()
         )
+
+    def _move_clock(self, time: int) -> None:
+        self.state.clock = max(self.state.clock, time)
+        self._engine.pin_clock(self.state.clock)
+
+    def _send_ticks(self, release: Release, _: Changes) -> None:
+        through = self.state.ticks_sent if release.through is None else release.through
+        if release.ticks or through != self.state.ticks_sent:
+            self.state.ticks_sent = through
+            self._ticks.append(messages.encode(Ticks(self._place.number, release)))
 
     def _publish(self, parts: dict[bytes, bytes], now: int) -> None:
         intake = self.state.intake
@@ -202,11 +204,10 @@ class Shard:
             last = stretches[-1]
             last.written = max(last.written, now, state.intake.read_time)
             last.newest_event = state.newest_event
-        progress = state.progress or LONG_AGO
-        while stretches and progress > expired_by(
-            rules, stretches[0].newest_event, stretches[0].written
-        ):
-            del stretches[0]
+        passed = (state.ticks_sent + 1) * TICK_US  # never later than progress
+        state.stretches = list(
+            dropwhile(lambda s: expired_by(rules, s.newest_event, s.written) < passed, stretches)
+        )
 
 
 def _is_in_a_window(tallies: ModelTallies | None) -> bool:

@@ -12,14 +12,13 @@ from collections.abc import Iterator
 
 from monitor.clock import wall_time
 from monitor.cluster.journal import Chain, ChainReader, JournalReader
-from monitor.cluster.kafka.clients import TIMEOUT_S, Outgoing, Writer
+from monitor.cluster.kafka.clients import STALL_S, Outgoing, Tail, Writer
 from monitor.cluster.kafka.founding import Cluster
 from monitor.cluster.shards.disk import Copy, shard_prefix
 from monitor.cluster.shards.shard import Commit, Place, Shard, ShardState
 from monitor.core.storage import Changes
 from monitor.publish.rejections import RejectionLog
 from monitor.sources.kafka.client import Extent, Unavailable
-from monitor.sources.kafka.confluent import ConfluentConsumer
 from monitor.store.rocks import RocksStore
 
 log = logging.getLogger(__name__)
@@ -105,23 +104,15 @@ class Tenure:
             stretch.offset = max(stretch.offset, start)
 
     def _read(self, topic: str, position: int, extent: Extent) -> Iterator[tuple[int, bytes]]:
-        partition, end = (topic, self._number), extent.ends[self._number]
-        position = max(position, extent.starts[self._number])
-        if position >= end:
-            return
-        consumer = ConfluentConsumer(self._cluster.kafka, {partition: position}, False)
-        with contextlib.closing(consumer):
-            moved_at = time.monotonic()
-            while position < end:
+        number = self._number
+        tail = Tail(self._cluster.kafka, topic, {number: max(position, extent.starts[number])})
+        with contextlib.closing(tail):
+            while tail.offsets[number] < extent.ends[number]:
                 self._check_cancelled()
-                fetched = consumer.poll(32, 0.02)
-                for record in fetched.records.get(topic, []):
-                    if isinstance(record.value, bytes):
-                        yield record.offset, record.value
-                if fetched.positions[partition] > position:
-                    position, moved_at = fetched.positions[partition], time.monotonic()
-                if fetched.out_of_range or time.monotonic() - moved_at > TIMEOUT_S:
+                if time.monotonic() - tail.moved_at > STALL_S:
                     raise Unavailable(f"{topic} cannot be read to its end")
+                for _, offset, frame in tail.poll(32, 0.02):
+                    yield offset, frame
 
     def _check_cancelled(self) -> None:
         if self._cancelled.is_set():

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from monitor.cluster.kafka.clients import internal
 from monitor.cluster.kafka.founding import Cluster, dissolve_cluster, found_cluster
-from monitor.cluster.member import Member, StageThread
+from monitor.cluster.member import Member
 from monitor.cluster.shards.disk import drop_other_clusters, has_copies
+from monitor.cluster.stages import StageThread
 from monitor.commands.run.messages import BrokerNews
 from monitor.commands.run.troubles import Troubles
 from monitor.config.schema import Config

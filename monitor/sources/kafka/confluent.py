@@ -24,6 +24,8 @@ from monitor.sources.kafka.security import confluent_security
 
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 _DAMAGED = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
+# Only a new client reads the credentials again.
+LOGIN_ERRORS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
 _NO_TOPIC_ID = "AAAAAAAAAAAAAAAAAAAAAA"
 
 
@@ -115,7 +117,7 @@ class ConfluentConsumer:
                 f"({error.str()}). Set `kafka.client: kafka-python`, which counts a damaged "
                 "batch as rejected and goes on."
             )
-        if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+        if error.code() in (KafkaError.TOPIC_AUTHORIZATION_FAILED, *LOGIN_ERRORS):
             raise _translate(error)
         return error.code() in _OUT_OF_RANGE  # the client recovers from the others by itself
 

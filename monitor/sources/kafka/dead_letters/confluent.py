@@ -16,7 +16,6 @@ class ConfluentProducer:
         self._producer: Any = confluent_kafka.Producer(
             client_settings(config)
             | {
-                "allow.auto.create.topics": False,
                 "enable.idempotence": True,
                 "message.timeout.ms": DELIVERY_TIMEOUT_S * 1000,
                 "message.max.bytes": MAX_LETTER_BYTES,

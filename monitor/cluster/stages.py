@@ -1,0 +1,52 @@
+"""The thread that runs one stage of a worker."""
+
+import logging
+import math
+import threading
+import time
+from typing import Protocol
+
+from monitor.sources.kafka.client import Unavailable
+
+log = logging.getLogger(__name__)
+
+RETRY_S = 1
+LOG_INTERVAL_S = 60
+
+
+class Stage(Protocol):
+    def turn(self) -> None:
+        """A short round of work. After Unavailable it is closed, and may then turn again."""
+
+    def close(self) -> None: ...
+
+
+class StageThread(threading.Thread):
+    def __init__(self, stage: Stage, stopping: threading.Event) -> None:
+        super().__init__(daemon=True)
+        self._stage = stage
+        self._stopping = stopping
+        self._logged_at = -math.inf
+        self.turned_at = time.monotonic()
+        self.failure: Exception | None = None  # ends the worker
+
+    def run(self) -> None:
+        try:
+            while not self._stopping.is_set():
+                try:
+                    self._stage.turn()
+                except Unavailable as error:
+                    self._start_over(error)
+                self.turned_at = time.monotonic()
+        except Exception as error:
+            self.failure = error
+        finally:
+            self._stage.close()
+
+    def _start_over(self, error: Unavailable) -> None:
+        self.turned_at = time.monotonic()
+        if self.turned_at - self._logged_at >= LOG_INTERVAL_S:
+            self._logged_at = self.turned_at
+            log.warning("This worker is connecting to Kafka again (%s). Nothing is lost.", error)
+        self._stage.close()
+        self._stopping.wait(RETRY_S)

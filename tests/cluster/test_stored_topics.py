@@ -1,0 +1,21 @@
+"""The internal topics of every released format version open, whole, in this release."""
+
+from pathlib import Path
+
+import pytest
+
+from monitor.cluster.kafka.founding import FORMAT_VERSION
+from tests.support import topics_fixture
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_cluster_goes_on_from_stored_topics_as_if_it_had_written_them(version):
+    stored = topics_fixture.load(FIXTURES / f"topics-{version}.msgpack")
+    fresh = topics_fixture.begin()
+    assert topics_fixture.metrics(stored) == topics_fixture.metrics(fresh)
+    for cluster in (stored, fresh):
+        topics_fixture.finish(cluster)
+    assert stored.cells() == {("a", "a"): 120, ("b", "a"): 60, ("ok", "a"): 60}
+    assert topics_fixture.metrics(stored) == topics_fixture.metrics(fresh)

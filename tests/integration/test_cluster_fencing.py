@@ -1,0 +1,104 @@
+"""Two owners of one shard, step by step, against Apache Kafka's transactions and log cleaner."""
+
+import contextlib
+import json
+import threading
+import time
+
+import pytest
+
+from monitor.cluster.kafka.clients import Tail
+from monitor.cluster.kafka.founding import found_cluster
+from monitor.cluster.shards import trimming
+from monitor.cluster.shards.tenure import Tenure
+from monitor.config.load import parse_config
+from monitor.core.events import SEPARATOR
+from monitor.core.summary import summarise
+from monitor.publish.rejections import RejectionLog
+from monitor.sources.kafka.client import Unavailable
+from monitor.store.rocks import RocksStore
+from tests.support.oracle import L, P
+from tests.support.paper_cluster import PaperCluster
+from tests.support.processes import wait_for
+
+JOIN = {"horizon": "60s", "grace": "1s"}
+
+
+def found(config):
+    with contextlib.suppress(Unavailable):  # new topics have no leaders at first
+        return found_cluster(config, "default")
+
+
+class Scene:
+    """The parcels come from a paper cluster, and so does the clock."""
+
+    def __init__(self, topics, directory, stack):
+        config = topics.config() | {"cluster": {"shards": 1}}
+        config["tasks"]["default"] = {"join": JOIN}
+        self.cluster = wait_for(lambda: found(parse_config(json.dumps(config))))
+        self.paper = PaperCluster(1, join=JOIN)
+        self.disks = {name: stack.enter_context(RocksStore(directory / name)) for name in "abc"}
+
+    def take_over(self, disk):
+        log = RejectionLog("default", self.cluster.task)
+        return Tenure(self.cluster, 0, self.disks[disk], log, threading.Event())
+
+    def feed(self, tenure, *events, at):
+        paper, shard = self.paper, tenure.shard
+        paper.now = at
+        paper.publish(*events)
+        paper.forward()
+        for message in paper.shards[0].events:  # all of them, since repeats are dropped
+            shard.take(message, paper.now_us)
+        shard.work(paper.now_us)
+        tenure.send(shard.seal(paper.now_us, tenure.cases_end))
+
+    def extent(self, topic):
+        return self.cluster.extents(topic)[topic]
+
+
+@pytest.fixture
+def scene(topics, tmp_path):
+    with contextlib.ExitStack() as stack:
+        yield Scene(topics, tmp_path, stack)
+
+
+def cells(tenure):
+    model = f"m{SEPARATOR}unknown"
+    return summarise(tenure.shard.snapshot().windows[-1].total, [model])[model].cells
+
+
+def test_a_former_owner_can_commit_nothing_and_its_disk_stays_usable(scene):
+    old = scene.take_over("a")
+    scene.feed(old, P("x", 0, "a"), P("y", 0, "a"), at=0)
+    new = scene.take_over("b")
+    with pytest.raises(Unavailable):
+        scene.feed(old, L("x", 1, "a"), at=1)
+    assert cells(old) == {("a", "a"): 1} and cells(new) == {}
+    scene.feed(new, L("x", 2, "b"), at=2)
+    back = scene.take_over("a")
+    scene.feed(back, L("y", 3, "a"), at=3)
+    assert cells(back) == {("b", "a"): 1, ("a", "a"): 1}
+
+
+def test_a_rebuild_is_whole_after_trimming_and_compaction(scene, topics, monkeypatch):
+    names, eager = scene.cluster.names, {"segment.ms": "100", "min.cleanable.dirty.ratio": "0"}
+    topics.broker.alter_topic(names.checkpoints, **eager)
+    for now in range(0, 200, 20):
+        tenure = scene.take_over("a")
+        scene.feed(tenure, P(now, now, "a"), L(now - 40, now, "a"), at=now)
+        time.sleep(0.15)
+
+    def is_compacted():
+        with contextlib.closing(Tail(scene.cluster.kafka, names.checkpoints, {0: 0})) as tail:
+            return 0 < len(tail.poll(20, 1)) < 6
+
+    monkeypatch.setattr(trimming, "INTERVAL_S", 0)
+    trimmer = trimming.Trimmer(scene.cluster)
+    trimmer.trim({0: tenure})
+    wait_for(lambda: scene.extent(names.cases).starts[0] > 0 and is_compacted())
+    assert found_cluster(scene.cluster.config, "default") == scene.cluster
+    rebuilt = scene.take_over("c")
+    scene.feed(rebuilt, L(160, 200, "b"), L(180, 200, "b"), at=200)
+    assert cells(rebuilt) == {("a", "a"): 8, ("b", "a"): 2}
+    assert rebuilt.shard.state.intake.last_gap_time is None
