@@ -39,8 +39,8 @@ def test_every_series_equals_a_lone_instances_as_the_windows_slide(classes, join
     for now in range(0, 140, 7):
         due, late = late, []
         for number in range(20):
-            # Shuffled, so that the shards number the classes differently.
-            weights = {name: rng.random() for name in rng.sample(classes, len(classes))}
+            # Only some, so that the shards meet the classes in different orders.
+            weights = {name: rng.random() for name in rng.sample(classes, min(3, len(classes)))}
             scores = {name: weight / sum(weights.values()) for name, weight in weights.items()}
             (truth,) = rng.choices(list(scores), list(scores.values()))
             made = P(f"{now}-{number}", now, max(scores, key=scores.get), rng.choice("mn"))
