@@ -62,7 +62,7 @@ class ChainReader:
 
     def add(self, frame: bytes) -> tuple[Changes, bool] | None:
         """The entry that this frame completes, if any, and whether it is its chain's first."""
-        if len(frame) < _HEAD.size:
+        if len(frame) < _HEAD.size:  # not a frame
             return None
         chain, place, is_last = _HEAD.unpack_from(frame)
         if place == 0:

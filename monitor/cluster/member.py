@@ -21,6 +21,7 @@ from monitor.publish.view import CAUGHT_UP_WITHIN_US, Reading, Share, TaskView
 from monitor.sources.kafka.dead_letters.outbox import Outbox
 from monitor.sources.kafka.watcher import Watcher
 from monitor.store.rocks import RocksStore
+from monitor.syntax.times import format_time
 
 log = logging.getLogger(__name__)
 
@@ -56,9 +57,9 @@ class Member:
     def view(self, broker_up: bool, trouble: str | None) -> TaskView:
         cluster, owner, now = self.cluster, self._owner, wall_time()
         gathered = self._summer.gathered or NOTHING_GATHERED
-        oldest = now - cluster.config.cluster.stale_after.us
-        fresh = gathered.sum if gathered.sum and gathered.sum.time >= oldest else None
-        stale = [n for n in range(cluster.shards) if gathered.newest.get(n, 0) < oldest]
+        within = cluster.config.cluster.stale_after.us
+        fresh = gathered.sum if gathered.sum and abs(now - gathered.sum.time) <= within else None
+        stale = [n for n in range(cluster.shards) if abs(now - gathered.newest.get(n, 0)) > within]
         share = Share(
             shards=cluster.shards,
             has_joined=owner.has_joined,
@@ -70,7 +71,7 @@ class Member:
             rebuild_s=owner.rebuild_s,
             exports=self._exports,
             stale=stale,
-            withheld=None if fresh else _why_withheld(gathered, stale, cluster.shards),
+            withheld=None if fresh else _why_withheld(gathered, stale, cluster.shards, now),
         )
         self._log_change(share)
         statuses = gathered.statuses
@@ -120,9 +121,14 @@ class Member:
         self._was_withheld = is_withheld
 
 
-def _why_withheld(gathered: Gathered, stale: list[int], shards: int) -> str:
+def _why_withheld(gathered: Gathered, stale: list[int], shards: int, now: int) -> str:
     if not gathered.statuses or not stale:
         return "Gathering the shards' counts."
+    if (ahead := max(status.clock for status in gathered.statuses)) > now + CAUGHT_UP_WITHIN_US:
+        return (
+            f"The scores are withheld until {format_time(ahead)}, which is how far the shards have "
+            "counted. This worker's clock is behind, or the others' were ahead."
+        )
     if others := sorted(gathered.other_config.intersection(stale)):
         return (
             f"The scores are withheld, because other windows, slices or scores are configured for "

@@ -32,6 +32,7 @@ class Status(Struct):
     """How a shard's reading is going. It is sent even while the shard is behind."""
 
     applied: dict[str, dict[str, dict[int, int]]]  # topic, topic id, partition: the next offset
+    clock: int  # where its windows end
     lost_offsets: dict[str, int]
     last_gap_time: int | None
     checkpoint_time: int

@@ -56,8 +56,8 @@ def test_the_sum_equals_a_batch_join_whatever_befalls_forwarders_and_owners(stor
 def test_a_repeat_that_comes_after_its_case_is_gone_is_still_dropped():
     cluster = PaperCluster(join={"horizon": "10s", "grace": "1s"})
     cluster.publish(*pairs(20))
-    cluster.advance(0)
-    cluster.advance(100)
+    for now in (0, 99, 100):
+        cluster.advance(now)
     assert not any(shard.disk.data for shard in cluster.shards)
     cluster.forward(rewind=100)
     cluster.advance(101)
@@ -136,8 +136,8 @@ def test_a_rebuild_needs_only_the_last_horizon_and_ends_like_no_rebuild():
 def test_all_survives_when_no_case_is_left_to_replay():
     cluster = PaperCluster(join={"horizon": "10s", "grace": "1s"})
     cluster.publish(*pairs(30))
-    cluster.advance(0)
-    cluster.advance(100)
+    for now in range(0, 101, 20):
+        cluster.advance(now)
     for shard in cluster.shards:
         shard.rebuild()
         assert shard.replay_from is None
@@ -186,3 +186,42 @@ def test_a_large_parcel_is_split_and_gives_progress_only_when_it_is_whole():
     shard.events.append(last)
     shard.run()
     assert cluster.cells() == {("a", "a"): 200}
+
+
+def test_an_owner_whose_clock_was_far_ahead_leaves_no_trace():
+    cluster = PaperCluster(windows=["5m"])
+    cluster.publish(*pairs(30))
+    cluster.advance(0)
+    cluster.now = 3600
+    cluster.forward(PARTITIONS[:1])
+    cluster.shards[1].run()
+    cluster.shards[1].rebuild()
+    cluster.advance(2)
+    assert cluster.cells("5m") == {("a", "a"): 30}
+    cluster.advance(4, PARTITIONS[1:])
+    assert cluster.sum.time == cluster.now_us - 2_000_000
+
+
+def test_a_shorter_horizon_keeps_the_cases_that_it_has_not_yet_expired():
+    cluster = PaperCluster(1, join=SILENT | {"horizon": "1h"}, time_basis="label")
+    cluster.publish(*(P(n, 0, "ok") for n in range(10)))
+    for now in (0, 600, 620, 640):
+        cluster.advance(now)
+    cluster.configure(join=SILENT, time_basis="label")
+    cluster.shards[0].run()
+    cluster.shards[0].rebuild()
+    cluster.advance(641)
+    assert cluster.cells() == {("ok", "ok"): 10}
+
+
+def test_drift_ticks_that_wait_for_a_slow_shard_survive_a_rebuild():
+    cluster = PaperCluster(join={"horizon": "5s", "grace": "1s"})
+    cluster.publish(*pairs(90))
+    for cluster.now in range(0, 200, 20):
+        cluster.forward()
+        cluster.shards[1].run()
+        cluster.shards[0].run()
+    cluster.shards[0].rebuild()
+    cluster.advance(200)
+    (report,) = cluster.sum.snapshot.drift.values()
+    assert report.status.quality.events == 90

@@ -57,7 +57,7 @@ def test_all_survives_a_rebuild_after_the_oldest_records_are_gone(topics, tmp_pa
         topics.send_pairs(CELLS)
         workers.wait_for_events(200)
         # The shards need the cases topic until the drift detectors' last tick has passed too.
-        workers.wait_for_progress(time.time() + 14)
+        workers.wait_for_progress(time.time() + 26)
         workers.stop(worker)
         for topic in (workers.names.events, workers.names.cases):
             assert delete_all_records(topics, workers, topic)
@@ -129,3 +129,24 @@ def test_workers_outlast_the_broker(topics, tmp_path):
         with topics.broker.frozen():
             assert worker.stop() == 0
     assert not gap(metrics)
+
+
+def test_a_recreated_input_is_read_whole_and_implies_nothing(topics, tmp_path):
+    join = {"horizon": "3s", "grace": "1h", "implied_label": "silence"}
+    config = topics.config(kafka={"start_from": "latest"}, join=join, time_basis="label")
+    with Workers(tmp_path, config, 2) as workers:
+        worker = workers.add()
+        workers.wait_for_progress(time.time())
+        ids = [{"id": n, "timestamp": time.time()} for n in range(20)]
+        topics.send(topics.predictions, [each | {"prediction": "a"} for each in ids])
+        workers.wait_for_events(20)
+        workers.stop(worker)
+        topics.broker.admin.delete_topics([topics.labels])[topics.labels].result(60)
+        wait_for(lambda: topics.labels not in topics.broker.topics())
+        topics.broker.create_topic(topics.labels, 2)
+        topics.send(topics.labels, [each | {"label": "a"} for each in ids[:10]])
+        worker.config["tasks"]["default"]["join"]["grace"] = "0"
+        workers.start(worker)
+        metrics = workers.wait_for(lambda m: m.total("monitor_expired_predictions_total"))
+    assert metrics.confusion() == {("a", "a"): 10} and gap(metrics)
+    assert f"Topic {topics.labels} was recreated" in worker.log

@@ -37,6 +37,7 @@ class Scene:
         config["tasks"]["default"] = {"join": JOIN}
         self.cluster = wait_for(lambda: found(parse_config(json.dumps(config))))
         self.paper = PaperCluster(1, join=JOIN)
+        self.ticks = []
         self.disks = {name: stack.enter_context(RocksStore(directory / name)) for name in "abc"}
 
     def take_over(self, disk):
@@ -48,10 +49,11 @@ class Scene:
         paper.now = at
         paper.publish(*events)
         paper.forward()
-        for message in paper.shards[0].events:  # all of them, since repeats are dropped
+        for message in paper.shards[0].events + self.ticks:  # repeated parcels are dropped
             shard.take(message, paper.now_us)
         shard.work(paper.now_us)
-        tenure.send(shard.seal(paper.now_us, tenure.cases_end))
+        tenure.send(commit := shard.seal(paper.now_us, tenure.cases_end))
+        self.ticks = commit.ticks
 
     def extent(self, topic):
         return self.cluster.extents(topic)[topic]
@@ -79,6 +81,20 @@ def test_a_former_owner_can_commit_nothing_and_its_disk_stays_usable(scene):
     back = scene.take_over("a")
     scene.feed(back, L("y", 3, "a"), at=3)
     assert cells(back) == {("b", "a"): 1, ("a", "a"): 1}
+
+
+def test_an_owner_that_is_fenced_while_it_opens_leaves_its_disk_alone(scene, monkeypatch):
+    def extents_around_a_freeze(cluster, *topics):
+        monkeypatch.undo()
+        before = cluster.extents(*topics)
+        scene.feed(scene.take_over("b"), P("x", 0, "a"), at=0)
+        return before | cluster.extents(cluster.names.cases)
+
+    monkeypatch.setattr(type(scene.cluster), "extents", extents_around_a_freeze)
+    with pytest.raises(Unavailable):
+        scene.take_over("a")
+    scene.feed(back := scene.take_over("a"), L("x", 1, "a"), at=1)
+    assert cells(back) == {("a", "a"): 1}
 
 
 def test_a_rebuild_is_whole_after_trimming_and_compaction(scene, topics, monkeypatch):

@@ -10,7 +10,7 @@ import time
 import msgspec
 
 from monitor.clock import wall_time
-from monitor.cluster.forward.offsets import bookmark_at_ends, bookmark_of, offsets_of
+from monitor.cluster.forward.offsets import bookmark_of, offsets_of
 from monitor.cluster.forward.routing import route
 from monitor.cluster.kafka.clients import Outgoing, Writer
 from monitor.cluster.kafka.founding import Cluster
@@ -43,6 +43,7 @@ class Forwarder:
         self._opened_at = 0
         self._probe: Probe | None = None  # the last that the reader has seen
         self._sent: tuple[bytes, int | None] | None = None  # the bookmark and the progress
+        self._committed: object = None
         self._next_commit = 0.0
         self.partitions: frozenset[Partition] = frozenset()
         self.forwarded = 0
@@ -70,7 +71,6 @@ class Forwarder:
             reader.observe(self._narrowed(probe))
         self._forward(reader)
         if time.monotonic() >= self._next_commit:
-            self._next_commit = time.monotonic() + COMMIT_INTERVAL_S
             self._commit()
 
     def close(self) -> None:
@@ -80,16 +80,8 @@ class Forwarder:
             seat.leave()
 
     def _open(self, seat: Seat, probe: Probe) -> Reader:
-        cluster, topics = self._cluster, set(self._topics.values())
-        everything = {(topic, n) for topic in topics for n in probe.extents[topic].ends}
-        offsets = seat.committed(everything | self.partitions)
-        begun = bookmark_of(offsets, cluster.identity, ()).topics
-        if cluster.config.kafka.start_from == "latest" and (new := topics - begun.keys()):
-            # For all partitions, or one that moved before its first commit would start later.
-            ends = bookmark_at_ends(probe, new, self._topics["labels"])
-            seat.commit(first := offsets_of(ends, cluster.identity), wait=True)
-            offsets |= first
-        mark = bookmark_of(offsets, cluster.identity, self.partitions)
+        cluster, offsets = self._cluster, seat.committed(self.partitions)
+        mark = bookmark_of(offsets, cluster.start, cluster.identity, self._narrowed(probe).extents)
         self._opened_at = wall_time()
         with_headers = bool(cluster.config.schema_registry or self._outbox)
         return Reader(
@@ -105,6 +97,7 @@ class Forwarder:
         extents = {
             topic: Extent(extent.topic_id, ours(topic, extent.starts), ours(topic, extent.ends))
             for topic, extent in probe.extents.items()
+            if topic in self._topics.values()
         }
         return probe._replace(extents=extents)
 
@@ -145,7 +138,9 @@ class Forwarder:
 
     def _commit(self) -> None:
         """One that fails costs only some repeats, which the shards drop."""
-        if self._seat and self._sent:
+        # Not while nothing is sent, or an outage would queue them up.
+        if self._seat and self._sent and self._sent is not self._committed:
+            self._committed, self._next_commit = self._sent, time.monotonic() + COMMIT_INTERVAL_S
             with contextlib.suppress(Unavailable):
                 mark = decode_bookmark(self._sent[0])
                 self._seat.commit(offsets_of(mark, self._cluster.identity))

@@ -5,15 +5,13 @@ repeat events but never skips any. Its note holds the rest of the bookmark.
 """
 
 import contextlib
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 import msgspec
 from msgspec import Struct
 
-from monitor.core.events import LONG_AGO
-from monitor.sources.kafka.client import Partition
+from monitor.sources.kafka.client import Extent, Partition
 from monitor.sources.kafka.reader import Bookmark, TopicMark
-from monitor.sources.kafka.watcher import Probe
 
 Offsets = dict[Partition, tuple[int, str]]
 
@@ -38,25 +36,15 @@ def offsets_of(mark: Bookmark, identity: str) -> Offsets:
 
 
 def bookmark_of(
-    offsets: Mapping[Partition, tuple[int, str]], identity: str, owned: Collection[Partition]
+    offsets: Offsets, start: Bookmark, identity: str, extents: Mapping[str, Extent]
 ) -> Bookmark:
-    """It has every topic that anyone has begun, but the positions of our partitions alone."""
-    mark = Bookmark()
-    for (name, number), (offset, text) in offsets.items():
+    """For the partitions in `extents`. One with neither an offset nor a `start` is read whole."""
+    mark = Bookmark({name: TopicMark(extent.topic_id) for name, extent in extents.items()})
+    for (name, number), (offset, text) in [*offsets_of(start, identity).items(), *offsets.items()]:
         with contextlib.suppress(msgspec.DecodeError):
-            if (note := msgspec.json.decode(text, type=_Note)).cluster == identity:
-                topic = mark.topics.setdefault(name, TopicMark(note.topic_id))
+            note, extent = msgspec.json.decode(text, type=_Note), extents[name]
+            if (note.cluster, note.topic_id) == (identity, extent.topic_id):
                 mark.labels_from = max(mark.labels_from, note.labels_from)
-                if (name, number) in owned:
-                    topic.positions[number] = offset
+                if number in extent.ends:
+                    mark.topics[name].positions[number] = offset
     return mark
-
-
-def bookmark_at_ends(probe: Probe, topics: Collection[str], labels_topic: str) -> Bookmark:
-    """Where `start_from: latest` begins."""
-    extents = {name: probe.extents[name] for name in topics}
-    skips_labels = labels_topic in extents and any(extents[labels_topic].ends.values())
-    return Bookmark(
-        {name: TopicMark(extent.topic_id, dict(extent.ends)) for name, extent in extents.items()},
-        probe.time if skips_labels else LONG_AGO,
-    )

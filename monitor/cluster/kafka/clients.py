@@ -108,7 +108,7 @@ class Writer:
     """An idempotent producer. After an exception it must be closed."""
 
     def __init__(self, config: KafkaConfig, transactional_id: str | None = None) -> None:
-        """With an id, this fences every earlier writer that had it, and ends their transaction."""
+        """With an id, call `fence` before writing."""
         settings = client_settings(config) | {
             "logger": _SILENCE,
             "enable.idempotence": True,
@@ -122,8 +122,11 @@ class Writer:
         self._is_transactional = bool(transactional_id)
         with translated_errors():
             self._producer: Any = confluent_kafka.Producer(settings)
-            if transactional_id:
-                self._producer.init_transactions(TIMEOUT_S)
+
+    def fence(self) -> None:
+        """Shut out every earlier writer with this transactional id, and end their transaction."""
+        with translated_errors():
+            self._producer.init_transactions(TIMEOUT_S)
 
     def write(self, messages: Iterable[Outgoing]) -> dict[str, int]:
         """Returns once the broker has them all, with the last offset written to each topic.

@@ -1,7 +1,7 @@
 """Creates a task's internal topics, or checks those that exist.
 
-The first record of the checkpoints topic is the charter: the format, the topics' ids and the
-task's meaning. Workers that start together may each write one, and the first holds.
+The first record of the checkpoints topic is the charter: the format, the topics' ids, the task's
+meaning and where reading starts. Workers that start together may each write one; the first holds.
 """
 
 import contextlib
@@ -9,7 +9,7 @@ import hashlib
 import logging
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import msgspec
@@ -21,6 +21,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]
 )
 from msgspec import Struct
 
+from monitor.clock import wall_time
 from monitor.cluster.kafka.clients import (
     TIMEOUT_S,
     Outgoing,
@@ -35,6 +36,7 @@ from monitor.config.schema import Config, KafkaConfig, TaskConfig
 from monitor.errors import MonitorError, UsageError
 from monitor.sources.kafka.client import Extent, Unavailable
 from monitor.sources.kafka.confluent import ConfluentAdmin, client_settings
+from monitor.sources.kafka.reader import Bookmark, TopicMark
 from monitor.store.catalog import Meaning, check_meaning
 
 log = logging.getLogger(__name__)
@@ -49,6 +51,7 @@ class Charter(Struct):
     format: int
     topic_ids: dict[str, str | None]
     meaning: Meaning
+    start: Bookmark  # of the inputs. Empty unless `start_from` was `latest`
 
 
 class Cluster(NamedTuple):
@@ -59,6 +62,7 @@ class Cluster(NamedTuple):
     names: Names
     shards: int
     topic_ids: dict[str, str | None]
+    start: Bookmark
 
     @property
     def task(self) -> TaskConfig:
@@ -74,7 +78,7 @@ class Cluster(NamedTuple):
         return hashlib.sha256(f"{sorted(self.topic_ids.items())}".encode()).hexdigest()[:8]
 
     def extents(self, *topics: str) -> dict[str, Extent]:
-        found = ConfluentAdmin(self.kafka).extents(topics)
+        found = _extents(self.kafka, topics)
         for topic in topics:
             if topic not in found or found[topic].topic_id != self.topic_ids[topic]:
                 raise MonitorError(f"{_recreated(topic)} {_how_to_reset(self.name)}")
@@ -88,7 +92,7 @@ def found_cluster(config: Config, name: str) -> Cluster:
     needs, shards = needs_of(names, task), config.cluster.shards or 1
     with translated_errors():
         _create_missing(admin, needs, shards, config.cluster.replication_factor)
-        extents = ConfluentAdmin(kafka).extents(names.topics)
+        extents = _extents(kafka, names.topics)
         if len(extents) < len(needs):
             raise Unavailable("the internal topics are not there yet")
         for topic, extent in extents.items():
@@ -99,21 +103,20 @@ def found_cluster(config: Config, name: str) -> Cluster:
                     f"{_how_to_reset(name)}"
                 )
         _check_settings(admin, needs, kafka.bootstrap_servers)
-    ours = Charter(FORMAT_VERSION, {t: e.topic_id for t, e in extents.items()}, task.meaning())
-    if not extents[names.checkpoints].ends[0]:
-        if used := [topic for topic, extent in extents.items() if any(extent.ends.values())]:
-            # Unless another worker has founded the cluster meanwhile.
-            if not ConfluentAdmin(kafka).extents(names.topics)[names.checkpoints].ends[0]:
-                raise UsageError(
-                    f"The topic {used[0]} has records, but {names.checkpoints}, which says what "
-                    f"they mean, has none. {_how_to_reset(name)}"
-                )
-        else:
-            with contextlib.closing(Writer(kafka)) as writer:
-                key = b"charter " + uuid.uuid4().hex.encode()  # compaction must keep the first
-                writer.write([Outgoing(names.checkpoints, 0, msgspec.json.encode(ours), key)])
-    _check_charter(name, _read_charter(kafka, names.checkpoints, name), ours)
-    return Cluster(config, name, names, shards, ours.topic_ids)
+    topic_ids = {topic: extent.topic_id for topic, extent in extents.items()}
+    ours = Charter(FORMAT_VERSION, topic_ids, task.meaning(), _start(kafka, task))
+    if not any(end for extent in extents.values() for end in extent.ends.values()):
+        with contextlib.closing(Writer(kafka)) as writer:
+            key = b"charter " + uuid.uuid4().hex.encode()  # compaction must keep the first
+            writer.write([Outgoing(names.checkpoints, 0, msgspec.json.encode(ours), key)])
+    elif not _extents(kafka, [names.checkpoints])[names.checkpoints].ends[0]:
+        raise UsageError(
+            f"The topic {names.checkpoints} is empty, but the other internal topics, whose "
+            f"meaning it holds, are not. {_how_to_reset(name)}"
+        )
+    stored = _read_charter(kafka, names.checkpoints, name)
+    _check_charter(name, stored, ours)
+    return Cluster(config, name, names, shards, topic_ids, stored.start)
 
 
 def dissolve_cluster(config: Config, name: str) -> None:
@@ -137,6 +140,21 @@ def dissolve_cluster(config: Config, name: str) -> None:
             if time.monotonic() > deadline:
                 raise Unavailable("the internal topics are still there")
             time.sleep(0.2)
+
+
+def _extents(kafka: KafkaConfig, topics: Collection[str]) -> dict[str, Extent]:
+    with contextlib.closing(ConfluentAdmin(kafka)) as admin:
+        return admin.extents(topics)
+
+
+def _start(kafka: KafkaConfig, task: TaskConfig) -> Bookmark:
+    start = Bookmark()
+    if kafka.start_from == "latest":
+        for topic, extent in _extents(kafka, {task.predictions.topic, task.labels.topic}).items():
+            start.topics[topic] = TopicMark(extent.topic_id, extent.ends)
+            if topic == task.labels.topic and any(extent.ends.values()):
+                start.labels_from = wall_time()
+    return start
 
 
 def _unless(code: int, result: Callable[[], Any]) -> Any:

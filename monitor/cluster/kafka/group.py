@@ -6,6 +6,7 @@ can be out of date, as after a freeze, so nothing may depend on it for being cor
 
 import contextlib
 import socket
+import threading
 import time
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -18,6 +19,8 @@ from monitor.config.schema import Config
 from monitor.errors import MonitorError
 from monitor.sources.kafka.client import CLIENT_ID, Partition, Unavailable
 from monitor.sources.kafka.confluent import LOGIN_ERRORS, client_settings
+
+LEAVE_S = 3
 
 
 class Seat:
@@ -67,13 +70,20 @@ class Seat:
             (p.topic, p.partition): (p.offset, p.metadata or "") for p in found if p.offset >= 0
         }
 
-    def commit(self, offsets: Mapping[Partition, tuple[int, str]], wait: bool = False) -> None:
+    def commit(self, offsets: Mapping[Partition, tuple[int, str]]) -> None:
+        """It does not wait for the answer."""
         given = [TopicPartition(*partition, *offset) for partition, offset in offsets.items()]
         with translated_errors():
             if given:
-                self._consumer.commit(offsets=given, asynchronous=not wait)
+                self._consumer.commit(offsets=given, asynchronous=True)
 
     def leave(self) -> None:
+        """Closing can block for as long as the broker is silent, so it is left to a thread."""
+        closer = threading.Thread(target=self._close, daemon=True)
+        closer.start()
+        closer.join(LEAVE_S)
+
+    def _close(self) -> None:
         with contextlib.suppress(KafkaException):
             self._consumer.close()
 

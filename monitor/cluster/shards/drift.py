@@ -15,6 +15,7 @@ from monitor.core.rules import Rules
 from monitor.core.storage import Changes, Storage
 
 TICKS_PER_STEP = 2000
+WAITING = b"w"  # what the keys of ticks start with, until every shard has sent its own
 
 _TICK = struct.Struct(">Q")
 _decode = msgspec.msgpack.Decoder(TickCounts).decode
@@ -33,7 +34,8 @@ class SummedDrift:
         self._state = state
         self._shards = shards
         self._storage = storage
-        self._prefix = prefix + b"w"
+        self._prefix = prefix + WAITING
+        self._cursor = self._prefix  # which spares the store its own tombstones
         self._fleet = Fleet(rules, state.fed, storage, prefix)
 
     def add(self, message: Ticks) -> None:
@@ -58,11 +60,12 @@ class SummedDrift:
             return True
         if (through := min(state.through.values())) <= state.fed.released:
             return True
-        waiting = self._storage.scan(self._prefix, self._key(through + 1))
+        waiting = self._storage.scan(self._cursor, self._key(through + 1))
         taken = dict(islice(waiting, TICKS_PER_STEP))
         ticks = [(_TICK.unpack(k[len(self._prefix) :])[0], _decode(v)) for k, v in taken.items()]
         if done := len(taken) < TICKS_PER_STEP:
             state.fed.released = through
+        self._cursor = self._key(through + 1) if done else max(taken)
         changes: Changes = dict.fromkeys(taken)
         self._fleet.hear(Release(ticks, through if done else None, self._models()), changes)
         self._storage.write(changes)

@@ -24,6 +24,7 @@ class IntakeState(Struct):
     # By topic id too, since a recreated topic starts its offsets again.
     applied: dict[str, dict[str, dict[int, int]]] = {}  # topic, id, partition: the next offset
     markers: dict[str, dict[int, int]] = {}  # topic, partition: its progress
+    clocks: dict[str, dict[int, int]] = {}  # topic, partition: what its forwarder last said
     partitions: dict[str, int] = {}  # as the newest marker knew them
     newest_marker: int = LONG_AGO
     progress: int | None = None
@@ -41,6 +42,7 @@ class Intake:
         self._rules = rules
         self._predictions: Batch[Prediction] = Batch()
         self._labels: Batch[Label] = Batch()
+        self.recreated: set[str] = set()  # topics, until the caller has told of them
 
     @property
     def size(self) -> int:
@@ -52,9 +54,15 @@ class Intake:
         self._predictions, self._labels = Batch(), Batch()
         return batches
 
-    def add(self, parcel: Parcel, now: int, latest_marker: int) -> None:
-        """A marker after `latest_marker` comes from a wrong clock, and is not believed."""
+    def trusted_time(self, now: int) -> int:
+        """The least of the clocks, so that one worker's cannot move the shard ahead."""
+        clocks = [time for own in self._state.clocks.values() for time in own.values()]
+        return min(now, min(clocks, default=LONG_AGO))
+
+    def add(self, parcel: Parcel, now: int, tolerance_us: int) -> None:
+        """A marker that is further than `tolerance_us` ahead of the clocks is not believed."""
         state, origin = self._state, parcel.origin
+        self._note_clock(origin)
         repeated = self._follow_spans(origin, now)
         self._conform(origin, parcel.predictions)
         self._merge("predictions", parcel, parcel.predictions, repeated, self._predictions)
@@ -63,7 +71,7 @@ class Intake:
         state.labels_from = max(state.labels_from, origin.labels_from)
         if origin.last_gap_time:
             state.last_gap_time = max(origin.last_gap_time, state.last_gap_time or LONG_AGO)
-        if origin.progress is not None and origin.progress <= latest_marker:
+        if origin.progress is not None and origin.progress <= self.trusted_time(now) + tolerance_us:
             self._mark(origin, origin.progress)
 
     def note_loss(self, now: int) -> None:
@@ -78,11 +86,25 @@ class Intake:
         else:
             self.note_loss(now)
 
+    def _note_clock(self, origin: Origin) -> None:
+        clocks = self._state.clocks
+        for topic, count in origin.partitions.items():  # a recreated topic can have fewer
+            clocks[topic] = {n: time for n, time in clocks.get(topic, {}).items() if n < count}
+        for span in origin.spans:
+            clocks[span.topic][span.partition] = origin.read_time
+
     def _follow_spans(self, origin: Origin, now: int) -> dict[str, dict[int, int]]:
         """By topic and partition, the offset before which this parcel repeats others."""
         state, repeated = self._state, dict[str, dict[int, int]]()
         for span in origin.spans:
-            applied = state.applied.setdefault(span.topic, {}).setdefault(span.topic_id, {})
+            by_id = state.applied.setdefault(span.topic, {})
+            if by_id and span.topic_id not in by_id:
+                # The forwarder may not know: Kafka deletes a group's offsets with their topic.
+                self.recreated.add(span.topic)
+                state.last_gap_time = now
+                if span.topic == self._topics["labels"]:
+                    self.note_loss(now)
+            applied = by_id.setdefault(span.topic_id, {})
             known = applied.get(span.partition, span.start)
             if span.start < known:
                 repeated.setdefault(span.topic, {})[span.partition] = known

@@ -18,7 +18,7 @@ from monitor.cluster import messages
 from monitor.cluster.journal import JournalWriter
 from monitor.cluster.messages import Parcel, Ticks
 from monitor.cluster.reports import STATUS, ReportWriter, Status
-from monitor.cluster.shards.drift import DriftState, SummedDrift
+from monitor.cluster.shards.drift import WAITING, DriftState, SummedDrift
 from monitor.cluster.shards.intake import Intake, IntakeState
 from monitor.cluster.shards.storage import StagedStorage
 from monitor.config.schema import TaskConfig
@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 
 MAX_STAGED_KEYS = 50_000
 STRETCHES = 32  # in one horizon: a rebuild replays up to that fraction more than it needs
+
+_STATE, _DRIFT = b"S", b"D"  # after the prefix, beside the engine's keys
 
 Frames = list[tuple[bytes, bytes]]
 
@@ -59,7 +61,7 @@ class ShardState(Struct):
 
     @classmethod
     def load(cls, lasting: dict[bytes, bytes], prefix: bytes) -> "ShardState":
-        saved = lasting.get(prefix + b"S")
+        saved = lasting.get(prefix + _STATE)
         return msgspec.msgpack.decode(saved, type=cls) if saved else cls()
 
     @property
@@ -93,12 +95,13 @@ class Shard:
         self._rejections = rejections
         rules = self._rules = place.task.rules()
         state = self.state = ShardState.load(lasting, place.prefix)
-        self._storage = StagedStorage(disk, expiring_prefixes(place.prefix), lasting)
+        self._expiring = (*expiring_prefixes(place.prefix), place.prefix + _DRIFT + WAITING)
+        self._storage = StagedStorage(disk, self._expiring, lasting)
         self._engine = Engine(rules, self._storage, place.prefix, self._send_ticks)
         topics = {stream: place.task.stream(stream).topic for stream in STREAMS}
         self.intake = Intake(state.intake, topics, rules)
         self._drift = SummedDrift(
-            rules, state.drift, place.shards, self._storage, place.prefix + b"D"
+            rules, state.drift, place.shards, self._storage, place.prefix + _DRIFT
         )
         self._reporter = ReportWriter(rules)
         self._retired: dict[str, ModelTallies | None] = {}
@@ -107,6 +110,7 @@ class Shard:
         self._count_frames: Frames = []
         self._ticks: list[bytes] = []
         self._has_warned = False
+        self._has_advanced = False  # under these rules, whose waits may be shorter than the last
 
     @property
     def has_due_work(self) -> bool:
@@ -118,16 +122,22 @@ class Shard:
         if isinstance(message, Ticks):
             self._drift.add(message)
             return
-        latest = now + self._place.stale_after_us
-        if (message.origin.progress or 0) > latest and not self._has_warned:
+        tolerance_us = self._place.stale_after_us
+        if (message.origin.progress or 0) > now + tolerance_us and not self._has_warned:
             self._has_warned = True
             log.warning("Another worker's clock is far ahead of this one's. Synchronise them.")
-        self.intake.add(message, now, latest)
+        self.intake.add(message, now, tolerance_us)
+        while self.intake.recreated and self._place.number == 0:
+            log.warning(
+                "Topic %s was recreated, so the counts have a gap.", self.intake.recreated.pop()
+            )
 
     def work(self, now: int) -> int:
         """Count what was taken and do some of what is due. Returns the number of events."""
         state, engine = self.state, self._engine
-        self._move_clock((now - self._place.stale_after_us) // SECOND * SECOND)
+        oldest = self._oldest_fresh(now)
+        # In a backlog, so that the windows do not keep a bucket for all of its past.
+        self._move_clock(self._oldest_fresh(self.intake.trusted_time(now)))
         size, (predictions, labels) = self.intake.size, self.intake.drain()
         engine.labels_unread_before(state.intake.labels_from)
         if size or predictions.passed_over or labels.passed_over:
@@ -135,13 +145,11 @@ class Shard:
             self._rejections.note(predictions, labels)
             state.newest_event = engine.newest_event
         while self.has_due_work and len(self._storage.staged) < MAX_STAGED_KEYS:
-            progress = state.intake.progress or LONG_AGO
-            if progress >= state.clock:
-                progress = max(state.clock, (state.progress or LONG_AGO) + SECOND)
-                self._move_clock(progress)
+            wanted = max(oldest, state.clock, (state.progress or LONG_AGO) + SECOND)
+            self._move_clock(progress := min(wanted, state.intake.progress or LONG_AGO))
             if engine.advance(now, progress) and self._drift.feed():
                 state.progress = progress
-                if progress == state.clock:
+                if progress == wanted:
                     self._publish(self._reporter.write(progress, self.snapshot()), now)
         return size
 
@@ -150,7 +158,7 @@ class Shard:
         if not self._count_frames:
             self._publish(self._published, now)
         self._note_stretch(now, cases_end)
-        self._storage.write({self._place.prefix + b"S": msgspec.msgpack.encode(self.state)})
+        self._storage.write({self._place.prefix + _STATE: msgspec.msgpack.encode(self.state)})
         cases, lasting = self._storage.unstage()
         checkpoint = self._checkpoints.add(lasting, self._storage.lasting)
         commit = Commit(cases, checkpoint, self._count_frames, self._ticks)
@@ -170,12 +178,16 @@ class Shard:
             snapshot, probabilities=snapshot.probabilities | tallies, drift=self._drift.reports()
         )
 
+    def _oldest_fresh(self, now: int) -> int:
+        return (now - self._place.stale_after_us) // SECOND * SECOND
+
     def _move_clock(self, time: int) -> None:
         self.state.clock = max(self.state.clock, time)
         self._engine.pin_clock(self.state.clock)
 
     def _send_ticks(self, release: Release, _: Changes) -> None:
         through = self.state.ticks_sent if release.through is None else release.through
+        self._has_advanced = True
         if release.ticks or through != self.state.ticks_sent:
             self.state.ticks_sent = through
             self._ticks.append(messages.encode(Ticks(self._place.number, release)))
@@ -184,6 +196,7 @@ class Shard:
         intake = self.state.intake
         status = Status(
             intake.applied,
+            self.state.clock,
             intake.lost_offsets,
             intake.last_gap_time,
             now,
@@ -197,14 +210,17 @@ class Shard:
 
     def _note_stretch(self, now: int, cases_end: int) -> None:
         state, rules, stretches = self.state, self._rules, self.state.stretches
-        expiring = expiring_prefixes(self._place.prefix)
+        expiring = self._expiring
         if any(value and key.startswith(expiring) for key, value in self._storage.staged.items()):
             if not stretches or now - stretches[-1].began > expired_by(rules, 0, 0) // STRETCHES:
                 stretches.append(Stretch(cases_end, now, now, state.newest_event))
             last = stretches[-1]
             last.written = max(last.written, now, state.intake.read_time)
             last.newest_event = state.newest_event
-        passed = (state.ticks_sent + 1) * TICK_US  # never later than progress
+        tick = state.ticks_sent
+        if self._place.number == 0:
+            tick = min(tick, state.drift.fed.released)
+        passed = (tick + 1) * TICK_US if self._has_advanced else LONG_AGO  # never after progress
         state.stretches = list(
             dropwhile(lambda s: expired_by(rules, s.newest_event, s.written) < passed, stretches)
         )

@@ -34,25 +34,20 @@ class Tenure:
         cancelled: threading.Event,
     ) -> None:
         """Takes as long as the rebuild. Raises Unavailable, also when cancelled."""
-        began, names = time.monotonic(), cluster.names
+        began = time.monotonic()
         self._cluster = cluster
         self._number = number
         self._cancelled = cancelled
         self._check_cancelled()
-        prefix = shard_prefix(cluster.identity, number)
-        self._copy = Copy(store, prefix)
-        self._writer = Writer(cluster.kafka, names.transactional_id(number))
-        extents = cluster.extents(names.checkpoints, names.cases)
-        checkpoint = JournalReader()
-        for _, frame in self._read(names.checkpoints, 0, extents[names.checkpoints]):
-            checkpoint.add(frame)
-        self.cases_end = extents[names.cases].ends[number]
-        is_whole = self._replay(ShardState.load(checkpoint.map, prefix), extents[names.cases])
-        stale_after_us = cluster.config.cluster.stale_after.us
-        place = Place(number, cluster.shards, prefix, cluster.task, stale_after_us)
-        self.shard = Shard(place, store, checkpoint.map, rejections)
-        if not is_whole:
-            self._note_lost_cases(extents[names.cases].starts[number])
+        self._prefix = shard_prefix(cluster.identity, number)
+        self._copy = Copy(store, self._prefix)
+        self._writer = Writer(cluster.kafka, cluster.names.transactional_id(number))
+        self.cases_end = 0
+        try:
+            self.shard = self._rebuild(store, rejections)
+        except Exception:
+            self.close()
+            raise
         self.committed_position = self.shard.state.position
         self.committed_at = time.monotonic()
         self.rebuild_s = self.committed_at - began
@@ -78,6 +73,25 @@ class Tenure:
     def close(self) -> None:
         self._writer.close()
 
+    def _rebuild(self, store: RocksStore, rejections: RejectionLog) -> Shard:
+        cluster, names, number = self._cluster, self._cluster.names, self._number
+        self._writer.fence()
+        extents = cluster.extents(names.checkpoints, names.cases)
+        checkpoint = JournalReader()
+        for _, frame in self._read(names.checkpoints, 0, extents[names.checkpoints]):
+            checkpoint.add(frame)
+        # If this commits, nobody has fenced us meanwhile, so the checkpoint and the end of the
+        # cases belong together. Otherwise the disk would get a copy that only looks whole.
+        self._writer.write([Outgoing(names.checkpoints, number, b"", b"owner")])
+        self.cases_end = extents[names.cases].ends[number]
+        is_whole = self._replay(ShardState.load(checkpoint.map, self._prefix), extents[names.cases])
+        stale_after_us = cluster.config.cluster.stale_after.us
+        place = Place(number, cluster.shards, self._prefix, cluster.task, stale_after_us)
+        shard = Shard(place, store, checkpoint.map, rejections)
+        if not is_whole:
+            self._note_lost_cases(shard, extents[names.cases].starts[number])
+        return shard
+
     def _replay(self, state: ShardState, extent: Extent) -> bool:
         """Bring the copy on disk up to date. False if open cases were deleted from the topic."""
         needed = self.cases_end if state.replay_from is None else state.replay_from
@@ -93,14 +107,14 @@ class Tenure:
         self._copy.write(Changes(), self.cases_end)
         return is_whole
 
-    def _note_lost_cases(self, start: int) -> None:
+    def _note_lost_cases(self, shard: Shard, start: int) -> None:
         log.warning(
             "Task %s, shard %d: records of %s that may have held open cases were deleted. The "
             "counts are kept, but those cases' labels will match nothing.",
             *(self._cluster.name, self._number, self._cluster.names.cases),
         )
-        self.shard.intake.note_loss(wall_time())
-        for stretch in self.shard.state.stretches:
+        shard.intake.note_loss(wall_time())
+        for stretch in shard.state.stretches:
             stretch.offset = max(stretch.offset, start)
 
     def _read(self, topic: str, position: int, extent: Extent) -> Iterator[tuple[int, bytes]]:
@@ -112,7 +126,8 @@ class Tenure:
                 if time.monotonic() - tail.moved_at > STALL_S:
                     raise Unavailable(f"{topic} cannot be read to its end")
                 for _, offset, frame in tail.poll(32, 0.02):
-                    yield offset, frame
+                    if offset < extent.ends[number]:
+                        yield offset, frame
 
     def _check_cancelled(self) -> None:
         if self._cancelled.is_set():

@@ -46,7 +46,7 @@ class Gathering:
             return
         self._changed.add(shard)
         time = int(journal.map.get(TIME, 0))
-        if time < now - self._stale_after_us or time <= self._newest.get(shard, 0):
+        if abs(now - time) > self._stale_after_us or time <= self._newest.get(shard, 0):
             return
         if (report := _decode_report(journal.map[REPORT])).shape != self._shape:
             self._other_config.add(shard)

@@ -31,6 +31,7 @@ POST_INTERVAL_S = 0.25
 FOUNDING_S = 60
 BUSY_S = 45  # a stage that takes longer over one turn is stuck, which makes the worker unhealthy
 EXIT_WAIT_S = 8
+COLLECT_INTERVAL_S = 60
 
 
 def serve(
@@ -100,12 +101,15 @@ class _Worker:
         gc.set_threshold(100_000)
         for thread in threads:
             thread.start()
-        failure = None
+        failure, next_collection = None, 0.0
         try:
             while not self._should_stop():
                 self._check(threads)
                 if all(time.monotonic() - thread.turned_at < BUSY_S for thread in threads):
                     self._post(members)
+                if time.monotonic() >= next_collection:  # failed clients are held by cycles
+                    next_collection = time.monotonic() + COLLECT_INTERVAL_S
+                    gc.collect()
                 time.sleep(POST_INTERVAL_S)
         except MonitorError as error:
             failure = error
