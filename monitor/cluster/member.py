@@ -1,6 +1,7 @@
 """One worker's part in one task: its stages, and the view that they add up to."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable
 
 from monitor.clock import wall_time
@@ -10,8 +11,10 @@ from monitor.cluster.kafka.sentry import Sentry
 from monitor.cluster.reports import Status
 from monitor.cluster.shards.owner import Owner
 from monitor.cluster.stages import Stage
+from monitor.cluster.summing.freshness import judge
 from monitor.cluster.summing.gathering import Gathered
 from monitor.cluster.summing.summer import Summer
+from monitor.config.schema import Config
 from monitor.core.engine import Snapshot
 from monitor.core.events import STREAMS
 from monitor.core.health import Health
@@ -21,11 +24,11 @@ from monitor.publish.view import CAUGHT_UP_WITHIN_US, Reading, Share, TaskView
 from monitor.sources.kafka.dead_letters.outbox import Outbox
 from monitor.sources.kafka.watcher import Watcher
 from monitor.store.rocks import RocksStore
-from monitor.syntax.times import format_time
 
 log = logging.getLogger(__name__)
 
-NOTHING_GATHERED = Gathered(None, {}, frozenset(), [])
+QUIET_S = 5  # scores that are withheld no longer than this, as while a shard moves, are no news
+NOTHING_GATHERED = Gathered(None, {}, frozenset(), {})
 
 
 class Member:
@@ -44,7 +47,8 @@ class Member:
         self._owner = Owner(cluster, store)
         self._summer = Summer(cluster, lambda: self._exports or is_page_open())
         self.stages: list[Stage] = [self._forwarder, self._owner, self._summer, Sentry(cluster)]
-        self._was_withheld: bool | None = None
+        self._whole_at = time.monotonic()  # when it last had scores, or needed none
+        self._logged: str | None = None
 
     @property
     def trouble(self) -> str | None:
@@ -57,9 +61,8 @@ class Member:
     def view(self, broker_up: bool, trouble: str | None) -> TaskView:
         cluster, owner, now = self.cluster, self._owner, wall_time()
         gathered = self._summer.gathered or NOTHING_GATHERED
-        within = cluster.config.cluster.stale_after.us
-        fresh = gathered.sum if gathered.sum and abs(now - gathered.sum.time) <= within else None
-        stale = [n for n in range(cluster.shards) if abs(now - gathered.newest.get(n, 0)) > within]
+        stale_after_us = cluster.config.cluster.stale_after.us
+        fresh, stale, withheld = judge(gathered, cluster.shards, now, stale_after_us)
         share = Share(
             shards=cluster.shards,
             has_joined=owner.has_joined,
@@ -71,10 +74,10 @@ class Member:
             rebuild_s=owner.rebuild_s,
             exports=self._exports,
             stale=stale,
-            withheld=None if fresh else _why_withheld(gathered, stale, cluster.shards, now),
+            withheld=withheld,
         )
         self._log_change(share)
-        statuses = gathered.statuses
+        statuses = list(gathered.statuses.values())
         reading = Reading(
             broker_up=broker_up,
             trouble=trouble,
@@ -113,41 +116,27 @@ class Member:
         return lag
 
     def _log_change(self, share: Share) -> None:
-        is_withheld = bool(share.withheld) if share.exports else None
-        if is_withheld is False and self._was_withheld is not False:
+        if not (share.exports and share.withheld):
+            self._whole_at = time.monotonic()
+        if not share.exports:
+            self._logged = None
+        elif not share.withheld and self._logged != "exports":
+            self._logged = "exports"
             log.info("Task %s: this worker exports the scores.", self.cluster.name)
-        elif is_withheld and self._was_withheld is False:
+        elif time.monotonic() - self._whole_at > QUIET_S and self._logged != "withholds":
+            self._logged = "withholds"
             log.warning("Task %s: %s", self.cluster.name, share.withheld)
-        self._was_withheld = is_withheld
 
 
-def _why_withheld(gathered: Gathered, stale: list[int], shards: int, now: int) -> str:
-    if not gathered.statuses or not stale:
-        return "Gathering the shards' counts."
-    if (ahead := max(status.clock for status in gathered.statuses)) > now + CAUGHT_UP_WITHIN_US:
-        return (
-            f"The scores are withheld until {format_time(ahead)}, which is how far the shards have "
-            "counted. This worker's clock is behind, or the others' were ahead."
-        )
-    if others := sorted(gathered.other_config.intersection(stale)):
-        return (
-            f"The scores are withheld, because other windows, slices or scores are configured for "
-            f"{_some_shards(others)}. Give every worker the same config."
-        )
-    if len(stale) == shards:
-        return (
-            "The scores are withheld, because no shard is up to date: the workers are catching up, "
-            "or some input partition is not being read."
-        )
-    return (
-        f"The scores are withheld, because there is no recent report from {_some_shards(stale)}. "
-        "A shard is silent while it waits for an owner, rebuilds or catches up."
+def view_before_joining(
+    config: Config, name: str, broker_up: bool, trouble: str | None
+) -> TaskView:
+    task = config.tasks[name]
+    reading = Reading(broker_up, trouble, caught_up=False, progress=None, checkpoint_time=None)
+    share = Share(
+        config.cluster.shards or 1, withheld="This worker has not joined the cluster yet."
     )
-
-
-def _some_shards(numbers: list[int]) -> str:
-    more = f" and {len(numbers) - 8} more" if len(numbers) > 8 else ""
-    return f"shard{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:8]))}{more}"
+    return TaskView(name, task, _empty(task.window_names), wall_time(), reading, share)
 
 
 def _empty(windows: Iterable[str]) -> Snapshot:

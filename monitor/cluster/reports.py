@@ -31,6 +31,7 @@ decode_drift = msgspec.msgpack.Decoder(DriftReport).decode
 class Status(Struct):
     """How a shard's reading is going. It is sent even while the shard is behind."""
 
+    worker: str  # its owner's host and port
     applied: dict[str, dict[str, dict[int, int]]]  # topic, topic id, partition: the next offset
     clock: int  # where its windows end
     lost_offsets: dict[str, int]

@@ -41,6 +41,7 @@ class Alert(NamedTuple):
     expr: str
     summary: str
     description: str
+    keep_firing_for: str | None = None
 
 
 def promql_duration(duration: Duration) -> str:
@@ -61,10 +62,14 @@ class TaskAlerts:
         self._wait = promql_duration(config.alerts.for_)
 
     def __iter__(self) -> Iterator[Alert]:
-        yield from self._objectives()
-        yield from self._early_warning()
-        yield from self._changes()
-        yield from self._events()
+        keep = self._limits.keep_firing_for
+        for alert in (
+            *self._objectives(),
+            *self._early_warning(),
+            *self._changes(),
+            *self._events(),
+        ):
+            yield alert._replace(keep_firing_for=promql_duration(keep) if keep else None)
         yield from self._service()
 
     def _series(self, name: str, **labels: str) -> str:

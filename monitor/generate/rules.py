@@ -45,6 +45,7 @@ def _rule(alert: Alert, runbook_url: str) -> dict[str, Any]:
         "alert": name,
         "expr": alert.expr,
         "for": alert.wait,
+        **({"keep_firing_for": alert.keep_firing_for} if alert.keep_firing_for else {}),
         "labels": {"severity": alert.severity},
         "annotations": {
             "summary": alert.summary,

@@ -91,6 +91,10 @@ def reading_samples(task: TaskView) -> Iterator[Sample]:
         yield "caught_up", labels, reading is None or reading.caught_up
         if reading:
             yield from _progress_samples(reading, labels)
+    elif reading and not reading.broker_up:
+        # Without Kafka no worker exports, and the alert would be that no monitor is running.
+        yield "caught_up", labels, False
+        yield "broker_up", labels, False
 
 
 def _share_samples(share: Share, labels: dict[str, str]) -> Iterator[Sample]:

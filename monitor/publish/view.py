@@ -47,16 +47,16 @@ class Share:
     """One worker's part in a cluster."""
 
     shards: int  # of the whole cluster
-    has_joined: bool
-    running: Sequence[int]
-    rebuilding: Sequence[int]
-    input_partitions: int
-    forwarded: int  # events, since the worker started
-    applied: int
-    rebuild_s: float | None  # of the last shard that it took over
-    exports: bool  # it is the one whose /metrics has the scores
-    stale: Sequence[int]  # the shards without a recent report
     withheld: str | None  # why the snapshot is empty, if it is
+    stale: Sequence[int] = ()  # the shards without a recent report
+    has_joined: bool = False
+    exports: bool = False  # it is the one whose /metrics has the scores
+    running: Sequence[int] = ()
+    rebuilding: Sequence[int] = ()
+    input_partitions: int = 0
+    forwarded: int = 0  # events, since the worker started
+    applied: int = 0
+    rebuild_s: float | None = None  # of the last shard that it took over
 
 
 @dataclass(frozen=True)

@@ -65,12 +65,12 @@ def open_tasks(
     return {name: tasks[name].prefix for name in meanings}
 
 
-def check_meaning(name: str, stored: Meaning, wanted: Meaning) -> None:
+def check_meaning(name: str, stored: Meaning, wanted: Meaning, how: str = "run once") -> None:
     for key in sorted({*stored, *wanted}):
         if stored.get(key) != wanted.get(key):
             was, now = (json.dumps(m.get(key), ensure_ascii=False) for m in (stored, wanted))
             raise UsageError(
                 f"tasks.{name}.{key} is {now}, but the stored counts were made with {was}. Change "
-                f"it back, or run once with --reset-task {name} to discard that task's state and "
+                f"it back, or {how} with --reset-task {name} to discard that task's state and "
                 "count again from the topics."
             )

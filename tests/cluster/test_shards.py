@@ -157,7 +157,7 @@ def test_deleted_parcels_are_counted_as_a_gap_and_imply_nothing():
     shard.shard.intake.note_missed_parcels(cluster.now_us)
     cluster.advance(3)
     cluster.advance(200)
-    (status,) = cluster.gathering.gathered().statuses
+    (status,) = cluster.gathering.gathered().statuses.values()
     assert status.lost_offsets == {"labels": 1} and status.last_gap_time
     assert (health(cluster).implied, health(cluster).expired) == (0, 1)
 

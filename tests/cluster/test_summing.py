@@ -5,13 +5,14 @@ import random
 
 import pytest
 
+from monitor.cluster.summing.freshness import judge
 from monitor.publish.metrics import render_metrics
 from tests.cluster.test_shards import pairs
 from tests.core.test_drift_in_the_engine import END_S, history, live, report
 from tests.support.exposition import Metrics
 from tests.support.oracle import L, P
-from tests.support.paper_cluster import PaperCluster
-from tests.support.task import Task
+from tests.support.paper_cluster import STALE_AFTER_US, PaperCluster
+from tests.support.task import T0, Task
 
 
 def assert_same_metrics(cluster, lone):
@@ -130,3 +131,21 @@ def test_a_new_window_is_complete_only_once_it_is_in_every_shard():
     assert not is_complete()
     cluster.advance(95)
     assert is_complete()
+
+
+def test_the_reason_for_withholding_names_the_shards_and_their_worker():
+    def why(at):
+        found = judge(cluster.gathering.gathered(), 3, (T0 + at) * 1_000_000, STALE_AFTER_US)
+        assert (found.sum is None) == bool(found.withheld)
+        return found.withheld
+
+    cluster = PaperCluster()
+    assert why(0) == "Gathering the shards' counts."
+    cluster.advance(0)
+    cluster.now = 6
+    cluster.forward()
+    cluster.shards[0].run()
+    assert why(5) is None
+    assert "no recent report from shards 1, 2 (last run by w1, w2)" in why(6)
+    assert "no shard is up to date" in why(60)
+    assert "This worker's clock is behind" in why(-60)

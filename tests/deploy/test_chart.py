@@ -116,7 +116,7 @@ def changed(config, **more):
     [
         ({"mode": "pair"}, "'lone', 'paired', 'cluster'"),
         ({"replicas": 2}, "'replicas' not allowed"),
-        ({"mode": "cluster", "workers": 0}, "/workers"),
+        ({"mode": "cluster", "workers": -1}, "/workers"),
         ({"storage": {"size": "20GB"}}, "/storage/size"),
         ({"config": {"tasks": {}}}, "want string"),
         ({"secretEnv": {"A": {"name": "a"}}}, "missing property 'key'"),

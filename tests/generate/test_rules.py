@@ -208,6 +208,18 @@ def test_a_cluster_that_withholds_its_scores_is_lagging(tmp_path):
     promtool(tmp_path, "MonitorLagging", [firing])
 
 
+@pytest.mark.parametrize(("keep", "expected"), [(None, {}), ("3m", {"{}": 1})])
+def test_keep_firing_for_bridges_a_change_of_exporter(tmp_path, keep, expected):
+    alerts = {"window": "5m", "objectives": {"macro_f1": 0.8}, "keep_firing_for": keep}
+    config = parse_config(json.dumps({"tasks": {"default": {"alerts": alerts}}}))
+    (group,) = yaml.safe_load(render_rules(config))["groups"]
+    firing = SCENARIOS["MacroF1Low"][0] | {CAUGHT_UP: "1"}
+    old = input_series({name: f"{value}x20 stale" for name, value in firing.items()}, "a")
+    new = input_series({name: f"_x22 {value}x20" for name, value in firing.items()}, "b")
+    cases = [case([*old, *new], counting("MacroF1Low"), expected, minute=25)]
+    promtool(tmp_path, "MacroF1Low", cases, group["rules"])
+
+
 def test_quality_drift_ends_for_a_version_that_is_out_of_use(tmp_path):
     firing, _ = SCENARIOS["QualityDrift"]
     cases = [

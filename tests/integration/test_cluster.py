@@ -119,8 +119,17 @@ def test_workers_outlast_the_broker(topics, tmp_path):
         workers.wait_for_events(200)
         topics.broker.kill()
         try:
-            assert not worker.wait_for(lambda m: not m.select("pairs")).total("monitor_caught_up")
-            assert worker.status("/-/healthy") == 200
+            # Even once it has lost its shards, and again after a restart.
+            for is_restarted in (False, True):
+                if is_restarted:
+                    workers.kill(worker)
+                    workers.start(worker)
+                down = worker.wait_for(
+                    lambda m: not m.value("monitor_worker_exports") + m.value("monitor_broker_up")
+                )
+                assert down.value("monitor_caught_up") == 0 and not down.select("pairs")
+                assert worker.status("/-/healthy") == 200
+                assert "Kafka does not answer" in get(worker.url)[1]
         finally:
             topics.broker.start()
         topics.send_pairs(CELLS, prefix="more")

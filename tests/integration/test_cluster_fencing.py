@@ -9,6 +9,7 @@ import pytest
 
 from monitor.cluster.kafka.clients import Tail
 from monitor.cluster.kafka.founding import found_cluster
+from monitor.cluster.kafka.group import LEAVE_S, Seat
 from monitor.cluster.shards import trimming
 from monitor.cluster.shards.tenure import Tenure
 from monitor.config.load import parse_config
@@ -95,6 +96,17 @@ def test_an_owner_that_is_fenced_while_it_opens_leaves_its_disk_alone(scene, mon
         scene.take_over("a")
     scene.feed(back := scene.take_over("a"), L("x", 1, "a"), at=1)
     assert cells(back) == {("a", "a"): 1}
+
+
+def test_leaving_a_group_does_not_wait_for_a_silent_broker(scene, topics):
+    seat = Seat(scene.cluster.config, scene.cluster.names.inputs_group, [topics.labels])
+    wait_for(lambda: seat.poll() or seat.partitions)
+    with topics.broker.frozen():
+        seat.commit({(topics.labels, 0): (0, "")})
+        leaving = threading.Thread(target=seat.leave, daemon=True)
+        leaving.start()
+        leaving.join(3 * LEAVE_S)
+        assert not leaving.is_alive()
 
 
 def test_a_rebuild_is_whole_after_trimming_and_compaction(scene, topics, monkeypatch):

@@ -35,7 +35,9 @@ class PaperShard:
         for frame in [] if self.replay_from is None else self.cases[self.replay_from :]:
             if entry := entries.add(frame):
                 self.disk.write(entry[0])
-        place = Place(self.number, cluster.size, prefix, cluster.config, STALE_AFTER_US)
+        place = Place(
+            self.number, cluster.size, prefix, cluster.config, STALE_AFTER_US, f"w{self.number}"
+        )
         self.shard = Shard(place, self.disk, checkpoint.map, RejectionLog("t", cluster.config))
 
     def run(self, commit=True):

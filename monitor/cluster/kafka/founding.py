@@ -220,7 +220,7 @@ def _check_charter(task: str, stored: Charter, ours: Charter) -> None:
     for topic, topic_id in ours.topic_ids.items():
         if stored.topic_ids.get(topic) != topic_id:
             raise UsageError(f"{_recreated(topic)} {_how_to_reset(task)}")
-    check_meaning(task, stored.meaning, ours.meaning)
+    check_meaning(task, stored.meaning, ours.meaning, "stop every worker and run one")
 
 
 def _recreated(topic: str) -> str:

@@ -100,4 +100,4 @@ class Seat:
 
     def _lose(self, consumer: object, partitions: list[Any]) -> None:
         self._give_up(consumer, partitions)
-        self.has_joined = False
+        self.has_joined, self._joined_at = False, time.monotonic()  # time frozen does not count

@@ -90,7 +90,7 @@ class Owner:
     def _follow_assignment(self) -> None:
         cluster, now = self._cluster, time.monotonic()
         for number in self._tenures.keys() - self.assigned:
-            log.info("Task %s: shard %d has moved to another worker.", cluster.name, number)
+            log.info("Task %s: gave up shard %d.", cluster.name, number)
             self._end(number)
         for number in self._rebuilds.keys() - self.assigned:
             self._rebuilds[number].cancelled.set()

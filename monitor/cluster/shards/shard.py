@@ -85,6 +85,7 @@ class Place(NamedTuple):
     prefix: bytes
     task: TaskConfig
     stale_after_us: int
+    worker: str
 
 
 class Shard:
@@ -195,6 +196,7 @@ class Shard:
     def _publish(self, parts: dict[bytes, bytes], now: int) -> None:
         intake = self.state.intake
         status = Status(
+            self._place.worker,
             intake.applied,
             self.state.clock,
             intake.lost_offsets,

@@ -6,6 +6,7 @@ owner and ends its open transaction, so what is read afterwards is the whole of 
 
 import contextlib
 import logging
+import socket
 import threading
 import time
 from collections.abc import Iterator
@@ -86,7 +87,8 @@ class Tenure:
         self.cases_end = extents[names.cases].ends[number]
         is_whole = self._replay(ShardState.load(checkpoint.map, self._prefix), extents[names.cases])
         stale_after_us = cluster.config.cluster.stale_after.us
-        place = Place(number, cluster.shards, self._prefix, cluster.task, stale_after_us)
+        worker = f"{socket.gethostname()}:{cluster.config.http.listen.port}"
+        place = Place(number, cluster.shards, self._prefix, cluster.task, stale_after_us, worker)
         shard = Shard(place, store, checkpoint.map, rejections)
         if not is_whole:
             self._note_lost_cases(shard, extents[names.cases].starts[number])

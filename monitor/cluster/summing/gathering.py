@@ -23,7 +23,7 @@ class Gathered(NamedTuple):
     sum: Sum | None  # the last that could be made, however old
     newest: dict[int, int]  # by shard: the time of its last report that fits our config
     other_config: frozenset[int]  # the shards whose last report does not
-    statuses: list[Status]
+    statuses: dict[int, Status]
 
 
 class Gathering:
@@ -67,5 +67,5 @@ class Gathering:
             parts = {key: value for own in maps for key, value in own.items()}
             self._sum = Sum(time, self._adder.add(time, reports, parts))
         return Gathered(
-            self._sum, dict(self._newest), frozenset(self._other_config), [*self._statuses.values()]
+            self._sum, dict(self._newest), frozenset(self._other_config), dict(self._statuses)
         )

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from monitor.cluster.kafka.clients import internal
 from monitor.cluster.kafka.founding import Cluster, dissolve_cluster, found_cluster
-from monitor.cluster.member import Member
+from monitor.cluster.member import Member, view_before_joining
 from monitor.cluster.shards.disk import drop_other_clusters, has_copies
 from monitor.cluster.stages import StageThread
 from monitor.commands.run.messages import BrokerNews
@@ -67,7 +67,12 @@ class _Worker:
         begun = config.tasks if has_copies(self._store) else ()
         while not self._should_stop():
             news = self._news()
-            if any(self._troubles.find(news, begun).values()) or not news.has_answered:
+            troubles = self._troubles.find(news, begun)
+            if news.is_out or news.has_answered:
+                self._board.post(
+                    [view_before_joining(config, n, news.is_up, t) for n, t in troubles.items()]
+                )
+            if any(troubles.values()) or not news.has_answered:
                 deadline = time.monotonic() + FOUNDING_S
             else:
                 try:
@@ -94,6 +99,8 @@ class _Worker:
             Member(cluster, self._store, self._watcher, outbox, self._board.is_page_open)
             for cluster in clusters
         ]
+        for cluster in clusters:
+            log.info("Joining the cluster %s, of %d shards.", cluster.names.stem, cluster.shards)
         stopping = threading.Event()
         threads = [StageThread(stage, stopping) for member in members for stage in member.stages]
         # Batches make many short-lived objects and no cycles; the default setting scans them all.
