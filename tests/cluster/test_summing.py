@@ -142,6 +142,7 @@ def test_the_reason_for_withholding_names_the_shards_and_their_worker():
     cluster = PaperCluster()
     assert why(0) == "Gathering the shards' counts."
     cluster.advance(0)
+    assert why(0) is None
     cluster.now = 6
     cluster.forward()
     cluster.shards[0].run()
