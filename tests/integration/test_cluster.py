@@ -100,16 +100,22 @@ def test_any_worker_shows_the_page_but_only_one_exports(topics, tmp_path):
         wait_for(lambda: len(topics.broker.topics()[topics.labels].partitions) == 7)
         topics.send_pairs(CELLS)
         topics.send(topics.labels, [b"junk"], partition=6)
-        for worker in workers.live:
-            wait_for(lambda w=worker: get(w.url)[1].count("<td>101</td>") == 2)
-            assert "undecodable" in get(worker.url)[1]
-            worker.wait_until_ready()
-        scrapes = [worker.metrics() for worker in workers.live]
-        wait_for(lambda: len(read_all(topics.broker, dead)) >= 2)
-    for task in config["tasks"]:
-        (exported,) = [m for m in scrapes if m.select("monitor_caught_up", task=task)]
-        assert exported.confusion(task=task) == CELLS
-        assert sum(bool(m.select("accuracy", task=task)) for m in scrapes) == 1
+
+        def has_settled():
+            for worker in workers.live:
+                page = get(worker.url)[1]
+                assert page.count("<td>101</td>") == 2 and "undecodable" in page
+                assert worker.status("/-/ready") == 200
+            scrapes = [worker.metrics() for worker in workers.live]
+            for task in config["tasks"]:
+                running = [
+                    m.value("monitor_worker_shards", task=task, state="running") for m in scrapes
+                ]
+                assert running == [1, 1]
+                assert [m.confusion(task=task) for m in scrapes] in ([CELLS, {}], [{}, CELLS])
+            return len(read_all(topics.broker, dead)) >= 2
+
+        wait_for(has_settled)
 
 
 def test_workers_outlast_the_broker(topics, tmp_path):

@@ -13,6 +13,7 @@ import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from http.client import HTTPException
 from threading import Event
 
 from tests.support import oracle
@@ -73,7 +74,7 @@ class _Traffic:
 def _watch(workers, traffic, outcome, done):
     while not done.wait(0.2):
         for worker in workers.live:
-            with contextlib.suppress(OSError):  # it is starting, or has just been killed
+            with contextlib.suppress(OSError, HTTPException):  # starting, or just killed
                 if (answer := get(f"{worker.url}/metrics", timeout_s=1))[0] == 200:
                     _check_scrape(Metrics(answer[1]), traffic, outcome)
 
