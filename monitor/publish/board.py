@@ -5,12 +5,15 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 
+from monitor.clock import wall_time
+from monitor.core.events import SECOND
 from monitor.publish.metrics import render_metrics
 from monitor.publish.page.render import render_page
 from monitor.publish.view import TaskView
 
 STUCK_AFTER_S = 60
 PAGE_OPEN_S = 300
+SHARE_LASTS_US = 5 * SECOND
 
 
 class _Renderings:
@@ -39,17 +42,23 @@ class Board:
         self._metrics = _Renderings(lambda tasks, _: render_metrics(tasks))
         self._pages = _Renderings(render_page)
 
-    def post(self, tasks: Sequence[TaskView]) -> None:
+    def post(self, tasks: Sequence[TaskView], is_working: bool = True) -> None:
         self.tasks = tasks
-        self._posted_at = time.monotonic()
+        if is_working:
+            self._posted_at = time.monotonic()
 
     def metrics(self) -> bytes:
-        return self._metrics.get(self.tasks, None)
+        return self._metrics.get(self._current(), None)
 
     def page(self, window: str | None) -> bytes:
-        tasks, self._page_read_at = self.tasks, time.monotonic()
+        tasks, self._page_read_at = self._current(), time.monotonic()
         is_known = any(window in task.config.window_names for task in tasks)
         return self._pages.get(tasks, window if is_known else None)
+
+    def _current(self) -> Sequence[TaskView]:
+        """A worker that wakes from a freeze must not serve the sum that it had before."""
+        tasks, oldest = self.tasks, wall_time() - SHARE_LASTS_US
+        return () if any(task.share and task.time < oldest for task in tasks) else tasks
 
     def is_page_open(self) -> bool:
         return time.monotonic() - self._page_read_at < PAGE_OPEN_S

@@ -112,8 +112,7 @@ class _Worker:
         try:
             while not self._should_stop():
                 self._check(threads)
-                if all(time.monotonic() - thread.turned_at < BUSY_S for thread in threads):
-                    self._post(members)
+                self._post(members, all(time.monotonic() - t.turned_at < BUSY_S for t in threads))
                 if time.monotonic() >= next_collection:  # failed clients are held by cycles
                     next_collection = time.monotonic() + COLLECT_INTERVAL_S
                     gc.collect()
@@ -146,11 +145,13 @@ class _Worker:
                 log.error("The worker failed.", exc_info=thread.failure)
                 raise MonitorError("The worker failed, as logged above. Start it again.")
 
-    def _post(self, members: list[Member]) -> None:
+    def _post(self, members: list[Member], is_working: bool) -> None:
         news = self._news()
         news.pauses = {m.cluster.name: trouble for m in members if (trouble := m.trouble)}
         troubles = self._troubles.find(news, self._config.tasks)
-        self._board.post([m.view(news.is_up, troubles[m.cluster.name]) for m in members])
+        self._board.post(
+            [m.view(news.is_up, troubles[m.cluster.name]) for m in members], is_working
+        )
 
 
 def _exit_now(failure: MonitorError | None) -> None:
