@@ -11,6 +11,7 @@ from tests.support.commands import monitor
 from tests.support.processes import wait_for
 from tests.support.registry import Registry, avro_record, message_class
 from tests.support.service import Service, get
+from tests.support.workers import Workers
 
 Prediction = message_class("Prediction")
 MILLIS = {"type": "long", "logicalType": "timestamp-millis"}
@@ -87,6 +88,27 @@ def test_scores_equal_the_oracle_s_across_a_registry_outage(tmp_path, topics, cl
     assert metrics.total("monitor_rejected_events_total", reason="unknown_schema") == 1
     assert service.log.count("The schema registry") == 1
     assert "hunter2" not in service.log
+
+
+def test_a_cluster_waits_out_a_registry_outage_and_loses_nothing(tmp_path, topics, registry):
+    def send(topic, field):
+        write = registry.avro(avro_record(field, id="string", **{field: "string"}))
+        topics.send(topic, [write({"id": str(n), field: "ab"[n % 2]})[0] for n in range(100)])
+
+    config = topics.config() | {"schema_registry": {"url": registry.url}}
+    with Workers(tmp_path, config, 2) as workers:
+        worker = workers.add()
+        send(topics.predictions, "prediction")
+        workers.wait_for_events(100)
+        registry.answer = 503, b""
+        send(topics.labels, "label")
+        wait_for(lambda: "schema registry" in get(f"{worker.url}/-/ready")[1])
+        assert worker.metrics().total("monitor_events_total", stream="labels") == 0
+        registry.answer = None
+        metrics = workers.wait_for_events(200)
+        worker.wait_until_ready()
+    assert metrics.confusion() == {("a", "a"): 50, ("b", "b"): 50}
+    assert metrics.total("monitor_events_total") == 200
 
 
 def test_a_wrong_password_ends_the_service_with_one_message(tmp_path, topics, registry):
