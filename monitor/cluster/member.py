@@ -16,7 +16,6 @@ from monitor.cluster.summing.gathering import Gathered
 from monitor.cluster.summing.summer import Summer
 from monitor.config.schema import Config
 from monitor.core.engine import Snapshot
-from monitor.core.events import STREAMS
 from monitor.core.health import Health
 from monitor.core.windows import WindowCounts
 from monitor.publish.rejections import most_recent
@@ -87,7 +86,7 @@ class Member:
             lag=self._lag(statuses),
             lost_offsets={
                 stream: max((s.lost_offsets.get(topic, 0) for s in statuses), default=0)
-                for stream, topic in self._topics()
+                for stream, topic in self.cluster.task.topics.items()
             },
             last_gap_time=max((s.last_gap_time or 0 for s in statuses), default=0) or None,
             rejections=most_recent(each for status in statuses for each in status.rejections),
@@ -96,13 +95,10 @@ class Member:
         snapshot = fresh.snapshot if fresh else _empty(cluster.task.window_names)
         return TaskView(cluster.name, cluster.task, snapshot, now, reading, share)
 
-    def _topics(self) -> list[tuple[str, str]]:
-        return [(stream, self.cluster.task.stream(stream).topic) for stream in STREAMS]
-
     def _lag(self, statuses: list[Status]) -> dict[str, int]:
         """That of the shard which is furthest behind."""
-        probe, lag = self._watcher.probe, {}
-        for stream, topic in self._topics():
+        probe, lag = self._watcher.probe, dict[str, int]()
+        for stream, topic in self.cluster.task.topics.items():
             if probe and statuses and (extent := probe.extents.get(topic)):
                 by_shard = [
                     s.applied.get(topic, {}).get(extent.topic_id or "", {}) for s in statuses

@@ -235,6 +235,10 @@ class TaskConfig(Struct, frozen=True):
             paths += [stream.id, stream.class_, stream.time, *stream.where]
         return any(path and path.origin == "header" for path in paths)
 
+    @property
+    def topics(self) -> dict[Stream, str]:
+        return {stream: self.stream(stream).topic for stream in STREAMS}
+
     def stream(self, name: Stream) -> StreamConfig:
         return self.predictions if name == "predictions" else self.labels
 
@@ -299,9 +303,12 @@ class Config(Struct, frozen=True):
     def __post_init__(self) -> None:
         if not self.tasks:
             raise Conflict("tasks", "is empty. Name one, like `tasks: {fraud: {}}`")
-        inputs = {task.stream(s).topic for task in self.tasks.values() for s in STREAMS}
-        if self.dead_letters and self.dead_letters.topic in inputs:
+        if self.dead_letters and self.dead_letters.topic in self.input_topics:
             raise Conflict(
                 "dead_letters.topic",
                 "is read by a task, which would reject each letter again. Name another topic",
             )
+
+    @property
+    def input_topics(self) -> set[str]:
+        return {topic for task in self.tasks.values() for topic in task.topics.values()}

@@ -1,6 +1,6 @@
 """What sources hand to the decoder."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -59,7 +59,7 @@ def quoted(value: object) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
-def listed(names: Iterable[str], most: int = 30) -> str:
-    shown = [quoted(name) for name in names if name]
+def listed(names: Iterable[str], most: int = 30, show: Callable[[str], str] = quoted) -> str:
+    shown = [show(name) for name in names if name]
     more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + more

@@ -44,10 +44,7 @@ def open_tasks(
             "--state-dir."
         )
     tasks = msgspec.json.decode(saved or b"{}", type=dict[str, _Task])
-    for name in reset:
-        if name not in tasks and name not in meanings:
-            known = ", ".join(sorted({*tasks, *meanings}))
-            raise UsageError(f"--reset-task: there is no task {name!r}. The tasks are: {known}.")
+    check_resets(reset, {*tasks, *meanings})
     wiped = tasks.keys() & set(reset)
     for name in (tasks.keys() & meanings.keys()) - wiped:
         if has_counted(store, tasks[name].prefix):
@@ -63,6 +60,13 @@ def open_tasks(
             tasks[name] = _Task(min(set(range(len(taken) + 1)) - taken), meaning)
     store.write({_FORMAT_KEY: b"%d" % FORMAT_VERSION, _TASKS_KEY: msgspec.json.encode(tasks)})
     return {name: tasks[name].prefix for name in meanings}
+
+
+def check_resets(reset: Collection[str], tasks: Collection[str]) -> None:
+    for name in reset:
+        if name not in tasks:
+            known = ", ".join(sorted(tasks))
+            raise UsageError(f"--reset-task: there is no task {name!r}. The tasks are: {known}.")
 
 
 def check_meaning(name: str, stored: Meaning, wanted: Meaning, how: str = "run once") -> None:

@@ -16,7 +16,7 @@ from monitor.cluster.kafka.clients import Outgoing, Writer
 from monitor.cluster.kafka.founding import Cluster
 from monitor.cluster.kafka.group import Seat
 from monitor.cluster.messages import Origin, Span
-from monitor.core.events import STREAMS, Batch, Event, Stream
+from monitor.core.events import Batch, Event, Stream
 from monitor.decode.records import BATCH_RECORDS, Record
 from monitor.sources.kafka.client import Extent, Partition, Unavailable
 from monitor.sources.kafka.dead_letters.letters import letters_for
@@ -35,7 +35,7 @@ class Forwarder:
         self._watcher = watcher
         self._outbox = outbox
         self._rules = cluster.task.rules()
-        self._topics = {stream: cluster.task.stream(stream).topic for stream in STREAMS}
+        self._topics = cluster.task.topics
         self._decoder = TaskDecoder(cluster.task, cluster.config.schema_registry)
         self._seat: Seat | None = None
         self._writer: Writer | None = None

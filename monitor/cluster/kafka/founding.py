@@ -104,8 +104,9 @@ def found_cluster(config: Config, name: str) -> Cluster:
                 )
         _check_settings(admin, needs, kafka.bootstrap_servers)
     topic_ids = {topic: extent.topic_id for topic, extent in extents.items()}
-    ours = Charter(FORMAT_VERSION, topic_ids, task.meaning(), _start(kafka, task))
+    ours = Charter(FORMAT_VERSION, topic_ids, task.meaning(), Bookmark())
     if not any(end for extent in extents.values() for end in extent.ends.values()):
+        ours.start = _start(kafka, task)
         with contextlib.closing(Writer(kafka)) as writer:
             key = b"charter " + uuid.uuid4().hex.encode()  # compaction must keep the first
             writer.write([Outgoing(names.checkpoints, 0, msgspec.json.encode(ours), key)])
@@ -150,7 +151,7 @@ def _extents(kafka: KafkaConfig, topics: Collection[str]) -> dict[str, Extent]:
 def _start(kafka: KafkaConfig, task: TaskConfig) -> Bookmark:
     start = Bookmark()
     if kafka.start_from == "latest":
-        for topic, extent in _extents(kafka, {task.predictions.topic, task.labels.topic}).items():
+        for topic, extent in _extents(kafka, set(task.topics.values())).items():
             start.topics[topic] = TopicMark(extent.topic_id, extent.ends)
             if topic == task.labels.topic and any(extent.ends.values()):
                 start.labels_from = wall_time()

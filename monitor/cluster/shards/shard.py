@@ -24,7 +24,7 @@ from monitor.cluster.shards.storage import StagedStorage
 from monitor.config.schema import TaskConfig
 from monitor.core.drift.watch import TICK_US, Release
 from monitor.core.engine import Engine, Snapshot, expired_by, expiring_prefixes
-from monitor.core.events import LONG_AGO, SECOND, STREAMS
+from monitor.core.events import LONG_AGO, SECOND
 from monitor.core.probabilities.ledger import ModelTallies
 from monitor.core.storage import Changes, Storage
 from monitor.core.windows import ALL
@@ -53,7 +53,6 @@ class ShardState(Struct):
     position: int = 0  # in the events topic
     clock: int = LONG_AGO  # where the windows end
     progress: int | None = None  # trails the intake's while due work remains
-    newest_event: int = LONG_AGO
     ticks_sent: int = LONG_AGO // TICK_US
     stretches: list[Stretch] = []  # those that may hold open cases, oldest first
     intake: IntakeState = field(default_factory=IntakeState)
@@ -99,8 +98,7 @@ class Shard:
         self._expiring = (*expiring_prefixes(place.prefix), place.prefix + _DRIFT + WAITING)
         self._storage = StagedStorage(disk, self._expiring, lasting)
         self._engine = Engine(rules, self._storage, place.prefix, self._send_ticks)
-        topics = {stream: place.task.stream(stream).topic for stream in STREAMS}
-        self.intake = Intake(state.intake, topics, rules)
+        self.intake = Intake(state.intake, place.task.topics, rules)
         self._drift = SummedDrift(
             rules, state.drift, place.shards, self._storage, place.prefix + _DRIFT
         )
@@ -144,7 +142,6 @@ class Shard:
         if size or predictions.passed_over or labels.passed_over:
             engine.read(predictions, labels, now)
             self._rejections.note(predictions, labels)
-            state.newest_event = engine.newest_event
         while self.has_due_work and len(self._storage.staged) < MAX_STAGED_KEYS:
             wanted = max(oldest, state.clock, (state.progress or LONG_AGO) + SECOND)
             self._move_clock(progress := min(wanted, state.intake.progress or LONG_AGO))
@@ -212,13 +209,13 @@ class Shard:
 
     def _note_stretch(self, now: int, cases_end: int) -> None:
         state, rules, stretches = self.state, self._rules, self.state.stretches
-        expiring = self._expiring
+        expiring, newest_event = self._expiring, self._engine.newest_event
         if any(value and key.startswith(expiring) for key, value in self._storage.staged.items()):
             if not stretches or now - stretches[-1].began > expired_by(rules, 0, 0) // STRETCHES:
-                stretches.append(Stretch(cases_end, now, now, state.newest_event))
+                stretches.append(Stretch(cases_end, now, now, newest_event))
             last = stretches[-1]
             last.written = max(last.written, now, state.intake.read_time)
-            last.newest_event = state.newest_event
+            last.newest_event = newest_event
         tick = state.ticks_sent
         if self._place.number == 0:
             tick = min(tick, state.drift.fed.released)

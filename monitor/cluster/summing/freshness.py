@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from monitor.cluster.summing.gathering import Gathered, Sum
+from monitor.decode.records import listed
 from monitor.syntax.times import format_time
 
 MAX_NAMED = 6
@@ -48,10 +49,5 @@ def judge(gathered: Gathered, shards: int, now: int, stale_after_us: int) -> Fre
 
 def _named(shards: list[int], gathered: Gathered) -> str:
     workers = sorted({status.worker for n, status in gathered.statuses.items() if n in shards})
-    where = f" (last run by {_some(workers)})" if workers else ""
-    return f"shard{'s' * (len(shards) > 1)} {_some(list(map(str, shards)))}{where}"
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
-    return ", ".join(names[:MAX_NAMED]) + more
+    where = f" (last run by {listed(workers, MAX_NAMED, str)})" if workers else ""
+    return f"shard{'s' * (len(shards) > 1)} {listed(map(str, shards), MAX_NAMED, str)}{where}"

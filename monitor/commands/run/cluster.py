@@ -17,12 +17,12 @@ from monitor.cluster.stages import StageThread
 from monitor.commands.run.messages import BrokerNews
 from monitor.commands.run.troubles import Troubles
 from monitor.config.schema import Config
-from monitor.core.events import STREAMS
-from monitor.errors import MonitorError, UsageError
+from monitor.errors import MonitorError
 from monitor.publish.board import Board
 from monitor.sources.kafka.client import Unavailable
 from monitor.sources.kafka.dead_letters.outbox import Outbox
 from monitor.sources.kafka.watcher import Watcher
+from monitor.store.catalog import check_resets
 from monitor.store.rocks import RocksStore
 
 log = logging.getLogger(__name__)
@@ -37,9 +37,7 @@ COLLECT_INTERVAL_S = 60
 def serve(
     config: Config, board: Board, should_stop: Callable[[], bool], reset: Collection[str] = ()
 ) -> None:
-    if unknown := sorted(set(reset) - config.tasks.keys()):
-        known = ", ".join(sorted(config.tasks))
-        raise UsageError(f"--reset-task: there is no task {unknown[0]!r}. The tasks are: {known}.")
+    check_resets(reset, config.tasks)
     # Beside a lone instance's state, which stays as it is.
     with RocksStore(Path(config.state.dir).expanduser() / "cluster") as store:
         worker = _Worker(config, board, store, should_stop)
@@ -57,8 +55,7 @@ class _Worker:
         self._store = store
         self._should_stop = should_stop
         self._troubles = Troubles(config)
-        topics = {task.stream(s).topic for task in config.tasks.values() for s in STREAMS}
-        self._watcher = Watcher(internal(config.kafka), topics, dict)
+        self._watcher = Watcher(internal(config.kafka), config.input_topics, dict)
         self._watcher.start()
 
     def find_clusters(self, reset: set[str]) -> list[Cluster]:

@@ -17,7 +17,6 @@ from monitor.clock import wall_time
 from monitor.commands.run.messages import BrokerNews, Delivery, Failure, Message, Receipt
 from monitor.commands.run.returns import Returns
 from monitor.config.schema import Config
-from monitor.core.events import STREAMS
 from monitor.decode.records import BATCH_RECORDS
 from monitor.errors import MonitorError
 from monitor.logs import start_logging
@@ -46,9 +45,8 @@ class _Feeder:
             for name, task in config.tasks.items()
         }
         self._delivered = {name: reader.place() for name, reader in self._readers.items()}
-        topics = {task.stream(s).topic for task in config.tasks.values() for s in STREAMS}
-        self._watcher = Watcher(config.kafka, topics, self._slowest_positions)
-        self._decoders: dict[str, TaskDecoder] = {}  # replaced whole
+        self._watcher = Watcher(config.kafka, config.input_topics, self._slowest_positions)
+        self._decoders: dict[str, TaskDecoder | None] = dict.fromkeys(config.tasks)
         self._outbox: Outbox | None = None
         self._returns: dict[str, Returns] = {}
         if config.dead_letters:
@@ -68,7 +66,7 @@ class _Feeder:
             if watcher.failure:
                 self._fail(watcher.failure)
             news = BrokerNews.of(watcher)
-            news.pauses = {n: pause for n, d in self._decoders.items() if (pause := d.pause)}
+            news.pauses = {n: pause for n, d in self._decoders.items() if d and (pause := d.pause)}
             news.dead_letters = self._outbox.counts() if self._outbox else {}
             if news != previous:
                 self._guard(self._send, news)
@@ -90,16 +88,14 @@ class _Feeder:
 
     def _feed(self, name: str) -> None:
         reader, task = self._readers[name], self._config.tasks[name]
-        decoder = TaskDecoder(task, self._config.schema_registry)
-        with self._sending:
-            self._decoders = self._decoders | {name: decoder}
+        decoder = self._decoders[name] = TaskDecoder(task, self._config.schema_registry)
         while True:
             if self._watcher.denial:
                 reader.close()  # the next consumer reads the credentials again
             elif probe := self._watcher.probe:
                 reader.observe(probe)
             by_topic = reader.poll(BATCH_RECORDS, BATCH_WAIT_S)
-            raw = {stream: by_topic.get(task.stream(stream).topic, []) for stream in STREAMS}
+            raw = {stream: by_topic.get(topic, []) for stream, topic in task.topics.items()}
             if (place := reader.place()) != self._delivered[name]:
                 # No new place is delivered during an outage, so progress stands still.
                 while (batches := decoder.decode(raw, wall_time())) is None:

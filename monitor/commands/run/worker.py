@@ -7,7 +7,6 @@ from monitor.clock import wall_time
 from monitor.commands.run.messages import Delivery
 from monitor.config.schema import TaskConfig
 from monitor.core.engine import Engine
-from monitor.core.events import STREAMS
 from monitor.publish.rejections import RejectionLog
 from monitor.publish.view import CAUGHT_UP_WITHIN_US, Reading, TaskView
 from monitor.sources.kafka.reader import Place
@@ -75,5 +74,5 @@ class Worker:
         return TaskView(self.name, self.config, self._engine.snapshot(), now, reading)
 
     def _by_stream(self, by_topic: dict[str, int]) -> dict[str, int]:
-        topics = {stream: self.config.stream(stream).topic for stream in STREAMS}
+        topics = self.config.topics
         return {stream: by_topic[topic] for stream, topic in topics.items() if topic in by_topic}

@@ -14,7 +14,7 @@ from monitor.commands.setup.survey import Survey, Tally, survey
 from monitor.commands.spellings import respellings
 from monitor.commands.tasks import choose_task
 from monitor.config.schema import Config, TaskConfig
-from monitor.core.events import SECOND, STREAMS, Stream
+from monitor.core.events import SECOND, Stream
 from monitor.decode.records import listed, quoted
 from monitor.errors import MonitorError
 from monitor.publish.wording import duration, percent, printable
@@ -38,7 +38,7 @@ def check(
     problems = 0
     for name in names:
         task = config.tasks[name]
-        sources: Mapping[Stream, Source] = files or {s: task.stream(s).topic for s in STREAMS}
+        sources: Mapping[Stream, Source] = files or task.topics
         found = survey(config, task, sources, effort)
         print(f"Task {printable(name)}")
         for level, text in findings(task, found, Path(config.state.dir).expanduser()):
