@@ -11,7 +11,7 @@ from operator import attrgetter
 import msgspec
 from msgspec import Struct, field
 
-from monitor.core.drift.fleet import Fleet
+from monitor.core.drift.detectors import Detectors
 from monitor.core.drift.status import DriftReport
 from monitor.core.drift.watch import TICKS, DriftWatch, Release, WatchState
 from monitor.core.events import LONG_AGO, SECOND, Batch, Event, Label, Prediction, Stream
@@ -92,8 +92,8 @@ class Engine:
         self._ledger = Ledger(rules, state.ledger, state.windows, storage, prefix + b"p")
         self._join = Join(rules, state.join, state.health, storage, prefix)
         self._drift = DriftWatch(rules, state.drift, storage, prefix)
-        self._detectors = Fleet(rules, state.drift, storage, prefix)
-        self._on_ticks = on_ticks or self._detectors.hear
+        self._detectors = Detectors(rules, state.drift, storage, prefix)
+        self._on_ticks = on_ticks or self._detectors.feed
         self._write(changes)
 
     @property

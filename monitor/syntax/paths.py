@@ -22,14 +22,14 @@ _STEP = re.compile(
 )
 
 # A key, a position, or the first object of a list in which a field has a value.
-Step = str | int | tuple[str, str]
+PathStep = str | int | tuple[str, str]
 
 
 @dataclass(frozen=True)
 class EventPath:
     text: str
     origin: Literal["value", "key", "header"]
-    steps: tuple[Step, ...]
+    steps: tuple[PathStep, ...]
     # A format's own idea of a field replaces a default path, but not one that the config gives.
     is_default: bool = field(default=False, compare=False)
 
@@ -45,7 +45,7 @@ class EventPath:
             return cls(text, "header", (name,))
         in_key = text.startswith("@key")
         rest = text.removeprefix("@key") if in_key or text.startswith("[") else "." + text
-        steps: list[Step] = []
+        steps: list[PathStep] = []
         while match := _STEP.match(rest):
             if match["field"]:
                 steps.append((match["field"], match["wanted"].strip()))
@@ -60,7 +60,7 @@ class EventPath:
         return cls(text, "key" if in_key else "value", tuple(steps))
 
 
-def follow(value: object, steps: Sequence[Step]) -> object:
+def follow(value: object, steps: Sequence[PathStep]) -> object:
     """What lies at the end of the steps, or UNSET if they lead nowhere."""
     for step in steps:
         if isinstance(step, str) and isinstance(value, (dict, Mapping)):  # dict is the quick test

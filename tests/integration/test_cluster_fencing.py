@@ -9,9 +9,9 @@ import pytest
 
 from monitor.cluster.kafka.clients import Tail
 from monitor.cluster.kafka.founding import found_cluster
-from monitor.cluster.kafka.group import LEAVE_S, Seat
+from monitor.cluster.kafka.group import LEAVE_S, Membership
 from monitor.cluster.shards import trimming
-from monitor.cluster.shards.tenure import Tenure
+from monitor.cluster.shards.lease import Lease
 from monitor.config.load import parse_config
 from monitor.core.events import SEPARATOR
 from monitor.core.summary import summarise
@@ -43,17 +43,17 @@ class Scene:
 
     def take_over(self, disk):
         log = RejectionLog("default", self.cluster.task)
-        return Tenure(self.cluster, 0, self.disks[disk], log, threading.Event())
+        return Lease(self.cluster, 0, self.disks[disk], log, threading.Event())
 
-    def feed(self, tenure, *events, at):
-        paper, shard = self.paper, tenure.shard
+    def feed(self, lease, *events, at):
+        paper, shard = self.paper, lease.shard
         paper.now = at
         paper.publish(*events)
         paper.forward()
         for message in paper.shards[0].events + self.ticks:  # repeated parcels are dropped
             shard.take(message, paper.now_us)
         shard.work(paper.now_us)
-        tenure.send(commit := shard.seal(paper.now_us, tenure.cases_end))
+        lease.send(commit := shard.seal(paper.now_us, lease.cases_end))
         self.ticks = commit.ticks
 
     def extent(self, topic):
@@ -66,9 +66,9 @@ def scene(topics, tmp_path):
         yield Scene(topics, tmp_path, stack)
 
 
-def cells(tenure):
+def cells(lease):
     model = f"m{SEPARATOR}unknown"
-    return summarise(tenure.shard.snapshot().windows[-1].total, [model])[model].cells
+    return summarise(lease.shard.snapshot().windows[-1].total, [model])[model].cells
 
 
 def test_a_former_owner_can_commit_nothing_and_its_disk_stays_usable(scene):
@@ -99,11 +99,11 @@ def test_an_owner_that_is_fenced_while_it_opens_leaves_its_disk_alone(scene, mon
 
 
 def test_leaving_a_group_does_not_wait_for_a_silent_broker(scene, topics):
-    seat = Seat(scene.cluster.config, scene.cluster.names.inputs_group, [topics.labels])
-    wait_for(lambda: seat.poll() or seat.partitions)
+    membership = Membership(scene.cluster.config, scene.cluster.names.inputs_group, [topics.labels])
+    wait_for(lambda: membership.poll() or membership.partitions)
     with topics.broker.frozen():
-        seat.commit({(topics.labels, 0): (0, "")})
-        leaving = threading.Thread(target=seat.leave, daemon=True)
+        membership.commit({(topics.labels, 0): (0, "")})
+        leaving = threading.Thread(target=membership.leave, daemon=True)
         leaving.start()
         leaving.join(3 * LEAVE_S)
         assert not leaving.is_alive()
@@ -113,8 +113,8 @@ def test_a_rebuild_is_whole_after_trimming_and_compaction(scene, topics, monkeyp
     names, eager = scene.cluster.names, {"segment.ms": "100", "min.cleanable.dirty.ratio": "0"}
     topics.broker.alter_topic(names.checkpoints, **eager)
     for now in range(0, 200, 20):
-        tenure = scene.take_over("a")
-        scene.feed(tenure, P(now, now, "a"), L(now - 40, now, "a"), at=now)
+        lease = scene.take_over("a")
+        scene.feed(lease, P(now, now, "a"), L(now - 40, now, "a"), at=now)
         time.sleep(0.15)
 
     def is_compacted():
@@ -123,7 +123,7 @@ def test_a_rebuild_is_whole_after_trimming_and_compaction(scene, topics, monkeyp
 
     monkeypatch.setattr(trimming, "INTERVAL_S", 0)
     trimmer = trimming.Trimmer(scene.cluster)
-    trimmer.trim({0: tenure})
+    trimmer.trim({0: lease})
     wait_for(lambda: scene.extent(names.cases).starts[0] > 0 and is_compacted())
     assert found_cluster(scene.cluster.config, "default") == scene.cluster
     rebuilt = scene.take_over("c")

@@ -14,7 +14,7 @@ from monitor.cluster.forward.offsets import bookmark_of, offsets_of
 from monitor.cluster.forward.routing import route
 from monitor.cluster.kafka.clients import Outgoing, Writer
 from monitor.cluster.kafka.founding import Cluster
-from monitor.cluster.kafka.group import Seat
+from monitor.cluster.kafka.group import Membership
 from monitor.cluster.messages import Origin, Span
 from monitor.core.events import Batch, Event, Stream
 from monitor.decode.records import BATCH_RECORDS, Record
@@ -37,7 +37,7 @@ class Forwarder:
         self._rules = cluster.task.rules()
         self._topics = cluster.task.topics
         self._decoder = TaskDecoder(cluster.task, cluster.config.schema_registry)
-        self._seat: Seat | None = None
+        self._membership: Membership | None = None
         self._writer: Writer | None = None
         self._reader: Reader | None = None
         self._opened_at = 0
@@ -54,17 +54,17 @@ class Forwarder:
 
     def turn(self) -> None:
         cluster, probe = self._cluster, self._watcher.probe
-        seat = self._seat = self._seat or Seat(
+        membership = self._membership = self._membership or Membership(
             cluster.config, cluster.names.inputs_group, set(self._topics.values())
         )
-        seat.poll()
-        if seat.partitions != self.partitions:
+        membership.poll()
+        if membership.partitions != self.partitions:
             self._stop_reading()
-            self.partitions, self._decoder.pause = seat.partitions, None
+            self.partitions, self._decoder.pause = membership.partitions, None
         if not self.partitions or not probe or probe.missing.keys() & self._topics.values():
             time.sleep(BATCH_WAIT_S)
             return
-        reader = self._reader = self._reader or self._open(seat, probe)
+        reader = self._reader = self._reader or self._open(membership, probe)
         # An older probe could end before the offsets that another worker has just committed.
         if probe is not self._probe and probe.time > self._opened_at:
             self._probe = probe
@@ -75,12 +75,12 @@ class Forwarder:
 
     def close(self) -> None:
         self._stop_reading()
-        seat, self._seat, self.partitions = self._seat, None, frozenset()
-        if seat:
-            seat.leave()
+        membership, self._membership, self.partitions = self._membership, None, frozenset()
+        if membership:
+            membership.leave()
 
-    def _open(self, seat: Seat, probe: Probe) -> Reader:
-        cluster, offsets = self._cluster, seat.committed(self.partitions)
+    def _open(self, membership: Membership, probe: Probe) -> Reader:
+        cluster, offsets = self._cluster, membership.committed(self.partitions)
         mark = bookmark_of(offsets, cluster.start, cluster.identity, self._narrowed(probe).extents)
         self._opened_at = wall_time()
         with_headers = bool(cluster.config.schema_registry or self._outbox)
@@ -139,11 +139,11 @@ class Forwarder:
     def _commit(self) -> None:
         """One that fails costs only some repeats, which the shards drop."""
         # Not while nothing is sent, or an outage would queue them up.
-        if self._seat and self._sent and self._sent is not self._committed:
+        if self._membership and self._sent and self._sent is not self._committed:
             self._committed, self._next_commit = self._sent, time.monotonic() + COMMIT_INTERVAL_S
             with contextlib.suppress(Unavailable):
                 mark = decode_bookmark(self._sent[0])
-                self._seat.commit(offsets_of(mark, self._cluster.identity))
+                self._membership.commit(offsets_of(mark, self._cluster.identity))
 
     def _stop_reading(self) -> None:
         self._commit()

@@ -1,6 +1,6 @@
 """Creates a task's internal topics, or checks those that exist.
 
-The first record of the checkpoints topic is the charter: the format, the topics' ids, the task's
+The first record of the checkpoints topic is the manifest: the format, the topics' ids, the task's
 meaning and where reading starts. Workers that start together may each write one; the first holds.
 """
 
@@ -45,7 +45,7 @@ FORMAT_VERSION = 1  # of everything in the internal topics
 SETTLE_S = 30  # for a change of topics to reach every broker
 
 
-class Charter(Struct):
+class Manifest(Struct):
     """JSON in every format version."""
 
     format: int
@@ -104,19 +104,19 @@ def found_cluster(config: Config, name: str) -> Cluster:
                 )
         _check_settings(admin, needs, kafka.bootstrap_servers)
     topic_ids = {topic: extent.topic_id for topic, extent in extents.items()}
-    ours = Charter(FORMAT_VERSION, topic_ids, task.meaning(), Bookmark())
+    ours = Manifest(FORMAT_VERSION, topic_ids, task.meaning(), Bookmark())
     if not any(end for extent in extents.values() for end in extent.ends.values()):
         ours.start = _start(kafka, task)
         with contextlib.closing(Writer(kafka)) as writer:
-            key = b"charter " + uuid.uuid4().hex.encode()  # compaction must keep the first
+            key = b"manifest " + uuid.uuid4().hex.encode()  # compaction must keep the first
             writer.write([Outgoing(names.checkpoints, 0, msgspec.json.encode(ours), key)])
     elif not _extents(kafka, [names.checkpoints])[names.checkpoints].ends[0]:
         raise UsageError(
             f"The topic {names.checkpoints} is empty, but the other internal topics, whose "
             f"meaning it holds, are not. {_how_to_reset(name)}"
         )
-    stored = _read_charter(kafka, names.checkpoints, name)
-    _check_charter(name, stored, ours)
+    stored = _read_manifest(kafka, names.checkpoints, name)
+    _check_manifest(name, stored, ours)
     return Cluster(config, name, names, shards, topic_ids, stored.start)
 
 
@@ -198,13 +198,13 @@ def _check_settings(admin: Any, needs: dict[str, Needs], servers: str) -> None:
         raise UsageError(" ".join(problems))
 
 
-def _read_charter(kafka: KafkaConfig, topic: str, task: str) -> Charter:
+def _read_manifest(kafka: KafkaConfig, topic: str, task: str) -> Manifest:
     with (
         contextlib.closing(Tail(kafka, topic, {0: 0})) as tail,
         contextlib.suppress(OutOfRange, msgspec.DecodeError),
     ):
         for _, _, value in tail.poll(1, TIMEOUT_S):
-            return msgspec.json.decode(value, type=Charter)
+            return msgspec.json.decode(value, type=Manifest)
         raise Unavailable(f"{topic} cannot be read")
     raise UsageError(
         f"The topic {topic} does not begin with what a worker writes there. If it belongs to "
@@ -212,7 +212,7 @@ def _read_charter(kafka: KafkaConfig, topic: str, task: str) -> Charter:
     )
 
 
-def _check_charter(task: str, stored: Charter, ours: Charter) -> None:
+def _check_manifest(task: str, stored: Manifest, ours: Manifest) -> None:
     if stored.format > ours.format:
         raise UsageError(
             f"The internal topics of task {task} have format {stored.format}, from a newer "

@@ -1,4 +1,4 @@
-"""A seat in a consumer group, used only to learn which partitions are ours.
+"""Membership of a consumer group, used only to learn which partitions are ours.
 
 The records are read by other consumers, from positions that the group does not hold. An assignment
 can be out of date, as after a freeze, so nothing may depend on it for being correct.
@@ -23,7 +23,7 @@ from monitor.sources.kafka.confluent import LOGIN_ERRORS, client_settings
 LEAVE_S = 3
 
 
-class Seat:
+class Membership:
     def __init__(self, config: Config, group_id: str, topics: Collection[str]) -> None:
         session_ms = config.cluster.session_timeout.us // 1000
         self.partitions: frozenset[Partition] = frozenset()

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct, field
 
 from monitor.cluster.messages import Ticks
-from monitor.core.drift.fleet import Fleet
+from monitor.core.drift.detectors import Detectors
 from monitor.core.drift.status import DriftReport
 from monitor.core.drift.watch import Release, TickCounts, WatchState
 from monitor.core.rules import Rules
@@ -36,7 +36,7 @@ class SummedDrift:
         self._storage = storage
         self._prefix = prefix + WAITING
         self._cursor = self._prefix  # which spares the store its own tombstones
-        self._fleet = Fleet(rules, state.fed, storage, prefix)
+        self._detectors = Detectors(rules, state.fed, storage, prefix)
 
     def add(self, message: Ticks) -> None:
         release = message.release
@@ -67,12 +67,12 @@ class SummedDrift:
             state.fed.released = through
         self._cursor = self._key(through + 1) if done else max(taken)
         changes: Changes = dict.fromkeys(taken)
-        self._fleet.hear(Release(ticks, through if done else None, self._models()), changes)
+        self._detectors.feed(Release(ticks, through if done else None, self._models()), changes)
         self._storage.write(changes)
         return done
 
     def reports(self) -> dict[str, DriftReport]:
-        return {model: self._fleet.report(model) for model in self._models()}
+        return {model: self._detectors.report(model) for model in self._models()}
 
     def _models(self) -> list[str]:
         return sorted({model for own in self._state.models.values() for model in own})

@@ -11,9 +11,9 @@ import msgspec
 from monitor.clock import wall_time
 from monitor.cluster.kafka.clients import OutOfRange, Tail
 from monitor.cluster.kafka.founding import Cluster
-from monitor.cluster.kafka.group import Seat
+from monitor.cluster.kafka.group import Membership
 from monitor.cluster.shards.disk import Copy, shard_prefix
-from monitor.cluster.shards.tenure import Tenure
+from monitor.cluster.shards.lease import Lease
 from monitor.cluster.shards.trimming import Trimmer
 from monitor.publish.rejections import RejectionLog
 from monitor.sources.kafka.client import Unavailable
@@ -31,7 +31,7 @@ KEEP_COPY_S = 3600
 
 
 class _Rebuild(NamedTuple):
-    result: Future[Tenure]
+    result: Future[Lease]
     cancelled: threading.Event
 
 
@@ -43,9 +43,9 @@ class Owner:
         self._trimmer = Trimmer(cluster)
         self._rebuilders = ThreadPoolExecutor(REBUILDS_AT_ONCE)
         self._senders = ThreadPoolExecutor(cluster.shards)  # so that no commit waits for another
-        self._seat: Seat | None = None
+        self._membership: Membership | None = None
         self._tail: Tail | None = None
-        self._tenures: dict[int, Tenure] = {}
+        self._leases: dict[int, Lease] = {}
         self._rebuilds: dict[int, _Rebuild] = {}
         self._retry_at: dict[int, float] = {}
         self._last_owned = dict.fromkeys(range(cluster.shards), time.monotonic())
@@ -59,29 +59,29 @@ class Owner:
 
     def turn(self) -> None:
         cluster = self._cluster
-        seat = self._seat = self._seat or Seat(
+        membership = self._membership = self._membership or Membership(
             cluster.config, cluster.names.shards_group, [cluster.names.events]
         )
-        seat.poll()
-        self.assigned = frozenset(number for _, number in seat.partitions)
-        self.has_joined = seat.has_joined
+        membership.poll()
+        self.assigned = frozenset(number for _, number in membership.partitions)
+        self.has_joined = membership.has_joined
         self._follow_assignment()
-        if not self._tenures:
+        if not self._leases:
             time.sleep(POLL_S)
             return
         self._take_events()
         self._work()
-        self._trimmer.trim(self._tenures)
+        self._trimmer.trim(self._leases)
 
     def close(self) -> None:
         for rebuild in self._rebuilds.values():
             rebuild.cancelled.set()
-        for number in list(self._tenures):
+        for number in list(self._leases):
             self._end(number)
-        seat, self._seat = self._seat, None
+        membership, self._membership = self._membership, None
         self.has_joined, self.assigned = False, frozenset()
-        if seat:
-            seat.leave()
+        if membership:
+            membership.leave()
         while self._rebuilds:
             _, (result, _) = self._rebuilds.popitem()
             if not result.exception():
@@ -89,21 +89,19 @@ class Owner:
 
     def _follow_assignment(self) -> None:
         cluster, now = self._cluster, time.monotonic()
-        for number in self._tenures.keys() - self.assigned:
+        for number in self._leases.keys() - self.assigned:
             log.info("Task %s: gave up shard %d.", cluster.name, number)
             self._end(number)
         for number in self._rebuilds.keys() - self.assigned:
             self._rebuilds[number].cancelled.set()
         self._collect_rebuilds()
-        if self._tenures or not self.assigned:
+        if self._leases or not self.assigned:
             self.trouble = None
-        for number in sorted(self.assigned - self._tenures.keys() - self._rebuilds.keys()):
+        for number in sorted(self.assigned - self._leases.keys() - self._rebuilds.keys()):
             if now >= self._retry_at.get(number, now):
                 cancelled = threading.Event()
                 given = cluster, number, self._store, self._rejections, cancelled
-                self._rebuilds[number] = _Rebuild(
-                    self._rebuilders.submit(Tenure, *given), cancelled
-                )
+                self._rebuilds[number] = _Rebuild(self._rebuilders.submit(Lease, *given), cancelled)
         self._last_owned |= dict.fromkeys([*self.assigned, *self._rebuilds], now)
         for number in [n for n, last in self._last_owned.items() if now - last > KEEP_COPY_S]:
             Copy(self._store, shard_prefix(cluster.identity, number)).drop()
@@ -113,23 +111,23 @@ class Owner:
         for number in [n for n, rebuild in self._rebuilds.items() if rebuild.result.done()]:
             result, cancelled = self._rebuilds.pop(number)
             try:
-                tenure = result.result()
+                lease = result.result()
             except Unavailable as error:
                 self._retry_at[number] = time.monotonic() + RETRY_S
                 if not cancelled.is_set():
                     self._note_failed_rebuild(number, error)
                 continue
             if cancelled.is_set():
-                tenure.close()
+                lease.close()
                 continue
-            self._tenures[number] = tenure
+            self._leases[number] = lease
             self._note_change()
-            self.rebuild_s = tenure.rebuild_s
+            self.rebuild_s = lease.rebuild_s
             log.info(
                 "Task %s: took over shard %d in %.1f s.",
                 self._cluster.name,
                 number,
-                tenure.rebuild_s,
+                lease.rebuild_s,
             )
 
     def _note_failed_rebuild(self, number: int, error: Unavailable) -> None:
@@ -144,10 +142,10 @@ class Owner:
 
     def _take_events(self) -> None:
         cluster, topic = self._cluster, self._cluster.names.events
-        states = {number: tenure.shard.state for number, tenure in self._tenures.items()}
+        states = {number: lease.shard.state for number, lease in self._leases.items()}
         offsets = {number: state.position for number, state in states.items()}
         tail = self._tail = self._tail or Tail(cluster.kafka, topic, offsets)
-        is_busy = any(tenure.shard.has_due_work for tenure in self._tenures.values())
+        is_busy = any(lease.shard.has_due_work for lease in self._leases.values())
         try:
             # A batch of the inputs becomes one parcel for each shard.
             records = tail.poll(4 * cluster.shards, 0 if is_busy else POLL_S)
@@ -157,7 +155,7 @@ class Owner:
         now = wall_time()
         for number, offset, value in records:
             try:
-                self._tenures[number].shard.take(value, now)
+                self._leases[number].shard.take(value, now)
             except msgspec.DecodeError:
                 log.warning(
                     "Skipped %s/%d offset %d, which no worker wrote.", topic, number, offset
@@ -169,23 +167,23 @@ class Owner:
         topic = self._cluster.names.events
         self._note_change()
         extent = self._cluster.extents(topic)[topic]
-        for number, tenure in self._tenures.items():
-            state = tenure.shard.state
+        for number, lease in self._leases.items():
+            state = lease.shard.state
             if not extent.starts[number] <= state.position <= extent.ends[number]:
                 state.position = min(
                     max(state.position, extent.starts[number]), extent.ends[number]
                 )
-                tenure.shard.intake.note_missed_parcels(now)
+                lease.shard.intake.note_missed_parcels(now)
 
     def _work(self) -> None:
-        is_full = sum(t.shard.intake.size for t in self._tenures.values()) >= MAX_WAITING_EVENTS
+        is_full = sum(t.shard.intake.size for t in self._leases.values()) >= MAX_WAITING_EVENTS
         sending: dict[int, Future[None]] = {}
         try:
-            for number, tenure in self._tenures.items():
-                if _is_due(tenure, is_full):
-                    self.applied += tenure.shard.work(wall_time())
-                    commit = tenure.shard.seal(wall_time(), tenure.cases_end)
-                    sending[number] = self._senders.submit(tenure.send, commit)
+            for number, lease in self._leases.items():
+                if _is_due(lease, is_full):
+                    self.applied += lease.shard.work(wall_time())
+                    commit = lease.shard.seal(wall_time(), lease.cases_end)
+                    sending[number] = self._senders.submit(lease.send, commit)
         finally:
             failures = {number: sent.exception() for number, sent in sending.items()}
         for number, failure in failures.items():
@@ -201,19 +199,19 @@ class Owner:
                 raise failure
 
     def _end(self, number: int) -> None:
-        self._tenures.pop(number).close()
+        self._leases.pop(number).close()
         self._note_change()
 
     def _note_change(self) -> None:
-        self.running = frozenset(self._tenures)
+        self.running = frozenset(self._leases)
         tail, self._tail = self._tail, None
         if tail:
             tail.close()
 
 
-def _is_due(tenure: Tenure, is_full: bool) -> bool:
-    shard = tenure.shard
+def _is_due(lease: Lease, is_full: bool) -> bool:
+    shard = lease.shard
     if shard.has_due_work or shard.intake.size >= COMMIT_EVENTS:
         return True
-    is_old = time.monotonic() - tenure.committed_at >= COMMIT_INTERVAL_S
-    return shard.state.position != tenure.committed_position and (is_full or is_old)
+    is_old = time.monotonic() - lease.committed_at >= COMMIT_INTERVAL_S
+    return shard.state.position != lease.committed_position and (is_full or is_old)

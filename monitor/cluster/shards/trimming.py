@@ -10,7 +10,7 @@ from confluent_kafka.admin import AdminClient
 
 from monitor.cluster.kafka.clients import TIMEOUT_S
 from monitor.cluster.kafka.founding import Cluster
-from monitor.cluster.shards.tenure import Tenure
+from monitor.cluster.shards.lease import Lease
 from monitor.sources.kafka.confluent import client_settings
 
 log = logging.getLogger(__name__)
@@ -25,9 +25,9 @@ class Trimmer:
         self._answers: list[Any] = []
         self._next = time.monotonic() + INTERVAL_S
 
-    def trim(self, tenures: Mapping[int, Tenure]) -> None:
+    def trim(self, leases: Mapping[int, Lease]) -> None:
         """Call it when all that the shards have done is committed. It waits for nothing."""
-        if not tenures or time.monotonic() < self._next:
+        if not leases or time.monotonic() < self._next:
             return
         self._next = time.monotonic() + INTERVAL_S
         names = self._cluster.names
@@ -40,10 +40,10 @@ class Trimmer:
             )
             return
         before = []
-        for number, tenure in tenures.items():
-            replay_from = tenure.shard.state.replay_from
-            cases = tenure.cases_end if replay_from is None else replay_from
-            before.append(TopicPartition(names.events, number, tenure.committed_position))
+        for number, lease in leases.items():
+            replay_from = lease.shard.state.replay_from
+            cases = lease.cases_end if replay_from is None else replay_from
+            before.append(TopicPartition(names.events, number, lease.committed_position))
             before.append(TopicPartition(names.cases, number, cases))
         self._admin = AdminClient(client_settings(self._cluster.kafka))
         self._answers = list(self._admin.delete_records(before, request_timeout=TIMEOUT_S).values())

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from monitor.core.drift.cusum import Sample, Verdict
-from monitor.core.drift.steps import Step
+from monitor.core.drift.steps import DriftStep
 
 # ADWIN takes events one at a time, so a larger step is scaled down to this many.
 _MAX_EVENTS = 5000
@@ -22,7 +22,7 @@ class Adwin(msgspec.Struct, omit_defaults=True):
     cut: bool = False
     """Whether the latest step made ADWIN drop old events."""
 
-    def feed(self, step: Step, events: int, errors: int) -> None:
+    def feed(self, step: DriftStep, events: int, errors: int) -> None:
         window = self._open(step)
         fed = min(events, _MAX_EVENTS)
         errors = round(errors * fed / events)
@@ -35,7 +35,7 @@ class Adwin(msgspec.Struct, omit_defaults=True):
         self.error_rate = window.get_total() / self.width
         self.window = window.__getstate__()
 
-    def judge(self, step: Step, sample: Sample, alarmed: bool) -> Verdict | None:
+    def judge(self, step: DriftStep, sample: Sample, alarmed: bool) -> Verdict | None:
         worse = self.error_rate > sample.limit
         if worse == alarmed or (worse and not self.cut):
             return None
@@ -43,7 +43,7 @@ class Adwin(msgspec.Struct, omit_defaults=True):
         began_us = step.at_us - round((step.at_us - self.since_us) * self.width / self.events)
         return Verdict(worse, began_us, sample.expected, self.error_rate)
 
-    def _open(self, step: Step) -> Any:
+    def _open(self, step: DriftStep) -> Any:
         # Importing river takes seconds.
         from river.__version__ import __version__ as version
         from river.drift import ADWIN

@@ -9,7 +9,7 @@ import math
 
 import msgspec
 
-from monitor.core.drift.steps import DAY_US, HOUR_US, Step
+from monitor.core.drift.steps import DAY_US, HOUR_US, DriftStep
 
 _REFINE_US = 7 * DAY_US
 _REFINE_EVENTS = 2000
@@ -93,7 +93,7 @@ class Baseline(msgspec.Struct, omit_defaults=True):
             return 0.0
         return 1 / self.events + self.wander / max(1, self.hours.count)
 
-    def learn(self, step: Step, events: int, hits: float, suspicious: bool) -> None:
+    def learn(self, step: DriftStep, events: int, hits: float, suspicious: bool) -> None:
         if self.fixed:
             return
         if self.hour_events >= _HOUR_EVENTS and step.at_us - self.hour_began_us >= HOUR_US:

@@ -10,7 +10,7 @@ import msgspec
 from monitor.core.drift.baseline import Baseline
 from monitor.core.drift.cusum import Alternatives, Cusum, Sample, Verdict, limit
 from monitor.core.drift.status import Change, Kind
-from monitor.core.drift.steps import Step
+from monitor.core.drift.steps import DriftStep
 
 _ALTERNATIVES: Alternatives = ((1.3, 9.0), (3.0, 12.0), (10.0, 13.0))
 # The allowance is relative, so that a rare class can be seen to vanish. The floor, on rises only,
@@ -28,7 +28,7 @@ class Share(msgspec.Struct, omit_defaults=True):
     def alarmed(self) -> bool:
         return self.rise.fault_odds_ratio is not None or self.fall.fault_odds_ratio is not None
 
-    def test(self, step: Step, count: int, penalty: float) -> list[Verdict]:
+    def test(self, step: DriftStep, count: int, penalty: float) -> list[Verdict]:
         baseline, events = self.baseline, step.events
         share, variance, doubt = baseline.rate(), baseline.sampling_variance(), baseline.doubt()
         tolerance = _RELATIVE_TOLERANCE * share * (1 - share)
@@ -63,7 +63,7 @@ class Mix(msgspec.Struct, omit_defaults=True):
         classes = {name: Share(Baseline(given=share / total)) for name, share in shares.items()}
         return cls(ready=True, classes=classes, unseen=Baseline(given=0.0))
 
-    def update(self, kind: Kind, step: Step, baseline_events: int) -> list[Change]:
+    def update(self, kind: Kind, step: DriftStep, baseline_events: int) -> list[Change]:
         for name in step.counts:
             if name not in self.classes:
                 copy = msgspec.msgpack.decode(msgspec.msgpack.encode(self.unseen), type=Baseline)
@@ -76,7 +76,7 @@ class Mix(msgspec.Struct, omit_defaults=True):
             self.ready = self.learned_events >= baseline_events
         return changes
 
-    def _test(self, kind: Kind, step: Step) -> list[Change]:
+    def _test(self, kind: Kind, step: DriftStep) -> list[Change]:
         penalty = math.log(2 * len(self.classes))
         verdicts = [
             (name, verdict)
@@ -97,7 +97,7 @@ class Mix(msgspec.Struct, omit_defaults=True):
             share.baseline.forget_held()
         return [change]
 
-    def _learn(self, step: Step) -> None:
+    def _learn(self, step: DriftStep) -> None:
         # All shares learn from the same events, so that they keep adding up to 1.
         suspicious = any(s.rise.suspicious or s.fall.suspicious for s in self.classes.values())
         self.unseen.learn(step, step.events, 0, suspicious)

@@ -12,7 +12,7 @@ from monitor.core.drift.adwin import Adwin
 from monitor.core.drift.baseline import Baseline
 from monitor.core.drift.cusum import Alternatives, Cusum, Sample, Verdict, limit
 from monitor.core.drift.status import Change
-from monitor.core.drift.steps import Step
+from monitor.core.drift.steps import DriftStep
 from monitor.core.drift_settings import DriftSettings
 
 # Short runs come round more often than long ones, so the large ratios need more evidence.
@@ -33,7 +33,7 @@ class Errors(msgspec.Struct, omit_defaults=True):
     def watched(self) -> bool:
         return self.baseline.given is not None or self.baseline.events >= _CLASS_PAIRS
 
-    def record(self, name: str | None, step: Step, verdict: Verdict | None) -> list[Change]:
+    def record(self, name: str | None, step: DriftStep, verdict: Verdict | None) -> list[Change]:
         if verdict is None:
             return []
         rates = 1 - verdict.expected, 1 - verdict.observed
@@ -57,7 +57,7 @@ class Quality(msgspec.Struct, omit_defaults=True):
     def alarms(self) -> list[Change]:
         return [test.alarm for test in (self.overall, *self.classes.values()) if test.alarm]
 
-    def update(self, step: Step, settings: DriftSettings) -> list[Change]:
+    def update(self, step: DriftStep, settings: DriftSettings) -> list[Change]:
         for name in step.counts:
             if name not in self.classes:
                 self.classes[name] = Errors()
@@ -83,7 +83,7 @@ class Quality(msgspec.Struct, omit_defaults=True):
     def _test_class(
         self,
         test: Errors,
-        step: Step,
+        step: DriftStep,
         events: int,
         errors: int,
         settings: DriftSettings,
@@ -102,7 +102,7 @@ class Quality(msgspec.Struct, omit_defaults=True):
             return test.adwin.judge(step, sample, alarmed=test.alarm is not None)
         return test.cusum.update(step, sample, _ALTERNATIVES, penalty)
 
-    def _test_overall(self, step: Step, tolerance: float) -> list[Change]:
+    def _test_overall(self, step: DriftStep, tolerance: float) -> list[Change]:
         events = errors = 0
         expected_errors = covariance = 0.0
         learned = False

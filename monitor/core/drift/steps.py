@@ -11,7 +11,7 @@ _FULL_EVENTS = 2000
 _BATCH_RATIO = 10
 
 
-class Step(msgspec.Struct, frozen=True):
+class DriftStep(msgspec.Struct, frozen=True):
     began_us: int
     at_us: int
     events: int
@@ -34,7 +34,7 @@ class Gatherer(msgspec.Struct, omit_defaults=True):
     previous_events: int = 0
     age_us: int = 0
 
-    def close(self, time_us: int, classes: int, still_to_learn: int) -> Step | None:
+    def close(self, time_us: int, classes: int, still_to_learn: int) -> DriftStep | None:
         """The step that ends with this tick, if one does."""
         if self.began_us is None:
             self.began_us = time_us
@@ -46,7 +46,9 @@ class Gatherer(msgspec.Struct, omit_defaults=True):
             return None
         batch = elapsed_us >= HOUR_US or events >= _BATCH_RATIO * self.previous_events
         self.age_us += min(max(elapsed_us, 0), DAY_US)
-        step = Step(self.began_us, time_us, events, self.counts, self.errors, batch, self.age_us)
+        step = DriftStep(
+            self.began_us, time_us, events, self.counts, self.errors, batch, self.age_us
+        )
         self.events, self.counts, self.errors, self.began_us = 0, {}, {}, None
         self.previous_us, self.previous_events = time_us, events
         return step

@@ -9,7 +9,7 @@ from msgspec import UNSET, Struct
 from monitor.core.events import Stream
 from monitor.decode.fields import decode_text, parse_json
 from monitor.decode.records import BadEvent, Record
-from monitor.syntax.paths import Step, follow
+from monitor.syntax.paths import PathStep, follow
 
 
 class Context(NamedTuple):
@@ -48,7 +48,7 @@ def plain(record: Record, context: Context) -> Message:
     return Message(record, document_of(record, context))
 
 
-def at(value: object, *steps: Step) -> Any:
+def at(value: object, *steps: PathStep) -> Any:
     return follow(value, steps)
 
 

@@ -25,7 +25,7 @@ from monitor.store.rocks import RocksStore
 log = logging.getLogger(__name__)
 
 
-class Tenure:
+class Lease:
     def __init__(
         self,
         cluster: Cluster,
@@ -54,7 +54,7 @@ class Tenure:
         self.rebuild_s = self.committed_at - began
 
     def send(self, commit: Commit) -> None:
-        """Blocks until Kafka has committed. If it raises, this tenure is over."""
+        """Blocks until Kafka has committed. If it raises, this lease is over."""
         names, number = self._cluster.names, self._number
         cases = Chain().add(commit.cases) if commit.cases else []
         last_offsets = self._writer.write(

@@ -32,7 +32,7 @@ class _Model:
         return msgspec.msgpack.encode(_Saved(self.detector.dump(), self.history))
 
 
-class Fleet:
+class Detectors:
     def __init__(self, rules: Rules, state: WatchState, storage: Storage, prefix: bytes) -> None:
         self._rules = rules
         self._state = state
@@ -40,7 +40,7 @@ class Fleet:
         self._prefix = prefix + b"d"
         self._models: dict[str, _Model] = {}
 
-    def hear(self, release: Release, changes: Changes) -> None:
+    def feed(self, release: Release, changes: Changes) -> None:
         touched, models = set(), release.models
         for tick, counts in release.ticks:
             touched |= self._accept_if_due(tick * TICK_US, models)

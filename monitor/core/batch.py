@@ -1,0 +1,179 @@
+"""What enters the core: one stream's decoded events, as columns of equal length.
+
+A batch is never changed once it is made, apart from its lists of rejections. It is sent between
+processes and through a cluster's topics, so fields may be added, with a default, but not changed.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from monitor.core.columns import Integers, no_integers, runs
+from monitor.core.events import Rejection
+from monitor.core.probabilities.coding import CODE
+
+NO_NAME = -1
+
+
+class Coded(Struct, array_like=True):
+    """A column of text with few different values: `codes` holds positions in `names`."""
+
+    codes: Integers = field(default_factory=no_integers)  # NO_NAME stands for None
+    names: list[str] = []  # all different; some may be unused
+
+    @classmethod
+    def of(cls, values: Sequence[str | None]) -> "Coded":
+        names = [name for name in dict.fromkeys(values) if name is not None]
+        code_of = {None: NO_NAME} | {name: code for code, name in enumerate(names)}
+        return cls(np.fromiter(map(code_of.__getitem__, values), np.int64, len(values)), names)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Coded"]) -> "Coded":
+        code_of: dict[str, int] = {}
+        columns = [
+            part.looked_up([code_of.setdefault(name, len(code_of)) for name in part.names])
+            for part in parts
+        ]
+        return cls(np.concatenate(columns), list(code_of))
+
+    def take(self, rows: Integers) -> "Coded":
+        """With only the names that those rows use, in the order in which they first do."""
+        codes = self.codes[rows]
+        first = np.full(len(self.names) + 1, len(codes))
+        np.minimum.at(first, codes, np.arange(len(codes)))
+        used = np.flatnonzero(first[:-1] < len(codes))
+        used = used[first[used].argsort()]
+        new_codes = np.full(len(first), NO_NAME)
+        new_codes[used] = np.arange(len(used))
+        return Coded(new_codes[codes], [self.names[code] for code in used.tolist()])
+
+    def looked_up(self, numbers: Iterable[int]) -> Integers:
+        """For each row the number that stands for its name, or NO_NAME."""
+        return np.array([*numbers, NO_NAME], np.int64)[self.codes]
+
+    def tolist(self) -> list[str | None]:
+        return list(map([*self.names, None].__getitem__, self.codes.tolist()))
+
+
+class Probabilities(Struct, array_like=True):
+    """The first `sizes[0]` entries belong to the first prediction, and so on. Some have none."""
+
+    sizes: Integers
+    classes: Coded  # one for each entry
+    codes: np.ndarray[Any, Any]  # one `coding.CODE` for each entry
+
+    @classmethod
+    def none(cls, predictions: int) -> "Probabilities":
+        return cls(np.zeros(predictions, np.int64), Coded(), np.empty(0, CODE))
+
+    def take(self, rows: Integers) -> "Probabilities":
+        sizes = self.sizes[rows]
+        entries = runs((self.sizes.cumsum() - self.sizes)[rows], sizes)
+        return Probabilities(sizes, self.classes.take(entries), self.codes.take(entries))
+
+
+class Batch(Struct):
+    """Times are microseconds since the epoch."""
+
+    ids: list[bytes] = []  # in UTF-8
+    times: Integers = field(default_factory=no_integers)
+    read_times: Integers = field(default_factory=no_integers)
+    partitions: Integers = field(default_factory=no_integers)
+    offsets: Integers = field(default_factory=no_integers)
+    classes: Coded = field(default_factory=Coded)  # None withdraws a label
+    # Only predictions have the next three.
+    models: Coded | None = None  # a name and a version, joined by SEPARATOR
+    slices: dict[str, Coded] = {}  # by the text of the slice's path
+    probabilities: Probabilities | None = None  # None if no prediction has any
+    by_position: bool = False  # some class was read from its position in a vector
+    rejections: list[Rejection] = []
+    invalid_scores: list[Rejection] = []  # their events are kept
+    passed_over: int = 0
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def rows_read(self) -> int:
+        return len(self.ids) + len(self.rejections)
+
+    def take(self, rows: Integers) -> "Batch":
+        """The events at those positions, with all the rejections."""
+        return replace(
+            self,
+            ids=list(map(self.ids.__getitem__, rows.tolist())),
+            times=self.times[rows],
+            read_times=self.read_times[rows],
+            partitions=self.partitions[rows],
+            offsets=self.offsets[rows],
+            classes=self.classes.take(rows),
+            models=self.models and self.models.take(rows),
+            slices={path: column.take(rows) for path, column in self.slices.items()},
+            probabilities=self.probabilities and self.probabilities.take(rows),
+        )
+
+    def events_only(self) -> "Batch":
+        return replace(self, rejections=[], invalid_scores=[], passed_over=0)
+
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+        """One after the other. They must be of one stream, and have the same slices."""
+        filled = [batch for batch in batches if batch.ids]
+        return replace(
+            _joined_events(filled) if len(filled) > 1 else filled[0] if filled else cls(),
+            by_position=any(batch.by_position for batch in batches),
+            rejections=[each for batch in batches for each in batch.rejections],
+            invalid_scores=[each for batch in batches for each in batch.invalid_scores],
+            passed_over=sum(batch.passed_over for batch in batches),
+        )
+
+
+def _joined_events(batches: Sequence[Batch]) -> Batch:
+    ids: list[bytes] = []
+    for batch in batches:
+        ids += batch.ids
+    models, probabilities = [batch.models for batch in batches if batch.models], None
+    if any(batch.probabilities for batch in batches):
+        parts = [batch.probabilities or Probabilities.none(len(batch)) for batch in batches]
+        probabilities = Probabilities(
+            np.concatenate([part.sizes for part in parts]),
+            Coded.joined([part.classes for part in parts]),
+            np.frombuffer(b"".join(part.codes.tobytes() for part in parts), CODE),
+        )
+    return Batch(
+        ids,
+        np.concatenate([batch.times for batch in batches]),
+        np.concatenate([batch.read_times for batch in batches]),
+        np.concatenate([batch.partitions for batch in batches]),
+        np.concatenate([batch.offsets for batch in batches]),
+        Coded.joined([batch.classes for batch in batches]),
+        Coded.joined(models) if models else None,
+        {path: Coded.joined([b.slices[path] for b in batches]) for path in batches[0].slices},
+        probabilities,
+    )
+
+
+# A column is a msgpack extension, whose number is the position of its type here.
+_COLUMN_TYPES = (np.dtype("<i8"), CODE)
+
+
+def _pack_column(column: np.ndarray[Any, Any]) -> msgspec.msgpack.Ext:
+    return msgspec.msgpack.Ext(_COLUMN_TYPES.index(column.dtype), column.tobytes())
+
+
+def _unpack_column(number: int, data: memoryview) -> np.ndarray[Any, Any]:
+    if not 0 <= number < len(_COLUMN_TYPES) or len(data) % _COLUMN_TYPES[number].itemsize:
+        raise msgspec.DecodeError("not a column")
+    return np.frombuffer(bytes(data), _COLUMN_TYPES[number])
+
+
+# For messages that hold batches.
+encode = msgspec.msgpack.Encoder(enc_hook=_pack_column).encode
+
+
+def decoder(message_type: Any) -> msgspec.msgpack.Decoder[Any]:
+    return msgspec.msgpack.Decoder(message_type, ext_hook=_unpack_column)
