@@ -1,18 +1,106 @@
 """Operations on numpy columns that numpy has no single call for."""
 
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 Integers = np.ndarray[Any, np.dtype[np.int64]]
 Mask = np.ndarray[Any, np.dtype[np.bool]]
+Records = np.ndarray[Any, Any]  # of a structured type, so that `records["time"]` is a column
+Buffer = np.ndarray[Any, np.dtype[np.uint8]]
 
 
 def no_integers() -> Integers:
     return np.empty(0, np.int64)
 
 
+def starts_of(sizes: Integers) -> Integers:
+    """Where each of these things begins, if they lie end to end."""
+    return sizes.cumsum() - sizes
+
+
 def runs(starts: Integers, sizes: Integers, step: int = 1) -> Integers:
     """For each start, `sizes` numbers from it on, `step` apart: all in one column."""
-    firsts = sizes.cumsum() - sizes
-    return (starts - firsts * step).repeat(sizes) + np.arange(0, int(sizes.sum()) * step, step)
+    bases = (starts - starts_of(sizes) * step).repeat(sizes)
+    return bases + np.arange(0, len(bases) * step, step)
+
+
+def owners(sizes: Integers) -> Integers:
+    """0 as often as `sizes[0]` says, then 1 as often as `sizes[1]` says, and so on."""
+    return np.arange(len(sizes)).repeat(sizes)
+
+
+def is_first(column: Integers) -> Mask:
+    """Of each run of equal values."""
+    mask = np.ones(len(column), np.bool)
+    np.not_equal(column[1:], column[:-1], out=mask[1:])
+    return mask
+
+
+def is_last(column: Integers) -> Mask:
+    """Of each run of equal values."""
+    return is_first(column[::-1])[::-1]
+
+
+def spans(column: Integers) -> Iterator[tuple[int, slice]]:
+    """Each run of equal values: the value, and where it stands."""
+    starts = is_first(column).nonzero()[0]
+    edges = pairwise([*starts.tolist(), len(column)])
+    return zip(column[starts].tolist(), (slice(*edge) for edge in edges), strict=True)
+
+
+def distinct(column: Integers) -> tuple[Integers, Integers]:
+    """The different values in order, and each row's position among them."""
+    if len(column) and int(column.max()) - (least := int(column.min())) <= 4 * len(column):
+        shifted = column - least  # so few that a table is quicker than sorting
+        is_present = np.bincount(shifted) > 0
+        return is_present.nonzero()[0] + least, (is_present.cumsum() - 1)[shifted]
+    return np.unique(column, return_inverse=True)
+
+
+def combinations(columns: Sequence[Integers]) -> tuple[Integers, Integers]:
+    """One row that has each different combination of values, in order, and each row's number."""
+    numbers = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        values, positions = distinct(column)
+        if len(values) > 1:
+            _, numbers = distinct(numbers * len(values) + positions)
+    examples = np.empty(int(numbers.max(initial=-1)) + 1, np.int64)
+    examples[numbers] = np.arange(len(numbers))
+    return examples, numbers
+
+
+def mapped(function: Callable[..., int], *columns: Integers) -> Integers:
+    """The function of each row, called once for each different one."""
+    examples, numbers = combinations(columns)
+    results = map(function, *(column[examples].tolist() for column in columns))
+    return np.fromiter(results, np.int64, len(examples))[numbers]
+
+
+def sums(groups: Integers, amounts: Integers, count: int) -> Integers:
+    totals = np.zeros(count, np.int64)
+    np.add.at(totals, groups, amounts)
+    return totals
+
+
+def joined(parts: Sequence[Records]) -> Records:
+    """`np.concatenate` copies a field at a time, which is several times slower."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+
+
+def read_at(buffer: Buffer, offsets: Integers, dtype: np.dtype[Any]) -> Records:
+    """The records that begin at those bytes."""
+    if not len(offsets):
+        return np.empty(0, dtype)
+    return _at_every_byte(buffer, dtype.itemsize)[offsets].view(dtype)
+
+
+def write_at(buffer: Buffer, offsets: Integers, records: Records) -> None:
+    if len(offsets):
+        _at_every_byte(buffer, records.itemsize)[offsets] = records.view(f"V{records.itemsize}")
+
+
+def _at_every_byte(buffer: Buffer, width: int) -> Records:
+    return np.ndarray((len(buffer) - width + 1,), f"V{width}", buffer, strides=(1,))

@@ -1,14 +1,16 @@
 """Running totals of what became of a task's events. They are stored with the counts."""
 
-from bisect import bisect_right
-
+import numpy as np
 from msgspec import Struct, field
 
-from monitor.core.events import SECOND, STREAMS
+from monitor.core.batch import Batch
+from monitor.core.events import SECOND, STREAMS, Stream
+from monitor.core.rows import Delta
 
 UNMATCHED_REASONS = ("no_prediction", "outside_horizon")
 # Upper bounds of the label delay histogram. Counts are stored by position.
 DELAY_BUCKETS_S = (1, 10, 60, 300, 1800, 3600, 21600, 86400, 259200, 604800, 2592000)
+_DELAY_BOUNDS_US = np.array(DELAY_BUCKETS_S) * SECOND
 
 
 def _per_stream() -> dict[str, int]:
@@ -26,8 +28,8 @@ class Health(Struct):
     corrections: dict[str, int] = field(default_factory=_per_stream)
     rejected: dict[str, dict[str, int]] = field(default_factory=lambda: {s: {} for s in STREAMS})
     newest_event: dict[str, int] = {}  # stream: event time
-    oldest_prediction: int | None = None
-    pending: dict[str, int] = {}  # model: predictions that wait for a label
+    oldest_prediction: int | None = None  # how far back the history reaches
+    pending: int = 0  # predictions that wait for a label
     waiting: dict[str, int] = field(default_factory=_per_reason)  # labels that wait, by reason
     unmatched: dict[str, int] = field(default_factory=_per_reason)  # labels dropped so, by reason
     expired: int = 0
@@ -41,11 +43,32 @@ class Health(Struct):
         """Labels that count for no prediction, whether still held or dropped, by reason."""
         return {reason: held + self.unmatched[reason] for reason, held in self.waiting.items()}
 
-    def add_delays(self, delays_us: list[int]) -> None:
-        delays_us = sorted(delays_us)
-        ends = [bisect_right(delays_us, bound * SECOND) for bound in DELAY_BUCKETS_S]
-        for number, (start, end) in enumerate(
-            zip([0, *ends], [*ends, len(delays_us)], strict=True)
+    def add_batch(self, stream: Stream, admitted: Batch) -> None:
+        self.events[stream] += admitted.rows_read
+        self.passed_over[stream] += admitted.passed_over
+        for counts, faults in (
+            (self.rejected[stream], admitted.rejections),
+            (self.invalid_scores, admitted.invalid_scores),
         ):
-            self.delay_counts[number] += end - start
-        self.delay_sum_s += sum(delays_us) / SECOND
+            for fault in faults:
+                counts[fault.reason] = counts.get(fault.reason, 0) + 1
+        if admitted.ids:
+            newest = int(admitted.times.max())
+            self.newest_event[stream] = max(newest, self.newest_event.get(stream, newest))
+
+    def add_delta(self, delta: Delta) -> None:
+        self.pending += int(delta.pending.signs.sum())
+        self.expired += delta.notes.expired
+        self.implied += delta.notes.implied
+        for totals, counts in (
+            (self.duplicates, delta.notes.duplicates),
+            (self.corrections, delta.notes.corrections),
+            (self.waiting, delta.notes.waiting),
+            (self.unmatched, delta.notes.unmatched),
+        ):
+            for label, count in counts.items():
+                totals[label] += count
+        buckets = _DELAY_BOUNDS_US.searchsorted(delta.first_delays_us)
+        for number, count in enumerate(np.bincount(buckets).tolist()):
+            self.delay_counts[number] += count
+        self.delay_sum_s += float(delta.first_delays_us.sum(dtype=np.float64)) / SECOND

@@ -24,4 +24,7 @@ class Rules(Struct, frozen=True, kw_only=True):
     max_slice_values: int
     positive_class: str | None
     scores_source: str  # changes whenever the same event could be read as other probabilities
-    forgets: bool = True  # False keeps lapsed cases and idle models, as a replay of files needs
+    classes: tuple[str, ...]  # as configured, which is the order of a vector; or none
+    # A replay of files turns these off, to report on all that they hold.
+    forgets: bool = True  # cases are dropped when nothing more is due for them
+    retires: bool = True  # idle model versions and slice values go out of use

@@ -1,7 +1,7 @@
 """What the core needs from a store: ordered keys, and atomic writes."""
 
 from collections.abc import Iterator
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 # Everything that one step changes. None deletes the key.
 Changes = dict[bytes, bytes | None]
@@ -21,3 +21,22 @@ def prefix_end(prefix: bytes) -> bytes:
     """The first key after all those that start with `prefix`."""
     stem = prefix.rstrip(b"\xff")
     return stem[:-1] + bytes([stem[-1] + 1])
+
+
+def scan_prefix(storage: Storage, prefix: bytes) -> Iterator[tuple[bytes, bytes]]:
+    return storage.scan(prefix, prefix_end(prefix))
+
+
+def apply(changes: Changes, target: dict[bytes, bytes]) -> None:
+    for key, value in changes.items():
+        if value is None:
+            target.pop(key, None)
+        else:
+            target[key] = value
+
+
+class Step(NamedTuple):
+    """One atomic write, while it is being put together."""
+
+    number: int  # it never repeats within a task
+    changes: Changes

@@ -1,208 +1,246 @@
-"""Sliding windows of integer counts.
+"""The window engine: slides, stores and sums tallies for each model version, whatever they count.
 
 - Buckets are a sixtieth of the window wide, epoch-aligned and left-closed.
 - A window is the bucket that holds its end and the 60 before it. Later buckets wait their turn.
 - A change to a bucket that has left touches only `all`.
-- A window or slice never hears of what was counted before it existed, so a correction cannot take
-  from it what it was never given. Epochs number the times that one was started.
+- A window never hears of what was counted before it existed, so a correction cannot take from it
+  what it was never given. Epochs number the times that one was started.
 """
 
-from bisect import bisect_left
-from collections.abc import Iterable, Mapping
+import struct
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+from itertools import zip_longest
+from typing import NamedTuple
 
-import msgspec
+import numpy as np
 from msgspec import Struct
 
-from monitor.core.cells import SLICE, Cell, Counts, Movements, bucket_start, count_by_bucket
-from monitor.core.events import LONG_AGO, SECOND, SEPARATOR
-from monitor.core.rules import Rules
-from monitor.core.storage import Changes, Storage, prefix_end
+from monitor.core.columns import Integers, combinations, spans
+from monitor.core.events import LONG_AGO, SECOND
+from monitor.core.keys import packed
+from monitor.core.storage import Changes, Storage, scan_prefix
+from monitor.core.tally import Pile, Tally, piled, total
 
 ALL = "all"
 PARTS = 60
 # A clock that steps back further than this restarts the windows. Less is waited out.
 MAX_STEP_BACK_US = 60 * SECOND
 
-_encode = msgspec.msgpack.Encoder().encode
-_decode_key = msgspec.msgpack.Decoder(tuple[int, int, Cell]).decode
-_decode_count = msgspec.msgpack.Decoder(int).decode
+# After the prefix. Each key ends in the tally's level in its pile.
+_ALL, _BUCKETS = b"a", b"b"  # + model, and + _PLACE
+_PLACE = struct.Struct(">Iqq")  # model, span, bucket
+_NO_BUCKET = -1
 
 
-class WindowsState(Struct):
-    """What the windows store beside their counts."""
+class Frame(Struct):
+    """Which windows there are, and where they end."""
 
     epoch: int = 0
+    clock: int = LONG_AGO
     end: int = LONG_AGO
-    starts: dict[int, tuple[int, int]] = {}  # span: the epoch and the end when it was started
-    slice_epochs: dict[str, int] = {}
+    starts: dict[int, tuple[int, int]] = {}  # span: its epoch, and from when it has heard of all
 
-    def reopen(self, spans: Iterable[int]) -> None:
+    def reopen(self, spans_us: Iterable[int]) -> None:
         self.epoch += 1
-        self.starts = {span: self.starts.get(span, (self.epoch, self.end)) for span in spans}
+        self.starts = {span: self.starts.get(span, (self.epoch, self.end)) for span in spans_us}
 
-    def move(self, end: int) -> None:
-        if end < self.end - MAX_STEP_BACK_US:
-            # The buckets that `end` needs have been dropped, so begin again, visibly incomplete.
+    def move(self, clock: int, lag_us: int) -> None:
+        """The windows end `lag_us` before the clock. If the lag has grown, they wait for it."""
+        if clock < self.clock - MAX_STEP_BACK_US:
+            # The buckets that are needed have been dropped, so begin again, visibly incomplete.
             self.epoch += 1
-            self.starts = dict.fromkeys(self.starts, (self.epoch, end))
-            self.end = end
-        self.end = max(self.end, end)
+            heard_from = max(clock - lag_us, min(self.end, clock))
+            self.starts = dict.fromkeys(self.starts, (self.epoch, heard_from))
+            self.clock, self.end = clock, clock - lag_us
+        self.clock, self.end = max(self.clock, clock), max(self.end, clock - lag_us)
+
+    def first_bucket(self, span_us: int) -> int:
+        return self.end * PARTS // span_us - PARTS
 
 
-class WindowCounts(Struct, frozen=True):
-    """One window at one instant. Nothing in it is changed afterwards."""
+class Additions(NamedTuple):
+    """Cells to add. The first three columns are by thing counted, and the others by cell."""
 
-    name: str
-    complete: bool
-    total: Mapping[Cell, int]
-    buckets: list[Mapping[Cell, int]]  # oldest first; none for `all`
-
-
-class _Buckets:
-    """Counts by bucket, copied on write once a snapshot has seen them."""
-
-    def __init__(self) -> None:
-        self.counts: dict[int, Counts] = {}
-        self.dirty: set[tuple[int, Cell]] = set()
-        self._unshared: set[int] = set()
-
-    def writable(self, bucket: int) -> Counts:
-        if bucket not in self._unshared:
-            self.counts[bucket] = dict(self.counts.get(bucket, ()))
-            self._unshared.add(bucket)
-        return self.counts[bucket]
-
-    def add(self, bucket: int, cell: Cell, amount: int) -> None:
-        _add(self.writable(bucket), cell, amount)
-        self.dirty.add((bucket, cell))
-
-    def pop(self, bucket: int) -> Counts:
-        counts = self.counts.pop(bucket)
-        self._unshared.discard(bucket)
-        self.dirty.update((bucket, cell) for cell in counts)
-        return counts
-
-    def share(self, buckets: Iterable[int]) -> list[Mapping[Cell, int]]:
-        self._unshared.clear()
-        return [self.counts.get(bucket, {}) for bucket in buckets]
+    models: Integers
+    times: Integers
+    epochs: Integers
+    things: Integers  # the position of the thing that the cell belongs to
+    keys: Integers
+    amounts: Integers
 
 
 class _Window:
-    def __init__(self, span_us: int, epoch: int, end: int) -> None:
+    def __init__(self, span_us: int, epoch: int, first: int) -> None:
         self.span_us = span_us
         self.epoch = epoch
-        self.buckets = _Buckets()
-        self.total: Counts = {}
-        self.current = end * PARTS // span_us
+        self.first = first  # the oldest bucket
+        self.buckets: dict[int, dict[int, Pile]] = {}  # by model, then bucket
+        self.totals: dict[int, Pile] = {}  # by model
 
-    @property
-    def start(self) -> int:
-        return bucket_start(self.current - PARTS, self.span_us, PARTS)
+    def holds(self, bucket: int) -> bool:
+        return self.first <= bucket <= self.first + PARTS
 
-    def add(self, cell: Cell, times: list[int], sign: int) -> None:
-        first = bisect_left(times, self.start)
-        for bucket, count in count_by_bucket(times, self.span_us, PARTS, first):
-            self.buckets.add(bucket, cell, sign * count)
-            if bucket <= self.current:
-                _add(self.total, cell, sign * count)
+    def buckets_of(self, times: Integers, epochs: Integers) -> Integers:
+        # No real time is before 1970, and LONG_AGO would overflow.
+        buckets = times.clip(-self.span_us) * PARTS // self.span_us
+        is_heard = (buckets >= max(self.first, 0)) & (epochs >= self.epoch)
+        return np.where(is_heard, buckets, _NO_BUCKET)
 
-    def restart(self, epoch: int) -> None:
-        for bucket in list(self.buckets.counts):
-            self.buckets.pop(bucket)
-        self.total.clear()
-        self.epoch = epoch
-
-    def slide(self, end: int) -> None:
-        previous, self.current = self.current, end * PARTS // self.span_us
-        if self.current == previous:
-            return
-        for bucket, counts in list(self.buckets.counts.items()):
-            has_left = bucket < self.current - PARTS
-            was_in, is_in = bucket <= previous, bucket <= self.current and not has_left
-            if was_in != is_in:
-                for cell, count in counts.items():
-                    _add(self.total, cell, count if is_in else -count)
-            if has_left:
-                self.buckets.pop(bucket)
+    def add_to_total(self, model: int, tally: Tally) -> None:
+        if tally:
+            self.totals[model] = piled(self.totals.get(model, ()), tally)
 
 
 class Windows:
-    def __init__(
-        self, rules: Rules, state: WindowsState, storage: Storage, prefix: bytes, changes: Changes
-    ) -> None:
-        self._spans = rules.windows_us
-        self._state = state
+    """The counts of one frame's windows. Only the buckets are always in memory."""
+
+    def __init__(self, frame: Frame, storage: Storage, prefix: bytes) -> None:
+        """The frame's owner moves it, and then calls `follow`."""
+        self._frame = frame
+        self._storage = storage
         self._prefix = prefix
-        state.reopen(self._spans.values())
-        state.slice_epochs = {
-            path: state.slice_epochs.get(path, state.epoch) for path in rules.slice_paths
-        }
-        self._all = _Buckets()  # one bucket, stored under span 0
+        self._all: dict[int, Pile] = {}  # by model, read from the store when first needed
+        self._unsaved: dict[bytes, Tally | None] = {}
         self._windows = {
-            span: _Window(span, epoch, state.end) for span, (epoch, _) in state.starts.items()
+            span: _Window(span, epoch, frame.first_bucket(span))
+            for span, (epoch, _) in frame.starts.items()
         }
-        self._load(storage, changes)
-
-    @property
-    def epoch(self) -> int:
-        return self._state.epoch
-
-    def apply(self, movements: Movements, sign: int) -> None:
-        for epoch, cell, times in movements.by_cell():
-            if self._is_counted(cell, epoch):
-                self._all.add(0, cell, sign * len(times))
-                for window in self._windows.values():
-                    if window.epoch <= epoch:
-                        window.add(cell, times, sign)
-
-    def slide(self, end: int) -> None:
-        self._state.move(end)
-        for span, window in self._windows.items():
-            if (epoch := self._state.starts[span][0]) != window.epoch:
-                window.restart(epoch)
-            window.slide(self._state.end)
-
-    def save(self, changes: Changes) -> None:
-        stores = {span: window.buckets for span, window in self._windows.items()}
-        for span, buckets in {0: self._all, **stores}.items():
-            for bucket, cell in buckets.dirty:
-                count = buckets.counts.get(bucket, {}).get(cell)
-                key = self._prefix + _encode((span, bucket, cell))
-                changes[key] = _encode(count) if count else None
-            buckets.dirty.clear()
-
-    def snapshot(self, read_from: int | None) -> list[WindowCounts]:
-        """`read_from` is the time from which on every event has been read, if there is one."""
-        views = []
-        for name, span in self._spans.items():
-            window = self._windows[span]
-            _, started = self._state.starts[span]
-            complete = read_from is not None and max(started, read_from) <= self._state.end - span
-            buckets = window.buckets.share(range(window.current - PARTS, window.current + 1))
-            views.append(WindowCounts(name, complete, dict(window.total), buckets))
-        return [*views, WindowCounts(ALL, True, self._all.share([0])[0], [])]
-
-    def _is_counted(self, cell: Cell, epoch: int) -> bool:
-        if cell[0] != SLICE:
-            return True
-        path = cell[4].partition(SEPARATOR)[0]
-        return self._state.slice_epochs.get(path, epoch + 1) <= epoch
-
-    def _load(self, storage: Storage, changes: Changes) -> None:
-        for key, value in storage.scan(self._prefix, prefix_end(self._prefix)):
-            span, bucket, cell = _decode_key(key[len(self._prefix) :])
-            window = self._windows.get(span)
-            if (span and window is None) or not self._is_counted(cell, self.epoch):
-                changes[key] = None  # of a window or slice that is no longer configured
+        for key, value in scan_prefix(storage, prefix + _BUCKETS):
+            model, span, bucket = _PLACE.unpack_from(key, len(prefix + _BUCKETS))
+            if (window := self._windows.get(span)) is None:
+                self._unsaved[key] = None  # it is no longer configured
                 continue
-            count = _decode_count(value)
-            (window.buckets if window else self._all).writable(bucket)[cell] = count
-            if window and bucket <= window.current:
-                _add(window.total, cell, count)
+            tally, buckets = Tally.load(value), window.buckets.setdefault(model, {})
+            buckets[bucket] = (*buckets.get(bucket, ()), tally)
+            if window.holds(bucket):
+                window.add_to_total(model, tally)
 
+    def add(self, additions: Additions) -> None:
+        models, times, epochs, things, keys, amounts = additions
+        windows = list(self._windows.values())
+        columns = [models, *(window.buckets_of(times, epochs) for window in windows)]
+        # Things that go to the same buckets are tallied together, once for all the windows.
+        examples, groups = combinations(columns)
+        groups = groups.astype(np.min_scalar_type(len(examples)))[things]  # which sorts quickly
+        if len(examples) > 1:
+            order = groups.argsort(kind="stable")
+            groups, keys, amounts = groups.take(order), keys.take(order), amounts.take(order)
+        places = np.array(columns)[:, examples].T.tolist()
+        by_model: defaultdict[int, list[tuple[list[int], Tally]]] = defaultdict(list)
+        for group, cells in spans(groups):
+            model, *buckets = places[group]
+            by_model[model].append((buckets, Tally.summing(keys[cells], amounts[cells])))
+        for model, parts in by_model.items():
+            self._add_parts(model, windows, parts)
 
-def _add(counts: Counts, cell: Cell, amount: int) -> None:
-    if count := counts.get(cell, 0) + amount:
-        counts[cell] = count
-    else:
-        del counts[cell]
+    def add_to_all(self, model: int, tally: Tally) -> None:
+        self._set_all(model, piled(self.since_start(model), tally))
+
+    def add_to_bucket(self, model: int, span_us: int, bucket: int, tally: Tally) -> None:
+        window = self._windows[span_us]
+        self._pile_on(window, model, bucket, tally)
+        if window.holds(bucket):
+            window.add_to_total(model, tally)
+
+    def take_from_all(self, model: int, choose: Callable[[Tally], Tally]) -> Tally:
+        whole = total(self.since_start(model))
+        if taken := choose(whole):
+            self._set_all(model, piled((), total([whole, -taken])))
+        return taken
+
+    def discard(self, choose: Callable[[Tally], Tally]) -> None:
+        """Take the chosen cells out of every count, those of retired model versions too."""
+        start = self._prefix + _ALL
+        stored = {key[len(start) : -1] for key, _ in scan_prefix(self._storage, start)}
+        for model in map(int.from_bytes, stored):
+            self.take_from_all(model, choose)
+        for span, window in self._windows.items():
+            for model, buckets in list(window.buckets.items()):
+                for bucket, pile in list(buckets.items()):
+                    self.add_to_bucket(model, span, bucket, -choose(total(pile)))
+
+    def follow(self) -> None:
+        for span, window in self._windows.items():
+            epoch, first = self._frame.starts[span][0], self._frame.first_bucket(span)
+            if (epoch, first) != (window.epoch, window.first):
+                self._slide(window, epoch, first)
+
+    def in_window(self, model: int, span_us: int) -> Pile:
+        return self._windows[span_us].totals.get(model, ())
+
+    def buckets(self, model: int, span_us: int) -> dict[int, Pile]:
+        return dict(self._windows[span_us].buckets.get(model, ()))
+
+    def since_start(self, model: int) -> Pile:
+        if model not in self._all:
+            stored = scan_prefix(self._storage, self._prefix + _ALL + packed(model))
+            self._all[model] = tuple(Tally.load(value) for _, value in stored)
+        return self._all[model]
+
+    def save(self, changes: Changes, in_use: Collection[int]) -> None:
+        """Once the changes are written, `all` is in memory only for the models in use."""
+        for key, tally in self._unsaved.items():
+            changes[key] = None if tally is None else tally.dump()
+        self._unsaved.clear()
+        self._all = {model: pile for model, pile in self._all.items() if model in in_use}
+
+    def _add_parts(
+        self, model: int, windows: list[_Window], parts: list[tuple[list[int], Tally]]
+    ) -> None:
+        known: dict[tuple[int, ...], Tally] = {}  # windows whose buckets agree share the sum
+
+        def summed(numbers: Iterable[int]) -> Tally:
+            if (chosen := tuple(numbers)) not in known:
+                known[chosen] = total([parts[number][1] for number in chosen])
+            return known[chosen]
+
+        self.add_to_all(model, summed(range(len(parts))))
+        for position, window in enumerate(windows):
+            by_bucket, held = defaultdict(list), []
+            for number, (buckets, _) in enumerate(parts):
+                if (bucket := buckets[position]) != _NO_BUCKET:
+                    by_bucket[bucket].append(number)
+                    held += [number] * window.holds(bucket)
+            for bucket, numbers in by_bucket.items():
+                self._pile_on(window, model, bucket, summed(numbers))
+            window.add_to_total(model, summed(held))
+
+    def _slide(self, window: _Window, epoch: int, first: int) -> None:
+        for model, buckets in list(window.buckets.items()):
+            entering: list[Tally] = []
+            leaving: list[Tally] = []
+            for bucket, pile in list(buckets.items()):
+                has_left = epoch != window.epoch or bucket < first
+                is_in = bucket <= first + PARTS and not has_left
+                if is_in != window.holds(bucket):
+                    (entering if is_in else leaving).extend(pile)
+                if has_left:
+                    self._set_bucket(window, model, bucket, ())
+            if model in window.buckets:
+                window.add_to_total(model, total([*entering, *(-tally for tally in leaving)]))
+        window.epoch, window.first = epoch, first
+        window.totals = {m: pile for m, pile in window.totals.items() if m in window.buckets}
+
+    def _pile_on(self, window: _Window, model: int, bucket: int, tally: Tally) -> None:
+        if tally:
+            old = window.buckets.get(model, {}).get(bucket, ())
+            self._set_bucket(window, model, bucket, piled(old, tally))
+
+    def _set_bucket(self, window: _Window, model: int, bucket: int, pile: Pile) -> None:
+        buckets = window.buckets.setdefault(model, {})
+        key = self._prefix + _BUCKETS + _PLACE.pack(model, window.span_us, bucket)
+        self._note(key, buckets.pop(bucket, ()), pile)
+        if pile:
+            buckets[bucket] = pile
+        elif not buckets:
+            del window.buckets[model]
+
+    def _set_all(self, model: int, pile: Pile) -> None:
+        self._note(self._prefix + _ALL + packed(model), self.since_start(model), pile)
+        self._all[model] = pile
+
+    def _note(self, key: bytes, old: Pile, new: Pile) -> None:
+        for level, (was, tally) in enumerate(zip_longest(old, new)):
+            if tally is not was:
+                self._unsaved[key + bytes([level])] = tally

@@ -1,10 +1,12 @@
 """Every model version's detectors, fed with complete ticks."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import msgspec
 from msgspec import Struct
 
+from monitor.core import keys
 from monitor.core.drift.detector import Drift
 from monitor.core.drift.status import Change, DriftReport
 from monitor.core.drift.watch import TICK_US, Release, TickCounts, WatchState
@@ -33,26 +35,27 @@ class _Model:
 
 
 class Detectors:
-    def __init__(self, rules: Rules, state: WatchState, storage: Storage, prefix: bytes) -> None:
+    """The audience of a drift watch. Only the model versions in use are in memory."""
+
+    def __init__(self, rules: Rules, storage: Storage, prefix: bytes) -> None:
         self._rules = rules
-        self._state = state
         self._storage = storage
-        self._prefix = prefix + b"d"
+        self._prefix = prefix + keys.DETECTORS
         self._models: dict[str, _Model] = {}
 
-    def feed(self, release: Release, changes: Changes) -> None:
+    def feed(self, release: Release, state: WatchState, changes: Changes) -> None:
         touched, models = set(), release.models
         for tick, counts in release.ticks:
-            touched |= self._accept_if_due(tick * TICK_US, models)
+            touched |= self._accept_if_due(tick * TICK_US, models, state)
             touched |= self._feed(tick * TICK_US, counts)
         if release.through is not None:
-            touched |= self._accept_if_due((release.through + 1) * TICK_US, models)
+            touched |= self._accept_if_due((release.through + 1) * TICK_US, models, state)
         for name in touched:
             changes[self._prefix + name.encode()] = self._models[name].save()
         self._models = {name: self._models[name] for name in models if name in self._models}
 
-    def report(self, model: str) -> DriftReport:
-        return self._model(model).report
+    def reports(self, models: Sequence[str]) -> dict[str, DriftReport]:
+        return {model: self._model(model).report for model in models}
 
     def _feed(self, time: int, counts: TickCounts) -> set[str]:
         pairs: defaultdict[str, dict[tuple[str, str], int]] = defaultdict(dict)
@@ -71,11 +74,11 @@ class Detectors:
             model.history += model.detector.observe_predictions(time, dict(sorted(classes.items())))
         return {*pairs, *predictions}
 
-    def _accept_if_due(self, time: int, models: list[str]) -> set[str]:
+    def _accept_if_due(self, time: int, models: list[str], state: WatchState) -> set[str]:
         accept_at = self._rules.accept_at
-        if accept_at is None or accept_at > time or accept_at == self._state.accepted_at:
+        if accept_at is None or accept_at > time or accept_at == state.accepted_at:
             return set()
-        self._state.accepted_at = accept_at
+        state.accepted_at = accept_at
         for model in map(self._model, models):
             model.history += model.detector.accept(time)
         return set(models)

@@ -5,31 +5,47 @@ them exactly. Afterwards it is not shown to the detectors, and a pair that arriv
 has gone joins the next.
 """
 
-from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 
-from monitor.core.cells import count_by_bucket
+from monitor.core import keys
+from monitor.core.columns import (
+    Integers,
+    Mask,
+    Records,
+    combinations,
+    joined,
+    spans,
+    sums,
+)
+from monitor.core.drift.status import DriftReport
 from monitor.core.events import LONG_AGO, SECOND
+from monitor.core.names import Names
+from monitor.core.rows import NO_CLASS, Delta, SignedRows
 from monitor.core.rules import Rules
-from monitor.core.step import Step
-from monitor.core.storage import Changes, Storage
+from monitor.core.storage import Changes, Step, Storage
 from monitor.core.timeline import Timeline
 
 TICK_US = 10 * SECOND
+TICKS_PER_SLOT = 360  # they are stored by the hour, so that sparse ones share a key
 BYTES_PER_STEP = 1 << 20
-TICKS = b"k"  # what their keys start with, after the task's prefix
 
-# (model, true class, predicted class). The true class is None for a prediction, labelled or not.
-_Key = tuple[str, str | None, str]
-TickCounts = list[tuple[_Key, int]]
-_decode_tick = msgspec.msgpack.Decoder(TickCounts).decode
+# The true class is NO_CLASS for a prediction, labelled or not.
+TICK_CELL = np.dtype(
+    [("tick", "<i8"), ("model", "<i4"), ("truth", "<i4"), ("predicted", "<i4"), ("count", "<i8")]
+)
+_CELL_FIELDS = ("tick", "model", "truth", "predicted")
+# The same by name, where the true class is None for a prediction.
+TickCounts = list[tuple[tuple[str, str | None, str], int]]
 
 
 class WatchState(Struct):
     released: int = LONG_AGO // TICK_US  # the last tick that the detectors have been given
-    accepted_at: int | None = None
+    accepted_at: int | None = None  # the last `accept_at` that they have obeyed
     # With implied labels: a progress, and the clock when it was reached. See `_safe_progress`.
     held: tuple[int, int] | None = None
 
@@ -42,46 +58,86 @@ class Release(Struct):
     models: list[str]  # those in use
 
 
-class DriftWatch:
-    def __init__(self, rules: Rules, state: WatchState, storage: Storage, prefix: bytes) -> None:
-        self._rules = rules
-        self._state = state
-        self._ticks = Timeline(storage, prefix + TICKS)
+class Audience(Protocol):
+    """Whoever gets the ticks."""
 
-    def record(self, step: Step, labels_from: int) -> None:
-        """File what the step counted, each thing under the progress at which it is complete."""
-        ticks: defaultdict[int, Counter[_Key]] = defaultdict(Counter)
-        released = self._state.released
+    def feed(self, release: Release, state: WatchState, changes: Changes) -> None: ...
+
+    def reports(self, models: Sequence[str]) -> Mapping[str, DriftReport]: ...
+
+
+class DriftWatch:
+    """A runner's listener, which hands complete ticks to its audience."""
+
+    def __init__(self, rules: Rules, storage: Storage, prefix: bytes, audience: Audience) -> None:
+        self._rules = rules
+        self._storage = storage
+        self._audience = audience
+        self._key = prefix + keys.WATCH
+        self._ticks = Timeline(storage, prefix + keys.TICKS)
+        self._loaded: WatchState | None = None
+        self._is_drained = False
+
+    @property
+    def _state(self) -> WatchState:
+        """Read on first use, by when the runner has upgraded what is stored."""
+        if self._loaded is None:
+            (stored,) = self._storage.get_many([self._key])
+            self._loaded = msgspec.msgpack.decode(stored, type=WatchState) if stored else WatchState()
+        return self._loaded
+
+    def record(self, deltas: Sequence[Delta], labels_from: int, step: Step) -> None:
+        """File what was counted, each thing under the progress at which it is complete."""
         # Where no label could be implied, the stated ones are all of one kind.
         fair_from = LONG_AGO if self._rules.implied_label is None else labels_from
+        parts = []
+        for delta in deltas:
+            pairs, is_fair = delta.pairs, delta.pairs.column("time") >= fair_from
+            parts.append(self._cells(pairs, pairs.column("truth"), self._rules.settle_us, is_fair))
+            parts.append(self._cells(delta.arrivals, NO_CLASS, 0, True))
+        file_ticks(self._ticks, _summed(parts), step)
 
-        def file(key: _Key, times: list[int], wait: int, sign: int, is_revision: bool) -> None:
-            dated = sorted(time + wait for time in times if time > LONG_AGO // 2)
-            for tick, count in count_by_bucket(dated, TICK_US, 1):
-                if tick > released or not is_revision:
-                    ticks[max(tick, released + 1)][key] += sign * count
-
-        for sign, movements in ((1, step.added), (-1, step.removed)):
-            for (_, _, model, truth, predicted, _, is_revision), pairs in movements.pairs.items():
-                times = [time for time, made, _ in pairs if made >= fair_from]
-                file((model, truth, predicted), times, self._rules.settle_us, sign, is_revision)
-        for (model, predicted), times in step.arrivals.items():
-            file((model, None, predicted), times, 0, 1, False)
-        for tick, counts in ticks.items():
-            payload = msgspec.msgpack.encode(list(counts.items()))
-            self._ticks.put(tick, step.number, payload, step.changes)
-
-    def release(self, now: int, progress: int, models: list[str], changes: Changes) -> Release:
-        """Take some of the ticks that are complete."""
+    def advance(self, now: int, progress: int, names: Names, step: Step) -> bool:
         state = self._state
         if (safe := self._safe_progress(now, progress)) is not None:
+            self._is_drained &= state.released == safe // TICK_US - 1
             state.released = safe // TICK_US - 1
-        taken, done = self._ticks.take(state.released, BYTES_PER_STEP, changes)
-        ticks: defaultdict[int, Counter[_Key]] = defaultdict(Counter)
-        for tick, payload in taken:
-            ticks[tick].update(dict(_decode_tick(payload)))
-        in_order = [(tick, list(counts.items())) for tick, counts in ticks.items()]
-        return Release(in_order, state.released if done else None, models)
+        cells = np.empty(0, TICK_CELL) if self._is_drained else self._take(step)
+        models = [entry.name for entry in names.models.in_use.values()]
+        through = state.released if self._is_drained else None
+        self._audience.feed(Release(_named(cells, names), through, models), state, step.changes)
+        step.changes[self._key] = msgspec.msgpack.encode(state)
+        return self._is_drained
+
+    def reports(self, models: Sequence[str]) -> Mapping[str, DriftReport]:
+        return self._audience.reports(models)
+
+    def _cells(
+        self, signed: SignedRows, truths: Integers | int, wait_us: int, is_fair: Mask | bool
+    ) -> Records:
+        times, released = signed.column(signed.time_field), self._state.released
+        ticks = (times + wait_us) // TICK_US
+        cells = np.empty(len(times), TICK_CELL)
+        cells["tick"], cells["count"] = np.maximum(ticks, released + 1), signed.signs
+        cells["model"], cells["predicted"] = signed.column("model"), signed.column("predicted")
+        cells["truth"] = truths
+        is_shown = is_fair & (times > LONG_AGO // 2) & ((ticks > released) | ~signed.is_revision)
+        return cells if is_shown.all() else cells.take(is_shown.nonzero()[0])
+
+    def _take(self, step: Step) -> Records:
+        """Some of the cells that are complete: all of each slot, so that no tick is split."""
+        released, cells = self._state.released, np.empty(0, TICK_CELL)
+        last_slot = released // TICKS_PER_SLOT
+        taken, self._is_drained = self._ticks.take(last_slot, BYTES_PER_STEP, step.changes)
+        is_whole = self._is_drained
+        while taken:
+            cells = _summed([cells, *(np.frombuffer(payload, TICK_CELL) for _, payload in taken)])
+            if is_whole:
+                break
+            taken, is_whole = self._ticks.take(taken[-1][0], BYTES_PER_STEP, step.changes)
+        due = cells["tick"].searchsorted(released, side="right")
+        file_ticks(self._ticks, cells[due:], step)
+        return cells[:due]
 
     def _safe_progress(self, now: int, progress: int) -> int | None:
         """Implied labels come a grace period after reading, so their ticks wait that much longer.
@@ -95,3 +151,31 @@ class DriftWatch:
             return None
         self._state.held = None
         return held_progress
+
+
+def file_ticks(timeline: Timeline, cells: Records, step: Step) -> None:
+    """The cells are in the order of their ticks."""
+    for slot, span in spans(cells["tick"] // TICKS_PER_SLOT):
+        timeline.put(slot, step.number, cells[span].tobytes(), step.changes)
+
+
+def _summed(parts: Sequence[Records]) -> Records:
+    """One cell for each that differs, in the order of their ticks."""
+    cells = joined(parts)
+    examples, groups = combinations([cells[field].astype(np.int64) for field in _CELL_FIELDS])
+    summed = cells.take(examples)
+    summed["count"] = sums(groups, cells["count"], len(examples))
+    return summed.take(summed["count"].nonzero()[0])
+
+
+def _named(cells: Records, names: Names) -> list[tuple[int, TickCounts]]:
+    if not len(cells):
+        return []
+    examples, kinds = combinations([cells[field].astype(np.int64) for field in _CELL_FIELDS[1:]])
+    classes = [*names.classes, None]  # so that NO_CLASS is None
+    named = [
+        (names.models[model].name, classes[truth], names.classes[predicted])
+        for _, model, truth, predicted, _ in cells.take(examples).tolist()
+    ]
+    counts = list(zip(map(named.__getitem__, kinds.tolist()), cells["count"].tolist(), strict=True))
+    return [(tick, counts[span]) for tick, span in spans(cells["tick"])]

@@ -1,0 +1,31 @@
+"""Pairs, by true and predicted class."""
+
+from collections.abc import Iterator, Sequence
+
+from monitor.core.columns import Integers
+from monitor.core.counts.cells import CLASS, Cells, Kind, Layout
+from monitor.core.names import Names
+from monitor.core.rows import SignedRows
+from monitor.core.tally import Pile
+
+LAYOUT = Layout(0, truth=CLASS, predicted=CLASS)
+
+Matrix = dict[tuple[str, str], int]  # (true class, predicted class): pairs
+
+
+def _cells(pairs: SignedRows, _: Names) -> Iterator[Cells]:
+    yield Cells(LAYOUT.key(pairs.column("truth"), pairs.column("predicted")))
+
+
+KIND = Kind(LAYOUT, "pairs", _cells)
+
+
+def read(pile: Pile, classes: Sequence[str]) -> Matrix:
+    truths, predicted, pairs = LAYOUT.read(pile)
+    return named(truths, predicted, pairs, classes)
+
+
+def named(truths: Integers, predicted: Integers, pairs: Integers, classes: Sequence[str]) -> Matrix:
+    """Sorted by name, so that not even a score's rounding depends on the classes' codes."""
+    names = (map(classes.__getitem__, codes.tolist()) for codes in (truths, predicted))
+    return dict(sorted(zip(zip(*names, strict=True), pairs.tolist(), strict=True)))

@@ -1,0 +1,135 @@
+"""Probabilities, in the cells that `probabilities.layout` describes.
+
+Pairs are counted like the confusion matrix. Predictions are counted as they arrive, in windows that
+end at the clock whatever the time basis: an estimate that waited for labels would warn of nothing.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.core.columns import Integers, Mask, Records, mapped, owners, starts_of
+from monitor.core.counts.cells import Cells, Field, Kind, Layout
+from monitor.core.names import Names
+from monitor.core.probabilities import layout
+from monitor.core.probabilities.coding import (
+    BAND_SHIFT,
+    CODE,
+    MAX_LOSS,
+    PROBABILITY_UNITS,
+    SUM_UNITS,
+)
+from monitor.core.probabilities.layout import TENTHS, UNNAMED, ModelTallies, key
+from monitor.core.probabilities.numbering import Numbering
+from monitor.core.rows import Extra, SignedRows
+from monitor.core.tally import Pile, Tally, total
+
+_SCORED = Field(6, "scored classes")
+_FIELDS = {"part": Field(3), "first": _SCORED, "second": _SCORED, "hit": Field(1), "bin": Field(16)}
+PAIRS_LAYOUT, PREDICTIONS_LAYOUT = Layout(5, **_FIELDS), Layout(6, **_FIELDS)
+SCORES = Extra(1, np.dtype([("class", "u1"), *CODE.descr]))  # by the model's own numbering
+
+
+class _Scored(NamedTuple):
+    """The rows that have probabilities, and one entry for each class that a row scores."""
+
+    rows: Integers
+    sizes: Integers
+    models: Integers
+    predicted: Integers
+    entries: Records
+    classes: Integers  # by entry, like the next two
+    bins: Integers
+    owner: Integers  # a position in `rows`
+
+    def summed(self, by_entry: Integers | Mask) -> Integers:
+        sums: Integers = np.add.reduceat(by_entry, starts_of(self.sizes), dtype=np.int64)
+        return sums
+
+
+def _scored(signed: SignedRows, names: Names) -> _Scored | None:
+    _, sizes, entries = signed.predictions.extra(SCORES)
+    # One that was read before the settings for scores changed is now one without scores.
+    is_valid = signed.column("arrival_epoch") >= names.scored.since_epoch
+    if not len(rows := (is_valid & (sizes > 0)).nonzero()[0]):
+        return None
+    if not is_valid.all():
+        entries = entries[is_valid.repeat(sizes)]
+    models = signed.column("model")[rows]
+    predicted = mapped(names.scored_number, models, signed.column("predicted")[rows])
+    classes, bins = (entries[field].astype(np.int64) for field in ("class", "bin"))
+    return _Scored(rows, sizes[rows], models, predicted, entries, classes, bins, owners(sizes[rows]))
+
+
+def _prediction_cells(arrivals: SignedRows, names: Names) -> Iterator[Cells]:
+    if scored := _scored(arrivals, names):
+        base, predicted = PREDICTIONS_LAYOUT.base, scored.predicted
+        bands = key(layout.BAND, predicted[scored.owner], scored.classes, 0, scored.bins >> BAND_SHIFT)
+        yield Cells(base | bands, scored.rows[scored.owner])
+        yield Cells(base | key(layout.CELL, predicted), scored.rows)
+
+
+def _pair_cells(pairs: SignedRows, names: Names) -> Iterator[Cells]:
+    if not (scored := _scored(pairs, names)):
+        return
+    rows, sizes, models, predicted, entries, classes, bins, owner = scored
+    base, entry_rows = PAIRS_LAYOUT.base, rows[owner]
+    truths = mapped(names.scored_number, models, pairs.column("truth")[rows])
+    is_true = classes == truths[owner]
+    if not classes.all():
+        is_true |= (classes == UNNAMED) & (scored.summed(is_true) == 0)[owner]
+    hits = is_true.astype(np.int64)
+    bands = key(layout.BAND, predicted[owner], classes, hits, bins >> BAND_SHIFT)
+    yield Cells(base | bands, entry_rows)
+    yield Cells(base | key(layout.RANK, classes, 0, hits, bins), entry_rows)
+    yield Cells(base | key(layout.CELL, predicted, truths), rows)
+
+    unscored = 1 - scored.summed(hits)  # the true class has probability 0
+    losses = scored.summed(entries["loss"] * hits) + unscored * MAX_LOSS
+    yield Cells(np.full(len(rows), base | key(layout.LOSS)), rows, losses)
+    probabilities = entries["probability"].astype(np.int64)
+    misses = probabilities - hits * PROBABILITY_UNITS
+    squares = scored.summed(_rescaled(misses * misses, PROBABILITY_UNITS**2, PROBABILITY_UNITS))
+    briers = _rescaled(squares + unscored * PROBABILITY_UNITS, PROBABILITY_UNITS)
+    yield Cells(np.full(len(rows), base | key(layout.BRIER)), rows, briers)
+
+    positives = mapped(names.scored.positive_number, models)
+    is_positive = classes == positives[owner]
+    is_binary = (sizes == 2) & (scored.summed(is_positive) > 0)
+    subjects = np.where(is_binary, positives, predicted)
+    claims = scored.summed(probabilities * (classes == subjects[owner]))
+    # Half a unit makes up for the rounding of a probability such as 0.3, which is on an edge.
+    tenths = np.minimum((2 * claims + 1) * TENTHS // (2 * PROBABILITY_UNITS), TENTHS - 1)
+    yield Cells(base | key(layout.CLAIM, 0, 0, (truths == subjects).astype(np.int64), tenths), rows)
+    yield Cells(base | key(layout.CLAIMED, bin_=tenths), rows, _rescaled(claims, PROBABILITY_UNITS))
+
+    placed = ((sizes == 2)[owner] & (~is_binary[owner] | is_positive)).nonzero()[0]
+    places = key(layout.PLACE, classes[placed], 0, hits[placed], bins[placed])
+    yield Cells(base | places, entry_rows[placed], entries["place"][placed].astype(np.int64))
+
+
+PAIRS = Kind(PAIRS_LAYOUT, "pairs", _pair_cells)
+PREDICTIONS = Kind(PREDICTIONS_LAYOUT, "arrivals", _prediction_cells)
+
+
+def of_both(tally: Tally) -> Tally:
+    return total([PAIRS_LAYOUT.of(tally), PREDICTIONS_LAYOUT.of(tally)])
+
+
+def read(totals: Mapping[str, Pile], numbering: Numbering) -> ModelTallies:
+    """`totals` is by window name."""
+
+    def piles(kind: Layout) -> dict[str, Pile]:
+        return {
+            name: tuple(Tally(own.keys - kind.base, own.values) for own in map(kind.of, pile))
+            for name, pile in totals.items()
+        }
+
+    scored = frozenset(numbering.scored)
+    return ModelTallies(numbering.names, scored, piles(PREDICTIONS_LAYOUT), piles(PAIRS_LAYOUT))
+
+
+def _rescaled(values: Integers, units: int, new_units: int = SUM_UNITS) -> Integers:
+    ratio = units // new_units
+    return (values + ratio // 2) // ratio

@@ -1,0 +1,309 @@
+"""A case is everything held for one id: the last prediction of each model version, and the labels.
+
+What a case counts as is a function of its events, so the order of reading does not matter. Each
+prediction moves along two independent lines:
+
+    unsettled -> settled     At once, or with time basis `prediction` when progress reaches its
+                             time + settle. Only settled predictions are in the windows.
+    PENDING   -> EXPIRED     When it lapses: progress has passed both its time + horizon and its
+              -> IMPLIED     read time + grace. IMPLIED if silence can be taken for a label.
+
+Its true class is that of the last label within the horizon, or else the implied one if its fate
+is IMPLIED. A later prediction of the same model replaces it, and starts both lines again. When all
+the events of a case have lapsed and settled, nothing more is due, and it can be dropped.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from monitor.core.columns import (
+    Integers,
+    Mask,
+    Records,
+    is_first,
+    is_last,
+    joined,
+    owners,
+    runs,
+    starts_of,
+)
+from monitor.core.delays import bins_of
+from monitor.core.events import LONG_AGO, Stream
+from monitor.core.health import UNMATCHED_REASONS
+from monitor.core.rows import (
+    EXPIRED,
+    IMPLIED,
+    NO_CLASS,
+    NO_DELAY,
+    PENDING,
+    Delta,
+    Notes,
+    Predictions,
+    SignedRows,
+)
+from monitor.core.rules import Rules
+
+# Beyond this a case keeps its earliest and latest labels and forgets those between. That can change
+# a result only if the edge of the horizon falls among the forgotten.
+MAX_LABELS = 64
+NEVER = -LONG_AGO
+# Why a case's label counts for no prediction: 0, or else 1 + a position in UNMATCHED_REASONS.
+MATCHED, NO_PREDICTION, OUTSIDE_HORIZON = range(3)
+
+
+class Cases(NamedTuple):
+    """Some cases, numbered from 0. Their events are in the order of the cases."""
+
+    predictions: Predictions
+    prediction_case: Integers
+    labels: Records  # within a case by time, partition and offset
+    label_case: Integers
+    unmatched: Integers  # one for each case
+
+    @property
+    def size(self) -> int:
+        return len(self.unmatched)
+
+
+class Terms(NamedTuple):
+    """What a step is judged by."""
+
+    rules: Rules
+    epoch: int  # of the windows
+    implied_class: int  # NO_CLASS if the task has none
+    labels_from: int  # an earlier label may have gone unread
+
+
+class Outcome(NamedTuple):
+    cases: Cases
+    delta: Delta
+    timer_case: Integers  # these cases need a timer...
+    timer_due: Integers  # ...for these times
+
+
+def add(
+    held: Cases,
+    predictions: Predictions,
+    prediction_case: Integers,
+    labels: Records,
+    label_case: Integers,
+    terms: Terms,
+) -> Outcome:
+    """The cases with these events too, which are in the order of reading."""
+    notes = Notes()
+    offered = held.predictions + predictions
+    case = np.concatenate([held.prediction_case, prediction_case])
+    identity = case << 32 | offered.rows["model"]
+    lined = _line_up(offered.rows, identity, len(held.predictions), "predictions", notes)
+    first, last = lined.by_reading[is_first(lined.groups)], lined.by_time[is_last(lined.groups)]
+    before, after = offered.take(first), offered.take(last)
+    was_held, is_new = first < len(held.predictions), last >= len(held.predictions)
+    after.rows["pair_epoch"] = before.rows["pair_epoch"]
+    if terms.rules.time_basis == "label":
+        after.rows["settled_epoch"][is_new] = terms.epoch
+
+    all_labels = joined([held.labels, labels])
+    lined = _line_up(
+        all_labels, np.concatenate([held.label_case, label_case]), len(held.labels), "labels", notes
+    )
+    kept = _within_limit(lined.groups)
+    cases = Cases(
+        after,
+        case[last],
+        all_labels.take(lined.by_time[kept]),
+        lined.groups[kept],
+        held.unmatched.copy(),
+    )
+    delays = _match(cases, np.ones(cases.size, np.bool), terms)
+    notes.waiting = _by_reason(cases.unmatched, held.unmatched)
+
+    # Any other case has a timer already, and a further label only puts off its end.
+    is_lone = np.ones(cases.size, np.bool)
+    is_lone[cases.prediction_case] = is_lone[held.label_case] = False
+    lone = is_lone[cases.label_case] & is_last(cases.label_case)
+    dues = np.minimum(_lapse_times(after.rows, terms.rules), _settle_times(after.rows, terms.rules))
+    return Outcome(
+        cases,
+        _difference(before, after, was_held, is_new, delays, terms, notes),
+        np.concatenate([cases.prediction_case[is_new], cases.label_case[lone]]),
+        np.concatenate([dues[is_new], _lapse_times(cases.labels, terms.rules)[lone]]),
+    )
+
+
+def age(held: Cases, progress: int, terms: Terms) -> Outcome:
+    """Settle and lapse what is due. A case that needs no timer afterwards is finished."""
+    rules, before = terms.rules, held.predictions
+    after = before.take(np.arange(len(before)))
+    cases, rows = held._replace(predictions=after, unmatched=held.unmatched.copy()), after.rows
+    rows["settled_epoch"][_settle_times(rows, rules) <= progress] = terms.epoch
+    lapse_times = _lapse_times(rows, rules)
+    lapses = (lapse_times <= progress) & (rows["fate"] == PENDING)
+    can_imply = (rows["time"] >= terms.labels_from) & (terms.implied_class != NO_CLASS)
+    rows["fate"][lapses] = np.where(can_imply[lapses], IMPLIED, EXPIRED)
+    is_silent = lapses & (rows["truth"] == NO_CLASS)
+    is_implied = is_silent & can_imply
+    implied = int(is_implied.sum())
+    notes = Notes(implied=implied, expired=int(is_silent.sum()) - implied)
+    # The other cases keep their pairs, even if the horizon has been changed since.
+    chosen = np.zeros(cases.size, np.bool)
+    chosen[cases.prediction_case[is_implied]] = True
+    delays = _match(cases, chosen, terms)
+
+    dues, label_dues = np.full(cases.size, NEVER), np.full(cases.size, LONG_AGO)
+    lapse_times[lapse_times <= progress] = NEVER
+    np.minimum.at(dues, cases.prediction_case, np.minimum(lapse_times, _settle_times(rows, rules)))
+    np.maximum.at(label_dues, cases.label_case, _lapse_times(cases.labels, rules))
+    dues = np.where((dues == NEVER) & (label_dues > progress), label_dues, dues)
+    still_held = cases.unmatched[dues != NEVER] if rules.forgets else cases.unmatched
+    notes.waiting = _by_reason(still_held, held.unmatched)
+    notes.unmatched = _by_reason(cases.unmatched, still_held)
+    was_held, open_cases = np.ones(len(rows), np.bool), (dues != NEVER).nonzero()[0]
+    delta = _difference(before, after, was_held, ~was_held, delays, terms, notes)
+    return Outcome(cases, delta, open_cases, dues[open_cases])
+
+
+class _Lined(NamedTuple):
+    groups: Integers  # sorted
+    by_reading: Integers  # the positions of the events, within a group as they were read
+    by_time: Integers  # the same, within a group by time, partition and offset
+
+
+def _line_up(
+    events: Records, groups: Integers, held: int, stream: Stream, notes: Notes
+) -> _Lined:
+    """Also notes which of the events after the `held` ones repeat, or differ from, the latest."""
+    by_reading = groups.argsort(kind="stable")
+    groups = groups[by_reading]
+    is_further = ~is_first(groups)
+    if not is_further.any():
+        return _Lined(groups, by_reading, by_reading)
+    rivals = (is_further | ~is_last(groups)).nonzero()[0]
+    own = events.take(by_reading[rivals])
+    order = np.lexsort((own["offset"], own["partition"], own["time"], groups[rivals]))
+    by_time, ranks = by_reading.copy(), np.empty_like(order)
+    by_time[rivals], ranks[order] = by_reading[rivals[order]], np.arange(len(order))
+    latest = order[np.maximum.accumulate(ranks)]
+    further = (is_further[rivals] & (by_reading[rivals] >= held)).nonzero()[0]
+    classes = own["predicted" if stream == "predictions" else "truth"]
+    repeats = int((classes[further] == classes[latest[further - 1]]).sum())
+    notes.duplicates[stream], notes.corrections[stream] = repeats, len(further) - repeats
+    return _Lined(groups, by_reading, by_time)
+
+
+def _within_limit(label_case: Integers) -> Mask:
+    sizes = np.bincount(label_case)
+    place = np.arange(len(label_case)) - starts_of(sizes)[label_case]
+    return (place < MAX_LABELS // 2) | (place >= sizes[label_case] - MAX_LABELS // 2)
+
+
+def _match(cases: Cases, chosen: Mask, terms: Terms) -> Integers:
+    """Bring the chosen cases' pairs in line with their labels. Returns each prediction's delay.
+
+    Of the labels within the horizon the last holds. The earliest, withdrawals aside, dates the
+    pair.
+    """
+    rows, labels, case = cases.predictions.rows, cases.labels, cases.prediction_case
+    horizon, delays = terms.rules.horizon_us, np.zeros(len(rows), np.int64)
+    if not chosen.any():
+        return delays
+    sizes = np.bincount(cases.label_case, minlength=cases.size)
+    starts, sizes = starts_of(sizes), sizes * chosen
+    # Every prediction beside every label of its case.
+    prediction, label = owners(sizes[case]), runs(starts[case], sizes[case])
+    gaps = labels["time"][label] - rows["time"][prediction]
+    near = (np.abs(gaps) <= horizon).nonzero()[0]
+    prediction, gaps, stated = prediction[near], gaps[near], labels["truth"][label[near]]
+    truths, last = np.full(len(rows), NO_CLASS), is_last(prediction)
+    truths[prediction[last]] = stated[last]
+    dating = (stated != NO_CLASS).nonzero()[0]
+    dating = dating[is_first(prediction[dating])]
+    delays[prediction[dating]] = np.maximum(gaps[dating], 0)
+
+    is_stated = truths != NO_CLASS
+    is_implied = ~is_stated & (rows["fate"] == IMPLIED)
+    # One that was implied before stays as it is, since that may have been under other settings.
+    is_kept = is_implied & (rows["truth"] != NO_CLASS) & (rows["delay_bin"] == NO_DELAY)
+    truths[is_implied], delays[is_implied] = terms.implied_class, horizon
+    changing = chosen[case] & ~is_kept
+    pair_times = rows["time"] + delays * (terms.rules.time_basis == "label")
+    np.copyto(rows["truth"], truths, "unsafe", changing)
+    np.copyto(rows["pair_time"], pair_times, "unsafe", changing)
+    np.copyto(rows["delay_bin"], NO_DELAY, "unsafe", changing)
+    rows["delay_bin"][is_stated] = bins_of(delays[is_stated])
+
+    reasons = np.full(cases.size, NO_PREDICTION)
+    reasons[case] = OUTSIDE_HORIZON
+    reasons[case[prediction]] = MATCHED
+    has_label = np.zeros(cases.size, np.bool)
+    last = is_last(cases.label_case)
+    has_label[cases.label_case[last]] = labels["truth"][last] != NO_CLASS
+    np.copyto(cases.unmatched, reasons * has_label, where=chosen)
+    return delays
+
+
+def _difference(
+    before: Predictions,
+    after: Predictions,
+    was_held: Mask,
+    is_new: Mask,
+    delays: Integers,
+    terms: Terms,
+    notes: Notes,
+) -> Delta:
+    """Row by row. `is_new` marks another prediction than before, and `was_held` that there was one.
+
+    It also stamps the pairs that are given out with the epoch, for their later retraction.
+    """
+    old, new = before.rows, after.rows
+    was_settled, is_settled = was_held & (old["settled_epoch"] > 0), new["settled_epoch"] > 0
+    had_label, has_label = was_held & (old["truth"] != NO_CLASS), new["truth"] != NO_CLASS
+    was_pair, is_pair = was_settled & had_label, is_settled & has_label
+    pair_differs = is_new | (was_pair != is_pair)
+    for field in ("truth", "pair_time", "delay_bin"):
+        pair_differs |= old[field] != new[field]
+    was_ever_pair = new["pair_epoch"] > 0
+    new["pair_epoch"][is_pair & pair_differs] = terms.epoch
+    was_pending = was_held & ~had_label & (old["fate"] == PENDING)
+    is_pending = ~has_label & (new["fate"] == PENDING)
+
+    def signed(was: Mask, is_: Mask, differs: Mask, revises: Mask, *fields: str) -> SignedRows:
+        gone, come = (was & differs).nonzero()[0], (is_ & differs).nonzero()[0]
+        signs, is_revision = np.ones(len(gone) + len(come), np.int64), revises[come]
+        signs[: len(gone)] = -1
+        is_revision = np.concatenate([np.ones(len(gone), np.bool), is_revision])
+        return SignedRows(before.take(gone) + after.take(come), signs, is_revision, *fields)
+
+    settles = is_new | (was_settled != is_settled)
+    is_first_label = (new["delay_bin"] != NO_DELAY) & ~had_label & ~was_ever_pair
+    return Delta(
+        arrivals=signed(was_held, is_new, is_new, was_held, "time", "arrival_epoch"),
+        settled=signed(was_settled, is_settled, settles, was_settled, "time", "settled_epoch"),
+        pairs=signed(was_pair, is_pair, pair_differs, was_ever_pair, "pair_time", "pair_epoch"),
+        pending=signed(
+            was_pending, is_pending, was_pending != is_pending, was_held, "time", "arrival_epoch"
+        ),
+        first_delays_us=delays[is_first_label],
+        notes=notes,
+    )
+
+
+def _by_reason(unmatched: Integers, less: Integers) -> dict[str, int]:
+    more, fewer = (np.bincount(own, minlength=OUTSIDE_HORIZON + 1) for own in (unmatched, less))
+    return dict(zip(UNMATCHED_REASONS, (more - fewer)[NO_PREDICTION:].tolist(), strict=True))
+
+
+def _lapse_times(events: Records, rules: Rules) -> Integers:
+    """For each event, the least progress that has passed both its waits."""
+    by_time, by_reading = events["time"] + rules.horizon_us, events["read_time"] + rules.grace_us
+    times: Integers = np.maximum(by_time, by_reading) + 1
+    return times
+
+
+def _settle_times(rows: Records, rules: Rules) -> Integers:
+    """NEVER for those that have settled."""
+    times = rows["time"] + rules.settle_us
+    if rules.implied_label is not None and rules.settle_us >= rules.horizon_us:
+        # After a backlog, stated labels would otherwise fill the windows before implied ones.
+        times = np.maximum(times, rows["read_time"] + rules.grace_us + 1)
+    return np.where(rows["settled_epoch"] > 0, NEVER, times)

@@ -1,0 +1,34 @@
+"""What a task stores: each key is the task's prefix, one of these letters, and then the rest.
+
+Capital letters are left to whoever owns the prefix.
+"""
+
+from typing import Final
+
+STATE: Final = b"s"  # `state.State`
+CASES: Final = b"c"  # + id: the case, as `join.codec` writes it
+TIMERS: Final = b"t"  # + second, step: the keys of the cases for which something is due then
+CLASSES: Final = b"l"  # the list of classes, whose positions are their codes
+MODELS: Final = b"m"  # + a roster's keys
+SLICE_VALUES: Final = b"v"  # + a roster's keys
+SCORED_CLASSES: Final = b"q"  # + model: how its probabilities number the classes
+WINDOWS: Final = b"w"  # + a window engine's keys, for pairs and settled predictions
+ARRIVAL_WINDOWS: Final = b"a"  # + the same, for predictions as they arrive
+PARKED: Final = b"x"  # + slice value, model: its counts in `all`, while it is not in use
+WATCH: Final = b"e"  # `drift.watch.WatchState`
+TICKS: Final = b"b"  # + hour, step: counts that wait for the drift detectors
+DETECTORS: Final = b"d"  # + model name
+
+# These grow with the events, and progress deletes them.
+EXPIRING: Final = (CASES, TIMERS, TICKS)
+
+# Format 1 had these, which `upgrade` replaces.
+OLD_ROSTER: Final = b"r"
+OLD_COUNTS: Final = b"n"
+OLD_PROBABILITIES: Final = b"p"
+OLD_TICKS: Final = b"k"
+
+
+def packed(code: int) -> bytes:
+    """A model's or a slice value's code, as a part of a key."""
+    return code.to_bytes(4)

@@ -1,0 +1,107 @@
+"""Takes signed rows through every kind of count into the windows."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+
+from monitor.core import keys
+from monitor.core.columns import distinct, sums
+from monitor.core.counts import KINDS, probabilities, slices
+from monitor.core.names import Names
+from monitor.core.rows import Delta, SignedRows
+from monitor.core.rules import Rules
+from monitor.core.snapshot import ModelCounts
+from monitor.core.state import State
+from monitor.core.storage import Changes, Storage, scan_prefix
+from monitor.core.tally import Tally, total
+from monitor.core.windows import ALL, Additions, Windows
+
+
+class Ledger:
+    """All the counts of one task."""
+
+    def __init__(
+        self, rules: Rules, state: State, names: Names, storage: Storage, prefix: bytes
+    ) -> None:
+        self._spans = rules.windows_us
+        self._names = names
+        self._storage = storage
+        self._parked_prefix = prefix + keys.PARKED
+        self.windows = Windows(state.frame, storage, prefix + keys.WINDOWS)
+        self.arrival_windows = Windows(state.arrivals_frame, storage, prefix + keys.ARRIVAL_WINDOWS)
+
+    def add(self, delta: Delta) -> None:
+        models = self._names.models
+        for signed in (delta.settled, delta.pairs):
+            if len(signed.signs):
+                times = signed.column(signed.time_field) + self._names.lag_us
+                models.touch(signed.column("model"), times)
+        codes, positions = distinct(delta.pending.column("model"))
+        changes = sums(positions, delta.pending.signs, len(codes))
+        for code, change in zip(codes.tolist(), changes.tolist(), strict=True):
+            models.add_pending(code, change)
+        self._count(delta, ("pairs", "labelled", "settled"), self.windows)
+        self._count(delta, ("arrivals",), self.arrival_windows)
+
+    def follow(self) -> None:
+        self.windows.follow()
+        self.arrival_windows.follow()
+
+    def forget_probabilities(self) -> bool:
+        """Says whether there were any."""
+        if had_any := self._names.scored.forget():
+            self.windows.discard(probabilities.of_both)
+            self.arrival_windows.discard(probabilities.of_both)
+        return had_any
+
+    def counts(self, model: int) -> ModelCounts:
+        windows, arrivals, spans = self.windows, self.arrival_windows, self._spans.items()
+        totals = {n: windows.in_window(model, s) + arrivals.in_window(model, s) for n, s in spans}
+        totals[ALL] = windows.since_start(model) + arrivals.since_start(model)
+        buckets = {name: windows.buckets(model, span) for name, span in spans}
+        return ModelCounts(totals, buckets, self._names.scored[model])
+
+    def save(self, changes: Changes) -> None:
+        """Call it before the names are saved."""
+        self._park_slice_values(changes)
+        self.windows.save(changes, self._names.models.in_use)
+        self.arrival_windows.save(changes, self._names.models.in_use)
+
+    def _count(self, delta: Delta, streams: Iterable[str], windows: Windows) -> None:
+        by_thing, by_cell, first = [], [], 0
+        for stream in streams:
+            signed: SignedRows = getattr(delta, stream)
+            if not (size := len(signed.signs)):
+                continue
+            for kind in KINDS:
+                for cells in kind.cells(signed, self._names) if kind.rows == stream else ():
+                    rows = np.arange(size) if cells.rows is None else cells.rows
+                    signs = signed.signs.take(rows)
+                    amounts = signs if cells.amounts is None else signs * cells.amounts
+                    by_cell.append((first + rows, cells.keys, amounts))
+            fields = ("model", signed.time_field, signed.epoch_field)
+            by_thing.append([signed.column(field) for field in fields])
+            first += size
+        if by_cell:
+            columns = [*zip(*by_thing, strict=True), *zip(*by_cell, strict=True)]
+            windows.add(Additions(*map(np.concatenate, columns)))
+
+    def _park_slice_values(self, changes: Changes) -> None:
+        """A value that is not in use keeps its counts in `all` on disk, until it comes back."""
+        roster = self._names.slice_values
+        for code in roster.returned():
+            prefix = self._parked_prefix + keys.packed(code)
+            for key, value in scan_prefix(self._storage, prefix):
+                self.windows.add_to_all(int.from_bytes(key[len(prefix) :]), Tally.load(value))
+                changes[key] = None
+        if not roster.has_retired:
+            return
+        not_in_use = partial(slices.of_other_values, list(roster.in_use))
+        for model in self._names.models.in_use:
+            parked = {
+                self._parked_prefix + keys.packed(code) + keys.packed(model): own
+                for code, own in slices.by_value(self.windows.take_from_all(model, not_in_use))
+            }
+            for key, earlier in zip(parked, self._storage.get_many(list(parked)), strict=True):
+                changes[key] = total([parked[key], Tally.load(earlier or b"")]).dump()

@@ -1,0 +1,103 @@
+"""The codes that stand for a task's classes, model versions and slice values in rows and cells."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from monitor.core import keys
+from monitor.core.events import SECOND, SEPARATOR
+from monitor.core.probabilities.numbering import Numberings
+from monitor.core.roster import Roster
+from monitor.core.rows import NO_CLASS
+from monitor.core.rules import Rules
+from monitor.core.state import State
+from monitor.core.storage import Changes, Storage
+
+CLASS_BITS = 17
+VALUE_BITS = 25
+MODEL_BITS = 31
+MODELS = ""  # the one group of their roster
+IDLE_WITHOUT_WINDOWS_US = 86_400 * SECOND
+
+
+class Legend(NamedTuple):
+    """What the codes in some counts stand for. It is never changed."""
+
+    classes: tuple[str, ...] = ()
+    slice_values: Mapping[int, tuple[str, str]] = {}  # path and value, for those in use
+
+
+class Names:
+    """Every table of codes of one task."""
+
+    def __init__(self, rules: Rules, state: State, storage: Storage, prefix: bytes) -> None:
+        self._classes_key = prefix + keys.CLASSES
+        (stored,) = storage.get_many([self._classes_key])
+        self.classes = msgspec.msgpack.decode(stored, type=list[str]) if stored else []
+        self._class_codes = {name: code for code, name in enumerate(self.classes)}
+        self._saved_classes = len(self.classes)
+        implied = rules.implied_label
+        self.implied_class = NO_CLASS if implied is None else self.class_code(implied)
+        self._max_classes = min(rules.max_classes + (implied is not None), (1 << CLASS_BITS) - 100)
+
+        self.lag_us = rules.settle_us  # from an event's time until it enters the windows
+        longest = max(rules.windows_us.values(), default=IDLE_WITHOUT_WINDOWS_US)
+        idle_us = longest if rules.retires else None
+        self.models = Roster(
+            storage, prefix + keys.MODELS, rules.max_models, idle_us, 1 << MODEL_BITS
+        )
+        self.slice_values = Roster(
+            storage, prefix + keys.SLICE_VALUES, rules.max_slice_values, idle_us, 1 << VALUE_BITS
+        )
+        # A slice that is removed and added again is another group, and so starts empty.
+        self.slice_groups = {
+            path: f"{epoch}{SEPARATOR}{path}" for path, epoch in state.slice_epochs.items()
+        }
+        self.scored = Numberings(
+            storage, prefix + keys.SCORED_CLASSES, rules.positive_class, state.scores_epoch
+        )
+        self._legend, self._legend_of = Legend(), (0, -1)
+
+    def class_code(self, name: str) -> int:
+        """Whatever the limit."""
+        if name not in self._class_codes:
+            self._class_codes[name] = len(self.classes)
+            self.classes.append(name)
+        return self._class_codes[name]
+
+    def admit_classes(self, names: Sequence[str]) -> list[int | None]:
+        """None for those that there is no room for."""
+        known = self._class_codes
+        return [
+            self.class_code(name) if name in known or len(known) < self._max_classes else None
+            for name in names
+        ]
+
+    def scored_number(self, model: int, class_code: int) -> int:
+        name = self.classes[class_code]
+        self.scored.enrol(model, (), name)
+        return self.scored[model].number(name)
+
+    def legend(self) -> Legend:
+        if (current := (len(self.classes), self.slice_values.version)) != self._legend_of:
+            paths = {group: path for path, group in self.slice_groups.items()}
+            entries = self.slice_values.in_use.items()
+            values = {code: (paths[entry.group], entry.name) for code, entry in entries}
+            self._legend, self._legend_of = Legend(tuple(self.classes), values), current
+        return self._legend
+
+    def begin_step(self, now: int) -> None:
+        self.models.now = self.slice_values.now = now
+
+    def keep_to_limits(self) -> None:
+        self.models.keep_to_limit([MODELS])
+        self.slice_values.keep_to_limit(self.slice_groups.values())
+
+    def save(self, changes: Changes) -> None:
+        if self._saved_classes < len(self.classes):
+            self._saved_classes = len(self.classes)
+            changes[self._classes_key] = msgspec.msgpack.encode(self.classes)
+        self.models.save(changes)
+        self.slice_values.save(changes)
+        self.scored.save(changes, self.models.in_use)

@@ -1,0 +1,174 @@
+"""The task runner, which a lone instance, a shard and `evaluate` all drive.
+
+    submit     counts a batch
+    advance    lets time pass, up to some progress
+    snapshot   gives what has been counted
+
+Each step ends in one write of the cases, the counts and the reader's bookmark, so a crash leaves
+the state as it was after some step. What a write means is up to the storage. Nothing here blocks
+on anything else, and after an exception the runner must not be used again.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Protocol
+
+import msgspec
+
+from monitor.core import keys, upgrade
+from monitor.core.admission import Admission
+from monitor.core.batch import Batch
+from monitor.core.drift.status import DriftReport
+from monitor.core.events import LONG_AGO
+from monitor.core.health import Health
+from monitor.core.join.cases import Terms
+from monitor.core.join.keeper import Join
+from monitor.core.ledger import Ledger
+from monitor.core.names import Names
+from monitor.core.rows import Delta
+from monitor.core.rules import Rules
+from monitor.core.snapshot import ModelCounts, Snapshot, WindowStatus
+from monitor.core.storage import Step, Storage
+from monitor.core.windows import ALL, MAX_STEP_BACK_US
+
+
+class Listener(Protocol):
+    """Follows what a runner counts. What it adds to a step is written with that step."""
+
+    def record(self, deltas: Sequence[Delta], labels_from: int, step: Step) -> None: ...
+
+    def advance(self, now: int, progress: int, names: Names, step: Step) -> bool:
+        """Everything up to `progress` has been recorded. False if it has more to do."""
+
+    def reports(self, models: Sequence[str]) -> Mapping[str, DriftReport]: ...
+
+
+class TaskRunner:
+    """One task's state, and the steps that change it."""
+
+    def __init__(self, rules: Rules, storage: Storage, prefix: bytes, listener: Listener) -> None:
+        """Open the task whose keys start with `prefix`, or begin it."""
+        self._rules = rules
+        self._storage = storage
+        self._state_key = prefix + keys.STATE
+        self._listener = listener
+        state = self._state = upgrade.load_state(rules, storage, prefix)
+        state.frame.reopen(rules.windows_us.values())
+        state.arrivals_frame.reopen(rules.windows_us.values())
+        state.slice_epochs = {
+            path: state.slice_epochs.get(path, state.frame.epoch) for path in rules.slice_paths
+        }
+        if is_other_source := state.scores_source != rules.scores_source:
+            state.scores_source, state.scores_epoch = rules.scores_source, state.arrivals_frame.epoch
+        self._names = Names(rules, state, storage, prefix)
+        self._admission = Admission(rules, state, self._names)
+        self._join = Join(rules, state, storage, prefix, upgrade.CaseUpgrade(state, self._names))
+        self._ledger = Ledger(rules, state, self._names, storage, prefix)
+        with self._step(state.arrivals_frame.clock):
+            self.forgot_probabilities = is_other_source and self._ledger.forget_probabilities()
+
+    @property
+    def bookmark(self) -> bytes:
+        """Where reading stood at the last write, in the reader's own words."""
+        return self._state.bookmark
+
+    @property
+    def newest_event(self) -> int:
+        return max(self._state.health.newest_event.values(), default=LONG_AGO)
+
+    def labels_unread_before(self, time: int) -> None:
+        """Note that labels up to `time` may have been missed, so silence there implies nothing."""
+        self._state.labels_from = max(self._state.labels_from, time)
+
+    def slide(self, clock: int) -> None:
+        """Move the windows that end at the clock. The next step stores that."""
+        if self._rules.time_basis == "label":
+            self._state.frame.move(clock, 0)
+        self._state.arrivals_frame.move(clock, 0)
+        self._ledger.follow()
+
+    def submit(self, predictions: Batch, labels: Batch, now: int, bookmark: bytes = b"") -> None:
+        """Count the events. Those over a limit join their batch's rejections."""
+        with self._step(now) as step:
+            self._state.bookmark = bookmark
+            events = self._admission.admit(predictions, labels, now)
+            if events.prediction_ids or events.label_ids:
+                self._count([self._join.add(events, self._terms(), step)], step)
+
+    def submit_whole_cases(self, predictions: Batch, labels: Batch, progress: int) -> None:
+        """Count ids that have no other events as they stand at `progress`, and store no case."""
+        self._slide_settled(progress)
+        with self._step(progress) as step:
+            events = self._admission.admit(predictions, labels, progress)
+            self._count(self._join.add_whole_cases(events, progress, self._terms()), step)
+
+    def advance(self, now: int, progress: int, should_pause: Callable[[], bool] = lambda: False) -> bool:
+        """Let time pass. `progress` is a time by which every event has been read.
+
+        Each step is bounded, and it may pause after any. False means that more is due.
+        """
+        self._slide_settled(progress)
+        while True:
+            with self._step(now) as step:
+                delta, done = self._join.advance(progress, self._terms(), step)
+                if delta:
+                    self._count([delta], step)
+                # The listener reads from the store, so what it has just been told must be there.
+                elif done := self._listener.advance(now, progress, self._names, step):
+                    self._names.models.retire_idle(progress)
+            if done and not delta:
+                return True
+            if not done and should_pause():
+                return False
+
+    def snapshot(self) -> Snapshot:
+        state, frame, windows = self._state, self._state.frame, []
+        oldest = state.health.oldest_prediction
+        for name, span in self._rules.windows_us.items():
+            heard_from = max(frame.starts[span][1], state.labels_from)
+            complete = oldest is not None and max(oldest, heard_from) <= frame.end - span
+            windows.append(WindowStatus(name, complete, frame.first_bucket(span)))
+        in_use = self._names.models.in_use.items()
+        counts = {entry.name: self._ledger.counts(code) for code, entry in in_use}
+        moves_at = frame.end + self._rules.settle_us
+        return Snapshot(
+            [*windows, WindowStatus(ALL, True)],
+            counts,
+            self._names.legend(),
+            msgspec.msgpack.decode(msgspec.msgpack.encode(state.health), type=Health),
+            self._listener.reports(list(counts)),
+            moves_at if frame.clock > LONG_AGO and moves_at > frame.clock + MAX_STEP_BACK_US else None,
+        )
+
+    def retired_models(self) -> dict[str, int]:
+        """The codes of the model versions that a snapshot leaves out."""
+        return {entry.name: entry.code for entry in self._names.models.retired()}
+
+    def counts(self, model: int) -> ModelCounts:
+        return self._ledger.counts(model)
+
+    def _slide_settled(self, progress: int) -> None:
+        if self._rules.time_basis == "prediction":
+            self._state.frame.move(progress, self._rules.settle_us)
+            self._ledger.follow()
+
+    def _terms(self) -> Terms:
+        state = self._state
+        return Terms(self._rules, state.frame.epoch, self._names.implied_class, state.labels_from)
+
+    def _count(self, deltas: Sequence[Delta], step: Step) -> None:
+        for delta in deltas:
+            self._ledger.add(delta)
+            self._state.health.add_delta(delta)
+        self._listener.record(deltas, self._state.labels_from, step)
+
+    @contextmanager
+    def _step(self, now: int) -> Iterator[Step]:
+        self._state.steps += 1
+        self._names.begin_step(now)
+        yield (step := Step(self._state.steps, {}))
+        self._names.keep_to_limits()
+        self._ledger.save(step.changes)
+        self._names.save(step.changes)
+        step.changes[self._state_key] = msgspec.msgpack.encode(self._state)
+        self._storage.write(step.changes)

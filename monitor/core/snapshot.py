@@ -1,0 +1,37 @@
+"""A task at one instant. Nothing in a snapshot is changed afterwards."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from monitor.core.drift.status import DriftReport
+from monitor.core.health import Health
+from monitor.core.names import Legend
+from monitor.core.probabilities.numbering import Numbering
+from monitor.core.tally import Pile
+
+
+class WindowStatus(Struct, frozen=True):
+    name: str
+    complete: bool
+    first_bucket: int | None = None  # None for `all`, which has no buckets
+
+
+class ModelCounts(Struct, frozen=True):
+    totals: Mapping[str, Pile]  # by window name
+    buckets: Mapping[str, Mapping[int, Pile]]  # by window name, then bucket
+    numbering: Numbering
+
+
+class Snapshot(Struct, frozen=True):
+    windows: list[WindowStatus]
+    counts: Mapping[str, ModelCounts]  # by model version, for those in use
+    legend: Legend
+    health: Health
+    drift: Mapping[str, DriftReport]  # by model version
+    # After `settle` was raised, the windows stand still until progress reaches this time.
+    still_until: int | None = None
+
+    @property
+    def models(self) -> list[str]:
+        return sorted(self.counts)
