@@ -1,24 +1,16 @@
 """Turns one stream's records into events. A bad record becomes a rejection, never an exception."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import compress, repeat
+from itertools import compress
 from operator import add, attrgetter
-from typing import Generic
 
+import numpy as np
 from msgspec import UNSET
 
 from monitor.config.schema import StreamConfig, TaskConfig
-from monitor.core.events import (
-    LONG_AGO,
-    OTHER,
-    SEPARATOR,
-    Batch,
-    Event,
-    Label,
-    Prediction,
-    Rejection,
-)
+from monitor.core.batch import Batch, Coded
+from monitor.core.events import LONG_AGO, OTHER, SEPARATOR, Rejection
 from monitor.decode.classes import ClassReader
 from monitor.decode.columns import Column, Faults, convert_distinct, convert_each
 from monitor.decode.fields import FieldReader, decode_text
@@ -38,7 +30,7 @@ from monitor.syntax.times import parse_time_us, parse_uniform_times_us
 MISSING = "__missing__"
 
 
-class _Decoder(Generic[Event]):
+class _Decoder:
     def __init__(
         self, task: TaskConfig, stream: StreamConfig, own_paths: Sequence[EventPath | None]
     ) -> None:
@@ -48,9 +40,9 @@ class _Decoder(Generic[Event]):
         paths = [*stream.where, stream.id, stream.time, stream.class_, *own_paths]
         self._fields = FieldReader(paths, task.limits.event_bytes)
 
-    def decode(self, records: Sequence[Record], now: int) -> Batch[Event]:
+    def decode(self, records: Sequence[Record], now: int) -> Batch:
         """`now` is the real clock. A record with no time at all is dated LONG_AGO."""
-        batch: Batch[Event] = Batch()
+        batch = Batch()
         if not records:
             return batch
         faults: Faults = {}
@@ -63,36 +55,32 @@ class _Decoder(Generic[Event]):
             faults = {new: faults[old] for new, old in enumerate(kept) if old in faults}
             records = list(compress(records, keep))
             columns = [list(compress(column, keep)) for column in columns[conditions:]]
-        batch.ids = self._ids(records, columns[0], faults)
-        common = (
-            self._times(records, columns[1], now, faults),
-            map(attrgetter("partition"), records),
-            map(attrgetter("offset"), records),
-            repeat(now),
-        )
-        batch.events = self._events(records, common, columns[2:], faults)
-        self._add_scores(batch, records, columns[2:], faults)
-        if faults:
-            keep = [position not in faults for position in range(len(records))]
-            batch.ids = list(compress(batch.ids, keep))
-            batch.events = list(compress(batch.events, keep))
-            batch.rejections = _rejections(records, faults)
+        if not records:
+            return batch
+        batch.ids = [(id_ or "").encode() for id_ in self._ids(records, columns[0], faults)]
+        times = self._times(records, columns[1], now, faults)
+        batch.times = np.array([time or 0 for time in times], np.int64)
+        batch.read_times = np.full(len(records), now)
+        batch.partitions = np.array(list(map(attrgetter("partition"), records)))
+        batch.offsets = np.array(list(map(attrgetter("offset"), records)))
+        self._add_own(batch, records, columns[2:], faults)
+        batch.rejections = _rejections(records, faults)
+        rows = [at for at in range(len(records)) if at not in faults]
+        batch.by_position = any(isinstance(columns[2][at], list) for at in rows)
+        batch = batch.take(np.array(rows, np.int64))
+        if batch.probabilities and not len(batch.probabilities.codes):
+            batch.probabilities = None
         return batch
 
-    def _events(
-        self,
-        records: Sequence[Record],
-        common: Sequence[Iterable[int]],
-        columns: list[Column],
-        faults: Faults,
-    ) -> list[Event]:
-        """`common` holds the first fields of the events; `columns` the class and the own paths."""
-        raise NotImplementedError
+    def decode_some(self, records: Sequence[Record], now: int, max_rows: int) -> tuple[Batch, int]:
+        used = records[: max(max_rows, 1)]
+        return self.decode(used, now), len(used)
 
-    def _add_scores(
-        self, batch: Batch[Event], records: Sequence[Record], columns: list[Column], faults: Faults
+    def _add_own(
+        self, batch: Batch, records: Sequence[Record], columns: list[Column], faults: Faults
     ) -> None:
-        """Only predictions have any."""
+        """`columns` holds the class and the own paths."""
+        raise NotImplementedError
 
     def _is_wanted(self, record: Record, *found: object) -> bool:
         is_tombstone = record.value is None
@@ -157,23 +145,19 @@ class _Decoder(Generic[Event]):
         return time
 
 
-class LabelDecoder(_Decoder[Label]):
+class LabelDecoder(_Decoder):
     def __init__(self, task: TaskConfig) -> None:
         super().__init__(task, task.labels, [])
 
-    def _events(
-        self,
-        records: Sequence[Record],
-        common: Sequence[Iterable[int]],
-        columns: list[Column],
-        faults: Faults,
-    ) -> list[Label]:
+    def _add_own(
+        self, batch: Batch, records: Sequence[Record], columns: list[Column], faults: Faults
+    ) -> None:
         raw = [None if r.value is None else v for r, v in zip(records, columns[0], strict=True)]
         truths = convert_distinct(self._classes.name_or_withdrawal, faults, raw)
-        return list(map(Label, *common, truths))
+        batch.classes = Coded.of(truths)
 
 
-class PredictionDecoder(_Decoder[Prediction]):
+class PredictionDecoder(_Decoder):
     def __init__(self, task: TaskConfig) -> None:
         stream = task.predictions
         self._scores = ScoreReader(task)
@@ -181,13 +165,9 @@ class PredictionDecoder(_Decoder[Prediction]):
         self._first_score_column = 1 + len(paths)
         super().__init__(task, stream, [*paths, *self._scores.paths])
 
-    def _events(
-        self,
-        records: Sequence[Record],
-        common: Sequence[Iterable[int]],
-        columns: list[Column],
-        faults: Faults,
-    ) -> list[Prediction]:
+    def _add_own(
+        self, batch: Batch, records: Sequence[Record], columns: list[Column], faults: Faults
+    ) -> None:
         raw_classes, raw_names, raw_versions, *raw_slices = columns[: self._first_score_column]
         read = self._classes.name if self._task.threshold is None else self._classes.from_score
         classes = convert_distinct(read, faults, raw_classes)
@@ -195,27 +175,16 @@ class PredictionDecoder(_Decoder[Prediction]):
         versions = convert_distinct(partial(_model_part, "unknown", ""), faults, raw_versions)
         if faults:
             names, versions = ([part or "" for part in parts] for parts in (names, versions))
-        slices = [
-            convert_distinct(partial(_slice, path.text + SEPARATOR), faults, column)
+        batch.classes = Coded.of(classes)
+        batch.models = Coded.of(list(map(add, names, versions)))
+        batch.slices = {
+            path.text: Coded.of(convert_distinct(_slice, faults, column))
             for path, column in zip(self._task.slice_paths, raw_slices, strict=True)
-        ]
-        by_event = zip(*slices, strict=True) if slices else repeat(())
-        return list(map(Prediction, *common, map(add, names, versions), classes, by_event))
-
-    def _add_scores(
-        self,
-        batch: Batch[Prediction],
-        records: Sequence[Record],
-        columns: list[Column],
-        faults: Faults,
-    ) -> None:
-        scores = self._scores.read(records, columns[self._first_score_column :], columns[0])
-        if scores is None:
-            return
-        for event, classes, codes in zip(batch.events, scores.classes, scores.codes, strict=True):
-            event.scored_classes, event.scores = classes, codes
-        batch.has_scores = any(scores.codes)
-        invalid = {at: fault for at, fault in scores.faults.items() if at not in faults}
+        }
+        invalid: Faults = {}
+        scores = columns[self._first_score_column :]
+        batch.probabilities = self._scores.read(records, scores, raw_classes, invalid)
+        invalid = {at: fault for at, fault in invalid.items() if at not in faults}
         batch.invalid_scores = _rejections(records, invalid)
 
 
@@ -235,8 +204,8 @@ def _model_part(absent: str, ending: str, raw: object) -> str:
     return (text or absent) + ending
 
 
-def _slice(prefix: str, raw: object) -> str:
+def _slice(raw: object) -> str:
     text = "" if raw is UNSET or raw is None else as_text(raw)
     if text is None or not is_name(text):
-        return prefix + OTHER
-    return prefix + (without_zero_fraction(text) or MISSING)
+        return OTHER
+    return without_zero_fraction(text) or MISSING

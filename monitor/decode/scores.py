@@ -13,9 +13,8 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 
 from monitor.config.schema import TaskConfig
-from monitor.core.events import SEPARATOR
-from monitor.core.probabilities.coding import MAX_CLASSES, REST, Floats, encode
-from monitor.core.probabilities.ledger import TOO_MANY
+from monitor.core.batch import Coded, Probabilities
+from monitor.core.probabilities.coding import CODE, MAX_CLASSES, REST, TOO_MANY, Floats, encode
 from monitor.decode.classes import ClassReader
 from monitor.decode.columns import Column, Faults
 from monitor.decode.records import BadEvent, Record, Row, quoted
@@ -31,16 +30,16 @@ _Shape = tuple[object, ...] | int | None
 
 
 class _Plan(NamedTuple):
-    classes: str
+    classes: list[str]
     sources: list[int] | None  # for each value given, its class's place; None for one number
 
 
-class Scores(NamedTuple):
-    """One value for each record. Both are empty for a record without valid scores."""
+class _Group(NamedTuple):
+    """Valid scores of the same classes."""
 
+    positions: Any
     classes: list[str]
-    codes: list[bytes]
-    faults: Faults
+    codes: Any
 
 
 class ScoreReader:
@@ -55,8 +54,8 @@ class ScoreReader:
         self._plan = lru_cache(1024)(self._make_plan)
 
     def read(
-        self, records: Sequence[Record], columns: list[Column], raw_classes: Column
-    ) -> Scores | None:
+        self, records: Sequence[Record], columns: list[Column], raw_classes: Column, faults: Faults
+    ) -> Probabilities | None:
         """`columns` has the values at `paths`. None if no record has scores."""
         if not columns or not records:
             return None
@@ -69,15 +68,15 @@ class ScoreReader:
         kinds = set(map(type, column))
         if kinds <= {UnsetType, type(None)}:
             return None
-        scores = Scores([""] * len(column), [b""] * len(column), {})
+        groups = []
         if str in kinds:
             column = [_parse(raw) if isinstance(raw, str) else raw for raw in column]
         for shape, positions in _by_shape(column, kinds).items():
             try:
-                self._read_alike(shape, positions, column, scores)
+                groups.append(self._read_alike(shape, positions, column, faults))
             except BadEvent as fault:
-                scores.faults.update(dict.fromkeys(positions, fault))
-        return scores
+                faults.update(dict.fromkeys(positions, fault))
+        return _merged(groups, len(column))
 
     def _gather(self, records: Sequence[Record], columns: list[Column]) -> Column:
         if self._names is not None:
@@ -94,8 +93,8 @@ class ScoreReader:
         ]
 
     def _read_alike(
-        self, shape: _Shape, positions: Sequence[int], column: Column, scores: Scores
-    ) -> None:
+        self, shape: _Shape, positions: Sequence[int], column: Column, faults: Faults
+    ) -> _Group:
         plan = self._plan(shape)
         if isinstance(plan, BadEvent):
             raise plan.with_traceback(None)
@@ -120,16 +119,10 @@ class ScoreReader:
         sums, slack = probabilities.sum(axis=1), max(0.02, 0.005 * given.shape[1]) + 1e-9
         is_valid = in_range & (np.abs(sums - 1) <= slack)
         codes = encode(probabilities.clip(0, 1))
-        if is_whole and is_valid.all():
-            scores.classes[:], scores.codes[:] = [plan.classes] * len(codes), codes
-            return
-        for row, (position, valid) in enumerate(zip(positions, is_valid.tolist(), strict=True)):
-            if valid:
-                scores.classes[position], scores.codes[position] = plan.classes, codes[row]
-            else:
-                scores.faults[position] = self._improbable(
-                    raws[row], float(sums[row]) if in_range[row] else None
-                )
+        for row in np.flatnonzero(~is_valid).tolist():
+            total = float(sums[row]) if in_range[row] else None
+            faults[positions[row]] = self._improbable(raws[row], total)
+        return _Group(np.array(positions)[is_valid], plan.classes, codes[is_valid])
 
     def _improbable(self, raw: object, total: float | None) -> BadEvent:
         problem = (
@@ -151,11 +144,11 @@ class ScoreReader:
             return BadEvent("unknown_classes", f"in the scores at {self._where}, {fault.detail}")
         if names == [task.positive_class]:
             others = [name for name in task.classes or () if name != task.positive_class]
-            return _Plan(SEPARATOR.join([*names, others[0] if len(others) == 1 else REST]), None)
+            return _Plan([*names, others[0] if len(others) == 1 else REST], None)
         classes = sorted(set(names))
         if len(classes) > MAX_CLASSES:
             return BadEvent("too_many_classes", TOO_MANY)
-        return _Plan(SEPARATOR.join(classes), [classes.index(name) for name in names])
+        return _Plan(classes, [classes.index(name) for name in names])
 
     def _class_names(self, shape: _Shape) -> list[str]:
         task = self._task
@@ -170,6 +163,20 @@ class ScoreReader:
         if task.classes is None or len(task.classes) != shape:
             raise BadEvent("", f"a list of {shape} needs as many `classes`: list them in its order")
         return list(task.classes)
+
+
+def _merged(groups: list[_Group], count: int) -> Probabilities:
+    sizes = np.zeros(count, np.int64)
+    for group in groups:
+        sizes[group.positions] = len(group.classes)
+    starts, total = sizes.cumsum() - sizes, int(sizes.sum())
+    classes, codes = np.empty(total, np.int64), np.empty(total, CODE)
+    code_of: dict[str, int] = {}
+    for group in groups:
+        entries = starts[group.positions, None] + np.arange(len(group.classes))
+        classes[entries] = [code_of.setdefault(name, len(code_of)) for name in group.classes]
+        codes[entries] = group.codes
+    return Probabilities(sizes, Coded(classes, list(code_of)), codes)
 
 
 def _is_absent(raw: object) -> bool:

@@ -3,6 +3,7 @@ import pytest
 from monitor.core.events import SECOND
 from monitor.decode.decoder import LabelDecoder, PredictionDecoder
 from monitor.decode.records import REASONS
+from tests.support.decoded import events, ids
 from tests.support.task import T0, record, task_config
 
 NOW = T0 * SECOND
@@ -21,13 +22,13 @@ def labels(*records, **settings):
 def test_classes_are_text():
     raw = [1, 1.0, "1", " 1 ", "1.0", True, "true", "007", "7", 0, False]
     batch = predictions(*(GOOD | {"prediction": value} for value in raw))
-    assert [p.predicted for p in batch.events] == [*"11111", "true", "true", "007", *"70", "false"]
+    assert [p.class_ for p in events(batch)] == [*"11111", "true", "true", "007", *"70", "false"]
 
 
 def test_ids_are_text_and_keep_every_digit():
     raw = [1, 1.0, " 1\n", "007", 2**80 + 1, "é"]
     batch = predictions(*(GOOD | {"id": value} for value in raw))
-    assert batch.ids == ["1", "1", "1", "007", "1208925819614629174706177", "é"]
+    assert ids(batch) == ["1", "1", "1", "007", "1208925819614629174706177", "é"]
 
 
 @pytest.mark.parametrize(
@@ -44,11 +45,11 @@ def test_ids_are_text_and_keep_every_digit():
     ],
 )
 def test_every_spelling_of_a_time_is_the_same_instant(value):
-    assert predictions(GOOD | {"timestamp": value}).events[0].time == NOW - 500_000
+    assert events(predictions(GOOD | {"timestamp": value}))[0].time == NOW - 500_000
 
 
 def test_absent_fields_take_their_defaults():
-    (event,) = predictions(record({"id": 1, "prediction": 1}, time_ms=1234)).events
+    (event,) = events(predictions(record({"id": 1, "prediction": 1}, time_ms=1234)))
     assert (event.time, event.model) == (1_234_000, "default\0unknown")
 
 
@@ -87,7 +88,7 @@ def test_absent_fields_take_their_defaults():
 )
 def test_a_bad_event_is_rejected_and_its_neighbours_are_not(value, reason):
     batch = predictions(GOOD, value, GOOD | {"id": "2"})
-    assert batch.ids == ["1", "2"]
+    assert ids(batch) == ["1", "2"]
     assert [(r.reason, r.offset) for r in batch.rejections] == [(reason, 1)]
     assert reason in REASONS
 
@@ -100,7 +101,7 @@ def test_a_fraction_is_not_a_class_and_the_message_names_threshold(score):
 
 def test_a_listed_fraction_is_a_class():
     batch = predictions(GOOD | {"prediction": "250.01"}, classes=["250.01", "none"])
-    assert batch.events[0].predicted == "250.01"
+    assert events(batch)[0].class_ == "250.01"
 
 
 def test_a_threshold_turns_scores_into_classes():
@@ -110,7 +111,7 @@ def test_a_threshold_turns_scores_into_classes():
         positive_class="fraud",
         threshold=0.7,
     )
-    assert [p.predicted for p in batch.events] == ["ok", "fraud", "fraud", "ok"]
+    assert [p.class_ for p in events(batch)] == ["ok", "fraud", "fraud", "ok"]
     assert [r.reason for r in batch.rejections] == ["bad_class"]
 
 
@@ -120,7 +121,7 @@ def test_classes_are_mapped_and_then_checked():
         classes=["ok", "fraud"],
         class_map={"true": "fraud", "1": "fraud"},
     )
-    assert [p.predicted for p in batch.events] == ["fraud", "fraud", "ok"]
+    assert [p.class_ for p in events(batch)] == ["fraud", "fraud", "ok"]
     assert [r.reason for r in batch.rejections] == ["unknown_class"]
 
 
@@ -130,14 +131,14 @@ def test_paths_reach_into_values_keys_and_headers():
     batch = predictions(
         record(value, key=b"k", time_ms=1, headers=[("m", b"pets")]), predictions=paths
     )
-    assert (batch.ids, batch.events[0].predicted) == (["k"], "cat")
-    assert batch.events[0].model == "pets\x003"
+    assert (ids(batch), events(batch)[0].class_) == (["k"], "cat")
+    assert events(batch)[0].model == "pets\x003"
 
 
 def test_where_passes_over_the_other_events_of_a_shared_topic():
     mine, other = GOOD | {"kind": "prediction"}, {"kind": "label"}
     batch = predictions(mine, other, {}, None, predictions={"where": {"kind": "prediction"}})
-    assert (batch.ids, batch.passed_over, batch.rejections) == (["1"], 3, [])
+    assert (ids(batch), batch.passed_over, batch.rejections) == (["1"], 3, [])
 
 
 def test_null_and_tombstone_withdraw_but_a_missing_label_is_rejected():
@@ -147,7 +148,7 @@ def test_null_and_tombstone_withdraw_but_a_missing_label_is_rejected():
         record({"id": "3"}, time_ms=5),
         record(None, time_ms=5),
     )
-    assert (batch.ids, [label.truth for label in batch.events]) == (["1", "2"], [None, None])
+    assert (ids(batch), [label.class_ for label in events(batch)]) == (["1", "2"], [None, None])
     assert [r.reason for r in batch.rejections] == ["no_class", "no_id"]
 
 
@@ -155,7 +156,7 @@ def test_what_other_fields_hold_does_not_cost_the_event():
     with_nan = GOOD | {"features": [float("nan"), float("inf")]}
     with_brackets = GOOD | {"text": '[{\\"' * 500}
     with_mark = b"\xef\xbb\xbf" + record(GOOD).value
-    assert len(predictions(with_nan, with_brackets, with_mark).events) == 3
+    assert len(predictions(with_nan, with_brackets, with_mark)) == 3
 
 
 def test_a_rejection_quotes_little_and_no_control_character():

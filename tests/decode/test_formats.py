@@ -8,6 +8,7 @@ from monitor.decode.decoder import PredictionDecoder
 from monitor.decode.formats import open_decoder
 from monitor.decode.formats.unpacker import MAX_ROWS, Unpacker
 from monitor.decode.records import BadEvent, Record, Row
+from tests.support.decoded import events, ids
 from tests.support.task import T0, record, task_config
 
 PETS = ["dog", "cat", "bird"]
@@ -25,13 +26,12 @@ def read(stream, own, *values, **settings):
     """Each id with its class. Nothing may be rejected."""
     batch = decode(stream, own, *values, **settings)
     assert batch.rejections == []
-    classes = [e.predicted if stream == "predictions" else e.truth for e in batch.events]
-    return list(zip(batch.ids, classes, strict=True))
+    return list(zip(ids(batch), batch.classes.tolist(), strict=True))
 
 
 def refusal(stream, own, value, **settings):
     batch = decode(stream, own, value, **settings)
-    assert batch.events == []
+    assert events(batch) == []
     return batch.rejections[0].detail
 
 
@@ -109,10 +109,10 @@ def test_rows_may_have_their_own_fields_or_share_the_messages():
     message = {"model": "m", "ids": [7, 8], "items": [{"prediction": "a"}, {"prediction": "b"}]}
     message["items"][1] |= {"model": "n", "country": "fr"}
     batch = decode("predictions", {"rows": "items", "id": "ids"}, message, slices={"c": "country"})
-    assert batch.ids == ["7", "8"]
-    assert [(p.model[0], p.predicted, p.slices) for p in batch.events] == [
-        ("m", "a", ("country\0__missing__",)),
-        ("n", "b", ("country\0fr",)),
+    assert ids(batch) == ["7", "8"]
+    assert [(p.model[0], p.class_, p.slices) for p in events(batch)] == [
+        ("m", "a", {"country": "__missing__"}),
+        ("n", "b", {"country": "fr"}),
     ]
     assert read("labels", {"rows": "@value"}, [{"id": 1, "label": "a"}]) == [("1", "a")]
 
@@ -128,8 +128,8 @@ def test_one_of_several_outputs_is_chosen_by_a_path(path):
 def test_a_given_path_wins_over_the_preset_even_if_it_is_the_default():
     message = with_headers({"id": "body", "predictions": [1]}, ce_id="header")
     tasks = [task_config(predictions={"format": "kserve"} | own) for own in ({}, {"id": "id"})]
-    ids = [open_decoder(task, "predictions").decode([message], T0).ids for task in tasks]
-    assert ids == [["header"], ["body"]]
+    found = [open_decoder(task, "predictions").decode([message], T0).ids for task in tasks]
+    assert found == [[b"header"], [b"body"]]
     assert tasks[0].meaning() != tasks[1].meaning()
     assert tasks[0].reads_headers
 
@@ -161,7 +161,7 @@ def test_a_preset_takes_decoded_documents_and_keeps_the_place_of_what_it_rejects
     ]
     records = [Record(4, 10 + n, 1, None, value) for n, value in enumerate(values)]
     batch = decode("predictions", {"format": "oip"}, *records)
-    assert (batch.ids, batch.events[0].model, batch.passed_over) == (["r#0"], "pets\x003", 1)
+    assert (ids(batch), events(batch)[0].model, batch.passed_over) == (["r#0"], "pets\x003", 1)
     assert [(r.reason, r.partition, r.offset) for r in batch.rejections] == [
         ("no_class", 4, 10),
         ("undecodable", 4, 11),
@@ -213,8 +213,8 @@ def test_a_debezium_delete_withdraws_a_label_at_the_time_of_the_delete():
     delete = {"op": "d", "before": {"id": 1, "at": 0, "kind": None}, "source": {"ts_ms": T0 * 1000}}
     flat = {"id": 2, "label": "a", "__deleted": "true", "__source_ts_ms": T0 * 1000}
     batch = decode("labels", own, delete, None, flat, {"op": "t", "source": {}})
-    assert (batch.ids, batch.passed_over) == (["1", "2"], 2)
-    assert {(label.truth, label.time) for label in batch.events} == {(None, T0 * SECOND)}
+    assert (ids(batch), batch.passed_over) == (["1", "2"], 2)
+    assert {(label.class_, label.time) for label in events(batch)} == {(None, T0 * SECOND)}
     assert "REPLICA IDENTITY" in refusal("labels", own | {"id": "case"}, delete)
     assert decode("predictions", {"format": "debezium"}, delete).passed_over == 1
 

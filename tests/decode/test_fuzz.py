@@ -4,15 +4,16 @@ import contextlib
 import json
 import random
 
-import msgspec
 import pytest
 
 from monitor.commands.setup import shapes
 from monitor.commands.setup.guess_paths import StreamGuess
+from monitor.core.batch import encode
 from monitor.core.events import SECOND, STREAMS
 from monitor.decode.formats import open_decoder
 from monitor.decode.records import REASONS, BadEvent, Record
 from monitor.syntax.paths import EventPath, follow
+from tests.support.decoded import events
 from tests.support.formats import PETS, PRODUCERS, records
 from tests.support.task import T0, task_config
 
@@ -81,14 +82,14 @@ def test_every_damaged_record_is_accounted_for(name, stream):
         task = task_config(**{stream: own | {"format": PRODUCERS[name][1]}}, **settings)
         decoder, sent = open_decoder(task, stream), list(mutants(name, stream, 200, seed))
         whole = decoder.decode(sent, T0 * SECOND)
-        places = {(each.partition, each.offset) for each in [*whole.events, *whole.rejections]}
+        places = {(each.partition, each.offset) for each in [*events(whole), *whole.rejections]}
         assert places <= {(3, record.offset) for record in sent}
         assert len(places) + whole.passed_over == len(sent)
         assert all(r.reason in REASONS and r.detail.isprintable() for r in whole.rejections)
-        msgspec.msgpack.encode(whole)  # as it must be, to reach the service
+        encode(whole)  # as it must be, to reach the service
         # Alone, a record may take the quick ways that a damaged neighbour would close.
         alone = [decoder.decode([record], T0 * SECOND) for record in sent]
-        assert [event for batch in alone for event in batch.events] == whole.events
+        assert [event for batch in alone for event in events(batch)] == events(whole)
 
 
 @pytest.mark.parametrize("name", PRODUCERS)

@@ -2,16 +2,14 @@
 
 import json
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.core.events import SEPARATOR
-from monitor.core.probabilities.coding import CODE, PROBABILITY_UNITS
 from monitor.decode.formats import open_decoder
 from monitor.decode.records import Record, Row
 from monitor.errors import UsageError
+from tests.support.decoded import events
 from tests.support.task import record, task_config
 
 FRAUD = {"classes": ["ok", "fraud"], "positive_class": "fraud"}
@@ -21,11 +19,6 @@ TENSOR = {"name": "predict_proba", "shape": [1, 2], "datatype": "FP32", "data": 
 
 def decode(records, **settings):
     return open_decoder(task_config(**settings), "predictions").decode(records, 0)
-
-
-def probabilities(event):
-    values = np.frombuffer(event.scores, CODE)["probability"] / PROBABILITY_UNITS
-    return dict(zip(event.scored_classes.split(SEPARATOR), values.tolist(), strict=False))
 
 
 def row(cells):
@@ -71,7 +64,7 @@ def row(cells):
 def test_every_form_gives_the_same_probabilities(given, settings):
     batch = decode([given], **settings)
     assert (batch.rejections, batch.invalid_scores) == ([], [])
-    assert probabilities(batch.events[0]) == {"ok": 0.25, "fraud": 0.75}
+    assert events(batch)[0].probabilities == {"ok": 0.25, "fraud": 0.75}
 
 
 @pytest.mark.parametrize(
@@ -97,9 +90,9 @@ def test_invalid_scores_are_explained_and_cost_neither_the_event_nor_its_neighbo
     scores, settings, reason, words
 ):
     good = {"ok": 0.25, "fraud": 0.75}
-    events = [EVENT | {"scores": good}, EVENT | {"scores": scores}, EVENT, {"scores": scores}]
-    batch = decode([record(event, offset) for offset, event in enumerate(events)], **settings)
-    assert [probabilities(event) for event in batch.events] == [good, {}, {}]
+    sent = [EVENT | {"scores": good}, EVENT | {"scores": scores}, EVENT, {"scores": scores}]
+    batch = decode([record(event, offset) for offset, event in enumerate(sent)], **settings)
+    assert [event.probabilities for event in events(batch)] == [good, {}, {}]
     (invalid,) = batch.invalid_scores
     assert (invalid.reason, invalid.offset) == (reason, 1)
     assert words in invalid.detail
@@ -120,7 +113,7 @@ def test_invalid_scores_are_explained_and_cost_neither_the_event_nor_its_neighbo
 )
 def test_having_no_scores_is_not_a_fault(event, settings):
     batch = decode([record(EVENT | event)], **settings)
-    assert (len(batch.events), batch.has_scores, batch.invalid_scores) == (1, False, [])
+    assert (len(events(batch)), batch.probabilities, batch.invalid_scores) == (1, None, [])
 
 
 def test_a_path_for_a_class_that_is_not_listed_is_refused():
@@ -141,5 +134,5 @@ values = st.recursive(
 def test_an_events_scores_do_not_depend_on_its_batch(column, settings):
     records = [record(EVENT | {"scores": value}, n) for n, value in enumerate(column)]
     together, alone = decode(records, **settings), [decode([r], **settings) for r in records]
-    assert together.events == [batch.events[0] for batch in alone]
+    assert events(together) == [events(batch)[0] for batch in alone]
     assert together.invalid_scores == [i for batch in alone for i in batch.invalid_scores]

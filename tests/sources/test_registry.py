@@ -18,6 +18,7 @@ from monitor.errors import UsageError
 from monitor.sources.registry import schemas
 from monitor.sources.registry.client import RegistryUnavailable
 from monitor.sources.registry.stage import RegistryStage
+from tests.support.decoded import events, ids
 from tests.support.registry import Registry, avro_record, message_class
 
 NOW = 1_800_000_000_000_000
@@ -84,8 +85,8 @@ def test_three_formats_and_plain_json_share_a_topic(registry, in_header):
             b'{"id": "plain", "prediction": "eel"}',
         )
     )
-    assert batch.ids == ["a", "9223372036854775807", "j", "plain"]
-    assert [event.predicted for event in batch.events] == ["cat", "0", "dog", "eel"]
+    assert ids(batch) == ["a", "9223372036854775807", "j", "plain"]
+    assert [event.class_ for event in events(batch)] == ["cat", "0", "dog", "eel"]
 
 
 @pytest.mark.parametrize(
@@ -136,7 +137,7 @@ def test_avro_times_keep_their_unit(registry, name, written, time_us):
     kind = ["null", logical("long", name)]
     write = registry.avro(avro_record("R", id="int", label="int", timestamp=kind))
     batch = Pipe(registry).labels(records(write({"id": 1, "label": 1, "timestamp": written})))
-    assert [event.time for event in batch.events] == [time_us]
+    assert [event.time for event in events(batch)] == [time_us]
 
 
 def test_a_time_out_of_range_costs_the_event_only_where_it_is_used(registry):
@@ -148,7 +149,7 @@ def test_a_time_out_of_range_costs_the_event_only_where_it_is_used(registry):
             write({"id": 2, "label": 1, "timestamp": BIG, "until": MOMENT}),
         )
     )
-    assert (batch.ids, reasons(batch)) == (["1"], ["bad_time"])
+    assert (ids(batch), reasons(batch)) == (["1"], ["bad_time"])
 
 
 def test_avro_references_may_be_nested_and_shared(registry):
@@ -171,7 +172,7 @@ def test_an_avro_union_of_references_holds_several_kinds_of_event(registry):
 def test_json_inside_a_bare_avro_string_is_read(registry, kind):
     text = '{"id": "a", "label": "cat"}'
     written = registry.avro({"type": kind})(text if kind == "string" else text.encode())
-    assert Pipe(registry).labels(records(written)).ids == ["a"]
+    assert Pipe(registry).labels(records(written)).ids == [b"a"]
 
 
 def test_protobuf_types_become_plain_values(registry):
@@ -201,7 +202,7 @@ def test_protobuf_types_become_plain_values(registry):
 def test_a_nested_protobuf_message_tells_zero_from_unset(registry, in_header):
     write = registry.protobuf(Label, in_header)
     batch = Pipe(registry).labels(records(write(Label(id=1, label=0)), write(Label(id=2))))
-    assert ([event.truth for event in batch.events], reasons(batch)) == (["0"], ["no_class"])
+    assert ([event.class_ for event in events(batch)], reasons(batch)) == (["0"], ["no_class"])
 
 
 def test_proto2_fields_have_only_the_defaults_that_they_declare(registry):
@@ -221,17 +222,19 @@ def test_ids_come_from_keys_and_tombstones_withdraw(registry, in_header):
         registry.avro(two_fields, in_header=in_header)({"a": 1, "b": "x"}, "key"),
         (b"plain", []),
     ]
-    ids = ["a1", str(BIG), str(2**64 - 1), "0", "j", '{"a":1,"b":"x"}', "plain"]
+    wanted = ["a1", str(BIG), str(2**64 - 1), "0", "j", '{"a":1,"b":"x"}', "plain"]
     keyed = [Record(0, 0, 1, key, b'{"label": "cat"}', headers) for key, headers in keys]
-    assert Pipe(registry, {"labels": {"id": "@key"}}).labels(keyed).ids == ids
+    assert Pipe(registry, {"labels": {"id": "@key"}}).labels(keyed).ids == list(
+        map(str.encode, wanted)
+    )
     batch = Pipe(registry).labels([Record(0, 0, 1, key, None, headers) for key, headers in keys])
-    assert (batch.ids, {event.truth for event in batch.events}) == (ids, {None})
+    assert (ids(batch), {event.class_ for event in events(batch)}) == (wanted, {None})
 
 
 def test_a_path_leads_into_a_key_even_of_one_field(registry):
     key, _ = registry.protobuf(Key)(Key(id=7), "key")
     given = [Record(0, 0, 1, key, value) for value in (b'{"label": "cat"}', None)]
-    assert Pipe(registry, {"labels": {"id": "@key.id"}}).labels(given).ids == ["7", "7"]
+    assert Pipe(registry, {"labels": {"id": "@key.id"}}).labels(given).ids == [b"7", b"7"]
 
 
 def test_presets_read_what_the_stage_decodes(registry):
@@ -239,16 +242,16 @@ def test_presets_read_what_the_stage_decodes(registry):
     change = avro_record("Change", op="string", before=["null", row], after=["null", "Row"])
     written = registry.avro(change)({"op": "c", "before": None, "after": {"id": 7, "label": "a"}})
     pipe = Pipe(registry, {"labels": {"format": "debezium"}, "predictions": {"format": "oip"}})
-    assert pipe.labels(records(written)).ids == ["7"]
+    assert pipe.labels(records(written)).ids == [b"7"]
     key, _ = registry.avro({"type": "string"})("r1", "key")
     response = b'{"outputs": [{"name": "y", "datatype": "BYTES", "shape": [1], "data": ["a"]}]}'
-    assert pipe.predictions([Record(0, 0, 1, key, response)]).ids == ["r1"]
+    assert pipe.predictions([Record(0, 0, 1, key, response)]).ids == [b"r1"]
 
 
 def test_a_bad_key_matters_only_where_it_is_used(registry):
     given = [Record(0, 0, 1, framed(99), b'{"id": "a", "label": "cat"}')]
     elsewhere = Pipe(registry, {"predictions": {"id": "@key"}})
-    assert (elsewhere.labels(given).ids, registry.gets) == (["a"], [])
+    assert (elsewhere.labels(given).ids, registry.gets) == ([b"a"], [])
     (rejection,) = Pipe(registry, {"labels": {"id": "@key"}}).labels(given).rejections
     assert rejection.reason == "unknown_schema"
     assert "in its key, the registry has no schema 99" in rejection.detail
@@ -279,7 +282,7 @@ def test_faults_of_one_event_are_rejections_that_name_the_cause(registry):
         (using("", schemaType="XML"), "bad_schema", "'XML'"),
     ]
     batch = Pipe(registry).predictions(records(*(case[0] for case in cases), good))
-    assert batch.ids == ["a"]
+    assert ids(batch) == ["a"]
     for rejection, (_, reason, words) in zip(batch.rejections, cases, strict=True):
         assert (rejection.reason, words in rejection.detail) == (reason, True), rejection
 
@@ -425,8 +428,8 @@ def test_fuzzing_gives_only_events_and_counted_rejections(registry, clock):
         given.append(Record(0, offset, 1, key, value if offset % 20 else None, headers))
     for task in ({}, {"predictions": {"id": "@key"}, "slices": {"a": "amount"}}):
         batch = Pipe(registry, task).predictions(given)
-        assert len(batch.events) + len(batch.rejections) + batch.passed_over == len(given)
-        assert len(batch.events) > 200
+        assert len(events(batch)) + len(batch.rejections) + batch.passed_over == len(given)
+        assert len(events(batch)) > 200
         assert {"undecodable", "unknown_schema"} <= set(reasons(batch)) <= set(REASONS)
         assert all(rejection.detail.isprintable() for rejection in batch.rejections)
 

@@ -8,12 +8,12 @@ share found is exact if the search ends by itself, and a lower bound if its time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from monitor.clock import wall_time
 from monitor.commands.setup.sampling import Effort, Search, Source
 from monitor.config.schema import Config, TaskConfig
-from monitor.core.events import LONG_AGO, Batch, Rejection, Stream
+from monitor.core.batch import Batch
+from monitor.core.events import LONG_AGO, Rejection, Stream
 from monitor.decode.formats import open_decoder
 
 
@@ -45,24 +45,24 @@ def survey(
     config: Config, task: TaskConfig, sources: Mapping[Stream, Source], effort: Effort
 ) -> Survey:
     labels, predictions = Tally(sources["labels"]), Tally(sources["predictions"])
-    label_times: dict[str, int] = {}
+    label_times: dict[bytes, int] = {}
     for batch in _batches(config, task, "labels", labels, effort):
-        for id_, label in zip(batch.ids, batch.events, strict=True):
-            if label.truth is not None:
-                labels.classes[label.truth] += 1
-                label_times[id_] = min(label.time, label_times.get(id_, label.time))
+        for id_, truth, time in _events(batch):
+            if truth is not None:
+                labels.classes[truth] += 1
+                label_times[id_] = min(time, label_times.get(id_, time))
         if _is_enough(labels, effort):
             break
-    found: dict[str, int] = {}
-    sampled: dict[str, int] = {}
+    found: dict[bytes, int] = {}
+    sampled: dict[bytes, int] = {}
     is_sampled = False
     for batch in _batches(config, task, "predictions", predictions, effort):
-        for id_, prediction in zip(batch.ids, batch.events, strict=True):
-            if not is_sampled:
-                predictions.classes[prediction.predicted] += 1
-                sampled[id_] = prediction.time
+        for id_, predicted, time in _events(batch):
+            if predicted is not None and not is_sampled:
+                predictions.classes[predicted] += 1
+                sampled[id_] = time
             if id_ in label_times:
-                found[id_] = max(prediction.time, found.get(id_, LONG_AGO))
+                found[id_] = max(time, found.get(id_, LONG_AGO))
         is_sampled = _is_enough(predictions, effort)
         if is_sampled and len(found) == len(label_times):
             break
@@ -79,6 +79,10 @@ def survey(
     )
 
 
+def _events(batch: Batch) -> Iterator[tuple[bytes, str | None, int]]:
+    return zip(batch.ids, batch.classes.tolist(), batch.times.tolist(), strict=True)
+
+
 def _is_enough(tally: Tally, effort: Effort) -> bool:
     """On a shared topic, one page may hold few events of this stream."""
     return tally.accepted + tally.rejected.total() >= effort.records / 2
@@ -86,14 +90,14 @@ def _is_enough(tally: Tally, effort: Effort) -> bool:
 
 def _batches(
     config: Config, task: TaskConfig, stream: Stream, tally: Tally, effort: Effort
-) -> Iterator[Batch[Any]]:
+) -> Iterator[Batch]:
     search = Search(config, tally.source, effort, stream, task)
     decoder = open_decoder(task, stream)
     for page in search:
         batch = decoder.decode(page, wall_time())
-        tally.accepted += len(batch.events)
+        tally.accepted += len(batch)
         tally.passed_over += batch.passed_over
-        tally.example_id = tally.example_id or next(iter(batch.ids), "")
+        tally.example_id = tally.example_id or next(iter(batch.ids), b"").decode()
         for rejection in batch.rejections:
             tally.rejected[rejection.reason] += 1
             tally.first_rejections.setdefault(rejection.reason, rejection)

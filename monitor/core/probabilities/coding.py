@@ -11,6 +11,10 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 MAX_CLASSES = 32  # of one model version
+TOO_MANY = (
+    f"scores are kept for at most {MAX_CLASSES} classes of a model version: merge classes in "
+    "`class_map`, or set `predictions.scores: null`"
+)
 REST = ""  # stands for every class but the positive one, when they have no names
 
 # One class's probability: its bin, its place in that, itself, and the loss if the class is true.
@@ -35,8 +39,8 @@ BAND_SHIFT = 8
 BANDS = BINS >> BAND_SHIFT
 
 
-def encode(probabilities: Floats) -> list[bytes]:
-    """One string of codes for each row. The values must be from 0 to 1."""
+def encode(probabilities: Floats) -> NDArray[np.void]:
+    """One CODE for each value, of a row for each prediction. The values must be from 0 to 1."""
     with np.errstate(divide="ignore"):
         logs = np.log(probabilities)
         logits = logs - np.log1p(-probabilities)
@@ -47,8 +51,7 @@ def encode(probabilities: Floats) -> list[bytes]:
         codes["bin"] &= MULTICLASS_MASK
     codes["probability"] = np.rint(probabilities * PROBABILITY_UNITS)
     codes["loss"] = np.rint(-logs * SUM_UNITS).clip(0, MAX_LOSS)
-    rows: list[bytes] = codes.view(f"V{CODE.itemsize * probabilities.shape[1]}").ravel().tolist()
-    return rows
+    return codes
 
 
 def logit_at(bins: Floats) -> Floats:

@@ -1,17 +1,22 @@
 """The `format` presets: a stage that turns each message into one plain document for each row."""
 
+import sys
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 from monitor.config.schema import TaskConfig
-from monitor.core.events import Batch, Stream
+from monitor.core.batch import Batch
+from monitor.core.events import Stream
 from monitor.decode.decoder import LabelDecoder, PredictionDecoder
 from monitor.decode.formats.unpacker import Unpacker
 from monitor.decode.records import Record
 
 
 class Decoder(Protocol):
-    def decode(self, records: Sequence[Record], now: int) -> Batch[Any]: ...
+    def decode(self, records: Sequence[Record], now: int) -> Batch: ...
+
+    def decode_some(self, records: Sequence[Record], now: int, max_rows: int) -> tuple[Batch, int]:
+        """The first records, and how many. It stops at the one that makes `max_rows` rows."""
 
 
 def open_decoder(task: TaskConfig, stream: Stream) -> Decoder:
@@ -31,8 +36,17 @@ class _Staged:
         self._unpacker = Unpacker(task, stream)
         self._decoder = _plain(self._unpacker.task_for_rows, stream)
 
-    def decode(self, records: Sequence[Record], now: int) -> Batch[Any]:
-        unpacked = [self._unpacker.unpack(record) for record in records]
-        batch = self._decoder.decode([row for rows in unpacked for row in rows], now)
-        batch.passed_over += unpacked.count([])
-        return batch
+    def decode(self, records: Sequence[Record], now: int) -> Batch:
+        return self.decode_some(records, now, sys.maxsize)[0]
+
+    def decode_some(self, records: Sequence[Record], now: int, max_rows: int) -> tuple[Batch, int]:
+        rows: list[Record] = []
+        used = passed_over = 0
+        for record in records:
+            rows += (unpacked := self._unpacker.unpack(record))
+            used, passed_over = used + 1, passed_over + (not unpacked)
+            if len(rows) >= max_rows:
+                break
+        batch = self._decoder.decode(rows, now)
+        batch.passed_over += passed_over
+        return batch, used

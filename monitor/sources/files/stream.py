@@ -8,16 +8,19 @@ import contextlib
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from monitor.config.schema import TaskConfig
+from monitor.core.batch import NO_NAME, Batch
 from monitor.core.events import Stream
 from monitor.decode.fields import parse_json
-from monitor.decode.records import BadEvent, Record, Row, quoted
+from monitor.decode.formats import open_decoder
+from monitor.decode.records import BATCH_RECORDS, BadEvent, Record, Row, quoted
 from monitor.sources.files import columns
 from monitor.sources.files.columns import column_name
 from monitor.sources.files.dates import DateReader, UnclearDate
@@ -27,6 +30,8 @@ from monitor.sources.files.table import Table
 from monitor.syntax.paths import EventPath, follow
 
 SAMPLE_RECORDS = 200
+BATCH_BYTES = 16 << 20
+CELL_BYTES = 100  # about what Python takes for a short cell of a row
 
 _KEY = EventPath.parse("@key")
 _ROUNDED_ID = re.compile(r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+")
@@ -73,6 +78,14 @@ class FileStream:
                 if isinstance(record.value, Row):
                     record.value[_KEY.text] = str(record.offset)
             yield record
+
+    def batches(self, now: int) -> Iterator[Batch]:
+        decoder = open_decoder(self.task, self._stream)
+        for chunk in _chunks(self):
+            while chunk:
+                batch, used = decoder.decode_some(chunk, now, BATCH_RECORDS)
+                del chunk[:used]
+                yield _labelled(batch) if self._holds_both and self._stream == "labels" else batch
 
     def _number_if_without_ids(self, has_ids: bool) -> None:
         """A row that holds both sides needs no id, unless the config says that it has one."""
@@ -156,6 +169,28 @@ class FileStream:
                 except UnclearDate as unclear:
                     raise self._source.error(record.offset, f"{quoted(text)} {unclear}") from None
             yield record
+
+
+def _chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
+    chunk, size = [], 0
+    for record in records:
+        chunk.append(record)
+        if isinstance(value := record.value, bytes):
+            size += len(value)
+        elif isinstance(value, Row):
+            size += CELL_BYTES * len(value) + sum(map(len, value.values()))
+        if len(chunk) == BATCH_RECORDS or size > BATCH_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
+
+
+def _labelled(batch: Batch) -> Batch:
+    """Beside its prediction, an empty label is neither bad nor a withdrawal: it has yet to come."""
+    rejections = [each for each in batch.rejections if each.reason != "no_class"]
+    labelled = batch.take(np.flatnonzero(batch.classes.codes != NO_NAME))
+    return replace(labelled, rejections=rejections)
 
 
 def _classes_named(task: TaskConfig) -> set[str]:

@@ -1,0 +1,31 @@
+"""A batch as plain values, for tests to compare."""
+
+from collections import namedtuple
+from itertools import islice
+
+from monitor.core.batch import Probabilities
+from monitor.core.probabilities.coding import PROBABILITY_UNITS
+
+Event = namedtuple("Event", "id time partition offset class_ model slices probabilities")
+
+
+def ids(batch):
+    return [id_.decode() for id_ in batch.ids]
+
+
+def events(batch):
+    scores = batch.probabilities or Probabilities.none(len(batch))
+    values = (scores.codes["probability"] / PROBABILITY_UNITS).tolist()
+    entries = zip(scores.classes.tolist(), values, strict=True)
+    slices = {path: column.tolist() for path, column in batch.slices.items()}
+    columns = (
+        ids(batch),
+        batch.times.tolist(),
+        batch.partitions.tolist(),
+        batch.offsets.tolist(),
+        batch.classes.tolist(),
+        batch.models.tolist() if batch.models else [None] * len(batch),
+        [{path: column[row] for path, column in slices.items()} for row in range(len(batch))],
+        [dict(islice(entries, size)) for size in scores.sizes.tolist()],
+    )
+    return [Event(*values) for values in zip(*columns, strict=True)]
