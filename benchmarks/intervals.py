@@ -7,7 +7,8 @@ import numpy as np
 
 from benchmarks.report import Report
 from benchmarks.streams import BINARY, FIFTY, FIVE, Model
-from monitor.core.intervals import interval, standard_errors
+from monitor.core.confusion import Confusion
+from monitor.core.scores import bounded_headline_scores
 
 BETAS = (0.5, 2.0)
 
@@ -30,9 +31,7 @@ def coverage(model: Model, pairs: int, samples: int, rng: np.random.Generator) -
     for _ in range(samples):
         matrix = rng.multinomial(pairs, confusion.ravel()).reshape(confusion.shape)
         cells = {(names[i], names[j]): int(matrix[i, j]) for i, j in np.argwhere(matrix).tolist()}
-        found = standard_errors(cells, BETAS)
-        errors = found.accuracy, found.balanced_accuracy, found.macro_f1
-        bounds = map(interval, scores(matrix), (*errors, *found.macro_fbeta.values()))
+        bounds = [score.bounds for score in bounded_headline_scores(Confusion(cells), BETAS)]
         covered += [low <= true <= high for true, (low, high) in zip(truth, bounds, strict=True)]
     return 100 * covered / samples
 

@@ -14,12 +14,13 @@ from monitor.cluster.stages import Stage
 from monitor.cluster.summing.freshness import judge
 from monitor.cluster.summing.gathering import Gathered
 from monitor.cluster.summing.summer import Summer
+from monitor.cluster.worker_state import WorkerState
 from monitor.config.schema import Config
 from monitor.core.engine import Snapshot
 from monitor.core.health import Health
 from monitor.core.windows import WindowCounts
 from monitor.publish.rejections import most_recent
-from monitor.publish.view import CAUGHT_UP_WITHIN_US, Reading, Share, TaskView
+from monitor.publish.view import CAUGHT_UP_WITHIN_US, Reading, TaskView
 from monitor.sources.kafka.dead_letters.outbox import Outbox
 from monitor.sources.kafka.watcher import Watcher
 from monitor.store.rocks import RocksStore
@@ -62,7 +63,7 @@ class Member:
         gathered = self._summer.gathered or NOTHING_GATHERED
         stale_after_us = cluster.config.cluster.stale_after.us
         fresh, stale, withheld = judge(gathered, cluster.shards, now, stale_after_us)
-        share = Share(
+        state = WorkerState(
             shards=cluster.shards,
             has_joined=owner.has_joined,
             running=sorted(owner.running),
@@ -75,7 +76,7 @@ class Member:
             stale=stale,
             withheld=withheld,
         )
-        self._log_change(share)
+        self._log_change(state)
         statuses = list(gathered.statuses.values())
         reading = Reading(
             broker_up=broker_up,
@@ -93,7 +94,7 @@ class Member:
             dead_letters=self._outbox.counts()[cluster.name] if self._outbox else {},
         )
         snapshot = fresh.snapshot if fresh else _empty(cluster.task.window_names)
-        return TaskView(cluster.name, cluster.task, snapshot, now, reading, share)
+        return TaskView(cluster.name, cluster.task, snapshot, now, reading, state.serving(now))
 
     def _lag(self, statuses: list[Status]) -> dict[str, int]:
         """That of the shard which is furthest behind."""
@@ -111,28 +112,28 @@ class Member:
                 )
         return lag
 
-    def _log_change(self, share: Share) -> None:
-        if not (share.exports and share.withheld):
+    def _log_change(self, state: WorkerState) -> None:
+        if not (state.exports and state.withheld):
             self._whole_at = time.monotonic()
-        if not share.exports:
+        if not state.exports:
             self._logged = None
-        elif not share.withheld and self._logged != "exports":
+        elif not state.withheld and self._logged != "exports":
             self._logged = "exports"
             log.info("Task %s: this worker exports the scores.", self.cluster.name)
         elif time.monotonic() - self._whole_at > QUIET_S and self._logged != "withholds":
             self._logged = "withholds"
-            log.warning("Task %s: %s", self.cluster.name, share.withheld)
+            log.warning("Task %s: %s", self.cluster.name, state.withheld)
 
 
 def view_before_joining(
     config: Config, name: str, broker_up: bool, trouble: str | None
 ) -> TaskView:
-    task = config.tasks[name]
+    task, now = config.tasks[name], wall_time()
     reading = Reading(broker_up, trouble, caught_up=False, progress=None, checkpoint_time=None)
-    share = Share(
+    state = WorkerState(
         config.cluster.shards or 1, withheld="This worker has not joined the cluster yet."
     )
-    return TaskView(name, task, _empty(task.window_names), wall_time(), reading, share)
+    return TaskView(name, task, _empty(task.window_names), now, reading, state.serving(now))
 
 
 def _empty(windows: Iterable[str]) -> Snapshot:

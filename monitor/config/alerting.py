@@ -5,20 +5,27 @@ from typing import Annotated, Literal
 from msgspec import Struct, field
 
 from monitor.config import values
+from monitor.config.changes import AT_ONCE, RESTARTS_DETECTORS
 from monitor.config.values import ClassName, Conflict, Duration, Share
 from monitor.core.drift import DriftSettings
+from monitor.core.scores import headlines
 
 _DEFAULT = DriftSettings()
-Headline = Literal["accuracy", "balanced_accuracy", "macro_f1", "macro_fbeta"]
+
+
+def _parse_headline(text: str) -> str:
+    if text not in headlines():
+        raise ValueError(f"is not valid. Use {' or '.join(headlines())}")
+    return text
 
 
 class DriftConfig(Struct, frozen=True):
-    detector: Literal["cusum", "adwin"] = _DEFAULT.detector
-    tolerance: Share = _DEFAULT.tolerance
-    baseline_events: int = _DEFAULT.baseline_events
-    baseline_recall: dict[ClassName, Share] = {}
-    baseline_shares: dict[ClassName, Share] = {}
-    accept_at: Annotated[int, values.parse_time] | None = None
+    detector: Annotated[Literal["cusum", "adwin"], RESTARTS_DETECTORS] = _DEFAULT.detector
+    tolerance: Annotated[Share, AT_ONCE] = _DEFAULT.tolerance
+    baseline_events: Annotated[int, AT_ONCE] = _DEFAULT.baseline_events
+    baseline_recall: Annotated[dict[ClassName, Share], RESTARTS_DETECTORS] = {}
+    baseline_shares: Annotated[dict[ClassName, Share], RESTARTS_DETECTORS] = {}
+    accept_at: Annotated[Annotated[int, values.parse_time] | None, RESTARTS_DETECTORS] = None
 
     def __post_init__(self) -> None:
         try:
@@ -33,7 +40,7 @@ class DriftConfig(Struct, frozen=True):
 class AlertsConfig(Struct, frozen=True):
     """Read by `monitor generate`. The status page shows the objectives too."""
 
-    objectives: dict[Headline, Share] = {}
+    objectives: dict[Annotated[str, _parse_headline], Share] = {}
     window: str | None = None
     min_pairs: int = 200
     for_: Duration = field(default=Duration.parse("5m"), name="for")

@@ -18,6 +18,7 @@ import msgspec
 import yaml
 
 from monitor.config import values
+from monitor.config.changes import split_marks
 from monitor.config.schema import Config
 from monitor.config.values import Conflict
 from monitor.errors import UsageError
@@ -106,7 +107,8 @@ def _convert(node: yaml.Node, kind: Any, key: str) -> object:
 
 def _section(node: yaml.Node, kind: type[msgspec.Struct], key: str) -> object:
     fields = {field.encode_name: field.name for field in msgspec.structs.fields(kind)}
-    kinds = typing.get_type_hints(kind, include_extras=True)
+    hints = typing.get_type_hints(kind, include_extras=True)
+    kinds = {field: split_marks(hint)[0] for field, hint in hints.items()}
     prefix = f"{key}." if key else ""
     given, nodes = {}, {}
     for name, value in _entries(node, key or "the config"):

@@ -1,4 +1,4 @@
-"""Every config key, with its default and the checks that involve more than one key."""
+"""Every config key, with its default, what changing it does, and the checks between keys."""
 
 import json
 import math
@@ -9,11 +9,19 @@ from msgspec import Struct, field
 
 from monitor.config import values
 from monitor.config.alerting import AlertsConfig, DriftConfig
+from monitor.config.changes import (
+    AT_ONCE,
+    REFUSED,
+    RESTARTS_PROBABILITIES,
+    STARTS_EMPTY,
+    stored_values,
+)
 from monitor.config.registry import RegistryConfig
 from monitor.config.security import BasicAuth, HttpTls, KafkaTls, Sasl
 from monitor.config.values import Address, ClassName, Conflict, Duration, Name, Topic
 from monitor.core.events import SECOND, STREAMS, Stream
 from monitor.core.rules import Rules, TimeBasis
+from monitor.core.scores import headlines
 from monitor.core.windows import ALL
 from monitor.syntax.paths import EventPath
 
@@ -27,6 +35,26 @@ def _parse_window(text: str) -> Duration:
     if (window := Duration.parse(text)).us < SECOND:
         raise ValueError("is too short. The least is 1s")
     return window
+
+
+def _stored_path(stream: "StreamConfig", path: EventPath | None) -> str | None:
+    if path is None:
+        return None
+    return "the format's own" if path.is_default and stream.format != "json" else path.text
+
+
+def _stored_where(_: object, where: dict[EventPath, str]) -> dict[str, str] | None:
+    return {path.text: value for path, value in where.items()} or None
+
+
+def _stored_scores(
+    _: object, scores: EventPath | dict[str, EventPath] | None
+) -> list[tuple[str, str]]:
+    paths = scores if isinstance(scores, dict) else {"": scores} if scores else {}
+    return sorted((name, path.text) for name, path in paths.items())
+
+
+_PATH_REFUSED = REFUSED.stored_as(_stored_path)
 
 
 class KafkaConfig(Struct, frozen=True):
@@ -76,29 +104,38 @@ class HttpConfig(Struct, frozen=True):
 class StreamConfig(Struct, frozen=True):
     """The keys that both streams have, with the defaults for labels."""
 
-    topic: Topic = "labels"
-    format: Format = "json"
-    rows: EventPath | None = None
-    where: dict[EventPath, str] = {}
-    id: EventPath = EventPath.default("id")
-    class_: EventPath = field(default=EventPath.default("label"), name="class")
-    time: EventPath | None = EventPath.default("timestamp")
+    topic: Annotated[Topic, REFUSED] = "labels"
+    format: Annotated[
+        Format, REFUSED.stored_as(lambda _, name: None if name == "json" else name)
+    ] = "json"
+    rows: Annotated[EventPath | None, _PATH_REFUSED] = None
+    where: Annotated[dict[EventPath, str], REFUSED.stored_as(_stored_where)] = {}
+    id: Annotated[EventPath, _PATH_REFUSED] = EventPath.default("id")
+    class_: Annotated[EventPath, _PATH_REFUSED] = field(
+        default=EventPath.default("label"), name="class"
+    )
+    time: Annotated[EventPath | None, _PATH_REFUSED] = EventPath.default("timestamp")
 
 
 class PredictionsConfig(StreamConfig, frozen=True):
-    topic: Topic = "predictions"
-    class_: EventPath = field(default=EventPath.default("prediction"), name="class")
-    model: EventPath | None = EventPath.default("model")
-    version: EventPath | None = EventPath.default("model_version")
-    scores: EventPath | dict[ClassName, EventPath] | None = EventPath.default("scores")
+    topic: Annotated[Topic, REFUSED] = "predictions"
+    class_: Annotated[EventPath, _PATH_REFUSED] = field(
+        default=EventPath.default("prediction"), name="class"
+    )
+    model: Annotated[EventPath | None, _PATH_REFUSED] = EventPath.default("model")
+    version: Annotated[EventPath | None, _PATH_REFUSED] = EventPath.default("model_version")
+    scores: Annotated[
+        EventPath | dict[ClassName, EventPath] | None,
+        RESTARTS_PROBABILITIES.stored_as(_stored_scores),
+    ] = EventPath.default("scores")
 
 
 class JoinConfig(Struct, frozen=True):
-    horizon: Duration = Duration.parse("7d")
-    grace: Duration = Duration.parse("1m")
-    max_future: Duration = Duration.parse("5m")
-    implied_label: ClassName | None = None
-    settle: Duration | None = None
+    horizon: Annotated[Duration, AT_ONCE] = Duration.parse("7d")
+    grace: Annotated[Duration, AT_ONCE] = Duration.parse("1m")
+    max_future: Annotated[Duration, AT_ONCE] = Duration.parse("5m")
+    implied_label: Annotated[ClassName | None, AT_ONCE] = None
+    settle: Annotated[Duration | None, AT_ONCE] = None
 
 
 class EstimatesConfig(Struct, frozen=True):
@@ -136,22 +173,28 @@ class ExportCaps(Struct, frozen=True):
 class TaskConfig(Struct, frozen=True):
     predictions: PredictionsConfig = PredictionsConfig()
     labels: StreamConfig = StreamConfig()
-    classes: tuple[ClassName, ...] | None = None
-    class_map: dict[ClassName, ClassName] = {}
-    positive_class: ClassName | None = None
-    threshold: float | None = None
+    classes: Annotated[tuple[ClassName, ...] | None, RESTARTS_PROBABILITIES] = None
+    class_map: Annotated[
+        dict[ClassName, ClassName], REFUSED.stored_as(lambda _, names: names or None)
+    ] = {}
+    positive_class: Annotated[
+        ClassName | None,
+        RESTARTS_PROBABILITIES,
+        REFUSED.stored_as(lambda task, name: None if task.threshold is None else name),
+    ] = None
+    threshold: Annotated[float | None, REFUSED] = None
     join: JoinConfig = JoinConfig()
-    time_basis: TimeBasis | None = None
-    windows: tuple[Annotated[Duration, _parse_window], ...] = tuple(
+    time_basis: Annotated[TimeBasis | None, REFUSED.stored_as(lambda task, _: task.basis)] = None
+    windows: Annotated[tuple[Annotated[Duration, _parse_window], ...], STARTS_EMPTY] = tuple(
         map(Duration.parse, ("5m", "1h", "24h"))
     )
-    betas: tuple[Annotated[float, values.parse_beta], ...] = (0.5, 2.0)
-    slices: dict[Name, EventPath] = {}
+    betas: Annotated[tuple[Annotated[float, values.parse_beta], ...], AT_ONCE] = (0.5, 2.0)
+    slices: Annotated[dict[Name, EventPath], STARTS_EMPTY] = {}
     drift: DriftConfig = DriftConfig()
-    estimates: EstimatesConfig = EstimatesConfig()
-    alerts: AlertsConfig = AlertsConfig()
-    limits: Limits = Limits()
-    export: ExportCaps = ExportCaps()
+    estimates: Annotated[EstimatesConfig, AT_ONCE] = EstimatesConfig()
+    alerts: Annotated[AlertsConfig, AT_ONCE] = AlertsConfig()
+    limits: Annotated[Limits, AT_ONCE] = Limits()
+    export: Annotated[ExportCaps, AT_ONCE] = ExportCaps()
 
     def __post_init__(self) -> None:
         if len({window.us for window in self.windows}) < len(self.windows):
@@ -164,8 +207,9 @@ class TaskConfig(Struct, frozen=True):
             raise Conflict(
                 "alerts.window", f"is not a window. Use one of {', '.join(self.window_names)}"
             )
-        if "macro_fbeta" in self.alerts.objectives and not self.betas:
-            raise Conflict("alerts.objectives.macro_fbeta", "needs `betas`. List one, such as [2]")
+        for score in self.alerts.objectives:
+            if headlines()[score].takes_beta and not self.betas:
+                raise Conflict(f"alerts.objectives.{score}", "needs `betas`. List one, such as [2]")
         self._check_classes()
         if self.threshold is not None and (len(self.classes or ()) != 2 or not self.positive_class):
             raise Conflict(
@@ -262,31 +306,12 @@ class TaskConfig(Struct, frozen=True):
         )
 
     def _scores_source(self) -> str:
-        scores = self.predictions.scores
-        paths = scores if isinstance(scores, dict) else {"": scores} if scores else {}
-        texts = sorted((name, path.text) for name, path in paths.items())
-        return json.dumps([texts, self.classes, self.positive_class])
+        return json.dumps(list(stored_values(self, RESTARTS_PROBABILITIES).values()))
 
     def meaning(self) -> dict[str, object]:
         """The settings that give stored counts their meaning, leaving out those that are unset."""
-        meaning: dict[str, object] = {
-            "class_map": self.class_map or None,
-            "threshold": self.threshold,
-            "positive_class": None if self.threshold is None else self.positive_class,
-            "time_basis": self.basis,
-        }
-        for name in STREAMS:
-            stream = self.stream(name)
-            meaning[f"{name}.topic"] = stream.topic
-            meaning[f"{name}.where"] = {p.text: v for p, v in stream.where.items()} or None
-            meaning[f"{name}.format"] = None if stream.format == "json" else stream.format
-            for key in ("rows", "id", "class_", "time", "model", "version"):
-                path = getattr(stream, key, None)
-                if path and path.is_default and stream.format != "json":
-                    meaning[f"{name}.{key.rstrip('_')}"] = "the format's own"
-                elif path:
-                    meaning[f"{name}.{key.rstrip('_')}"] = path.text
-        return {key: value for key, value in meaning.items() if value is not None}
+        stored = stored_values(self, REFUSED)
+        return {key: value for key, value in stored.items() if value is not None}
 
 
 class Config(Struct, frozen=True):

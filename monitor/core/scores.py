@@ -1,4 +1,6 @@
-"""Scores, each a plain function of one confusion matrix. They equal scikit-learn's.
+"""Every score, declared once. Each output, the config and the generators read `SCORES`.
+
+Scores equal scikit-learn's.
 
 - Macro and weighted averages run over the classes that are true or predicted; balanced accuracy
   over those that are true.
@@ -8,71 +10,283 @@
 """
 
 import math
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple, TypeVar
+
+from msgspec import Struct
+
+from monitor.core import intervals
+from monitor.core.confusion import Confusion
+from monitor.core.probabilities import layout
+from monitor.core.probabilities.estimates import ExpectedConfusion
+from monitor.core.probabilities.measures import Ranking, ScoredPairs
 
 
-class Confusion:
-    def __init__(self, cells: Mapping[tuple[str, str], int]) -> None:
-        """`cells` maps (true class, predicted class) to a positive count."""
-        self.cells = cells
-        self.support: Counter[str] = Counter()
-        self.predicted: Counter[str] = Counter()
-        self.correct: Counter[str] = Counter()
-        for (truth, predicted), count in cells.items():
-            self.support[truth] += count
-            self.predicted[predicted] += count
-            if truth == predicted:
-                self.correct[truth] = count
-        self.classes = sorted(self.support.keys() | self.predicted.keys())
-        self.pairs = self.support.total()
+class Definition(Struct, frozen=True, kw_only=True):
+    name: str  # in metrics, JSON and the config
+    title: str  # as written inside a sentence. A beta is appended to it
+    help: str
+    takes_beta: bool = False  # it is given once for each of the task's betas. If not, beta is 1
 
-    def precision(self, name: str) -> float | None:
-        return _ratio(self.correct[name], self.predicted[name])
+    @property
+    def heading(self) -> str:
+        return self.title[0].upper() + self.title[1:]
 
-    def recall(self, name: str) -> float | None:
-        return _ratio(self.correct[name], self.support[name])
+    def betas(self, configured: Sequence[float]) -> Sequence[float | None]:
+        return configured if self.takes_beta else [None]
 
-    def fbeta(self, name: str, beta: float) -> float | None:
-        # The denominator is (1 + b²)·TP + b²·FN + FP, regrouped.
-        weight = beta * beta
-        return _ratio(
-            (1 + weight) * self.correct[name], weight * self.support[name] + self.predicted[name]
-        )
 
-    def accuracy(self) -> float | None:
-        return _ratio(self.correct.total(), self.pairs)
+class Headline(Definition, frozen=True, kw_only=True):
+    """From 0 to 1, and higher is better. It gets an interval, slices, panels and objectives."""
 
-    def balanced_accuracy(self) -> float | None:
-        recalls = [self.correct[name] / support for name, support in self.support.items()]
-        return _ratio(math.fsum(recalls), len(recalls))
+    hint: str  # how to read it, for the dashboard
+    formula: Callable[[Confusion, float], float | None]
+    standard_error: Callable[[Confusion, float], float]
+    estimate: Callable[[ExpectedConfusion, float], float] | None = None  # without labels
 
-    def macro_fbeta(self, beta: float) -> float | None:
-        total = math.fsum(self.fbeta(name, beta) or 0 for name in self.classes)
-        return _ratio(total, len(self.classes))
 
-    def weighted_fbeta(self, beta: float) -> float | None:
-        total = math.fsum(n * (self.fbeta(name, beta) or 0) for name, n in self.support.items())
-        return _ratio(total, self.pairs)
+class Secondary(Definition, frozen=True, kw_only=True):
+    """Of a whole window. It is in the metrics and the reports only."""
 
-    def mcc(self) -> float | None:
-        if len(self.predicted) == 1:
-            return 0.0
-        square = self.pairs**2
-        true_spread = square - sum(n * n for n in self.support.values())
-        predicted_spread = square - sum(n * n for n in self.predicted.values())
-        return _ratio(self._beyond_chance(), math.sqrt(true_spread * predicted_spread))
+    formula: Callable[[Confusion, float], float | None]
 
-    def cohen_kappa(self) -> float | None:
-        return _ratio(self._beyond_chance(), self.pairs**2 - self._by_chance())
 
-    def _by_chance(self) -> int:
-        """The agreement expected by chance, times pairs²."""
-        return sum(n * self.predicted[name] for name, n in self.support.items())
+class PerClass(Definition, frozen=True, kw_only=True):
+    """Of one class against the rest."""
 
-    def _beyond_chance(self) -> int:
-        return self.correct.total() * self.pairs - self._by_chance()
+    formula: Callable[[Confusion, str, float], float | None]
+
+
+class OfProbabilities(Definition, frozen=True, kw_only=True):
+    """Of the pairs whose prediction has probabilities."""
+
+    formula: Callable[[ScoredPairs, float], float | None]
+    panel: Literal["ranking", "losses"]  # on the dashboard
+
+
+def fbeta(matrix: Confusion, name: str, beta: float) -> float | None:
+    # The denominator is (1 + b²)·TP + b²·FN + FP, regrouped.
+    weight = beta * beta
+    return _ratio(
+        (1 + weight) * matrix.correct[name], weight * matrix.support[name] + matrix.predicted[name]
+    )
+
+
+def macro_fbeta(matrix: Confusion, beta: float) -> float | None:
+    return _mean([fbeta(matrix, name, beta) or 0 for name in matrix.classes])
+
+
+def _expected_macro_fbeta(matrix: ExpectedConfusion, beta: float) -> float:
+    return matrix.mean_over_present(
+        (1 + beta**2) * matrix.correct, beta**2 * matrix.support + matrix.predicted
+    )
+
+
+def _weighted_fbeta(matrix: Confusion, beta: float) -> float | None:
+    total = math.fsum(n * (fbeta(matrix, name, beta) or 0) for name, n in matrix.support.items())
+    return _ratio(total, matrix.pairs)
+
+
+def _mcc(matrix: Confusion, _: float) -> float | None:
+    if len(matrix.predicted) == 1:
+        return 0.0
+    square = matrix.pairs**2
+    true_spread = square - sum(n * n for n in matrix.support.values())
+    predicted_spread = square - sum(n * n for n in matrix.predicted.values())
+    return _ratio(_beyond_chance(matrix), math.sqrt(true_spread * predicted_spread))
+
+
+def _by_chance(matrix: Confusion) -> int:
+    """The agreement expected by chance, times pairs²."""
+    return sum(n * matrix.predicted[name] for name, n in matrix.support.items())
+
+
+def _beyond_chance(matrix: Confusion) -> int:
+    return matrix.correct.total() * matrix.pairs - _by_chance(matrix)
+
+
+def _mean(values: Sequence[float]) -> float | None:
+    return _ratio(math.fsum(values), len(values))
 
 
 def _ratio(numerator: float, denominator: float) -> float | None:
     return numerator / denominator if denominator else None
+
+
+# Outputs list the scores of each kind in this order.
+SCORES: list[Definition] = [
+    Headline(
+        name="accuracy",
+        title="accuracy",
+        help="Share of pairs whose prediction equals the label",
+        hint="The share of pairs that are right. It hides rare classes.",
+        formula=lambda m, _: _ratio(m.correct.total(), m.pairs),
+        standard_error=lambda m, _: intervals.share_error(m.correct.total(), m.pairs),
+        estimate=lambda m, _: float(m.correct.sum() / m.pairs),
+    ),
+    Headline(
+        name="balanced_accuracy",
+        title="balanced accuracy",
+        help="Mean recall of the classes that are true",
+        hint="Mean recall. The class mix does not move it.",
+        formula=lambda m, _: _mean([m.correct[name] / n for name, n in m.support.items()]),
+        standard_error=lambda m, _: intervals.mean_share_error(
+            [(correct, true) for correct, true, _predicted in m.totals.values() if true]
+        ),
+        estimate=lambda m, _: m.mean_over_true(m.correct, m.support),
+    ),
+    Headline(
+        name="macro_f1",
+        title="macro-F1",
+        help="Mean F1 of the classes that are true or predicted",
+        hint="Mean F1 of the classes, each counting the same.",
+        formula=macro_fbeta,
+        standard_error=intervals.macro_fbeta_error,
+        estimate=_expected_macro_fbeta,
+    ),
+    Headline(
+        name="macro_fbeta",
+        title="macro-F",
+        help="Mean F-beta of the classes that are true or predicted",
+        hint="Like macro-F1, but recall counts beta times as much.",
+        takes_beta=True,
+        formula=macro_fbeta,
+        standard_error=intervals.macro_fbeta_error,
+        estimate=_expected_macro_fbeta,
+    ),
+    Secondary(
+        name="weighted_f1",
+        title="weighted F1",
+        help="Mean F1 of the classes, weighted by support",
+        formula=_weighted_fbeta,
+    ),
+    Secondary(
+        name="weighted_fbeta",
+        title="weighted F",
+        help="Mean F-beta of the classes, weighted by support",
+        takes_beta=True,
+        formula=_weighted_fbeta,
+    ),
+    Secondary(name="mcc", title="MCC", help="Matthews correlation coefficient", formula=_mcc),
+    Secondary(
+        name="cohen_kappa",
+        title="Cohen's kappa",
+        help="Cohen's kappa",
+        formula=lambda m, _: _ratio(_beyond_chance(m), m.pairs**2 - _by_chance(m)),
+    ),
+    PerClass(
+        name="precision",
+        title="precision",
+        help="Share of the pairs predicted as the class that are of it",
+        formula=lambda m, name, _: _ratio(m.correct[name], m.predicted[name]),
+    ),
+    PerClass(
+        name="recall",
+        title="recall",
+        help="Share of the pairs of the class that were predicted as it",
+        formula=lambda m, name, _: _ratio(m.correct[name], m.support[name]),
+    ),
+    PerClass(name="f1", title="F1", help="F1 of the class", formula=fbeta),
+    PerClass(name="fbeta", title="F", help="F-beta of the class", takes_beta=True, formula=fbeta),
+    OfProbabilities(
+        name="roc_auc",
+        title="ROC AUC",
+        help="Area under the ROC curve: of the positive class, or else the mean of the classes",
+        formula=lambda pairs, _: pairs.mean_over_classes(Ranking.roc_auc),
+        panel="ranking",
+    ),
+    OfProbabilities(
+        name="average_precision",
+        title="average precision",
+        help="Average precision of the positive class, or else the mean of the classes",
+        formula=lambda pairs, _: pairs.mean_over_classes(Ranking.average_precision),
+        panel="ranking",
+    ),
+    OfProbabilities(
+        name="log_loss",
+        title="log loss",
+        help="Mean negative natural logarithm of the probability given to the true class",
+        formula=lambda pairs, _: _ratio(pairs.total(layout.LOSS), pairs.count),
+        panel="losses",
+    ),
+    OfProbabilities(
+        name="brier_score",
+        title="Brier score",
+        help="Mean squared error of the probabilities",
+        # Halved for two classes, which is the usual binary form, from 0 to 1.
+        formula=lambda pairs, _: _ratio(
+            pairs.total(layout.BRIER), pairs.count * (2 if pairs.is_binary else 1)
+        ),
+        panel="losses",
+    ),
+    OfProbabilities(
+        name="calibration_error",
+        title="calibration error",
+        help="Mean gap between stated probability and outcome, over ten equal bins",
+        formula=lambda pairs, _: _ratio(
+            sum(p.pairs * abs(p.claimed - p.observed) for p in pairs.curve),
+            sum(p.pairs for p in pairs.curve),
+        ),
+        panel="losses",
+    ),
+]
+
+_Kind = TypeVar("_Kind", bound=Definition)
+
+
+def declared(kind: type[_Kind]) -> list[_Kind]:
+    return [definition for definition in SCORES if isinstance(definition, kind)]
+
+
+def headlines() -> dict[str, Headline]:
+    """By name, as objectives refer to them."""
+    return {definition.name: definition for definition in declared(Headline)}
+
+
+class Score(NamedTuple):
+    """The value of a declared score."""
+
+    definition: Definition
+    beta: float | None
+    value: float | None
+    bounds: tuple[float, float] | None = None  # the 95 % interval
+
+    @property
+    def name(self) -> str:
+        return self.definition.name
+
+
+def _each(kind: type[_Kind], betas: Sequence[float]) -> list[tuple[_Kind, float | None]]:
+    return [(d, beta) for d in declared(kind) for beta in d.betas(betas)]
+
+
+def headline_scores(matrix: Confusion, betas: Sequence[float]) -> list[Score]:
+    return [Score(d, beta, d.formula(matrix, beta or 1)) for d, beta in _each(Headline, betas)]
+
+
+def bounded_headline_scores(matrix: Confusion, betas: Sequence[float]) -> list[Score]:
+    scores = []
+    for d, beta in _each(Headline, betas):
+        value, bounds = d.formula(matrix, beta or 1), None
+        if value is not None:
+            bounds = intervals.interval(value, d.standard_error(matrix, beta or 1))
+        scores.append(Score(d, beta, value, bounds))
+    return scores
+
+
+def secondary_scores(matrix: Confusion, betas: Sequence[float]) -> list[Score]:
+    return [Score(d, beta, d.formula(matrix, beta or 1)) for d, beta in _each(Secondary, betas)]
+
+
+def class_scores(matrix: Confusion, name: str, betas: Sequence[float]) -> list[Score]:
+    return [Score(d, b, d.formula(matrix, name, b or 1)) for d, b in _each(PerClass, betas)]
+
+
+def probability_scores(pairs: ScoredPairs, betas: Sequence[float]) -> list[Score]:
+    return [Score(d, b, d.formula(pairs, b or 1)) for d, b in _each(OfProbabilities, betas)]
+
+
+def estimated_scores(matrix: ExpectedConfusion, betas: Sequence[float]) -> list[Score]:
+    return [
+        Score(d, b, d.estimate(matrix, b or 1)) for d, b in _each(Headline, betas) if d.estimate
+    ]

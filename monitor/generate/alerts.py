@@ -8,12 +8,14 @@
 """
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from monitor.config.schema import TaskConfig
 from monitor.config.values import Duration, shortest
 from monitor.core.events import SECOND
+from monitor.core.scores import headlines
 from monitor.core.windows import ALL
 
 _MODEL = "task, model, model_version"
@@ -26,12 +28,6 @@ _VALUE = '{{ $value | printf "%.3f" }}'
 _SHARE = "{{ $value | humanizePercentage }}"
 _TASK = "task {{ $labels.task }}"
 _WHERE = _TASK + " on {{ $labels.instance }}"
-_SCORES = {
-    "accuracy": ("Accuracy", "accuracy"),
-    "balanced_accuracy": ("BalancedAccuracy", "balanced accuracy"),
-    "macro_f1": ("MacroF1", "macro-F1"),
-    "macro_fbeta": ("MacroFBeta", "macro-F-beta"),
-}
 
 
 class Alert(NamedTuple):
@@ -117,26 +113,33 @@ class TaskAlerts:
         window = self._window
         enough = f"{self._series('pairs', window=window)} >= {self._limits.min_pairs}"
         for score, objective in self._limits.objectives.items():
-            name, words = _SCORES[score]
-            beta = "{{ $labels.beta }}"
+            definition = headlines()[score]
+            words = definition.title + "-beta" * definition.takes_beta
+            with_value = definition.title + "{{ $labels.beta }}" * definition.takes_beta
+            name = "".join(word[0].upper() + word[1:] for word in re.findall(r"\w+", words))
             yield Alert(
                 f"{name}Low",
                 "critical",
                 self._wait,
                 self._when_caught_up(
-                    f"{_MODEL}, window" + (", beta" if score == "macro_fbeta" else ""),
+                    f"{_MODEL}, window" + ", beta" * definition.takes_beta,
                     self._series(score, window=window),
                     f"and {self._series(f'{score}_upper', window=window)} < {shortest(objective)}",
                     f"and ignoring (beta) {enough}",
                     *self._when_fair(),
                 ),
                 f"A model's {words} is under its objective.",
-                f"The {words.replace('-beta', beta)} of {_WHO} is {_VALUE} in the window {window}, "
+                f"The {with_value} of {_WHO} is {_VALUE} in the window {window}, "
                 f"and its whole 95 % interval is under {shortest(objective)}.{self._context()}",
             )
 
     def _early_warning(self) -> Iterator[Alert]:
-        window, objectives = self._window, self._limits.objectives
+        window = self._window
+        objectives = {
+            score: objective
+            for score, objective in self._limits.objectives.items()
+            if headlines()[score].estimate
+        }
         if not objectives or not self._config.score_paths:
             return
         low = "\n  or ".join(

@@ -4,25 +4,29 @@ import json
 
 from monitor.config.schema import Config
 from monitor.config.values import shortest
+from monitor.core.scores import Definition, Headline, OfProbabilities, PerClass, declared
 from monitor.generate import grafana
 from monitor.generate.grafana import Json, graph, stat, table
 
 _TASK = 'task="$task"'
 _VERSIONS = f'{_TASK}, model="$model"'
 _MODEL = f'{_VERSIONS}, model_version="$version"'
-_HEADLINE = {
-    "accuracy": ("Accuracy", "The share of pairs that are right. It hides rare classes."),
-    "balanced_accuracy": ("Balanced accuracy", "Mean recall. The class mix does not move it."),
-    "macro_f1": ("Macro-F1", "Mean F1 of the classes, each counting the same."),
-    "macro_fbeta": ("Macro-F$beta", "Like macro-F1, but recall counts beta times as much."),
-}
 _COVERAGE = "The share of the window's predictions that have a label. Low means biased scores."
 _DELAY = "Time from a prediction to its first label, over the window's pairs."
 
 
-def _score(name: str, by: str = "", scope: str = _MODEL) -> str:
-    beta = ', beta="$beta"' if "fbeta" in name or "threshold" in name else ""
+def _gauge(name: str, by: str = "", scope: str = _MODEL, *, takes_beta: bool = False) -> str:
+    beta = ', beta="$beta"' if takes_beta else ""
     return _max(f'classifier_{name}{{{scope}, window="$window"{beta}}}', by)
+
+
+def _score(score: Definition, name: str = "{}", by: str = "", scope: str = _MODEL) -> str:
+    """`name` is that of the metric, with {} for the score's."""
+    return _gauge(name.format(score.name), by, scope, takes_beta=score.takes_beta)
+
+
+def _title(score: Definition, beta: str = "$beta") -> str:
+    return score.heading + beta * score.takes_beta
 
 
 def _health(name: str, by: str = "") -> str:
@@ -37,7 +41,7 @@ def _max(expr: str, by: str) -> str:
 def render_dashboard(config: Config) -> str:
     first_name, first = next(iter(config.tasks.items()))
     has_betas = any(task.betas for task in config.tasks.values())
-    headline = {name: text for name, text in _HEADLINE.items() if has_betas or "beta" not in name}
+    headline = [score for score in declared(Headline) if has_betas or not score.takes_beta]
     sections = {
         "Scores": [(4, _stats(headline)), (8, _bands(config, headline))],
         "Classes": [(9, _classes(has_betas))],
@@ -70,40 +74,42 @@ def render_dashboard(config: Config) -> str:
     return json.dumps(dashboard, indent=2) + "\n"
 
 
-def _stats(headline: dict[str, tuple[str, str]]) -> list[Json]:
+def _stats(headline: list[Headline]) -> list[Json]:
     return [
-        *(stat(*text, "percentunit", _score(name)) for name, text in headline.items()),
-        stat("Pairs", "Predictions with their label, in the window.", "short", _score("pairs")),
-        stat("Label coverage", _COVERAGE, "percentunit", _score("label_coverage")),
-        stat("Median label delay", _DELAY, "s", _score("label_delay_median_seconds")),
+        *(stat(_title(score), score.hint, "percentunit", _score(score)) for score in headline),
+        stat("Pairs", "Predictions with their label, in the window.", "short", _gauge("pairs")),
+        stat("Label coverage", _COVERAGE, "percentunit", _gauge("label_coverage")),
+        stat("Median label delay", _DELAY, "s", _gauge("label_delay_median_seconds")),
         stat("Caught up", "If not, the scores are behind.", "bool_yes_no", _health("caught_up")),
     ]
 
 
-def _bands(config: Config, headline: dict[str, tuple[str, str]]) -> list[Json]:
+def _bands(config: Config, headline: list[Headline]) -> list[Json]:
     panels = []
-    for name, (title, description) in headline.items():
-        queries = {"score": _score(name)} | {e: _score(f"{name}_{e}") for e in ("lower", "upper")}
+    for score in headline:
+        queries = {"score": _score(score)}
+        queries |= {end: _score(score, "{}_" + end) for end in ("lower", "upper")}
         # Each task's objective, as a line that exists only while that task is chosen.
         objectives = [
             f"(vector({shortest(value)}) and on () classifier_monitor_caught_up"
             f"{{{_TASK}, task={json.dumps(task_name, ensure_ascii=False)}}})"
             for task_name, task in config.tasks.items()
-            for score, value in task.alerts.objectives.items()
-            if score == name
+            if (value := task.alerts.objectives.get(score.name)) is not None
         ]
         if objectives:
             queries["objective"] = " or ".join(objectives)
-        description += " The band is the 95 % interval."
-        panels.append(grafana.banded_graph(title, description, queries))
+        description = f"{score.hint} The band is the 95 % interval."
+        panels.append(grafana.banded_graph(_title(score), description, queries))
     return panels
 
 
 def _classes(has_betas: bool) -> list[Json]:
-    names = {"Precision": "precision", "Recall": "recall", "F1": "f1"}
-    names |= {"F-beta": "fbeta"} if has_betas else {}
-    columns = {title: _score(f"class_{name}", "class") for title, name in names.items()}
-    columns["Support"] = _score("class_support", "class")
+    columns = {
+        _title(score, "-beta"): _score(score, "class_{}", "class")
+        for score in declared(PerClass)
+        if has_betas or not score.takes_beta
+    }
+    columns["Support"] = _gauge("class_support", "class")
     columns["Drifting"] = _max(f"classifier_class_drift_active{{{_MODEL}}}", "class")
     return [
         table(
@@ -116,7 +122,7 @@ def _classes(has_betas: bool) -> list[Json]:
             "Confusion matrix",
             "Rows are true classes and columns predicted ones. Empty above "
             "export.confusion_classes.",
-            _score("confusion", "true_class, predicted_class"),
+            _gauge("confusion", "true_class, predicted_class"),
             "true_class",
             "predicted_class",
         ),
@@ -124,21 +130,22 @@ def _classes(has_betas: bool) -> list[Json]:
             "Recall by class",
             "The ten classes that are found least often.",
             "percentunit",
-            {"{{class}}": f"bottomk(10, {_score('class_recall', 'class')})"},
+            {"{{class}}": f"bottomk(10, {_gauge('class_recall', 'class')})"},
         ),
     ]
 
 
-def _estimates(headline: dict[str, tuple[str, str]]) -> list[Json]:
+def _estimates(headline: list[Headline]) -> list[Json]:
     return [
         graph(
-            f"{title}, estimated",
+            f"{_title(score)}, estimated",
             "Expected of the window's predictions, from their probabilities alone. It cannot see "
             "a change in the right answers. Empty unless predictions have `scores`.",
             "percentunit",
-            {"estimated": _score(f"estimated_{name}"), "actual": _score(name)},
+            {"estimated": _score(score, "estimated_{}"), "actual": _score(score)},
         )
-        for name, (title, _) in headline.items()
+        for score in headline
+        if score.estimate
     ]
 
 
@@ -147,12 +154,10 @@ def _probabilities(has_betas: bool) -> list[Json]:
         f"{words}, {{{{window}}}}": _max(f"classifier_estimated_{name}_error{{{_MODEL}}}", "window")
         for name, words in (("accuracy", "accuracy"), ("macro_f1", "macro-F1"))
     }
-    ranking = {"ROC AUC": _score("roc_auc"), "average precision": _score("average_precision")}
-    losses = {
-        "log loss": _score("log_loss"),
-        "Brier score": _score("brier_score"),
-        "calibration error": _score("calibration_error"),
-    }
+    lines: dict[str, dict[str, str]] = {"ranking": {}, "losses": {}}
+    for score in declared(OfProbabilities):
+        if has_betas or not score.takes_beta:
+            lines[score.panel][score.title + "$beta" * score.takes_beta] = _score(score)
     panels = [
         graph(
             "Error of the estimates",
@@ -160,29 +165,40 @@ def _probabilities(has_betas: bool) -> list[Json]:
             "percentunit",
             errors,
         ),
-        graph("Ranking", "How well the probabilities order the cases.", "percentunit", ranking),
-        graph("Losses", "How good the probabilities are. Lower is better.", "none", losses),
+        graph(
+            "Ranking",
+            "How well the probabilities order the cases.",
+            "percentunit",
+            lines["ranking"],
+        ),
+        graph(
+            "Losses", "How good the probabilities are. Lower is better.", "none", lines["losses"]
+        ),
     ]
     best = graph(
         "Best threshold",
         "Where the positive class of a binary task would have had its highest F-beta.",
         "none",
-        {"threshold": _score("best_threshold"), "F$beta": _score("best_threshold_fbeta")},
+        {
+            "threshold": _gauge("best_threshold", takes_beta=True),
+            "F$beta": _gauge("best_threshold_fbeta", takes_beta=True),
+        },
     )
     return [*panels, best] if has_betas else panels
 
 
-def _slices_and_versions(headline: dict[str, tuple[str, str]]) -> list[Json]:
-    titles = {name: title.replace("$", "-") for name, (title, _) in headline.items()}
+def _slices_and_versions(headline: list[Headline]) -> list[Json]:
+    titles = {_title(score, "-beta"): score for score in headline}
     by = "slice, slice_value"
-    slices = {title: _score(f"slice_{name}", by) for name, title in titles.items()}
-    slices["Pairs"] = _score("slice_pairs", by)
-    titles |= {
-        "pairs": "Pairs",
-        "label_coverage": "Coverage",
-        "label_delay_median_seconds": "Delay",
+    slices = {title: _score(score, "slice_{}", by) for title, score in titles.items()}
+    slices["Pairs"] = _gauge("slice_pairs", by)
+    by = "model_version"
+    versions = {title: _score(score, by=by, scope=_VERSIONS) for title, score in titles.items()}
+    versions |= {
+        "Pairs": _gauge("pairs", by, _VERSIONS),
+        "Coverage": _gauge("label_coverage", by, _VERSIONS),
+        "Delay": _gauge("label_delay_median_seconds", by, _VERSIONS),
     }
-    versions = {title: _score(name, "model_version", _VERSIONS) for name, title in titles.items()}
     return [
         table("Slices", "Empty unless the task has `slices`.", slices, {"Pairs": "short"}),
         table(
@@ -195,15 +211,15 @@ def _slices_and_versions(headline: dict[str, tuple[str, str]]) -> list[Json]:
             "Macro-F1 by version",
             "Every version of the model.",
             "percentunit",
-            {"{{model_version}}": _score("macro_f1", "model_version", _VERSIONS)},
+            {"{{model_version}}": _gauge("macro_f1", "model_version", _VERSIONS)},
         ),
     ]
 
 
 def _labels_and_drift() -> list[Json]:
-    delays = {name: _score(f"label_delay_{name}_seconds") for name in ("median", "p90")}
+    delays = {name: _gauge(f"label_delay_{name}_seconds") for name in ("median", "p90")}
     return [
-        graph("Label coverage", _COVERAGE, "percentunit", {"coverage": _score("label_coverage")}),
+        graph("Label coverage", _COVERAGE, "percentunit", {"coverage": _gauge("label_coverage")}),
         graph("Label delay", _DELAY, "s", delays),
         graph(
             "Drift",

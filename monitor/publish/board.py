@@ -6,14 +6,12 @@ import time
 from collections.abc import Callable, Sequence
 
 from monitor.clock import wall_time
-from monitor.core.events import SECOND
 from monitor.publish.metrics import render_metrics
 from monitor.publish.page.render import render_page
 from monitor.publish.view import TaskView
 
 STUCK_AFTER_S = 60
 PAGE_OPEN_S = 300
-SHARE_LASTS_US = 5 * SECOND
 
 
 class _Renderings:
@@ -56,9 +54,9 @@ class Board:
         return self._pages.get(tasks, window if is_known else None)
 
     def _current(self) -> Sequence[TaskView]:
-        """A worker that wakes from a freeze must not serve the sum that it had before."""
-        tasks, oldest = self.tasks, wall_time() - SHARE_LASTS_US
-        return () if any(task.share and task.time < oldest for task in tasks) else tasks
+        tasks, now = self.tasks, wall_time()
+        limits = [task.serving.valid_until for task in tasks]
+        return () if any(limit is not None and limit < now for limit in limits) else tasks
 
     def is_page_open(self) -> bool:
         return time.monotonic() - self._page_read_at < PAGE_OPEN_S
@@ -80,11 +78,9 @@ class Board:
 
 
 def _why_unready(task: TaskView) -> str | None:
-    reading, share = task.reading, task.share
+    reading, serving = task.reading, task.serving
     if reading and reading.trouble:
         return reading.trouble
-    if share:  # it does not wait for other workers, or a rolling restart could not go on
-        if not share.has_joined:
-            return "Joining the cluster."
-        return f"Rebuilding {len(share.rebuilding)} of its shards." if share.rebuilding else None
-    return "Still catching up." if reading and not reading.caught_up else None
+    if reading and not reading.caught_up and not serving.is_ready_while_behind:
+        return "Still catching up."
+    return serving.why_unready

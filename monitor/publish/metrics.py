@@ -7,9 +7,10 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.core import HistogramMetricFamily, Metric
 
 from monitor import __version__
-from monitor.publish import health_metrics, score_metrics
+from monitor.publish import health_metrics
 from monitor.publish.exposition import exposition
-from monitor.publish.score_metrics import Sample
+from monitor.publish.families import Family, Labels, single
+from monitor.publish.score_metrics import score_families
 from monitor.publish.view import TaskView
 
 SCORE_PREFIX = "classifier_"
@@ -21,45 +22,48 @@ class TaskCollector:
         self._tasks = tasks
 
     def collect(self) -> Iterable[Metric]:
-        scores = _Families(SCORE_PREFIX, score_metrics.HELP)
-        health = _Families(HEALTH_PREFIX, health_metrics.HELP)
+        scores, health = _Metrics(SCORE_PREFIX), _Metrics(HEALTH_PREFIX)
         delays = HistogramMetricFamily(
-            HEALTH_PREFIX + health_metrics.DELAY_HISTOGRAM,
-            health_metrics.DELAY_HELP + ".",
+            HEALTH_PREFIX + "label_delay_seconds",
+            "Time from a prediction to the first label read for it.",
             labels=["task"],
         )
         for task in self._tasks:
-            health.add(health_metrics.reading_samples(task))
-            if task.share and (task.share.withheld or not task.share.exports):
+            if task.serving.withheld or not task.serving.exports:
                 continue
             hidden: Counter[str] = Counter()
-            scores.add(score_metrics.score_samples(task, hidden))
-            health.add(health_metrics.health_samples(task, hidden))
+            scores.add(score_families(task, hidden), {"task": task.name})
+            health.add(health_metrics.count_families(task, hidden), {"task": task.name})
             buckets = health_metrics.delay_buckets(task)
             delays.add_metric([task.name], buckets, task.snapshot.health.delay_sum_s)
-        health.add([("build_info", {"version": __version__}, 1)])
+        for task in self._tasks:
+            health.add(health_metrics.reading_families(task), {"task": task.name})
+            health.add(task.serving.families, {"task": task.name})
+        build = single("build_info", "The version of classifier-monitor", 1)
+        health.add([build], {"version": __version__})
         return [*scores.filled(), *health.filled(), *([delays] if delays.samples else [])]
 
 
-class _Families:
-    def __init__(self, prefix: str, help_texts: dict[str, str]) -> None:
-        self._prefix = prefix
-        self._families = {
-            name: Metric(
-                prefix + name.removesuffix("_total"),
-                text + ".",
-                "counter" if name.endswith("_total") else "gauge",
-            )
-            for name, text in help_texts.items()
-        }
+class _Metrics:
+    """Merges the families of one name, which come from several tasks and models."""
 
-    def add(self, samples: Iterable[Sample]) -> None:
-        for name, labels, value in samples:
-            if value is not None:
-                self._families[name].add_sample(self._prefix + name, labels, value)
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+        self._metrics: dict[str, Metric] = {}
+
+    def add(self, families: Iterable[Family], shared: Labels) -> None:
+        for family in families:
+            name = self._prefix + family.name
+            if name not in self._metrics:
+                kind = "counter" if name.endswith("_total") else "gauge"
+                self._metrics[name] = Metric(name.removesuffix("_total"), family.help + ".", kind)
+            add_sample = self._metrics[name].add_sample
+            for labels, value in family.samples:
+                if value is not None:
+                    add_sample(name, shared | labels, value)
 
     def filled(self) -> list[Metric]:
-        return [family for family in self._families.values() if family.samples]
+        return [metric for metric in self._metrics.values() if metric.samples]
 
 
 def render_metrics(tasks: Sequence[TaskView]) -> bytes:

@@ -1,55 +1,79 @@
 """The `classifier_*` gauges that come from a model's probabilities."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
-from monitor.config.values import shortest
-from monitor.core.probabilities.assessment import Assessment, WindowAssessment
-from monitor.core.summary import HEADLINE, Score
+from monitor.core.assessment import Assessment, WindowAssessment
+from monitor.core.scores import Definition, Headline, OfProbabilities, Score, declared
+from monitor.publish.families import Family, Labels, with_beta
 
-HELP = {
-    "roc_auc": "Area under the ROC curve: of the positive class, or else the mean of the classes",
-    "average_precision": "Average precision of the positive class, or else the mean of the classes",
-    "log_loss": "Mean negative natural logarithm of the probability given to the true class",
-    "brier_score": "Mean squared error of the probabilities",
-    "calibration_error": "Mean gap between stated probability and outcome, over ten equal bins",
-    "best_threshold": "The threshold that would have given the positive class its highest F-beta",
-    "best_threshold_fbeta": "F-beta of the positive class at classifier_best_threshold",
-    **{
-        f"estimated_{name}": f"classifier_{name} expected of the predictions made in the window, "
-        "from their probabilities alone"
-        for name in HEADLINE
-    },
-    **{
-        f"estimated_{name}_error": f"How far the estimate for the window's pairs is from their "
-        f"classifier_{name}, when calibrated on the other pairs"
-        for name in HEADLINE
-    },
-    "scored_predictions": "Predictions with probabilities made in the window, up to the clock",
-    "scored_pairs": "Pairs whose prediction has probabilities",
-    "calibration_pairs": "Pairs from which the estimates' calibration is learned",
-}
+ByBeta = Sequence[tuple[float | None, float | None]]  # the beta is None if it takes none
 
 
-def window_scores(window: WindowAssessment) -> list[Score]:
-    """Under the names of their metrics."""
-    return [
-        *window.scores,
-        *(Score("best_threshold", best.beta, best.threshold) for best in window.thresholds),
-        *(Score("best_threshold_fbeta", best.beta, best.fbeta) for best in window.thresholds),
-        *(score._replace(name=f"estimated_{score.name}") for score in window.estimates),
-        *(c.error._replace(name=f"estimated_{c.error.name}_error") for c in window.checks),
-        Score("scored_predictions", None, window.predictions),
-        Score("scored_pairs", None, window.pairs),
-    ]
+class Gauge(NamedTuple):
+    """What is told of each window, under the same name in the metrics and the JSON report."""
+
+    name: str
+    help: str
+    values: Callable[[WindowAssessment], ByBeta]
 
 
-def probability_samples(
-    assessment: Assessment | None, labels: dict[str, str]
-) -> Iterator[tuple[str, dict[str, str], float | None]]:
-    if assessment is None:
-        return
-    yield "calibration_pairs", labels, assessment.calibration_pairs
-    for name, window in assessment.windows.items():
-        for score in window_scores(window):
-            beta = {} if score.beta is None else {"beta": shortest(score.beta)}
-            yield score.name, {**labels, "window": name, **beta}, score.value
+def window_gauges() -> Iterator[Gauge]:
+    for score in declared(OfProbabilities):
+        yield Gauge(score.name, score.help, _among(lambda window: window.scores, score))
+    yield Gauge(
+        "best_threshold",
+        "The threshold that would have given the positive class its highest F-beta",
+        lambda window: [(best.beta, best.threshold) for best in window.thresholds],
+    )
+    yield Gauge(
+        "best_threshold_fbeta",
+        "F-beta of the positive class at classifier_best_threshold",
+        lambda window: [(best.beta, best.fbeta) for best in window.thresholds],
+    )
+    for headline in declared(Headline):
+        yield Gauge(
+            f"estimated_{headline.name}",
+            f"classifier_{headline.name} expected of the predictions made in the window, "
+            "from their probabilities alone",
+            _among(lambda window: window.estimates, headline),
+        )
+    for headline in declared(Headline):
+        yield Gauge(
+            f"estimated_{headline.name}_error",
+            "How far the estimate for the window's pairs is from their "
+            f"classifier_{headline.name}, when calibrated on the other pairs",
+            _among(lambda window: [check.error for check in window.checks], headline),
+        )
+    yield Gauge(
+        "scored_predictions",
+        "Predictions with probabilities made in the window, up to the clock",
+        lambda window: [(None, window.predictions)],
+    )
+    yield Gauge(
+        "scored_pairs",
+        "Pairs whose prediction has probabilities",
+        lambda window: [(None, window.pairs)],
+    )
+
+
+def _among(
+    scores: Callable[[WindowAssessment], list[Score]], wanted: Definition
+) -> Callable[[WindowAssessment], ByBeta]:
+    return lambda window: [(s.beta, s.value) for s in scores(window) if s.definition is wanted]
+
+
+def probability_families(assessment: Assessment | None, labels: Labels) -> Iterator[Family]:
+    windows = assessment.windows if assessment else {}
+    for gauge in window_gauges():
+        samples = [
+            (with_beta({**labels, "window": name}, beta), value)
+            for name, window in windows.items()
+            for beta, value in gauge.values(window)
+        ]
+        yield Family(gauge.name, gauge.help, samples)
+    yield Family(
+        "calibration_pairs",
+        "Pairs from which the estimates' calibration is learned",
+        [(labels, assessment.calibration_pairs if assessment else None)],
+    )

@@ -8,9 +8,9 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from monitor.config.values import shortest
-from monitor.core.probabilities.assessment import Assessment, WindowAssessment
+from monitor.core.assessment import Assessment, WindowAssessment
 from monitor.core.probabilities.layout import TENTHS
-from monitor.core.summary import headline_scores
+from monitor.core.scores import headline_scores, headlines
 from monitor.publish.tables import table
 from monitor.publish.view import TaskView
 from monitor.publish.wording import NOTHING, decimal, score_title
@@ -29,17 +29,18 @@ def estimate_rows(task: TaskView, model: str, window: str) -> list[EstimateRow]:
     if assessment is None:
         return []
     own, objectives = assessment.windows[window], task.config.alerts.objectives
-    estimates = {score[:2]: score.value for score in own.estimates}
-    errors = {check.error[:2]: check.error.value for check in own.checks}
+    estimates = {(score.name, score.beta): score.value for score in own.estimates}
+    errors = {(c.error.name, c.error.beta): c.error.value for c in own.checks}
     return [
         EstimateRow(
             score_title(score),
-            estimates.get(score[:2]),
+            estimates.get((score.name, score.beta)),
             score.value,
-            errors.get(score[:2]),
-            next((value for name, value in objectives.items() if name == score.name), None),
+            errors.get((score.name, score.beta)),
+            objectives.get(score.name),
         )
         for score in headline_scores(task.windows[window][model].confusion, task.config.betas)
+        if headlines()[score.name].estimate
     ]
 
 

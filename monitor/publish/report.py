@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from monitor.config.values import shortest
+from monitor.core.assessment import WindowAssessment
 from monitor.core.drift.status import DriftReport
 from monitor.core.events import STREAMS, split_model
-from monitor.core.probabilities.assessment import WindowAssessment
 from monitor.core.probabilities.layout import TENTHS
-from monitor.core.summary import (
+from monitor.core.scores import (
     Score,
-    Summary,
     bounded_headline_scores,
     class_scores,
     headline_scores,
-    other_scores,
+    secondary_scores,
 )
-from monitor.publish.probability_metrics import window_scores
+from monitor.core.summary import Summary
+from monitor.publish.probability_metrics import window_gauges
 from monitor.publish.view import TaskView
 from monitor.syntax.times import format_time
 
@@ -96,7 +96,9 @@ def _window(task: TaskView, summary: Summary) -> Json:
         "label_coverage": summary.coverage,
         "label_delay_median_seconds": summary.delay_s(0.5),
         "label_delay_p90_seconds": summary.delay_s(0.9),
-        **_scores([*bounded_headline_scores(confusion, betas), *other_scores(confusion, betas)]),
+        **_scores(
+            [*bounded_headline_scores(confusion, betas), *secondary_scores(confusion, betas)]
+        ),
         "classes": {
             name: {
                 "support": confusion.support[name],
@@ -126,19 +128,26 @@ def _probabilities(window: WindowAssessment) -> Json:
         }
         for point in window.reliability
     ]
-    return {**_scores(window_scores(window)), "reliability": curve}
+    result: Json = {}
+    for gauge in window_gauges():
+        for beta, value in gauge.values(window):
+            _put(result, gauge.name, beta, value)
+    return {**result, "reliability": curve}
 
 
 def _scores(scores: Sequence[Score]) -> Json:
-    """A score that has a beta becomes a mapping from beta to value."""
     result: Json = {}
     for score in scores:
-        values = {score.name: score.value}
+        _put(result, score.name, score.beta, score.value)
         if score.bounds:
-            values[f"{score.name}_lower"], values[f"{score.name}_upper"] = score.bounds
-        for name, value in values.items():
-            if score.beta is None:
-                result[name] = value
-            else:
-                result.setdefault(name, {})[shortest(score.beta)] = value
+            _put(result, f"{score.name}_lower", score.beta, score.bounds[0])
+            _put(result, f"{score.name}_upper", score.beta, score.bounds[1])
     return result
+
+
+def _put(result: Json, name: str, beta: float | None, value: float | None) -> None:
+    """A score that has a beta becomes a mapping from beta to value."""
+    if beta is None:
+        result[name] = value
+    else:
+        result.setdefault(name, {})[shortest(beta)] = value

@@ -9,13 +9,13 @@ from rich.text import Text
 
 from monitor.core.drift.status import DriftReport
 from monitor.core.events import STREAMS
-from monitor.core.summary import (
-    Summary,
+from monitor.core.scores import (
     bounded_headline_scores,
     class_scores,
     headline_scores,
-    other_scores,
+    secondary_scores,
 )
+from monitor.core.summary import Summary
 from monitor.publish.view import TaskView
 from monitor.publish.wording import (
     KIND_TITLES,
@@ -62,7 +62,8 @@ def score_table(task: TaskView, model: str, windows: Sequence[str], *, full: boo
                 column.append(("  95 % interval", interval(score).replace(" to ", "-")))
         if full:
             column += [
-                (score_title(s), decimal(s.value)) for s in other_scores(summary.confusion, betas)
+                (score_title(s), decimal(s.value))
+                for s in secondary_scores(summary.confusion, betas)
             ]
         columns.append(
             [
@@ -100,15 +101,15 @@ def detail_tables(task: TaskView, model: str, window: str) -> Iterator[Renderabl
         yield Text(f"{len(classes) - MAX_ROWS:,} smaller classes are in --format json.")
     yield _matrix(summary, classes) if len(classes) <= MAX_MATRIX_CLASSES else _mistakes(summary)
     for name, path in task.config.slices.items():
-        parts = list(summary.slices(path.text).items())
+        parts = summary.slices(path.text, MAX_ROWS)
         titles = [score_title(score) for score in headline_scores(summary.confusion, ())]
         rows = (
             [value, *(decimal(s.value) for s in headline_scores(part, ())), f"{part.pairs:,}"]
-            for value, part in parts[:MAX_ROWS]
+            for value, part in parts.items()
         )
         yield table([f"Slice {name}", *titles, "Pairs"], rows)
-        if len(parts) > MAX_ROWS:
-            yield Text(f"{len(parts) - MAX_ROWS:,} smaller values are in --format json.")
+        if (left_out := summary.slice_values(path.text) - len(parts)) > 0:
+            yield Text(f"{left_out:,} smaller values are in --format json.")
 
 
 def event_table(task: TaskView, ignored: dict[str, int]) -> Table:

@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from monitor.config.schema import TaskConfig
+from monitor.core.assessment import Assessment, assess
 from monitor.core.engine import Snapshot
 from monitor.core.events import SECOND
-from monitor.core.probabilities.assessment import Assessment, assess
 from monitor.core.summary import Summary, summarise
 from monitor.core.windows import ALL
+from monitor.publish.families import Family
 
 CAUGHT_UP_WITHIN_US = 15 * SECOND
 
@@ -43,20 +44,16 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Share:
-    """One worker's part in a cluster."""
+class Serving:
+    """How a view may be served. The defaults suit a process that does all of a task's counting."""
 
-    shards: int  # of the whole cluster
-    withheld: str | None  # why the snapshot is empty, if it is
-    stale: Sequence[int] = ()  # the shards without a recent report
-    has_joined: bool = False
-    exports: bool = False  # it is the one whose /metrics has the scores
-    running: Sequence[int] = ()
-    rebuilding: Sequence[int] = ()
-    input_partitions: int = 0
-    forwarded: int = 0  # events, since the worker started
-    applied: int = 0
-    rebuild_s: float | None = None  # of the last shard that it took over
+    withheld: str | None = None  # why the snapshot is empty, if it is
+    exports: bool = True  # False if another process has the task's counts in its /metrics
+    families: Sequence[Family] = ()  # further classifier_monitor_* metrics
+    note: str | None = None  # for the page
+    why_unready: str | None = None
+    is_ready_while_behind: bool = False
+    valid_until: int | None = None  # after this time the view is not served
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,7 @@ class TaskView:
     snapshot: Snapshot
     time: int
     reading: Reading | None = None  # None when the events came from files
-    share: Share | None = None  # None outside a cluster
+    serving: Serving = field(default_factory=Serving)
 
     @cached_property
     def windows(self) -> dict[str, dict[str, Summary]]:

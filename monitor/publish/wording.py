@@ -3,33 +3,14 @@
 from monitor.config.values import shortest
 from monitor.core.drift import Change, KindStatus
 from monitor.core.events import split_model
-from monitor.core.summary import Score
+from monitor.core.scores import Score
 
-_TITLES = {
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Balanced accuracy",
-    "macro_f1": "Macro-F1",
-    "macro_fbeta": "Macro-F",
-    "weighted_f1": "Weighted F1",
-    "weighted_fbeta": "Weighted F",
-    "mcc": "MCC",
-    "cohen_kappa": "Cohen's kappa",
-    "precision": "Precision",
-    "recall": "Recall",
-    "f1": "F1",
-    "fbeta": "F",
-    "roc_auc": "ROC AUC",
-    "average_precision": "Average precision",
-    "log_loss": "Log loss",
-    "brier_score": "Brier score",
-    "calibration_error": "Calibration error",
-}
 KIND_TITLES = {"quality": "Quality", "class_mix": "Class mix", "prediction_mix": "Prediction mix"}
 NOTHING = "-"
 
 
 def score_title(score: Score) -> str:
-    return _TITLES[score.name] + ("" if score.beta is None else shortest(score.beta))
+    return score.definition.heading + ("" if score.beta is None else shortest(score.beta))
 
 
 def model_title(model: str) -> str:

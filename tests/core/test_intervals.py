@@ -5,7 +5,9 @@ import pytest
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from monitor.core.intervals import interval, standard_errors
+from monitor.core.confusion import Confusion
+from monitor.core.intervals import interval
+from monitor.core.scores import bounded_headline_scores, headlines
 
 MATRICES = {
     "three classes": [[70, 6, 4], [3, 12, 0], [0, 2, 3]],
@@ -18,6 +20,10 @@ MATRICES = {
 
 def cells_of(matrix):
     return {(str(i), str(j)): int(n) for (i, j), n in np.ndenumerate(np.array(matrix)) if n}
+
+
+def standard_error(name, cells, beta=1):
+    return headlines()[name].standard_error(Confusion(cells), beta)
 
 
 def delta_method(score, weights):
@@ -45,8 +51,8 @@ def test_macro_fbeta_error_matches_the_gradient_of_scikit_learn(matrix, beta):
     def score(*labels, sample_weight):
         return metrics.fbeta_score(*labels, beta=beta, average="macro", sample_weight=sample_weight)
 
-    found = standard_errors(cells_of(matrix), [beta])
-    assert found.macro_fbeta == {beta: pytest.approx(delta_method(score, smoothed(matrix)))}
+    found = standard_error("macro_fbeta", cells_of(matrix), beta)
+    assert found == pytest.approx(delta_method(score, smoothed(matrix)))
 
 
 @pytest.mark.filterwarnings("ignore:y_pred contains classes")
@@ -54,25 +60,30 @@ def test_macro_fbeta_error_matches_the_gradient_of_scikit_learn(matrix, beta):
 def test_balanced_accuracy_error_matches_the_gradient_of_scikit_learn(matrix):
     weights = smoothed(matrix) * np.any(matrix, axis=1, keepdims=True)
     expected = delta_method(metrics.balanced_accuracy_score, weights)
-    assert standard_errors(cells_of(matrix), []).balanced_accuracy == pytest.approx(expected)
+    assert standard_error("balanced_accuracy", cells_of(matrix)) == pytest.approx(expected)
 
 
 def test_macro_f1_is_given_whatever_the_betas():
     cells = cells_of(MATRICES["three classes"])
-    assert standard_errors(cells, []).macro_f1 == standard_errors(cells, [1.0]).macro_fbeta[1.0]
+    without, with_one = (
+        {s.name: s.bounds for s in bounded_headline_scores(Confusion(cells), betas)}
+        for betas in ([], [1.0])
+    )
+    assert without["macro_f1"] == with_one["macro_fbeta"]
 
 
 @pytest.mark.parametrize("right", [500, 900, 985])
 def test_accuracy_interval_is_close_to_wilsons(right):
-    error = standard_errors({("a", "a"): right, ("a", "b"): 1000 - right}, []).accuracy
+    error = standard_error("accuracy", {("a", "a"): right, ("a", "b"): 1000 - right})
     expected = binomtest(right, 1000).proportion_ci(method="wilson")
     assert interval(right / 1000, error) == pytest.approx(tuple(expected), abs=5e-4)
 
 
 def test_one_class_with_no_errors_is_still_uncertain():
-    found = standard_errors({("a", "a"): 100}, [2.0])
-    for error in found.accuracy, found.balanced_accuracy, found.macro_f1, found.macro_fbeta[2.0]:
-        assert interval(1.0, error) == pytest.approx((1 - 3 / 100, 1.0), abs=0.005)
+    found = bounded_headline_scores(Confusion({("a", "a"): 100}), [2.0])
+    assert len(found) == len(headlines())
+    for score in found:
+        assert score.bounds == pytest.approx((1 - 3 / 100, 1.0), abs=0.005)
 
 
 @pytest.mark.parametrize("estimate", [0.0, 1e-9, 0.3, 0.999, 1.0])
@@ -86,9 +97,9 @@ def test_smoothing_does_not_swamp_accuracy_when_classes_are_many():
     # A dense matrix of these classes would have 400 million cells.
     cells = {(str(i), str(i)): 9 for i in range(20_000)}
     cells |= {(str(i), str((i + 1) % 20_000)): 1 for i in range(20_000)}
-    found = standard_errors(cells, [2.0])
-    assert found.accuracy == pytest.approx(math.sqrt(0.9 * 0.1 / 200_000), rel=1e-3)
-    assert 0 < found.macro_f1 < 2 * found.accuracy
+    of_accuracy = standard_error("accuracy", cells)
+    assert of_accuracy == pytest.approx(math.sqrt(0.9 * 0.1 / 200_000), rel=1e-3)
+    assert 0 < standard_error("macro_f1", cells) < 2 * of_accuracy
 
 
 def test_balanced_accuracy_is_covered_with_twenty_positives():
@@ -97,6 +108,6 @@ def test_balanced_accuracy_is_covered_with_twenty_positives():
     covered = 0
     for matrix in rng.multinomial(1000, shares, 4000).reshape(-1, 2, 2):
         estimate = np.mean(matrix.diagonal() / matrix.sum(axis=1))
-        lower, upper = interval(estimate, standard_errors(cells_of(matrix), []).balanced_accuracy)
+        lower, upper = interval(estimate, standard_error("balanced_accuracy", cells_of(matrix)))
         covered += lower <= (0.99 + 0.8) / 2 <= upper
     assert 0.93 <= covered / 4000 <= 0.97

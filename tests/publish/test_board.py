@@ -1,8 +1,9 @@
 from dataclasses import replace
 
 from monitor.clock import wall_time
+from monitor.cluster.worker_state import WorkerState
 from monitor.publish import board
-from monitor.publish.view import Share
+from monitor.publish.view import Reading
 from tests.support.exposition import Metrics
 from tests.support.task import Task
 
@@ -10,8 +11,8 @@ from tests.support.task import Task
 def summed(age_s):
     task = Task()
     task.read_pairs({("a", "a"): 1})
-    share = Share(4, withheld=None, exports=True)
-    return replace(task.view(), share=share, time=wall_time() - age_s * 1_000_000)
+    state, time = WorkerState(4, withheld=None, exports=True), wall_time() - age_s * 1_000_000
+    return replace(task.view(), serving=state.serving(time), time=time)
 
 
 def test_a_worker_that_was_frozen_does_not_serve_its_old_sum():
@@ -28,3 +29,17 @@ def test_a_worker_with_a_stuck_stage_turns_unhealthy_though_it_still_posts():
     assert "stuck" in posted.why_unhealthy()
     posted.post([summed(0)])
     assert posted.why_unhealthy() is None
+
+
+def test_a_worker_is_ready_once_it_runs_its_own_shards_though_the_cluster_is_behind():
+    behind = Task().view(Reading(True, None, caught_up=False, progress=None, checkpoint_time=None))
+
+    def why_unready(**state):
+        serving = WorkerState(4, withheld="A shard is late.", **state).serving(wall_time())
+        (posted := board.Board()).post([replace(behind, serving=serving) if state else behind])
+        return posted.why_unready()
+
+    assert why_unready() == "Task t: Still catching up."
+    assert why_unready(has_joined=False) == "Task t: Joining the cluster."
+    assert why_unready(has_joined=True, rebuilding=[2]) == "Task t: Rebuilding 1 of its shards."
+    assert why_unready(has_joined=True) is None

@@ -4,7 +4,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from monitor.commands.demo.model import BROKEN_FEATURES
-from monitor.core.summary import headline_scores
+from monitor.core.scores import headline_scores
 from monitor.publish import tables
 from monitor.publish.view import TaskView
 from monitor.publish.wording import decimal, percent, score_title

@@ -2,5 +2,5 @@
 
 The decoder turns probabilities into integers (`coding`). `ledger` counts those (`layout`) in
 sparse vectors (`tally`) by window (`tally_windows`). `measures` and `estimates` are plain
-functions of the vectors, and `assessment` gathers their results for one model version.
+functions of the vectors, which the declarations in `core.scores` build on.
 """

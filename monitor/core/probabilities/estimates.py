@@ -5,15 +5,12 @@ of its probability. A logistic curve through the bands stands in where they hold
 up those chances over a window's predictions gives an expected confusion matrix.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from monitor.core.probabilities import layout
 from monitor.core.probabilities.coding import BAND_SHIFT, BANDS, Floats, logistic, logit_at
 from monitor.core.probabilities.layout import entries
 from monitor.core.probabilities.tally import Tally
-from monitor.core.summary import Score
 
 CURVE_PAIRS = 50  # the curve counts as this many pairs in every band
 PRIOR_WEIGHT = 1.0  # how firmly, without pairs, the curve takes the probabilities at their word
@@ -57,28 +54,30 @@ class Calibration:
         return result
 
 
-def expected_scores(matrix: Floats, betas: Sequence[float]) -> list[Score]:
-    """The headline scores of an expected matrix that is not empty.
+class ExpectedConfusion:
+    """The totals by class of an expected matrix that is not empty.
 
     A mean over classes leaves out those that are absent, so here each class weighs as much as it
     is likely to be present.
     """
-    correct, predicted, support = matrix.diagonal(), matrix.sum(axis=1), matrix.sum(axis=0)
-    is_true = -np.expm1(-support)
 
-    def mean(numerators: Floats, denominators: Floats, weights: Floats) -> float:
-        return float(np.average(numerators / denominators.clip(1e-300), weights=weights))
+    def __init__(self, matrix: Floats) -> None:
+        self.correct: Floats = matrix.diagonal()
+        self.predicted: Floats = matrix.sum(axis=1)
+        self.support: Floats = matrix.sum(axis=0)
+        self.pairs = float(matrix.sum())
+        self._is_true = -np.expm1(-self.support)
 
-    def macro(beta: float) -> float:
-        weights = np.where(predicted > 0, 1, is_true)
-        return mean((1 + beta**2) * correct, beta**2 * support + predicted, weights)
+    def mean_over_true(self, numerators: Floats, denominators: Floats) -> float:
+        return _mean_ratio(numerators, denominators, self._is_true)
 
-    return [
-        Score("accuracy", None, float(correct.sum() / matrix.sum())),
-        Score("balanced_accuracy", None, mean(correct, support, is_true)),
-        Score("macro_f1", None, macro(1)),
-        *(Score("macro_fbeta", beta, macro(beta)) for beta in betas),
-    ]
+    def mean_over_present(self, numerators: Floats, denominators: Floats) -> float:
+        """Over the classes that are true or predicted."""
+        return _mean_ratio(numerators, denominators, np.where(self.predicted > 0, 1, self._is_true))
+
+
+def _mean_ratio(numerators: Floats, denominators: Floats, weights: Floats) -> float:
+    return float(np.average(numerators / denominators.clip(1e-300), weights=weights))
 
 
 def _shared(totals: Floats, weights: Floats) -> Floats:

@@ -1,5 +1,7 @@
-"""Scores of labelled probabilities, each a plain function of one tally of pairs."""
+"""What the scores of labelled probabilities are made from, given one tally of pairs."""
 
+from collections.abc import Callable, Iterable
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -82,17 +84,30 @@ class Ranking:
         return Threshold(beta, threshold, float(scores[best]))
 
 
+class ScoredPairs:
+    """A window's pairs that have probabilities. `numbers` are the classes to rank."""
+
+    def __init__(self, pairs: Tally, numbers: Iterable[int], is_binary: bool) -> None:
+        self._pairs = pairs
+        self.is_binary = is_binary
+        self.count = count(pairs)
+        self.rankings = [Ranking(pairs, number, is_binary) for number in numbers]
+        self.curve = _reliability(pairs)
+
+    def total(self, kind: int) -> float:
+        """Of LOSS or BRIER."""
+        return int(entries(self._pairs, kind).values.sum()) / SUM_UNITS
+
+    def mean_over_classes(self, measure: Callable[[Ranking], float | None]) -> float | None:
+        defined = [value for value in map(measure, self.rankings) if value is not None]
+        return fmean(defined) if defined else None
+
+
 def count(tally: Tally) -> int:
     return int(entries(tally, layout.CELL).values.sum())
 
 
-def mean(pairs: Tally, kind: int) -> float | None:
-    """Of LOSS or BRIER."""
-    size = count(pairs)
-    return int(entries(pairs, kind).values.sum()) / SUM_UNITS / size if size else None
-
-
-def reliability(pairs: Tally) -> list[Reliability]:
+def _reliability(pairs: Tally) -> list[Reliability]:
     claims, claimed = entries(pairs, layout.CLAIM), entries(pairs, layout.CLAIMED)
     counts, sums = np.zeros((TENTHS, 2), np.int64), np.zeros(TENTHS)
     counts[claims.bin, claims.hit] = claims.values
@@ -102,8 +117,3 @@ def reliability(pairs: Tally) -> list[Reliability]:
         for tenth, (misses, hits) in enumerate(counts.tolist())
         if (size := misses + hits)
     ]
-
-
-def calibration_error(curve: list[Reliability]) -> float | None:
-    size = sum(point.pairs for point in curve)
-    return sum(p.pairs * abs(p.claimed - p.observed) for p in curve) / size if size else None

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from monitor.core.cells import PAIR, Cell
-from monitor.core.scores import Confusion
-from monitor.core.summary import Score, bounded_headline_scores
+from monitor.core.confusion import Confusion
+from monitor.core.scores import Score, bounded_headline_scores
 
 TREND_POINTS = 12
 WIDTH, HEIGHT = 200, 44

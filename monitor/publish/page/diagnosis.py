@@ -28,9 +28,9 @@ def reading_problem(task: TaskView) -> str | None:
     if reading is None or reading.caught_up:
         return None
     backlog = sum(reading.lag.values())
-    if task.share and task.share.withheld:
+    if task.serving.withheld:
         to_go = f"About {backlog:,} events are still to be counted." if backlog else None
-        return " ".join(filter(None, [reading.trouble, task.share.withheld, to_go]))
+        return " ".join(filter(None, [reading.trouble, task.serving.withheld, to_go]))
     if reading.trouble:
         return f"{reading.trouble} The numbers below are not being updated."
     to_go = f", with about {backlog:,} events to go" if backlog else ""

@@ -9,9 +9,11 @@ from importlib import resources
 import jinja2
 
 from monitor import __version__
+from monitor.core import scores
+from monitor.core.confusion import Confusion
 from monitor.core.drift.status import DriftReport
-from monitor.core.scores import Confusion
-from monitor.core.summary import Score, Summary, bounded_headline_scores
+from monitor.core.scores import Score
+from monitor.core.summary import Summary
 from monitor.core.windows import WindowCounts
 from monitor.publish import probability_tables, wording
 from monitor.publish.page import charts, diagnosis
@@ -38,7 +40,7 @@ _environment = jinja2.Environment(
     auto_reload=False,
 )
 _environment.globals |= {"wording": wording, "diagnosis": diagnosis, "charts": charts}
-_environment.globals["probabilities"] = probability_tables
+_environment.globals |= {"probabilities": probability_tables, "scores": scores}
 _environment.filters |= {
     "decimal": wording.decimal,
     "percent": wording.percent,
@@ -62,8 +64,8 @@ class ModelCard:
     def drift(self) -> DriftReport:
         return self.task.snapshot.drift[self.model]
 
-    def scores(self) -> list[Score]:
-        return bounded_headline_scores(self.summary.confusion, self.task.config.betas)
+    def headline(self) -> list[Score]:
+        return scores.bounded_headline_scores(self.summary.confusion, self.task.config.betas)
 
     def trends(self) -> list[charts.Trend | None]:
         return charts.trends(self.window.buckets, self.model, self.task.config.betas)
@@ -74,7 +76,9 @@ class ModelCard:
     def worst_classes(self) -> list[str]:
         """Those in alarm, then those with the lowest F1."""
         confusion, alarms = self.summary.confusion, self.drift.status.class_alarms
-        ranked = sorted(confusion.classes, key=lambda c: (c not in alarms, confusion.fbeta(c, 1)))
+        ranked = sorted(
+            confusion.classes, key=lambda c: (c not in alarms, scores.fbeta(confusion, c, 1))
+        )
         return ranked[:WORST]
 
     def worst_slices(self) -> list[tuple[str, str, Confusion]]:
@@ -84,7 +88,7 @@ class ModelCard:
             for name, path in self.task.config.slices.items()
             for value, part in self.summary.slices(path.text).items()
         ]
-        slices.sort(key=lambda row: (row[2].pairs < MIN_SLICE_PAIRS, row[2].macro_fbeta(1)))
+        slices.sort(key=lambda row: (row[2].pairs < MIN_SLICE_PAIRS, scores.macro_fbeta(row[2], 1)))
         return slices[:WORST]
 
 

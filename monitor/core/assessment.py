@@ -1,16 +1,15 @@
 """Everything that one model version's probabilities say, window by window."""
 
-from collections.abc import Iterable, Sequence
-from statistics import fmean
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from monitor.core.confusion import Confusion
 from monitor.core.probabilities import layout, measures
-from monitor.core.probabilities.estimates import Calibration, confusion_matrix, expected_scores
+from monitor.core.probabilities.estimates import Calibration, ExpectedConfusion, confusion_matrix
 from monitor.core.probabilities.ledger import ModelTallies
-from monitor.core.probabilities.measures import Ranking, Reliability, Threshold
+from monitor.core.probabilities.measures import Reliability, ScoredPairs, Threshold
 from monitor.core.probabilities.tally import Tally, total
-from monitor.core.scores import Confusion
-from monitor.core.summary import Score, headline_scores
+from monitor.core.scores import Score, estimated_scores, headline_scores, probability_scores
 from monitor.core.windows import ALL
 
 
@@ -72,25 +71,14 @@ class _Assessor:
         predictions = total(self._tallies.predictions[name])
         pairs = self.all_pairs if name == ALL else total(self._tallies.pairs[name])
         numbers = range(1, self._size) if self._positive is None else [self._positive]
-        is_binary = len(self._tallies.scored) == 2
-        rankings = [Ranking(pairs, number, is_binary) for number in numbers]
-        brier, curve = measures.mean(pairs, layout.BRIER), measures.reliability(pairs)
-        if brier is not None and is_binary:
-            brier /= 2  # the usual binary form, from 0 to 1
-        scores = [
-            Score("roc_auc", None, _mean(r.roc_auc() for r in rankings)),
-            Score("average_precision", None, _mean(r.average_precision() for r in rankings)),
-            Score("log_loss", None, measures.mean(pairs, layout.LOSS)),
-            Score("brier_score", None, brier),
-            Score("calibration_error", None, measures.calibration_error(curve)),
-        ]
+        scored = ScoredPairs(pairs, numbers, is_binary=len(self._tallies.scored) == 2)
         betas = () if self._positive is None else self._betas
         return WindowAssessment(
             measures.count(predictions),
-            measures.count(pairs),
-            scores,
-            [best for beta in betas if (best := rankings[0].best_threshold(beta))],
-            curve,
+            scored.count,
+            probability_scores(scored, self._betas),
+            [best for beta in betas if (best := scored.rankings[0].best_threshold(beta))],
+            scored.curve,
             self._estimate(self.calibration, predictions),
             self._check(pairs),
         )
@@ -105,7 +93,8 @@ class _Assessor:
     def _estimate(self, calibration: Calibration | None, predictions: Tally) -> list[Score]:
         if calibration is None or not predictions:
             return []
-        return expected_scores(calibration.expected_matrix(predictions), self._betas)
+        matrix = ExpectedConfusion(calibration.expected_matrix(predictions))
+        return estimated_scores(matrix, self._betas)
 
     def _check(self, pairs: Tally) -> list[Check]:
         if not pairs or pairs is self.all_pairs:
@@ -116,14 +105,9 @@ class _Assessor:
         names, cells = self._tallies.classes, layout.entries(pairs, layout.CELL)
         counts = zip(cells.second, cells.first, cells.values.tolist(), strict=True)
         confusion = Confusion({(names[t], names[p]): count for t, p, count in counts})
+        actual = {(s.name, s.beta): s.value for s in headline_scores(confusion, self._betas)}
         return [
-            Check(estimate, actual.value or 0)
-            for estimate, actual in zip(
-                estimates, headline_scores(confusion, self._betas), strict=False
-            )
+            Check(estimate, value)
+            for estimate in estimates
+            if (value := actual[estimate.name, estimate.beta]) is not None
         ]
-
-
-def _mean(values: Iterable[float | None]) -> float | None:
-    defined = [value for value in values if value is not None]
-    return fmean(defined) if defined else None

@@ -1,0 +1,75 @@
+"""What changing a task's key between two runs does. Each key carries one of these marks."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Annotated, Any, NamedTuple, get_args, get_origin, get_type_hints
+
+import msgspec
+
+
+@dataclass(frozen=True)
+class OnChange:
+    effect: str
+    # Given the key's section and value: what the state keeps, to notice a change by.
+    stored: Callable[[Any, Any], object] = lambda _, value: value
+
+    def stored_as(self, stored: Callable[[Any, Any], object]) -> "OnChange":
+        return replace(self, stored=stored)
+
+
+# Released state holds what the next two store, so a key must always store the same.
+# A new key with this mark must store None at its default, or released state would be refused.
+REFUSED = OnChange("is refused until --reset-task, since the key gives counts their meaning")
+# These are stored by position: a new key with this mark starts all probabilities afresh, once.
+RESTARTS_PROBABILITIES = OnChange("starts the probabilities afresh")
+
+STARTS_EMPTY = OnChange("adds a window or a slice, which starts empty")
+RESTARTS_DETECTORS = OnChange("makes drift detectors start again")
+AT_ONCE = OnChange("applies at once")
+
+
+class Key(NamedTuple):
+    name: str  # as written in the config, such as predictions.class
+    section: msgspec.Struct
+    value: object
+    marks: tuple[OnChange, ...]
+
+
+def keys(section: msgspec.Struct, prefix: str = "") -> Iterator[Key]:
+    """In the order of declaration. A section that carries a mark counts as one key."""
+    for attribute, name, marks in _declarations(type(section)):
+        value = getattr(section, attribute)
+        if isinstance(value, msgspec.Struct) and not marks:
+            yield from keys(value, f"{prefix}{name}.")
+        else:
+            yield Key(prefix + name, section, value, marks)
+
+
+def stored_values(section: msgspec.Struct, like: OnChange) -> dict[str, object]:
+    """What the state keeps of each key whose change has this effect."""
+    return {
+        key.name: mark.stored(key.section, key.value)
+        for key in keys(section)
+        for mark in key.marks
+        if mark.effect == like.effect
+    }
+
+
+def split_marks(kind: Any) -> tuple[Any, tuple[OnChange, ...]]:
+    """A key's type without its marks, and the marks."""
+    if get_origin(kind) is not Annotated:
+        return kind, ()
+    bare, *extras = get_args(kind)
+    others = [extra for extra in extras if not isinstance(extra, OnChange)]
+    marks = tuple(extra for extra in extras if isinstance(extra, OnChange))
+    return (Annotated[bare, *others] if others else bare), marks
+
+
+@cache
+def _declarations(kind: type[msgspec.Struct]) -> list[tuple[str, str, tuple[OnChange, ...]]]:
+    hints = get_type_hints(kind, include_extras=True)
+    return [
+        (field.name, field.encode_name, split_marks(hints[field.name])[1])
+        for field in msgspec.structs.fields(kind)
+    ]

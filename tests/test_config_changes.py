@@ -1,0 +1,84 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from monitor.config import changes
+from monitor.config.schema import TaskConfig
+from tests.support.task import task_config
+
+DOCS = Path(__file__).parent.parent / "docs" / "configuration.md"
+SIGNS = {
+    changes.REFUSED.effect: "●",
+    changes.RESTARTS_PROBABILITIES.effect: "○",
+    changes.STARTS_EMPTY.effect: "◇",
+}
+
+
+def test_every_key_of_a_task_says_what_changing_it_does():
+    assert [key.name for key in changes.keys(TaskConfig()) if not key.marks] == []
+
+
+def test_the_docs_mark_each_key_as_it_is_declared():
+    section = DOCS.read_text().partition("## A task")[2]
+    rows = re.findall(r"^\| `([\w.]+)` \|([ ●○◇]+)\|", section, re.MULTILINE)
+    documented = {(name, sign) for name, signs in rows for sign in signs.split()}
+    declared = {
+        (re.sub(r"^(predictions|labels)\.", "", key.name), SIGNS[mark.effect])
+        for key in changes.keys(TaskConfig())
+        for mark in key.marks
+        if mark.effect in SIGNS
+    }
+    assert documented == declared
+
+
+def test_the_meaning_is_what_released_state_holds():
+    task = task_config(
+        predictions={"format": "oip", "id": "key", "where": {"kind": "p"}, "model": None},
+        labels={"rows": "items", "time": None},
+        classes=["ok", "fraud"],
+        class_map={"1": "fraud"},
+        positive_class="fraud",
+        threshold=0,
+        join={"implied_label": "ok"},
+    )
+    assert task.meaning() == {
+        "class_map": {"1": "fraud"},
+        "threshold": 0,
+        "positive_class": "fraud",
+        "time_basis": "prediction",
+        "predictions.topic": "predictions",
+        "predictions.where": {"kind": "p"},
+        "predictions.format": "oip",
+        "predictions.id": "key",
+        "predictions.class": "the format's own",
+        "predictions.time": "the format's own",
+        "predictions.version": "the format's own",
+        "labels.topic": "labels",
+        "labels.rows": "items",
+        "labels.id": "id",
+        "labels.class": "label",
+    }
+
+
+def test_without_a_threshold_the_positive_class_can_change():
+    assert task_config(positive_class="fraud").meaning() == TaskConfig().meaning()
+
+
+@pytest.mark.parametrize(
+    ("settings", "stored"),
+    [
+        ({}, '[[["", "scores"]], null, null]'),
+        ({"predictions": {"scores": None}}, "[[], null, null]"),
+        (
+            {
+                "predictions": {"scores": {"b": "q", "a": "p"}},
+                "classes": ["b", "a"],
+                "positive_class": "a",
+            },
+            '[[["a", "p"], ["b", "q"]], ["b", "a"], "a"]',
+        ),
+    ],
+)
+def test_the_source_of_probabilities_is_what_released_state_holds(settings, stored):
+    assert task_config(**settings).rules().scores_source == stored
