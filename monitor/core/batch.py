@@ -4,15 +4,16 @@ A batch is never changed once it is made, apart from its lists of rejections. It
 processes and through a cluster's topics, so fields may be added, with a default, but not changed.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+from zlib import crc32
 
 import msgspec
 import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from monitor.core.columns import Integers, no_integers, runs
+from monitor.core.columns import Integers, no_integers, runs, spans, starts_of
 from monitor.core.events import Rejection
 from monitor.core.probabilities.coding import CODE
 
@@ -72,7 +73,7 @@ class Probabilities(Struct, array_like=True):
 
     def take(self, rows: Integers) -> "Probabilities":
         sizes = self.sizes[rows]
-        entries = runs((self.sizes.cumsum() - self.sizes)[rows], sizes)
+        entries = runs(starts_of(self.sizes)[rows], sizes)
         return Probabilities(sizes, self.classes.take(entries), self.codes.take(entries))
 
 
@@ -116,8 +117,28 @@ class Batch(Struct):
             probabilities=self.probabilities and self.probabilities.take(rows),
         )
 
-    def events_only(self) -> "Batch":
-        return replace(self, rejections=[], invalid_scores=[], passed_over=0)
+    def by_id(self, count: int) -> list["Batch"]:
+        """Split by a hash of the id, which is part of a cluster's format. Rejections go by offset.
+
+        So a record always goes to the same parts, however it is batched.
+        """
+        numbers = np.fromiter(map(crc32, self.ids), np.int64, len(self.ids)) % count
+        parts = [Batch(by_position=self.by_position) for _ in range(count)]
+        for number, part in self.grouped(numbers):
+            parts[number] = part
+        for rejection in self.rejections:
+            parts[rejection.offset % count].rejections.append(rejection)
+        for invalid in self.invalid_scores:
+            parts[invalid.offset % count].invalid_scores.append(invalid)
+        parts[0].passed_over = self.passed_over
+        return parts
+
+    def grouped(self, groups: Integers) -> Iterator[tuple[int, "Batch"]]:
+        """The events of each group, without any rejections."""
+        order = groups.argsort(kind="stable")
+        for group, span in spans(groups[order]):
+            events = self.take(order[span])
+            yield group, replace(events, rejections=[], invalid_scores=[], passed_over=0)
 
     @classmethod
     def joined(cls, batches: Sequence["Batch"]) -> "Batch":

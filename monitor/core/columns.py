@@ -18,7 +18,8 @@ def no_integers() -> Integers:
 
 def starts_of(sizes: Integers) -> Integers:
     """Where each of these things begins, if they lie end to end."""
-    return sizes.cumsum() - sizes
+    starts: Integers = sizes.cumsum() - sizes
+    return starts
 
 
 def runs(starts: Integers, sizes: Integers, step: int = 1) -> Integers:

@@ -75,7 +75,9 @@ class Predictions:
 
     @classmethod
     def with_extras(cls, rows: Records, extras: Sequence[Items] = ()) -> "Predictions":
-        sizes = [(e.sizes * e.items.itemsize + _EXTRA_HEAD.itemsize) * (e.sizes > 0) for e in extras]
+        sizes = [
+            (e.sizes * e.items.itemsize + _EXTRA_HEAD.itemsize) * (e.sizes > 0) for e in extras
+        ]
         rows["extras_size"] = whole = sum(sizes, np.zeros(len(rows), np.int64))
         buffer, at = np.empty(whole.sum(), np.uint8), starts_of(whole)
         made = cls(rows, at, buffer)

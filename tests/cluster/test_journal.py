@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor.cluster import journal
-from monitor.cluster.journal import JournalReader, JournalWriter, apply
+from monitor.cluster.journal import JournalReader, JournalWriter
 from monitor.cluster.shards.storage import StagedStorage
+from monitor.core.storage import apply
 from tests.support.task import MemoryStorage
 
 keys = st.sampled_from([b"a1", b"a2", b"a3", b"e1", b"e2", b"e3"])

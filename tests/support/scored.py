@@ -6,7 +6,6 @@ from collections import namedtuple
 import numpy as np
 
 from monitor.core.events import SEPARATOR
-from monitor.decode.decoder import LabelDecoder, PredictionDecoder
 from tests.support.task import T0, record
 
 Scored = namedtuple("Scored", "truth predicted scores")
@@ -24,11 +23,7 @@ def read_scored(task, rows, at, labelled=True, **extra):
         predictions.append(record(event | own))
         if labelled:
             labels.append(record(event | {"label": row.truth}))
-    task.engine.read(
-        PredictionDecoder(task.config).decode(predictions, task.now_us),
-        LabelDecoder(task.config).decode(labels, task.now_us),
-        task.now_us,
-    )
+    task.submit(predictions, labels)
 
 
 def assessed(task, window="all", model=MODEL):

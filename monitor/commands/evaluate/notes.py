@@ -18,12 +18,12 @@ _YEAR_1980_US = 3652 * 86_400 * SECOND  # 202503011000, taken for milliseconds, 
 def rejections(replay: Replay, view: TaskView) -> list[str]:
     counts, lines = view.snapshot.health.rejected, []
     for (stream, reason), first in replay.first_rejections.items():
-        source = replay.spools[stream].source
+        source = replay.sides[stream].source
         lines.append(
             f"{source.name}: {counts[stream][reason]:,} rejected as {reason}, the first on "
             f"{source.unit} {first.offset}: {first.detail}."
         )
-    source = replay.spools["predictions"].source
+    source = replay.sides["predictions"].source
     for reason, first in replay.first_invalid_scores.items():
         lines.append(
             f"{source.name}: {view.snapshot.health.invalid_scores[reason]:,} counted without "
@@ -39,16 +39,16 @@ def warnings(replay: Replay, view: TaskView) -> list[str]:
 
 def _on_files(replay: Replay, view: TaskView) -> Iterator[str]:
     health = view.snapshot.health
-    for stream, spool in replay.spools.items():
-        name = spool.source.name
-        yield from spool.source.notes.values()
+    for stream, side in replay.sides.items():
+        name = side.source.name
+        yield from side.source.notes.values()
         if not health.events[stream] and not replay.ignored[stream]:
             yield f"{name}: there are no {stream} in it."
-        if spool.keys_seen and health.events[stream] == sum(health.rejected[stream].values()):
-            yield f"{name}: its first events have the keys {listed(spool.keys_seen)}."
-        if 0 <= spool.newest < _YEAR_1980_US:
+        if side.keys_seen and health.events[stream] == sum(health.rejected[stream].values()):
+            yield f"{name}: its first events have the keys {listed(side.keys_seen)}."
+        if 0 <= side.newest < _YEAR_1980_US:
             yield (
-                f"{name}: its times end at {format_time(spool.newest)}. If they are not seconds "
+                f"{name}: its times end at {format_time(side.newest)}. If they are not seconds "
                 "since 1970, give --dates excel for day numbers, or a pattern such as "
                 "--dates %Y%m%d."
             )

@@ -83,7 +83,9 @@ class DriftWatch:
         """Read on first use, by when the runner has upgraded what is stored."""
         if self._loaded is None:
             (stored,) = self._storage.get_many([self._key])
-            self._loaded = msgspec.msgpack.decode(stored, type=WatchState) if stored else WatchState()
+            self._loaded = (
+                msgspec.msgpack.decode(stored, type=WatchState) if stored else WatchState()
+            )
         return self._loaded
 
     def record(self, deltas: Sequence[Delta], labels_from: int, step: Step) -> None:

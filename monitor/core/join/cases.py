@@ -169,9 +169,7 @@ class _Lined(NamedTuple):
     by_time: Integers  # the same, within a group by time, partition and offset
 
 
-def _line_up(
-    events: Records, groups: Integers, held: int, stream: Stream, notes: Notes
-) -> _Lined:
+def _line_up(events: Records, groups: Integers, held: int, stream: Stream, notes: Notes) -> _Lined:
     """Also notes which of the events after the `held` ones repeat, or differ from, the latest."""
     by_reading = groups.argsort(kind="stable")
     groups = groups[by_reading]

@@ -1,12 +1,12 @@
 """The geometry of the page's pictures."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from monitor.core.cells import PAIR, Cell
-from monitor.core.scores import Confusion
-from monitor.core.summary import Score, bounded_headline_scores
+from monitor.core.confusion import Confusion
+from monitor.core.scores import Score, bounded_headline_scores
+from monitor.core.snapshot import WindowStatus
+from monitor.publish.view import TaskView
 
 TREND_POINTS = 12
 WIDTH, HEIGHT = 200, 44
@@ -29,18 +29,10 @@ class HeatCell(NamedTuple):
     is_right: bool
 
 
-def trends(
-    buckets: Sequence[Mapping[Cell, int]], model: str, betas: Sequence[float]
-) -> list[Trend | None]:
+def trends(task: TaskView, window: WindowStatus, model: str) -> list[Trend | None]:
     """One for each headline score. Each point is scored from the counts of its own stretch."""
-    stretches = [Counter[tuple[str, str]]() for _ in range(TREND_POINTS)]
-    for position, bucket in enumerate(buckets):
-        # The bucket that is still filling shares the last point, which so is never thin.
-        stretch = stretches[min(TREND_POINTS - 1, position * TREND_POINTS // (len(buckets) - 1))]
-        for cell, count in bucket.items():
-            if cell[0] == PAIR and cell[1] == model:
-                stretch[cell[2:]] += count
-    points = [bounded_headline_scores(Confusion(cells), betas) for cells in stretches]
+    stretches = task.history(window, model, TREND_POINTS) or [Confusion({})]
+    points = [bounded_headline_scores(own, task.config.betas) for own in stretches]
     return [_trend(scores) for scores in zip(*points, strict=True)]
 
 

@@ -6,7 +6,11 @@ import time
 from monitor.clock import wall_time
 from monitor.commands.run.messages import Delivery
 from monitor.config.schema import TaskConfig
-from monitor.core.engine import Engine
+from monitor.core.drift.detectors import Detectors
+from monitor.core.drift.watch import DriftWatch
+from monitor.core.runner import TaskRunner
+from monitor.core.storage import Storage
+from monitor.publish.notices import Notices
 from monitor.publish.rejections import RejectionLog
 from monitor.publish.view import CAUGHT_UP_WITHIN_US, Reading, TaskView
 from monitor.sources.kafka.reader import Place
@@ -16,13 +20,18 @@ log = logging.getLogger(__name__)
 EXPIRY_TURN_S = 0.25
 
 
-class Worker:
-    def __init__(self, name: str, config: TaskConfig, engine: Engine) -> None:
+class LoneTask:
+    """Drives a task's runner by the real clock. Each step is committed by the store's write."""
+
+    def __init__(self, name: str, config: TaskConfig, store: Storage, prefix: bytes) -> None:
+        rules = config.rules()
+        watch = DriftWatch(rules, store, prefix, Detectors(rules, store, prefix))
+        self._runner = TaskRunner(rules, store, prefix, watch)
+        self._notices = Notices(name, self._runner.forgot_probabilities)
         self.name = name
         self.config = config
-        self.place = Place.at(engine.bookmark)
+        self.place = Place.at(self._runner.bookmark)
         self.dead_letters: dict[str, int] = {}
-        self._engine = engine
         self._progress: int | None = None  # trails the place's while due work remains
         self._checkpoint_time: int | None = None
         self._was_caught_up = False
@@ -38,22 +47,24 @@ class Worker:
 
     def count(self, delivery: Delivery) -> None:
         predictions, labels, self.place = delivery.predictions, delivery.labels, delivery.place
-        if self.place.bookmark != self._engine.bookmark:
+        if self.place.bookmark != self._runner.bookmark:
             now = self._checkpoint_time = wall_time()
-            self._engine.labels_unread_before(self.place.labels_from)
-            self._engine.read(predictions, labels, now, self.place.bookmark)
+            self._runner.labels_unread_before(self.place.labels_from)
+            self._runner.slide(now)
+            self._runner.submit(predictions, labels, now, self.place.bookmark)
             self._rejections.note(predictions, labels)
 
     def do_due_work(self) -> None:
         progress, deadline = self.place.progress, time.monotonic() + EXPIRY_TURN_S
-        while progress and self.has_due_work and time.monotonic() < deadline:
+        if progress and self.has_due_work:
             now = self._checkpoint_time = wall_time()
-            if self._engine.advance(now, progress):
+            self._runner.slide(now)
+            if self._runner.advance(now, progress, lambda: time.monotonic() > deadline):
                 self._progress = progress
 
     def view(self, broker_up: bool, trouble: str | None) -> TaskView:
         now, place = wall_time(), self.place
-        self._engine.follow_clock(now)
+        self._runner.slide(now)
         is_recent = self._progress is not None and now - self._progress <= CAUGHT_UP_WITHIN_US
         caught_up = is_recent and trouble is None
         if caught_up != self._was_caught_up and trouble is None:
@@ -71,7 +82,9 @@ class Worker:
             rejections=self._rejections.recent(),
             dead_letters=self.dead_letters,
         )
-        return TaskView(self.name, self.config, self._engine.snapshot(), now, reading)
+        snapshot = self._runner.snapshot()
+        self._notices.note(snapshot)
+        return TaskView(self.name, self.config, snapshot, now, reading)
 
     def _by_stream(self, by_topic: dict[str, int]) -> dict[str, int]:
         topics = self.config.topics
