@@ -17,6 +17,7 @@ from typing import Any
 from sklearn import metrics
 
 from benchmarks.report import Report
+from monitor.core.counts import probabilities
 from monitor.core.probabilities.estimates import Calibration
 from monitor.core.tally import total
 from tests.support.broker import CACHE
@@ -60,7 +61,8 @@ def ours(reference: list[Scored], chunks: list[list[Scored]], positive: str | No
             found.get(score.name, []).append(score.value)
         if positive:
             # NannyML's binary F1 is the positive class's. Ours is read from the expected matrix.
-            tallies = view.snapshot.probabilities[model]
+            counts = view.snapshot.counts[model]
+            tallies = probabilities.read(counts.totals, counts.numbering)
             own = tallies.classes.index(positive)
             calibration = Calibration(total(tallies.pairs["all"]), len(tallies.classes), own)
             matrix = calibration.expected_matrix(total(tallies.predictions["1m"]))

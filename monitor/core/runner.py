@@ -28,7 +28,7 @@ from monitor.core.names import Names
 from monitor.core.rows import Delta
 from monitor.core.rules import Rules
 from monitor.core.snapshot import ModelCounts, Snapshot, WindowStatus
-from monitor.core.storage import Step, Storage
+from monitor.core.storage import Changes, Step, Storage
 from monitor.core.windows import ALL, MAX_STEP_BACK_US
 
 
@@ -67,8 +67,9 @@ class TaskRunner:
         self._admission = Admission(rules, state, self._names)
         self._join = Join(rules, state, storage, prefix, upgrade.CaseUpgrade(state, self._names))
         self._ledger = Ledger(rules, state, self._names, storage, prefix)
-        with self._step(state.arrivals_frame.clock):
-            self.forgot_probabilities = is_other_source and self._ledger.forget_probabilities()
+        self.forgot_probabilities = is_other_source and self._ledger.forget_probabilities()
+        self._names.begin_step(state.arrivals_frame.clock)
+        self._write({})
 
     @property
     def bookmark(self) -> bytes:
@@ -179,8 +180,11 @@ class TaskRunner:
         self._state.steps += 1
         self._names.begin_step(now)
         yield (step := Step(self._state.steps, {}))
+        self._write(step.changes)
+
+    def _write(self, changes: Changes) -> None:
         self._names.keep_to_limits()
-        self._ledger.save(step.changes)
-        self._names.save(step.changes)
-        step.changes[self._state_key] = msgspec.msgpack.encode(self._state)
-        self._storage.write(step.changes)
+        self._ledger.save(changes)
+        self._names.save(changes)
+        changes[self._state_key] = msgspec.msgpack.encode(self._state)
+        self._storage.write(changes)

@@ -11,7 +11,7 @@ from monitor.cluster.messages import Span
 from tests.core.test_against_batch_join import HORIZON, JOIN, WINDOWS, check, labels, predictions
 from tests.support.oracle import L, P, batch_join
 from tests.support.paper_cluster import PARTITIONS, PaperCluster
-from tests.support.task import slice_cells
+from tests.support.task import everything_in, slice_cells
 
 shard_numbers = st.integers(0, 2)
 mishaps = st.one_of(
@@ -127,7 +127,7 @@ def test_a_rebuild_needs_only_the_last_horizon_and_ends_like_no_rebuild():
             cluster.publish(*(L(f"{now - 10 * n}-{n}", now, "bad") for n in range(1, 5)))
             cluster.advance(now)
         rebuilt.shards[now // 10 % 3].rebuild()
-        assert rebuilt.sum == steady.sum
+        assert everything_in(rebuilt.view()) == everything_in(steady.view())
         for ours, theirs in zip(rebuilt.shards, steady.shards, strict=True):
             assert ours.disk.data.keys() == theirs.disk.data.keys()
     assert all(shard.replay_from > 0.8 * len(shard.cases) for shard in rebuilt.shards)

@@ -14,6 +14,9 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 def test_a_cluster_goes_on_from_stored_topics_as_if_it_had_written_them(version):
     stored = topics_fixture.load(FIXTURES / f"topics-{version}.msgpack")
     fresh = topics_fixture.begin()
+    if version < FORMAT_VERSION:  # its reports are out of date by the time that the upgrade is done
+        for cluster in (stored, fresh):
+            cluster.advance(topics_fixture.NOW + 1)
     assert topics_fixture.metrics(stored) == topics_fixture.metrics(fresh)
     for cluster in (stored, fresh):
         topics_fixture.finish(cluster)

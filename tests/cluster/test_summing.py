@@ -12,7 +12,7 @@ from tests.core.test_drift_in_the_engine import END_S, history, live, report
 from tests.support.exposition import Metrics
 from tests.support.oracle import L, P
 from tests.support.paper_cluster import STALE_AFTER_US, PaperCluster
-from tests.support.task import T0, Task
+from tests.support.task import T0, Task, everything_in
 
 
 def assert_same_metrics(cluster, lone):
@@ -58,6 +58,7 @@ def test_every_series_equals_a_lone_instances_as_the_windows_slide(classes, join
         if now == 126:
             assert {"roc_auc", "estimated_macro_f1", "slice_accuracy", "accuracy_lower"} <= names
             assert cluster.view().snapshot.windows == lone.view().snapshot.windows
+            assert everything_in(cluster.view())[1] == everything_in(lone.view())[1]
 
 
 @pytest.mark.parametrize("is_backlog", [False, True])

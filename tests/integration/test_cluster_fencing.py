@@ -14,7 +14,7 @@ from monitor.cluster.shards import trimming
 from monitor.cluster.shards.lease import Lease
 from monitor.config.load import parse_config
 from monitor.core.events import SEPARATOR
-from monitor.core.summary import summarise
+from monitor.core.summary import Summary
 from monitor.publish.rejections import RejectionLog
 from monitor.sources.kafka.client import Unavailable
 from monitor.store.rocks import RocksStore
@@ -68,7 +68,8 @@ def scene(topics, tmp_path):
 
 def cells(lease):
     model = f"m{SEPARATOR}unknown"
-    return summarise(lease.shard.snapshot().windows[-1].total, [model])[model].cells
+    snapshot = lease.shard._runner.snapshot()
+    return Summary(snapshot.counts[model].totals["all"], snapshot.legend).cells
 
 
 def test_a_former_owner_can_commit_nothing_and_its_disk_stays_usable(scene):

@@ -9,8 +9,10 @@ from monitor.core.drift.watch import DriftWatch
 from monitor.core.events import SECOND, SEPARATOR
 from monitor.core.runner import TaskRunner
 from monitor.core.storage import apply
+from monitor.core.windows import PARTS
 from monitor.decode.decoder import LabelDecoder, PredictionDecoder
 from monitor.decode.records import Record
+from monitor.publish.metrics import render_metrics
 from monitor.publish.view import TaskView
 from tests.support.oracle import L, P
 
@@ -119,6 +121,16 @@ class Task:
     @property
     def cases_held(self):
         return sum(key.startswith(b"Tc") for key in self.storage.data)
+
+
+def everything_in(view):
+    """Every series, and every bucket's matrix."""
+    histories = {
+        (window.name, model): [own.cells for own in view.history(window, model, PARTS)]
+        for window in view.snapshot.windows
+        for model in view.models
+    }
+    return render_metrics([view]), histories
 
 
 def slice_cells(summary, *paths):
