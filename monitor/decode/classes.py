@@ -1,15 +1,35 @@
 """What a stream's `class` field means under the task's settings."""
 
-import math
-from collections.abc import Mapping
+from operator import getitem
 
+import numpy as np
 from msgspec import UNSET
 
 from monitor.config.schema import TaskConfig
+from monitor.core.batch import NO_NAME, Coded
+from monitor.core.columns import Integers, Mask
+from monitor.core.probabilities.coding import Floats
+from monitor.decode.columns import Column, Faults, by_type, coded, pick
 from monitor.decode.records import BadEvent, quoted
-from monitor.decode.vectors import Vector, is_one_hot, is_probabilities, numbers_of
+from monitor.decode.vectors import Vectors, floats, vectors_in
 from monitor.syntax.paths import EventPath
 from monitor.syntax.text import NAME_RULE, as_text, is_fraction, is_name, without_zero_fraction
+
+
+class Classes:
+    """A column of classes, which is filled in a part at a time. A row with a fault has any."""
+
+    def __init__(self, rows: int) -> None:
+        self.names = Coded(np.full(rows, NO_NAME), [])
+        self.by_position = np.zeros(rows, bool)  # it was read from its position in a list
+        # It was given as probabilities. Logits are none, and nor is a 1 among 0s.
+        self.is_distribution = np.zeros(rows, bool)
+
+    def fill(self, rows: Integers, part: Coded) -> None:
+        code_of = {name: code for code, name in enumerate(self.names.names)}
+        codes = [code_of.setdefault(name, len(code_of)) for name in part.names]
+        self.names.codes[rows] = part.looked_up(codes)
+        self.names.names = list(code_of)
 
 
 class ClassReader:
@@ -18,10 +38,17 @@ class ClassReader:
         self._listed = None if task.classes is None else frozenset(task.classes)
         self._where = f"`{path.text}`"
 
+    def predicted(self, column: Column, faults: Faults) -> Classes:
+        if self._task.threshold is None:
+            return self._named(column, faults, is_label=False)
+        return self._by_threshold(column, faults)
+
+    def true(self, column: Column, faults: Faults) -> Classes:
+        """Null has no name: it withdraws the label."""
+        return self._named(column, faults, is_label=True)
+
     def name(self, raw: object) -> str:
         text = as_text(raw)
-        if text is None and (numbers := numbers_of(raw)):
-            return self._largest(raw, numbers)
         if raw is UNSET or raw is None or text == "":
             raise BadEvent(
                 "no_class",
@@ -49,76 +76,120 @@ class ClassReader:
             )
         return text
 
-    def name_or_withdrawal(self, raw: object) -> str | None:
-        if (numbers := numbers_of(raw)) and not is_one_hot(numbers):
-            raise BadEvent(
-                "bad_class",
-                f"the label at {self._where} is several numbers, but not one 1 among 0s: if each "
-                "is the label of a row, set `rows`",
-            )
+    def _name_or_withdrawal(self, raw: object) -> str | None:
         return None if raw is None else self.name(raw)
 
-    def from_score(self, raw: object) -> str:
-        """The positive class from the threshold up, and the other below it."""
-        task = self._task
-        assert task.threshold is not None and task.classes and task.positive_class
-        if raw is UNSET or raw is None:
-            raise BadEvent(
-                "no_class",
-                f"there is no score at {self._where}: send one, or if it is elsewhere set `class`",
-            )
-        if type(raw) is not float and (numbers := numbers_of(raw)):
-            raw = self._positive_share(raw, numbers)
-        try:
-            score = raw if type(raw) is float else float(as_text(raw) or "")
-        except ValueError:
-            score = math.nan
-        if not math.isfinite(score):
-            raise BadEvent(
-                "bad_class",
-                f"`threshold` is set, but {self._where} holds {quoted(raw)}, not a score",
-            )
-        if score >= task.threshold:
-            return task.positive_class
-        return task.classes[task.classes[0] == task.positive_class]
+    def _named(self, column: Column, faults: Faults, *, is_label: bool) -> Classes:
+        classes, is_left = Classes(len(column)), np.ones(len(column), bool)
+        for vectors in vectors_in(column, by_type(column)):
+            is_left[vectors.rows[vectors.is_numeric]] = False
+            if is_label:
+                _refuse(
+                    vectors,
+                    ~vectors.is_one_hot,
+                    faults,
+                    f"the label at {self._where} is several numbers, but not one 1 among 0s: if "
+                    "each is the label of a row, set `rows`",
+                )
+            self._fill_largest(classes, vectors, faults)
+        rows = np.flatnonzero(is_left)
+        name = self._name_or_withdrawal if is_label else self.name
+        classes.fill(rows, coded(name, pick(column, rows), faults, rows))
+        return classes
 
-    def _largest(self, raw: object, numbers: Vector) -> str:
+    def _fill_largest(self, classes: Classes, vectors: Vectors, faults: Faults) -> None:
         """The first of the largest, as with numpy's argmax. Logits do as well as probabilities."""
-        position = numbers.index(max(numbers))
-        if isinstance(raw, Mapping):
+        at = np.flatnonzero(vectors.is_numeric)
+        rows, positions = vectors.rows[at], vectors.numbers.argmax(axis=1)[at]
+        is_probabilities, is_whole = vectors.is_probabilities, vectors.is_whole
+        classes.is_distribution[vectors.rows] = is_probabilities & ~is_whole
+        if vectors.is_named:
             # Without this, any object of numbers would pass, and its keys would become classes.
-            if self._listed is None and not is_probabilities(numbers):
-                raise BadEvent(
-                    "bad_class",
+            if self._listed is None:
+                _refuse(
+                    vectors,
+                    ~is_probabilities,
+                    faults,
                     f"the numbers at {self._where} do not add up to 1: if their names are classes, "
                     "list them under `classes`",
                 )
-            return self.name(list(raw)[position])
-        if all(type(number) is int for number in numbers) and not is_one_hot(numbers):
-            raise BadEvent(
-                "bad_class",
+            keys = list(map(getitem, map(tuple, pick(vectors.raws, at)), positions.tolist()))
+            classes.fill(rows, coded(self.name, keys, faults, rows))
+            return
+        if is_whole.any():
+            _refuse(
+                vectors,
+                is_whole & ~vectors.is_one_hot,
+                faults,
                 f"{self._where} holds whole numbers, not scores: if each is the class of a row, "
                 "set `rows`",
             )
-        return self._classes_of(numbers)[position]
+        try:
+            classes.fill(rows, Coded(positions, self._classes_of(vectors.width)))
+            classes.by_position[rows] = True
+        except BadEvent as fault:
+            faults.add_all(rows, fault)
 
-    def _positive_share(self, raw: object, numbers: Vector) -> float:
-        names = map(self.name, raw) if isinstance(raw, Mapping) else self._classes_of(numbers)
-        shares = dict(zip(names, numbers, strict=True))
-        if self._task.positive_class not in shares or not is_probabilities(numbers):
-            raise BadEvent(
-                "bad_class",
-                f"`threshold` is set, but the numbers at {self._where} are not the probabilities "
-                "of the two classes: point `class` at the one score, or remove `threshold`",
+    def _by_threshold(self, column: Column, faults: Faults) -> Classes:
+        """The positive class from the threshold up, and the other below it."""
+        task = self._task
+        assert task.threshold is not None and task.classes and task.positive_class
+        classes, kinds = Classes(len(column)), by_type(column)
+        scores = floats(column, kinds)
+        for vectors in vectors_in(column, kinds):
+            scores[vectors.rows] = self._positive_shares(vectors, faults)
+            classes.by_position[vectors.rows] = not vectors.is_named
+            classes.is_distribution[vectors.rows] = ~vectors.is_whole
+        for row in np.flatnonzero(~np.isfinite(scores)).tolist():
+            faults.add(row, self._not_a_score(column[row]))
+        other = task.classes[task.classes[0] == task.positive_class]
+        is_positive = scores >= task.threshold
+        classes.names = Coded(is_positive.astype(np.int64), [other, task.positive_class])
+        return classes
+
+    def _not_a_score(self, raw: object) -> BadEvent:
+        if raw is UNSET or raw is None:
+            return BadEvent(
+                "no_class",
+                f"there is no score at {self._where}: send one, or if it is elsewhere set `class`",
             )
-        return shares[self._task.positive_class]
+        return BadEvent(
+            "bad_class", f"`threshold` is set, but {self._where} holds {quoted(raw)}, not a score"
+        )
 
-    def _classes_of(self, numbers: Vector) -> tuple[str, ...]:
+    def _positive_shares(self, vectors: Vectors, faults: Faults) -> Floats:
+        """NaN where there is none."""
+        shares = np.full(len(vectors.rows), np.nan)
+        for shape, at in vectors.by_shape():
+            at = at[vectors.is_numeric[at]]
+            try:
+                names = self._classes_of(shape) if isinstance(shape, int) else map(self.name, shape)
+                positions = {name: position for position, name in enumerate(names)}
+            except BadEvent as fault:
+                faults.add_all(vectors.rows[at], fault)
+                continue
+            if self._task.positive_class in positions:
+                shares[at] = vectors.numbers[at, positions[self._task.positive_class]]
+        _refuse(
+            vectors,
+            np.isnan(shares) | ~vectors.is_probabilities,
+            faults,
+            f"`threshold` is set, but the numbers at {self._where} are not the probabilities "
+            "of the two classes: point `class` at the one score, or remove `threshold`",
+        )
+        return shares
+
+    def _classes_of(self, width: int) -> list[str]:
         classes = self._task.classes or ()
-        if len(classes) != len(numbers):
+        if len(classes) != width:
             raise BadEvent(
                 "bad_class",
-                f"{self._where} holds {len(numbers)} numbers and `classes` lists {len(classes)}: "
+                f"{self._where} holds {width} numbers and `classes` lists {len(classes)}: "
                 "list the class of each position, in order",
             )
-        return classes
+        return list(classes)
+
+
+def _refuse(vectors: Vectors, is_wrong: Mask, faults: Faults, detail: str) -> None:
+    """What is not a vector of numbers at all gets another message, later."""
+    faults.add_all(vectors.rows[vectors.is_numeric & is_wrong], BadEvent("bad_class", detail))

@@ -1,41 +1,182 @@
-"""Converts one field of a whole batch at once, which costs far less than an event at a time."""
+"""Works on one field of a whole batch at once, which costs far less than an event at a time.
 
-from collections.abc import Callable
-from typing import Any
+A column holds values of any type, as the producer sent them. An odd value must cost only itself:
+it may not send its neighbours down a slower way.
+"""
 
-from msgspec import UnsetType
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import compress, count, repeat
+from typing import Any, TypeVar
 
+import numpy as np
+from msgspec import UNSET
+
+from monitor.core.batch import Coded
+from monitor.core.columns import Integers, Mask
 from monitor.decode.records import BadEvent
+from monitor.syntax.paths import PathStep, follow
 
 Column = list[Any]
-Faults = dict[int, BadEvent]  # by position in the batch; each record's first fault is kept
-
-# Types whose equal values mean the same. True and 1.0 would be taken for 1.
-_SAFE_AS_KEYS = {str, int, type(None), UnsetType}
+Result = TypeVar("Result")
 
 
-def convert_each(convert: Callable[..., object], faults: Faults, *columns: Column) -> Column:
-    """A value that raises BadEvent becomes None, and a fault."""
-    converted: Column = []
-    for position, values in enumerate(zip(*columns, strict=True)):
+class Faults(dict[int, BadEvent]):
+    """By row. Each row keeps its first fault."""
+
+    def add(self, row: int, fault: BadEvent) -> None:
+        self.setdefault(row, fault.with_traceback(None))  # its frames would keep the batch alive
+
+    def add_all(self, rows: Integers, fault: BadEvent) -> None:
+        for row in rows.tolist():
+            self.add(row, fault)
+
+    def free(self, rows: int) -> Mask:
+        """Which of so many rows have none."""
+        mask = np.ones(rows, bool)
+        mask[list(self)] = False
+        return mask
+
+
+def integers(values: Sequence[int]) -> Integers:
+    return np.fromiter(values, np.int64, len(values))
+
+
+def small_integers(values: Sequence[int]) -> Integers:
+    """The same, and quicker if all are from 0 to 255."""
+    try:
+        return np.frombuffer(bytearray(values), np.uint8).astype(np.int64)
+    except ValueError:
+        return integers(values)
+
+
+def lengths(values: Iterable[Any]) -> Integers:
+    return small_integers(list(map(len, values)))
+
+
+def mapped(
+    convert: Callable[..., Result],
+    column: Column,
+    otherwise: Callable[[int], Result],
+    *more: Iterable[object],
+) -> list[Result]:
+    """Maps a built-in function at its own speed. Where it refuses, `otherwise` gets the row."""
+    done: list[Result] = []
+    rest = map(convert, column, *more)
+    while True:
         try:
-            converted.append(convert(*values))
+            done.extend(rest)  # keeps what came before an error, and `rest` goes on after it
+            return done
+        except (TypeError, ValueError, OverflowError):
+            pass
+        done.append(otherwise(len(done)))
+
+
+def pick(column: Column, rows: Integers) -> Column:
+    """`rows` must ascend."""
+    if len(rows) == len(column):
+        return column
+    if len(rows) < len(column) // 4:
+        return [column[row] for row in rows.tolist()]
+    mask = np.zeros(len(column), bool)
+    mask[rows] = True
+    return list(compress(column, mask.tobytes()))
+
+
+def put(column: Column, rows: Iterable[int], values: Iterable[object]) -> None:
+    for row, value in zip(rows, values, strict=False):
+        column[row] = value
+
+
+def distinct(column: Column) -> tuple[Integers, Column]:
+    """Each row's position among the different values, and those in the order in which they come.
+
+    Every list and mapping counts as different.
+    """
+    if not column or _is_constant(column):
+        return np.zeros(len(column), np.int64), column[:1]
+    codes, values = _distinct(column)
+    # As keys, true and 1 are the same. As names they are not.
+    if 0 in values or 1 in values:
+        kinds = set(map(type, column))
+        if bool in kinds and kinds & {int, float}:
+            return _distinct([_FLAGS[v] if type(v) is bool else v for v in column])
+    return codes, values
+
+
+def _is_constant(column: Column) -> bool:
+    first = column[0]
+    if not isinstance(first, str | type) and first is not UNSET:
+        return False
+    return first == column[-1] == column[len(column) // 2] and column.count(first) == len(column)
+
+
+class _Boxed:
+    """Stands for a value that cannot be a key itself."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+
+_FLAGS = {True: _Boxed(True), False: _Boxed(False)}
+
+
+def _distinct(column: Column) -> tuple[Integers, Column]:
+    code_of: defaultdict[object, int] = defaultdict(count().__next__)
+    codes = mapped(code_of.__getitem__, column, lambda row: code_of[_Boxed(column[row])])
+    return small_integers(codes), [key.value if type(key) is _Boxed else key for key in code_of]
+
+
+def groups(codes: Integers) -> Iterator[tuple[int, Integers]]:
+    """Each code that occurs, with its rows in ascending order. No code may be negative."""
+    sizes = np.bincount(codes)
+    found = np.flatnonzero(sizes).tolist()
+    if len(found) <= 8:
+        return ((code, np.flatnonzero(codes == code)) for code in found)
+    return zip(found, np.split(codes.argsort(kind="stable"), sizes[found].cumsum()), strict=False)
+
+
+def by_type(column: Column) -> dict[type, Integers]:
+    """The rows of each type."""
+    codes, kinds = distinct(list(map(type, column)))
+    return {kinds[code]: rows for code, rows in groups(codes)}
+
+
+def coded(
+    name: Callable[[Any], str | None], column: Column, faults: Faults, rows: Integers | None = None
+) -> Coded:
+    """Names each different value once. One that raises BadEvent has no name, and is a fault.
+
+    `rows` says where the values lie in the batch, if they are only a part of it.
+    """
+    codes, values = distinct(column)
+    names: list[str | None] = []
+    failed = Faults()
+    for code, value in enumerate(values):
+        try:
+            names.append(name(value))
         except BadEvent as fault:
-            faults.setdefault(position, fault)
-            converted.append(None)
-    return converted
-
-
-def convert_distinct(convert: Callable[[Any], object], faults: Faults, column: Column) -> Column:
-    """The same as `convert_each`, for a column of few different values."""
-    if not set(map(type, column)) <= _SAFE_AS_KEYS:
-        return convert_each(convert, faults, column)
-    distinct = list(set(column))
-    failed: Faults = {}
-    table = dict(zip(distinct, convert_each(convert, failed, distinct), strict=True))
+            names.append(None)
+            failed.add(code, fault)
     if failed:
-        fault_of = {distinct[position]: fault for position, fault in failed.items()}
-        for position, value in enumerate(column):
-            if value in fault_of:
-                faults.setdefault(position, fault_of[value])
-    return list(map(table.__getitem__, column))
+        at = np.flatnonzero(~failed.free(len(values))[codes])
+        places = at if rows is None else rows[at]
+        for row, code in zip(places.tolist(), codes[at].tolist(), strict=True):
+            faults.add(row, failed[code])
+    named = Coded.of(names)
+    return Coded(named.codes[codes], named.names)
+
+
+def follow_all(column: Column, steps: Sequence[PathStep]) -> Column:
+    """What lies at the end of the steps in each value."""
+    for step in steps:
+        column = _step(column, step)
+    return column
+
+
+def _step(column: Column, step: PathStep) -> Column:
+    if column and isinstance(step, str) and isinstance(column[0], dict):
+        return mapped(
+            dict.get, column, lambda row: follow(column[row], (step,)), repeat(step), repeat(UNSET)
+        )
+    return [UNSET if value is UNSET else follow(value, (step,)) for value in column]

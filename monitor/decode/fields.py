@@ -1,151 +1,177 @@
-"""Reads the values at some paths from records. A path that leads nowhere gives UNSET."""
+"""Plain JSON, with one event in each record, into a column for each path."""
 
-import contextlib
-import json
-import re
-from collections.abc import Sequence
-from itertools import accumulate
-from operator import attrgetter
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec import UNSET
+from msgspec.structs import astuple
 
-from monitor.decode.columns import Column, Faults
-from monitor.decode.records import BadEvent, Record, Row
-from monitor.syntax.paths import EventPath, follow
+from monitor.config.schema import TaskConfig
+from monitor.core.events import Stream
+from monitor.decode.columns import (
+    Column,
+    Faults,
+    follow_all,
+    integers,
+    mapped,
+    pick,
+    put,
+    small_integers,
+)
+from monitor.decode.documents import MAX_DEPTH, decode_text, document_of, field_at
+from monitor.decode.records import BadEvent, Record
+from monitor.decode.rows import Rows, equals, field_paths
+from monitor.syntax.paths import EventPath, PathStep
 
-MAX_DEPTH = 100
-MAX_KEY_BYTES = 1 << 16  # of a key that is read as JSON
+Steps = tuple[PathStep, ...]
 
-_NOT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?|[^"\[\]{}]++', re.DOTALL)
+_SCAN_BYTES = 1 << 18  # how much JSON is copied at a time, to count its brackets
 
 
-class FieldReader:
-    def __init__(self, paths: Sequence[EventPath | None], max_event_bytes: int) -> None:
-        self._paths = paths
-        self._max_bytes = max_event_bytes
-        # A decoder for just the top-level keys in use skips the others without building them.
-        keys = {next(iter(p.steps), None) for p in paths if p and p.origin == "value"}
-        self._attributes = {key: f"field{number}" for number, key in enumerate(keys)}
-        self._decode = None
-        if all(isinstance(key, str) and not {'"', "\\"} & set(key) for key in keys):
-            fields = [(name, Any, UNSET) for name in self._attributes.values()]
-            rename = {name: str(key) for key, name in self._attributes.items()}
-            shape = msgspec.defstruct("Event", fields, rename=rename, gc=False)
-            self._decode = msgspec.json.Decoder(shape).decode
+class JsonReader:
+    def __init__(self, task: TaskConfig, stream: Stream) -> None:
+        self._stream = stream
+        self._max_bytes = task.limits.event_bytes
+        self._paths = field_paths(task, stream)
+        self._where = task.stream(stream).where
+        paths = [*self._paths.values(), *self._where]
+        self._steps = {path.steps for path in paths if path.origin == "value"}
+        self._shape = _Shape(self._steps) if _has_keys(self._steps) else None
+        self._decode = self._shape and msgspec.json.Decoder(self._shape.struct).decode
 
-    def read(self, records: Sequence[Record], faults: Faults) -> list[Column]:
-        """One column for each path, with one value for each record."""
-        objects = self._decode_all([record.value for record in records])
-        if objects is not None:
-            return [self._column(records, objects, path) for path in self._paths]
-        rows: list[Sequence[object]] = []
-        for position, record in enumerate(records):
-            try:
-                rows.append(self._read_one(record))
-            except BadEvent as fault:
-                faults[position] = fault
-                rows.append([UNSET] * len(self._paths))
-        return [list(column) for column in zip(*rows, strict=True)]
+    def read(self, records: Sequence[Record], max_rows: int) -> tuple[Rows, int]:
+        records = records[:max_rows]
+        faults = Faults()
+        found, tombstones = self._values(records, faults)
 
-    def _decode_all(self, values: list[Any]) -> list[object] | None:
-        """The quick way, for the usual batch in which every value is a plain JSON object."""
-        if self._decode is None or set(map(type, values)) != {bytes}:
-            return None
-        longest = max(map(len, values))
-        if longest > self._max_bytes or (longest > 2 * MAX_DEPTH and any(map(_is_deep, values))):
-            return None
-        with contextlib.suppress(ValueError):
-            return list(map(self._decode, values))
-        return None
-
-    def _column(
-        self, records: Sequence[Record], objects: list[object], path: EventPath | None
-    ) -> Column:
-        if path is None or path.origin != "value":
+        def column(path: EventPath) -> Column:
+            if path.origin == "value":
+                return found[path.steps]
             return [field_at(record, None, path) for record in records]
-        column = list(map(attrgetter(self._attributes[path.steps[0]]), objects))
-        if rest := path.steps[1:]:
-            return [follow(value, rest) for value in column]
-        return column
 
-    def _read_one(self, record: Record) -> Sequence[object]:
-        value = record.value
-        if isinstance(value, BadEvent):
-            raise value
-        if isinstance(value, Row):
-            return [_cell(value, path) for path in self._paths]
-        document = parse_json(value, self._max_bytes) if isinstance(value, bytes) else value
-        return [field_at(record, document, path) for path in self._paths]
-
-
-def parse_json(value: bytes, max_bytes: int) -> dict[str, Any] | list[Any]:
-    if len(value) > max_bytes:
-        raise BadEvent(
-            "too_large", f"{len(value):,} bytes is over limits.event_bytes ({max_bytes:,})"
+        rows = Rows(
+            small_integers([record.partition for record in records]),
+            integers([record.offset for record in records]),
+            {key: column(path) for key, path in self._paths.items()},
+            faults,
+            [record.time_ms for record in records],
         )
-    if len(value) > 2 * MAX_DEPTH and _is_deep(value):
-        raise BadEvent("too_deep", f"it is nested more than {MAX_DEPTH} levels deep")
-    try:
-        document = msgspec.json.decode(value)
-    except ValueError:
-        document = _parse_leniently(value)
-    if not isinstance(document, dict | list):
-        raise BadEvent("undecodable", "it is JSON, but not an object")
-    return document
+        if tombstones:
+            self._read_tombstones(rows, records, tombstones)
+        if not self._where:
+            return rows, len(records)
+        is_wanted = np.ones(len(records), bool)
+        for path, wanted in self._where.items():
+            is_met = equals(column(path), wanted)
+            if path.origin == "value":
+                is_met[tombstones] = True  # they have no value to fail a condition with
+            is_wanted &= is_met
+        if self._stream == "predictions":
+            is_wanted[tombstones] = False
+        return rows.passing(is_wanted), len(records)
+
+    def _read_tombstones(
+        self, rows: Rows, records: Sequence[Record], tombstones: list[int]
+    ) -> None:
+        ids = rows.columns["id"] = rows.columns["id"].copy()
+        keyed = [row for row in tombstones if ids[row] is UNSET]
+        put(ids, keyed, (decode_text(records[row].key) for row in keyed))
+        rows.ids_from_keys = np.zeros(len(rows), bool)
+        rows.ids_from_keys[keyed] = True
+        if self._stream == "labels":
+            classes = rows.columns["class"] = rows.columns["class"].copy()
+            put(classes, tombstones, [None] * len(tombstones))
+
+    def _values(
+        self, records: Sequence[Record], faults: Faults
+    ) -> tuple[dict[Steps, Column], list[int]]:
+        """A column for each path into the value, and the rows that have no value."""
+        found, others = self._typed([record.value for record in records])
+        documents: Column = []
+        for row in others:
+            try:
+                documents.append(document_of(records[row], self._max_bytes))
+            except BadEvent as fault:
+                faults.add(row, fault)
+                documents.append(UNSET)
+        for steps, column in found.items():
+            put(column, others, follow_all(documents, steps))
+        return found, [row for row in others if records[row].value is None]
+
+    def _typed(self, values: Column) -> tuple[dict[Steps, Column], Sequence[int]]:
+        """The columns of the values that fit the shape, and the rows of those that do not."""
+        shape = self._shape
+        if not shape or not self._decode:
+            return {steps: [UNSET] * len(values) for steps in self._steps}, range(len(values))
+        others: list[int] = []
+
+        def set_aside(row: int) -> object:
+            others.append(row)
+            return shape.blank
+
+        for row in _may_exceed_limits(values, self._max_bytes):
+            values[row] = None
+        return shape.columns(mapped(self._decode, values, set_aside)), others
 
 
-def _is_deep(value: bytes) -> bool:
-    if value.count(b"[") + value.count(b"{") <= MAX_DEPTH:
-        return False
-    depths = accumulate(1 if byte in b"[{" else -1 for byte in _NOT_BRACKETS.sub(b"", value))
-    return any(depth > MAX_DEPTH for depth in depths)
+class _Shape:
+    """A struct of just the keys that some paths use. Its decoder skips the others unbuilt."""
+
+    def __init__(self, paths: Iterable[Steps]) -> None:
+        self._rests: defaultdict[PathStep, set[Steps]] = defaultdict(set)
+        for steps in paths:
+            self._rests[steps[0]].add(steps[1:])
+        self._inner = {key: _Shape(rests) for key, rests in self._rests.items() if _has_keys(rests)}
+        names = {f"field{number}": key for number, key in enumerate(self._rests)}
+        fields = [
+            (name, inner.struct | None, None)
+            if (inner := self._inner.get(key))
+            else (name, Any, UNSET)
+            for name, key in names.items()
+        ]
+        rename = {name: str(key) for name, key in names.items()}
+        self.struct: Any = msgspec.defstruct("Event", fields, rename=rename, gc=False)
+        self.blank = self.struct()
+
+    def columns(self, structs: Column) -> dict[Steps, Column]:
+        flat: Column = reduce(iadd, map(astuple, structs), [])
+        found: dict[Steps, Column] = {}
+        for number, (key, rests) in enumerate(self._rests.items()):
+            column = flat[number :: len(self._rests)]
+            if inner := self._inner.get(key):
+                below = inner.columns([inner.blank if each is None else each for each in column])
+            else:
+                below = {rest: follow_all(column, rest) for rest in rests}
+            found |= {(key, *rest): values for rest, values in below.items()}
+        return found
 
 
-def _parse_leniently(value: bytes) -> object:
-    """Accept a byte-order mark, the NaN that Python's json module writes, and stray bytes.
-
-    Stray bytes become lone surrogates, which no id or name accepts. So, as on the quick way, they
-    cost the event only if they are in a field that is used.
-    """
-    try:
-        return json.loads(value.decode("utf-8-sig", "surrogateescape"))
-    except ValueError:
-        raise BadEvent("undecodable", _not_json(value)) from None
+def _has_keys(paths: set[Steps]) -> bool:
+    """Whether each begins with a key that a struct's field can have."""
+    firsts = [steps[0] if steps else None for steps in paths]
+    return bool(firsts) and all(
+        isinstance(key, str) and not {'"', "\\"} & set(key) for key in firsts
+    )
 
 
-def _not_json(value: bytes) -> str:
-    if len(value) > 5 and value[0] == 0:
-        return "it is in a schema registry's wire format: set schema_registry.url"
-    return "it is not JSON in UTF-8; if a header names its schema, set schema_registry.url"
-
-
-def _cell(row: Row, path: EventPath | None) -> object:
-    if path is None:
-        return UNSET
-    column = path.text if path.text in row else ".".join(map(str, path.steps))
-    return row.get(column) or UNSET
-
-
-def field_at(record: Record, document: object, path: EventPath | None) -> object:
-    if path is None:
-        return UNSET
-    if path.origin == "value":
-        return follow(document, path.steps)
-    if path.origin == "header":
-        return decode_text(dict(record.headers).get(str(path.steps[0])))
-    if not path.steps or record.key is None:
-        return decode_text(record.key)
-    try:
-        return follow(parse_json(record.key, MAX_KEY_BYTES), path.steps)
-    except BadEvent:
-        return UNSET
-
-
-def decode_text(raw: bytes | None) -> object:
-    """A key or header as text. Bytes that are not UTF-8 stay bytes, which no field accepts."""
-    try:
-        return UNSET if raw is None else raw.decode()
-    except UnicodeDecodeError:
-        return raw
+def _may_exceed_limits(values: Column, max_bytes: int) -> list[int]:
+    """The rows that are too large, or have brackets enough to be nested too deeply."""
+    sizes = small_integers([len(value) if type(value) is bytes else 0 for value in values])
+    found: list[int] = np.flatnonzero(sizes > max_bytes).tolist()
+    long = np.flatnonzero((sizes > 2 * MAX_DEPTH) & (sizes <= max_bytes))
+    texts, ends = pick(values, long), sizes[long].cumsum()
+    start = 0
+    while start < len(long):
+        before = ends[start] - sizes[long[start]]
+        end = max(start + 1, int(ends.searchsorted(before + _SCAN_BYTES)))
+        characters = np.frombuffer(b"".join(texts[start:end]), np.uint8)
+        openings = np.flatnonzero(characters | 0x20 == ord("{"))  # which makes [ a {
+        counts = np.diff(openings.searchsorted(ends[start:end] - before), prepend=0)
+        found += long[start:end][counts > MAX_DEPTH].tolist()
+        start = end
+    return found

@@ -10,10 +10,6 @@ BATCH_RECORDS = 10_000
 Headers = Sequence[tuple[str, bytes | None]]
 
 
-class Row(dict[str, str]):
-    """A row of a table. Its cells are all text, and its columns are named by whole paths."""
-
-
 class Record(Struct, gc=False):
     partition: int
     offset: int  # in a file, the line

@@ -1,32 +1,31 @@
 """Reads a prediction's probabilities. Invalid ones are reported, and cost only themselves."""
 
 import contextlib
-import math
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import chain
-from typing import Any, NamedTuple
+from itertools import repeat
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 from msgspec import UNSET, UnsetType
+from numpy.typing import NDArray
 
 from monitor.config.schema import TaskConfig
 from monitor.core.batch import Coded, Probabilities
+from monitor.core.columns import Integers, Mask
 from monitor.core.probabilities.coding import CODE, MAX_CLASSES, REST, TOO_MANY, Floats, encode
 from monitor.decode.classes import ClassReader
-from monitor.decode.columns import Column, Faults
-from monitor.decode.records import BadEvent, Record, Row, quoted
-from monitor.decode.vectors import is_probabilities, numbers_of
-from monitor.syntax.paths import EventPath
+from monitor.decode.columns import Column, Faults, by_type, pick, put
+from monitor.decode.records import BadEvent, quoted
+from monitor.decode.rows import Rows, key_in
+from monitor.decode.vectors import Shape, every, floats, totals, vectors_in
 
 SCORE_REASONS = ("not_probabilities", "unknown_classes", "too_many_classes")
 MAX_OVERSHOOT = 1e-6  # single precision can round a probability to just over 1
 MAX_CELL_CHARS = 10_000
 
-# A mapping's keys, a vector's length, or None for one number.
-_Shape = tuple[object, ...] | int | None
+_ABSENT = (UnsetType, type(None))
 
 
 class _Plan(NamedTuple):
@@ -37,92 +36,73 @@ class _Plan(NamedTuple):
 class _Group(NamedTuple):
     """Valid scores of the same classes."""
 
-    positions: Any
+    rows: Integers
     classes: list[str]
-    codes: Any
+    codes: NDArray[np.void]  # a row for each of `rows`
 
 
 class ScoreReader:
     def __init__(self, task: TaskConfig) -> None:
         self._task = task
-        given = task.predictions.scores
-        self._names = tuple(given) if isinstance(given, dict) else None
-        self.paths = task.score_paths
-        self._where = "`" + "`, `".join(path.text for path in self.paths[:3]) + "`"
+        self._where = "`" + "`, `".join(path.text for path in task.score_paths[:3]) + "`"
         self._classes = ClassReader(task, task.predictions.class_)
-        self._class_serves = bool(self.paths) and 0 < (task.threshold or 0) < 1
+        self._class_serves = 0 < (task.threshold or 0) < 1
         self._plan = lru_cache(1024)(self._make_plan)
 
     def read(
-        self, records: Sequence[Record], columns: list[Column], raw_classes: Column, faults: Faults
+        self, rows: Rows, is_distribution: Mask, is_kept: Mask, faults: Faults
     ) -> Probabilities | None:
-        """`columns` has the values at `paths`. None if no record has scores."""
-        if not columns or not records:
+        """Of the rows that are kept. `is_distribution` says whose class is probabilities itself."""
+        if not self._task.score_paths:
             return None
-        column = self._gather(records, columns)
-        if self._class_serves or not {dict, list}.isdisjoint(map(type, raw_classes)):
-            column = [
-                own if _is_absent(raw) and (self._class_serves or _is_distribution(own)) else raw
-                for raw, own in zip(column, raw_classes, strict=True)
-            ]
-        kinds = set(map(type, column))
-        if kinds <= {UnsetType, type(None)}:
-            return None
+        column, kinds = self._gather(rows, is_distribution)
         groups = []
-        if str in kinds:
-            column = [_parse(raw) if isinstance(raw, str) else raw for raw in column]
-        for shape, positions in _by_shape(column, kinds).items():
-            try:
-                groups.append(self._read_alike(shape, positions, column, faults))
-            except BadEvent as fault:
-                faults.update(dict.fromkeys(positions, fault))
-        return _merged(groups, len(column))
+        for shape, at, given in _by_shape(column, kinds):
+            if not (is_wanted := is_kept[at]).all():
+                at, given = at[is_wanted], given[is_wanted]
+            if isinstance(plan := self._plan(shape), BadEvent):
+                faults.add_all(at, plan)
+            elif len((group := self._read_alike(plan, at, given, column, faults)).rows):
+                groups.append(group)
+        return _merged(groups, is_kept) if groups else None
 
-    def _gather(self, records: Sequence[Record], columns: list[Column]) -> Column:
-        if self._names is not None:
-            return [
-                {n: v for n, v in zip(self._names, values, strict=True) if not _is_absent(v)}
-                or UNSET
-                for values in zip(*columns, strict=True)
-            ]
-        if not isinstance(records[0].value, Row) and not isinstance(records[-1].value, Row):
-            return columns[0]
-        return [
-            _table_scores(record.value, self.paths[0]) if raw is UNSET else raw
-            for record, raw in zip(records, columns[0], strict=True)
-        ]
+    def _gather(self, rows: Rows, is_distribution: Mask) -> tuple[Column, dict[type, Integers]]:
+        """What each row gives as its scores, and the rows of each type."""
+        if isinstance(paths := self._task.predictions.scores, dict):
+            column = as_mappings(
+                list(paths), [rows.column(key_in("scores", p)) for p in paths.values()]
+            )
+        else:
+            column = rows.column("scores")
+        kinds = by_type(column)
+        for at in [kinds[kind] for kind in _ABSENT if kind in kinds]:
+            if len(at := at if self._class_serves else at[is_distribution[at]]):
+                column = _replaced(column, at, pick(rows.column("class"), at))
+                kinds = by_type(column)
+        if str in kinds:
+            column = _replaced(column, kinds[str], list(map(_parse, pick(column, kinds[str]))))
+            kinds = by_type(column)
+        return column, kinds
 
     def _read_alike(
-        self, shape: _Shape, positions: Sequence[int], column: Column, faults: Faults
+        self, plan: _Plan, rows: Integers, given: Floats, column: Column, faults: Faults
     ) -> _Group:
-        plan = self._plan(shape)
-        if isinstance(plan, BadEvent):
-            raise plan.with_traceback(None)
-        is_whole = len(positions) == len(column)
-        raws = column if is_whole else [column[position] for position in positions]
-        if shape is None:
-            values = raws
-        else:
-            values = list(
-                chain.from_iterable(raws if type(shape) is int else map(dict.values, raws))
-            )
-        given = _numbers(values).reshape(len(raws), -1)
-        in_range = np.asarray(((given >= 0) & (given <= 1 + MAX_OVERSHOOT)).all(axis=1))
+        in_range = every((given >= 0) & (given <= 1 + MAX_OVERSHOOT))
         given[~in_range] = 0
         if plan.sources is None:
             probabilities = np.hstack([given, 1 - given])
         else:
-            probabilities = np.zeros((len(raws), max(plan.sources) + 1))
+            probabilities = np.zeros((len(rows), len(plan.classes)))
             for source, place in enumerate(plan.sources):
                 probabilities[:, place] += given[:, source]
         # Each value may have been rounded to two decimals.
-        sums, slack = probabilities.sum(axis=1), max(0.02, 0.005 * given.shape[1]) + 1e-9
+        sums, slack = totals(probabilities), max(0.02, 0.005 * given.shape[1]) + 1e-9
         is_valid = in_range & (np.abs(sums - 1) <= slack)
-        codes = encode(probabilities.clip(0, 1))
-        for row in np.flatnonzero(~is_valid).tolist():
-            total = float(sums[row]) if in_range[row] else None
-            faults[positions[row]] = self._improbable(raws[row], total)
-        return _Group(np.array(positions)[is_valid], plan.classes, codes[is_valid])
+        for at in np.flatnonzero(~is_valid).tolist():
+            row, total = int(rows[at]), float(sums[at]) if in_range[at] else None
+            faults.add(row, self._improbable(column[row], total))
+        valid = probabilities.compress(is_valid, axis=0).clip(0, 1)
+        return _Group(rows[is_valid], plan.classes, encode(valid))
 
     def _improbable(self, raw: object, total: float | None) -> BadEvent:
         problem = (
@@ -136,7 +116,7 @@ class ScoreReader:
             "`predictions.scores` to another path or to null",
         )
 
-    def _make_plan(self, shape: _Shape) -> _Plan | BadEvent:
+    def _make_plan(self, shape: Shape | None) -> _Plan | BadEvent:
         task = self._task
         try:
             names = self._class_names(shape)
@@ -150,7 +130,7 @@ class ScoreReader:
             return BadEvent("too_many_classes", TOO_MANY)
         return _Plan(classes, [classes.index(name) for name in names])
 
-    def _class_names(self, shape: _Shape) -> list[str]:
+    def _class_names(self, shape: Shape | None) -> list[str]:
         task = self._task
         if isinstance(shape, tuple):
             if any(not str(key).strip() for key in shape):
@@ -165,67 +145,52 @@ class ScoreReader:
         return list(task.classes)
 
 
-def _merged(groups: list[_Group], count: int) -> Probabilities:
-    sizes = np.zeros(count, np.int64)
+def as_mappings(names: Sequence[str], columns: Sequence[Column]) -> Column:
+    """For each row, those of its values that are there, by name. UNSET if there are none."""
+    mappings: Column = list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
+    for name, column in zip(names, columns, strict=True):
+        kinds = by_type(column)
+        for row in [row for kind in _ABSENT if kind in kinds for row in kinds[kind].tolist()]:
+            del mappings[row][name]
+    return [mapping or UNSET for mapping in mappings]
+
+
+def _replaced(column: Column, rows: Integers, values: Column) -> Column:
+    if len(rows) == len(column):
+        return values
+    put(column := column.copy(), rows.tolist(), values)
+    return column
+
+
+def _by_shape(
+    column: Column, kinds: dict[type, Integers]
+) -> Iterator[tuple[Shape | None, Integers, Floats]]:
+    """The rows and the numbers of each shape. That of one number is None."""
+    for vectors in vectors_in(column, kinds):
+        for shape, at in vectors.by_shape():
+            yield shape, vectors.rows[at], vectors.numbers.take(at, axis=0)
+    lone = [rows for kind, rows in kinds.items() if not issubclass(kind, (list, Mapping, *_ABSENT))]
+    if lone:
+        rows = np.sort(np.concatenate(lone), kind="stable")
+        yield None, rows, floats(column, kinds)[rows, None]
+
+
+def _merged(groups: list[_Group], is_kept: Mask) -> Probabilities:
+    sizes = np.zeros(len(is_kept), np.int64)
     for group in groups:
-        sizes[group.positions] = len(group.classes)
+        sizes[group.rows] = len(group.classes)
+    if len(groups) == 1:
+        rows, names, codes = groups[0]
+        classes = np.tile(np.arange(len(names)), len(rows))
+        return Probabilities(sizes[is_kept], Coded(classes, names.copy()), codes.ravel())
     starts, total = sizes.cumsum() - sizes, int(sizes.sum())
     classes, codes = np.empty(total, np.int64), np.empty(total, CODE)
     code_of: dict[str, int] = {}
-    for group in groups:
-        entries = starts[group.positions, None] + np.arange(len(group.classes))
+    for group in sorted(groups, key=lambda group: int(group.rows[0])):
+        entries = starts[group.rows, None] + np.arange(len(group.classes))
         classes[entries] = [code_of.setdefault(name, len(code_of)) for name in group.classes]
-        codes[entries] = group.codes
-    return Probabilities(sizes, Coded(classes, list(code_of)), codes)
-
-
-def _is_absent(raw: object) -> bool:
-    return raw is UNSET or raw is None
-
-
-def _is_distribution(raw: object) -> bool:
-    """A class may also be given as logits, or as a 1 among 0s. Neither is a probability."""
-    numbers = numbers_of(raw)
-    return bool(numbers and is_probabilities(numbers) and float in map(type, numbers))
-
-
-def _by_shape(column: Column, kinds: set[type]) -> dict[_Shape, Sequence[int]]:
-    """The positions of the values that are not empty."""
-    shapes: list[_Shape]
-    if kinds == {float}:
-        return {None: range(len(column))}
-    if kinds in ({dict}, {list}):
-        shapes = list(map(tuple, column)) if kinds == {dict} else list(map(len, column))
-    else:
-        shapes = list(map(_shape, column))
-    if shapes[0] and shapes.count(shapes[0]) == len(shapes):
-        return {shapes[0]: range(len(column))}
-    positions: defaultdict[_Shape, list[int]] = defaultdict(list)
-    for position, shape in enumerate(shapes):
-        if shape or shape is None:
-            positions[shape].append(position)
-    return dict(positions)
-
-
-def _shape(raw: object) -> _Shape:
-    if isinstance(raw, dict):
-        return tuple(raw)
-    return len(raw) if isinstance(raw, list) else 0 if _is_absent(raw) else None
-
-
-def _numbers(values: list[Any]) -> Floats:
-    """NaN for whatever is not a number."""
-    if set(map(type, values)) <= {float, int}:
-        with contextlib.suppress(OverflowError):
-            return np.array(values, np.float64)
-    return np.array(list(map(_number, values)), np.float64)
-
-
-def _number(value: Any) -> float:
-    try:
-        return math.nan if isinstance(value, bool | bytes) else float(value)
-    except (TypeError, ValueError, OverflowError):
-        return math.nan
+        codes.put(entries, group.codes)
+    return Probabilities(sizes[is_kept], Coded(classes, list(code_of)), codes)
 
 
 def _parse(text: str) -> object:
@@ -235,10 +200,3 @@ def _parse(text: str) -> object:
         with contextlib.suppress(ValueError, RecursionError):
             return msgspec.json.decode(text)
     return text or UNSET
-
-
-def _table_scores(row: object, path: EventPath) -> object:
-    """From the columns named PATH.CLASS."""
-    prefix = path.text + "."
-    cells = row.items() if isinstance(row, Row) else ()
-    return {n.removeprefix(prefix): v for n, v in cells if n.startswith(prefix) and v} or UNSET

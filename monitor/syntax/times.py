@@ -3,7 +3,9 @@
 import re
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Any
+
+# An epoch number below the first is in a unit of so many microseconds. Any other is in nanoseconds.
+UNITS = ((10**11, 1_000_000), (10**14, 1000), (10**17, 1))
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NAIVE_EPOCH = datetime(1970, 1, 1)
@@ -27,27 +29,12 @@ def parse_time_us(value: object) -> int:
     raise ValueError(value)
 
 
-def parse_uniform_times_us(values: list[Any]) -> list[int] | None:
-    """The quick way, for numbers all in seconds or all in milliseconds. Otherwise None."""
-    kinds = set(map(type, values))
-    if kinds and kinds <= {int, float}:
-        for low, high, factor in ((0, 1e11, 1_000_000), (1e11, 1e14, 1000)):
-            if kinds == {int} and low <= min(values) and max(values) < high:
-                return [value * factor for value in values]
-            if all(low <= value < high for value in values):
-                return [round(value * factor) for value in values]
-    return None
-
-
 def _from_number(number: float | Decimal) -> int:
     if not 0 <= number < 1e20:
         raise ValueError(number)
-    if number < 1e11:
-        return round(number * 1_000_000)
-    if number < 1e14:
-        return round(number * 1000)
-    if number < 1e17:
-        return round(number)
+    for limit, microseconds in UNITS:
+        if number < limit:
+            return round(number * microseconds)
     return int(number) // 1000
 
 

@@ -4,10 +4,10 @@ from types import MappingProxyType
 import pytest
 
 from monitor.core.events import SECOND
-from monitor.decode.decoder import PredictionDecoder
-from monitor.decode.formats import open_decoder
+from monitor.decode.fields import JsonReader
+from monitor.decode.formats import open_decoder, open_reader
 from monitor.decode.formats.unpacker import MAX_ROWS, Unpacker
-from monitor.decode.records import BadEvent, Record, Row
+from monitor.decode.records import BadEvent, Record
 from tests.support.decoded import events, ids
 from tests.support.task import T0, record, task_config
 
@@ -53,7 +53,7 @@ def with_headers(value, **headers):
 
 
 def test_plain_json_skips_the_stage():
-    assert type(open_decoder(task_config(), "predictions")) is PredictionDecoder
+    assert type(open_reader(task_config(), "predictions")) is JsonReader
 
 
 @pytest.mark.parametrize(
@@ -145,8 +145,8 @@ def test_a_given_path_wins_over_the_preset_even_if_it_is_the_default():
 )
 def test_probabilities_are_handed_on_as_scores(outputs, settings, scores):
     unpacker = Unpacker(task_config(predictions={"format": "oip"}, **settings), "predictions")
-    (row,) = unpacker.unpack(record(response(*outputs)))
-    assert (row.value["scores"] or None) == scores
+    rows, _ = unpacker.read([record(response(*outputs))], 1)
+    assert [found or None for found in rows.column("scores")] == [scores]
 
 
 def test_a_preset_takes_decoded_documents_and_keeps_the_place_of_what_it_rejects():
@@ -157,7 +157,6 @@ def test_a_preset_takes_decoded_documents_and_keeps_the_place_of_what_it_rejects
         None,
         json.dumps(response(tensor("p", [10**9, 2], [1]))).encode(),
         json.dumps(response(tensor("p", [MAX_ROWS + 1], [1] * (MAX_ROWS + 1)))).encode(),
-        Row(id="1"),
     ]
     records = [Record(4, 10 + n, 1, None, value) for n, value in enumerate(values)]
     batch = decode("predictions", {"format": "oip"}, *records)
@@ -167,7 +166,6 @@ def test_a_preset_takes_decoded_documents_and_keeps_the_place_of_what_it_rejects
         ("undecodable", 4, 11),
         ("bad_class", 4, 13),
         ("too_large", 4, 14),
-        ("undecodable", 4, 15),
     ]
 
 

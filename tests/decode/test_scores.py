@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor.decode.formats import open_decoder
-from monitor.decode.records import Record, Row
 from monitor.errors import UsageError
+from monitor.sources.files.source import open_source
+from monitor.sources.files.stream import FileStream
+from tests.support.evaluation import as_csv
 from tests.support.decoded import events
 from tests.support.task import record, task_config
 
@@ -22,7 +24,7 @@ def decode(records, **settings):
 
 
 def row(cells):
-    return Record(0, 0, -1, None, Row(EVENT | cells))
+    return as_csv([EVENT | cells])
 
 
 @pytest.mark.parametrize(
@@ -61,8 +63,13 @@ def row(cells):
         ),
     ],
 )
-def test_every_form_gives_the_same_probabilities(given, settings):
-    batch = decode([given], **settings)
+def test_every_form_gives_the_same_probabilities(given, settings, tmp_path):
+    if isinstance(given, str):
+        (tmp_path / "table").write_text(given)
+        with open_source(tmp_path / "table") as source:
+            (batch,) = FileStream(source, task_config(**settings), "predictions").batches(0)
+    else:
+        batch = decode([given], **settings)
     assert (batch.rejections, batch.invalid_scores) == ([], [])
     assert events(batch)[0].probabilities == {"ok": 0.25, "fraud": 0.75}
 

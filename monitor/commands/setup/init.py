@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -13,14 +14,12 @@ from monitor.commands.setup import shapes
 from monitor.commands.setup.config_text import Setting, flow, lines, without_tasks
 from monitor.commands.setup.guess_classes import guess_classes
 from monitor.commands.setup.guess_paths import StreamGuess, choose_ids
-from monitor.commands.setup.sampling import Effort, Search, Source, describe
+from monitor.commands.setup.sampling import Effort, Search, Source, describe, sample
 from monitor.commands.setup.shapes import OWN
 from monitor.config.load import load_config, parse_config
 from monitor.config.schema import Config, JoinConfig, TaskConfig
 from monitor.core.events import STREAMS, Stream
-from monitor.decode.fields import FieldReader
-from monitor.decode.formats.message import at
-from monitor.decode.formats.unpacker import Unpacker
+from monitor.decode.formats import open_reader
 from monitor.decode.records import Record
 from monitor.errors import MonitorError, UsageError
 from monitor.publish.wording import printable
@@ -116,7 +115,7 @@ def _first_records(
 ) -> list[Record]:
     """The first page. On a shared topic it may lack this stream, so read on until one has it."""
     first: list[Record] = []
-    for page in Search(config, sources[stream], effort, stream):
+    for page in Search(sample(config, sources[stream], effort.records, stream), effort):
         first = first or page
         if sources["predictions"] != sources["labels"]:
             break
@@ -166,7 +165,8 @@ def _find_ids(
 
     # Labels come late, so their predictions may lie well before the newest.
     if labels and predictions and not is_settled():
-        for page in Search(config, sources["predictions"], effort, "predictions"):
+        pages = sample(config, sources["predictions"], effort.records, "predictions")
+        for page in Search(pages, effort):
             for path, values in guesses["predictions"].ids(page).items():
                 predictions.setdefault(path, set()).update(values & wanted)
             if is_settled():
@@ -187,13 +187,9 @@ def _find_ids(
 
 
 def _class_values(task: TaskConfig, stream: Stream, records: list[Record]) -> list[object]:
-    config = task.stream(stream)
-    if config.format == "json" and config.rows is None and not config.where:
-        (values,) = FieldReader([config.class_], task.limits.event_bytes).read(records, {})
-    else:
-        unpacker = Unpacker(task, stream)
-        values = [at(row.value, "class") for record in records for row in unpacker.unpack(record)]
-    return [value for value in values if isinstance(value, str | int | float | list | Mapping)]
+    rows, _ = open_reader(task, stream).read(records, sys.maxsize)
+    values = rows.column("class")
+    return [v for v in values if isinstance(v, str | int | float | list | Mapping) and v != ""]
 
 
 def _task_text(

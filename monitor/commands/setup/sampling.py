@@ -8,12 +8,18 @@ import time
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Generic, TypeVar
 
+from monitor.clock import wall_time
 from monitor.config.schema import Config, KafkaConfig, TaskConfig
+from monitor.core.batch import Batch
 from monitor.core.events import Stream
+from monitor.decode.formats import open_decoder
 from monitor.decode.records import Record
 from monitor.errors import MonitorError, UsageError
 from monitor.sources.files import read_records
+from monitor.sources.files.source import open_source
+from monitor.sources.files.stream import FileStream
 from monitor.sources.kafka.client import Denied, Extent, Unavailable
 from monitor.sources.kafka.connect import open_admin, open_consumer
 from monitor.sources.registry.stage import RegistryStage
@@ -25,6 +31,7 @@ MAX_GROWTH = 16  # later pages are larger, because each costs a new connection
 STALL_S = 15
 
 Source = str | Path  # a topic or a file
+Page = TypeVar("Page")
 
 
 @dataclass(frozen=True)
@@ -38,14 +45,14 @@ def describe(source: Source) -> str:
 
 
 def sample(
-    config: Config, source: Source, size: int, stream: Stream, task: TaskConfig | None
+    config: Config, source: Source, size: int, stream: Stream, task: TaskConfig | None = None
 ) -> Generator[list[Record], None, None]:
     """All of the source, a page at a time: a topic from its end, a file from its start.
 
-    With a task, records are read as that task would read them.
+    With a task, a topic's keys are decoded only where that task reads them.
     """
     if isinstance(source, Path):
-        records = read_records(source, task, stream)
+        records = read_records(source)
         while page := list(itertools.islice(records, size)):
             yield page
         return
@@ -63,22 +70,29 @@ def sample(
         ) from None
 
 
-class Search:
+def decoded(
+    config: Config, source: Source, size: int, stream: Stream, task: TaskConfig
+) -> Generator[Batch, None, None]:
+    """The same pages, as the task reads them."""
+    if isinstance(source, Path):
+        with open_source(source) as file:
+            yield from FileStream(file, task, stream).batches(wall_time(), size)
+        return
+    decoder = open_decoder(task, stream)
+    with contextlib.closing(sample(config, source, size, stream, task)) as pages:
+        for page in pages:
+            yield decoder.decode(page, wall_time())
+
+
+class Search(Generic[Page]):
     """The pages of a source, until they or the time run out. The first is always read."""
 
-    def __init__(
-        self,
-        config: Config,
-        source: Source,
-        effort: Effort,
-        stream: Stream,
-        task: TaskConfig | None = None,
-    ) -> None:
-        self._pages = sample(config, source, effort.records, stream, task)
+    def __init__(self, pages: Generator[Page, None, None], effort: Effort) -> None:
+        self._pages = pages
         self._search_s = effort.search_s
         self.is_whole = False
 
-    def __iter__(self) -> Iterator[list[Record]]:
+    def __iter__(self) -> Iterator[Page]:
         deadline = None
         with contextlib.closing(self._pages):
             for page in self._pages:

@@ -10,9 +10,9 @@ from msgspec import UNSET
 from monitor.commands.setup.config_text import is_writable
 from monitor.config.schema import Format, Limits
 from monitor.core.events import Stream
-from monitor.decode.fields import MAX_KEY_BYTES, decode_text, parse_json
+from monitor.decode.documents import MAX_KEY_BYTES, decode_text, document_of, parse_json
 from monitor.decode.formats.debezium import is_envelope, without_schema
-from monitor.decode.formats.message import Context, Message, at, document_of, first, has, header
+from monitor.decode.formats.message import Context, Message, at, first, has, header
 from monitor.decode.formats.servers import KSERVE_TYPES, SELDON_TYPES
 from monitor.decode.formats.tensors import is_tensor
 from monitor.decode.formats.unpacker import PRESETS
@@ -43,17 +43,18 @@ def recognise(records: Sequence[Record], stream: Stream) -> Format | None:
 
 
 def _format_of(record: Record, stream: Stream) -> Format:
-    kind = header(record, "ce_type", "type")
+    headers = dict(record.headers)
+    kind = header(headers, "ce_type", "type")
     event = None
     with contextlib.suppress(BadEvent):
-        event = document_of(record, _context(stream))
+        event = document_of(record, Limits().event_bytes)
     if has(event, "specversion"):
         kind = at(event, "type")
     if str(kind).startswith(KSERVE_TYPES):
         return "kserve"
     if str(kind).startswith(SELDON_TYPES):
         return "seldon"
-    if has(event, "specversion") or header(record, "ce_specversion") is not UNSET:
+    if has(event, "specversion") or header(headers, "ce_specversion") is not UNSET:
         return "cloudevents"
     if has(event, "captureData") or has(event, "groundTruthData"):
         return "sagemaker"

@@ -9,12 +9,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from monitor.clock import wall_time
-from monitor.commands.setup.sampling import Effort, Search, Source
+from monitor.commands.setup.sampling import Effort, Search, Source, decoded
 from monitor.config.schema import Config, TaskConfig
 from monitor.core.batch import Batch
 from monitor.core.events import LONG_AGO, Rejection, Stream
-from monitor.decode.formats import open_decoder
 
 
 @dataclass
@@ -91,10 +89,8 @@ def _is_enough(tally: Tally, effort: Effort) -> bool:
 def _batches(
     config: Config, task: TaskConfig, stream: Stream, tally: Tally, effort: Effort
 ) -> Iterator[Batch]:
-    search = Search(config, tally.source, effort, stream, task)
-    decoder = open_decoder(task, stream)
-    for page in search:
-        batch = decoder.decode(page, wall_time())
+    search = Search(decoded(config, tally.source, effort.records, stream, task), effort)
+    for batch in search:
         tally.accepted += len(batch)
         tally.passed_over += batch.passed_over
         tally.example_id = tally.example_id or next(iter(batch.ids), b"").decode()

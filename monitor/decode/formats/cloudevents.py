@@ -1,19 +1,18 @@
 """CloudEvents. A structured event is turned into a binary one, so one config reads both modes."""
 
-from collections.abc import Mapping
-
 from msgspec.structs import replace
 
-from monitor.decode.fields import decode_text, parse_json
+from monitor.decode.documents import decode_text, document_of, parse_json
 from monitor.decode.formats.message import (
+    MAPPINGS,
     Context,
     Message,
-    at,
-    document_of,
+    Named,
     first,
     from_base64,
     has,
     header,
+    keys_of,
     to_bytes,
 )
 from monitor.decode.records import Record
@@ -21,39 +20,41 @@ from monitor.syntax.text import as_text
 
 
 def cloudevents(record: Record, context: Context) -> Message:
-    record, payload = unwrap(record, context)
+    record, headers, payload = unwrap(record, dict(record.headers), context)
+    keys = keys_of(payload)
     fields = {
-        "id": first(at(payload, "id"), header(record, "ce_id")),
-        "time": first(at(payload, "timestamp"), header(record, "ce_time")),
+        "id": first(keys.get("id"), header(headers, "ce_id")),
+        "time": first(keys.get("timestamp"), header(headers, "ce_time")),
     }
-    if not isinstance(payload, Mapping) and payload is not None:
+    if not isinstance(payload, MAPPINGS) and payload is not None:
         fields["class"] = payload
     return Message(record, payload, fields)
 
 
-def unwrap(record: Record, context: Context) -> tuple[Record, object]:
-    """The record with the attributes as `ce_` headers, and the data."""
-    content_type = str(header(record, "content-type")).lower()
+def unwrap(record: Record, headers: Named, context: Context) -> tuple[Record, Named, object]:
+    """The record with the attributes as `ce_` headers, all its headers, and the data."""
+    content_type = header(headers, "content-type")
+    content_type = content_type.lower() if isinstance(content_type, str) else ""
     if content_type.startswith("text/plain") and isinstance(record.value, bytes):
-        return record, _data(record.value, context)
-    event = document_of(record, context)
+        return record, headers, _data(record.value, context)
+    event = document_of(record, context.max_bytes)
     # A file has no headers to tell the mode by.
     is_structured = content_type.startswith("application/cloudevents") or (
-        has(event, "specversion") and "ce_specversion" not in dict(record.headers)
+        "ce_specversion" not in headers and has(event, "specversion")
     )
-    if not is_structured or not isinstance(event, Mapping):
-        return record, event
-    attributes = [
-        (f"ce_{name}", to_bytes(text))
+    if not is_structured or not isinstance(event, MAPPINGS):
+        return record, headers, event
+    headers = headers | {
+        f"ce_{name}": to_bytes(text)
         for name, value in event.items()
-        if name not in ("data", "data_base64") and (text := as_text(value))
-    ]
+        if name != "data" and name != "data_base64" and (text := as_text(value))
+    }
     data = event.get("data")
     if event.get("data_base64") is not None:
         data = from_base64(event["data_base64"])
-    if isinstance(data, str | bytes):
+    if isinstance(data, (str, bytes)):
         data = _data(to_bytes(data) if isinstance(data, str) else data, context)
-    return replace(record, headers=[*record.headers, *attributes]), data
+    return replace(record, headers=list(headers.items())), headers, data
 
 
 def _data(raw: bytes, context: Context) -> object:

@@ -3,14 +3,14 @@
 from msgspec import UNSET
 from msgspec.structs import replace
 
+from monitor.decode.documents import document_of
 from monitor.decode.formats.message import (
     Context,
     Message,
     at,
-    document_of,
     first,
-    has,
     header,
+    keys_of,
     to_bytes,
 )
 from monitor.decode.records import Record
@@ -18,28 +18,34 @@ from monitor.syntax.text import as_text
 
 
 def without_schema(event: object) -> object:
-    return at(event, "payload") if has(event, "schema", "payload") else event
+    keys = keys_of(event)
+    return keys["payload"] if "schema" in keys and "payload" in keys else event
 
 
 def is_envelope(event: object) -> bool:
-    return has(event, "op") and (has(event, "source") or has(event, "after"))
+    keys = keys_of(event)
+    return "op" in keys and ("source" in keys or "after" in keys)
 
 
 def debezium(record: Record, context: Context) -> Message | None:
-    event = without_schema(document_of(record, context))
+    event = without_schema(document_of(record, context.max_bytes))
     if event is None:
         # A tombstone follows the delete that was counted already. It is dated by Kafka and not by
         # the database, so it could outrank a row that was inserted again at once.
         return None
+    keys = keys_of(event)
     if is_envelope(event):
-        operation, time = at(event, "op"), first(at(event, "source", "ts_ms"), at(event, "ts_ms"))
-        row = at(event, "before" if operation == "d" else "after")
-        if table := as_text(at(event, "source", "table")):
+        source = keys_of(keys.get("source"))
+        operation, time = keys["op"], first(source.get("ts_ms"), keys.get("ts_ms"))
+        row = keys.get("before" if operation == "d" else "after", UNSET)
+        if table := as_text(source.get("table")):
             record = replace(record, headers=[*record.headers, ("__table", to_bytes(table))])
     else:
-        is_deleted = as_text(at(event, "__deleted")) == "true"
-        operation = "d" if is_deleted else first(at(event, "__op"), header(record, "__op"))
-        row, time = event, first(at(event, "__source_ts_ms"), at(event, "__ts_ms"))
+        is_deleted = as_text(keys.get("__deleted")) == "true"
+        operation = (
+            "d" if is_deleted else first(keys.get("__op"), header(dict(record.headers), "__op"))
+        )
+        row, time = event, first(keys.get("__source_ts_ms"), keys.get("__ts_ms"))
     if operation in ("t", "m") or (operation == "d" and context.stream == "predictions"):
         return None
     if operation == "r" or (time is UNSET and operation != "d"):

@@ -4,12 +4,17 @@ import base64
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from msgspec import UNSET, Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from monitor.core.events import Stream
-from monitor.decode.fields import decode_text, parse_json
+from monitor.decode.documents import decode_text, document_of
 from monitor.decode.records import BadEvent, Record
 from monitor.syntax.paths import PathStep, follow
+
+Named = dict[str, bytes | None]  # a record's headers; of two with one name, the last
+
+MAPPINGS = (dict, Mapping)  # dict is the quick test
+_NO_OBJECTS = (UnsetType, type(None), str, list, int, float)  # ruled out sooner than Mapping is
 
 
 class Context(NamedTuple):
@@ -17,14 +22,14 @@ class Context(NamedTuple):
     max_bytes: int
 
 
-class Outputs(NamedTuple):
+class Outputs(Struct, gc=False):
     """For each row its class, score or vector, and perhaps its probabilities beside that."""
 
     rows: list[Any]
     probabilities: list[Any] | None = None
 
 
-class Message(Struct):
+class Message(Struct, gc=False):
     record: Record  # with the envelope's attributes among its headers
     payload: object  # what paths lead into
     fields: dict[str, object] = {}  # by config key: what the format puts in place of default paths
@@ -37,33 +42,36 @@ class Message(Struct):
 Preset = Callable[[Record, Context], Message | None]
 
 
-def document_of(record: Record, context: Context) -> object:
-    value = record.value
-    if isinstance(value, BadEvent):
-        raise value
-    return parse_json(value, context.max_bytes) if isinstance(value, bytes) else value
-
-
 def plain(record: Record, context: Context) -> Message:
-    return Message(record, document_of(record, context))
+    return Message(record, document_of(record, context.max_bytes))
 
 
 def at(value: object, *steps: PathStep) -> Any:
     return follow(value, steps)
 
 
+def keys_of(value: object) -> Mapping[str, Any]:
+    """What is not an object has no keys."""
+    if type(value) is dict:
+        return value
+    return value if not isinstance(value, _NO_OBJECTS) and isinstance(value, Mapping) else {}
+
+
 def first(*values: object) -> Any:
     """The first that is there."""
-    return next((v for v in values if v is not UNSET and v is not None and v != ""), UNSET)
+    for value in values:
+        if value is not UNSET and value is not None and value != "":
+            return value
+    return UNSET
 
 
-def header(record: Record, *names: str) -> Any:
-    headers = dict(record.headers)
-    return first(*(decode_text(headers.get(name)) for name in names))
+def header(headers: Named, name: str, other_name: str | None = None) -> Any:
+    raw = headers.get(name) or (headers.get(other_name) if other_name else None)
+    return decode_text(raw) if raw else UNSET
 
 
-def has(value: object, *keys: str) -> bool:
-    return isinstance(value, Mapping) and all(key in value for key in keys)
+def has(value: object, key: str) -> bool:
+    return key in keys_of(value)
 
 
 def from_base64(text: object) -> bytes:

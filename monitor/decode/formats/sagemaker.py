@@ -6,16 +6,14 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from monitor.decode.fields import parse_json
+from monitor.decode.documents import document_of, parse_json
 from monitor.decode.formats.message import (
     Context,
     Message,
     Outputs,
-    at,
-    document_of,
     first,
     from_base64,
-    has,
+    keys_of,
     to_bytes,
 )
 from monitor.decode.formats.tensors import outputs_in, rows_of
@@ -26,22 +24,24 @@ _NUMBER = re.compile(r"\s*[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?\s*")
 
 
 def sagemaker(record: Record, context: Context) -> Message | None:
-    event = document_of(record, context)
+    event = keys_of(document_of(record, context.max_bytes))
     own, other = "captureData", "groundTruthData"
     if context.stream == "labels":
         own, other = other, own
-    if has(event, other) and not has(event, own):
+    if other in event and own not in event:
         return None
-    part = at(event, own) if context.stream == "labels" else at(event, own, "endpointOutput")
-    if not isinstance(event, Mapping) or not has(part, "data"):
+    part = keys_of(event.get(own))
+    if context.stream == "predictions":
+        part = keys_of(part.get("endpointOutput"))
+    if "data" not in part:
         raise BadEvent(
             "no_class", f"it has no output under `{own}`: check `format`, and what is captured"
         )
     data, is_csv = _decode(part, context)
-    metadata = at(event, "eventMetadata")
+    metadata = keys_of(event.get("eventMetadata"))
     fields = {
-        "id": first(at(metadata, "inferenceId"), at(metadata, "eventId")),
-        "time": at(metadata, "inferenceTime"),
+        "id": first(metadata.get("inferenceId"), metadata.get("eventId")),
+        "time": metadata.get("inferenceTime"),
     }
     return Message(record, {**event, "data": data}, fields, partial(_outputs, data, is_csv))
 
@@ -74,10 +74,17 @@ def _csv_row(cells: list[str]) -> list[Any]:
     return cells
 
 
+def _is_other_numbers(row: object) -> bool:
+    """The cells of a row are all text or all floats, and a lone one is text."""
+    if not isinstance(row, list) or not row or isinstance(row[0], str):
+        return False
+    return not is_probabilities(row) and numbers_of(row) is not None
+
+
 def _outputs(data: object, is_csv: bool) -> Outputs:
-    rows = rows_of(first(at(data, "predictions"), data))
+    rows = rows_of(first(keys_of(data).get("predictions"), data))
     # CSV does not say what its columns are, and "1,0.83" is a class and its score.
-    if is_csv and any((n := numbers_of(row)) and not is_probabilities(n) for row in rows):
+    if is_csv and any(map(_is_other_numbers, rows)):
         raise BadEvent(
             "bad_class",
             "its CSV columns are not probabilities that add up to 1: set `rows: data` and choose "

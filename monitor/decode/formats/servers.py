@@ -1,20 +1,22 @@
 """What model servers log: the Open Inference Protocol, KServe's logger and Seldon Core 1's."""
 
+from collections.abc import Mapping
 from functools import partial
 
 from msgspec import UNSET
 
-from monitor.decode.fields import decode_text
+from monitor.decode.documents import decode_text, document_of
 from monitor.decode.formats.cloudevents import cloudevents, unwrap
 from monitor.decode.formats.message import (
     Context,
     Message,
+    Named,
     Outputs,
     at,
-    document_of,
     first,
     has,
     header,
+    keys_of,
 )
 from monitor.decode.formats.tensors import outputs_of, rows_of
 from monitor.decode.records import Record
@@ -22,67 +24,91 @@ from monitor.decode.records import Record
 KSERVE_TYPES = "org.kubeflow.serving.inference."
 SELDON_TYPES = "io.seldon.serving."
 
+_KSERVE_REQUEST = f"{KSERVE_TYPES}request".encode()
+_KSERVE_RESPONSE = f"{KSERVE_TYPES}response".encode()
+_SELDON_KINDS = {
+    "predictions": f"{SELDON_TYPES}inference.response".encode(),
+    "labels": f"{SELDON_TYPES}feedback".encode(),
+}
+
 
 def oip(record: Record, context: Context) -> Message | None:
-    body = document_of(record, context)
-    if not has(body, "outputs") and (has(body, "inputs") or has(body, "error")):
+    body = document_of(record, context.max_bytes)
+    keys = keys_of(body)
+    if "outputs" not in keys and ("inputs" in keys or "error" in keys):
         return None
-    if has(body, "inputs") and not has(at(body, "outputs", 0), "data"):
+    if "inputs" in keys and not has(at(body, "outputs", 0), "data"):
         return None  # a request, which may name the outputs that it wants
-    fields = {"id": first(at(body, "id"), decode_text(record.key)), "model": at(body, "model_name")}
-    return Message(record, body, fields, partial(outputs_of, body))
+    fields = {"id": first(keys.get("id"), decode_text(record.key)), "model": keys.get("model_name")}
+    return Message(record, body, fields, partial(outputs_of, keys))
 
 
 def kserve(record: Record, context: Context) -> Message | None:
     # Asked before parsing too, because a request may be an image, or over the size limit.
-    if not _is_kserve_kind(record, context):
+    if not _is_kserve_kind(headers := dict(record.headers), context):
         return None
     if context.stream == "labels":
         message = cloudevents(record, context)
-        return message if _is_kserve_kind(message.record, context) else None
-    record, body = unwrap(record, context)
-    if not _is_kserve_kind(record, context) or has(body, "error"):
+        return message if _is_kserve_kind(dict(message.record.headers), context) else None
+    record, headers, body = unwrap(record, headers, context)
+    keys = keys_of(body)
+    if not _is_kserve_kind(headers, context) or "error" in keys:
         return None
     fields = {
-        "id": first(header(record, "ce_id"), at(body, "id")),
-        "time": header(record, "ce_time"),
-        "model": first(at(body, "model_name"), header(record, "ce_inferenceservicename")),
+        "id": first(header(headers, "ce_id"), keys.get("id")),
+        "time": header(headers, "ce_time"),
+        "model": first(keys.get("model_name"), header(headers, "ce_inferenceservicename")),
     }
-    return Message(record, body, fields, partial(outputs_of, body))
+    return Message(record, body, fields, partial(outputs_of, keys))
 
 
-def _is_kserve_kind(record: Record, context: Context) -> bool:
+def _is_kserve_kind(headers: Named, context: Context) -> bool:
     """KServe logs no labels, so those are the events of any other type."""
-    kind = header(record, "ce_type")
+    kind = headers.get("ce_type")
     if context.stream == "labels":
-        return kind not in (KSERVE_TYPES + "request", KSERVE_TYPES + "response")
-    return kind in (UNSET, KSERVE_TYPES + "response")
+        return kind not in (_KSERVE_REQUEST, _KSERVE_RESPONSE)
+    return not kind or kind == _KSERVE_RESPONSE
 
 
 def seldon(record: Record, context: Context) -> Message | None:
-    wanted = SELDON_TYPES + ("feedback" if context.stream == "labels" else "inference.response")
-    if header(record, "type", "ce_type") not in (UNSET, wanted):
+    if not _is_seldon_kind(headers := dict(record.headers), context):
         return None
-    record, body = unwrap(record, context)
-    if header(record, "type", "ce_type") not in (UNSET, wanted):
+    record, headers, body = unwrap(record, headers, context)
+    if not _is_seldon_kind(headers, context):
         return None
-    request_id, time = header(record, "requestid", "ce_requestid"), header(record, "ce_time")
-    truth = at(body, "truth")
+    request_id, time = header(headers, "requestid", "ce_requestid"), header(headers, "ce_time")
+    keys = keys_of(body)
     if context.stream == "labels":
-        if first(truth) is UNSET:
-            return None  # a reward alone
-        # The header names the feedback call itself, unless its sender repeated the prediction's id.
-        puids = (at(body, part, "meta", "puid") for part in ("response", "request", "truth"))
-        names = at(body, "response", "data", "names")
-        fields = {"id": first(*puids, request_id), "time": time}
-        data = first(at(truth, "data"), at(truth, "strData"), truth)
-        return Message(record, body, fields, lambda: Outputs(rows_of(data, names)))
-    if has(body, "truth") or has(body, "reward") or at(body, "status", "status") in ("FAILURE", 1):
+        return _feedback(record, body, request_id, time)
+    if "truth" in keys or "reward" in keys:
+        return None
+    if "status" in keys and at(body, "status", "status") in ("FAILURE", 1):
         return None
     fields = {
-        "id": first(request_id, at(body, "meta", "puid"), at(body, "id")),
+        "id": first(request_id, _puid(keys), keys.get("id")),
         "time": time,
-        "model": first(header(record, "modelid", "ce_modelid"), at(body, "model_name")),
-        "version": first(at(body, "model_version"), header(record, "endpoint", "ce_endpoint")),
+        "model": first(header(headers, "modelid", "ce_modelid"), keys.get("model_name")),
+        "version": first(keys.get("model_version"), header(headers, "endpoint", "ce_endpoint")),
     }
-    return Message(record, body, fields, partial(outputs_of, body))
+    return Message(record, body, fields, partial(outputs_of, keys))
+
+
+def _is_seldon_kind(headers: Named, context: Context) -> bool:
+    kind = headers.get("type") or headers.get("ce_type")
+    return not kind or kind == _SELDON_KINDS[context.stream]
+
+
+def _feedback(record: Record, body: object, request_id: object, time: object) -> Message | None:
+    keys = keys_of(body)
+    if (truth := first(keys.get("truth"))) is UNSET:
+        return None  # a reward alone
+    response, told = keys_of(keys.get("response")), keys_of(truth)
+    # The header names the feedback call itself, unless its sender repeated the prediction's id.
+    id_ = first(_puid(response), _puid(keys_of(keys.get("request"))), _puid(told), request_id)
+    names = keys_of(response.get("data")).get("names")
+    data = first(told.get("data"), told.get("strData"), truth)
+    return Message(record, body, {"id": id_, "time": time}, lambda: Outputs(rows_of(data, names)))
+
+
+def _puid(part: Mapping[str, object]) -> object:
+    return keys_of(part["meta"]).get("puid") if "meta" in part else None

@@ -1,37 +1,44 @@
-"""Applies a stream's preset and paths to a record, and gives one record for each row.
+"""Applies a stream's preset and paths to a record, and gives the rows that it holds.
 
 - A path that the config gives wins over the preset, and the preset over a default path.
 - A path is tried in the row, and then in the message. There, a list or tensor with one entry for
   each row gives each row its own.
 - Several rows under one id are `ID#0`, `ID#1` and so on. A lone row is `ID`.
-- Every record that leaves has the partition and offset of the one that came.
+- Every row has the partition and offset of its record.
+
+A preset opens one message at a time. Paths are then followed in many messages at once.
 """
 
-import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import reduce
 from itertools import repeat
-from typing import Any
+from operator import iadd
 
-import msgspec
-from msgspec import UNSET
-from msgspec.structs import replace
+import numpy as np
+from msgspec import UNSET, Struct
 
 from monitor.config.schema import Format, TaskConfig
 from monitor.core.events import Stream
-from monitor.decode.fields import decode_text, field_at
+from monitor.decode.columns import Column, Faults, by_type, follow_all, integers, small_integers
+from monitor.decode.documents import decode_text, field_at
 from monitor.decode.formats.cloudevents import cloudevents
 from monitor.decode.formats.debezium import debezium
-from monitor.decode.formats.message import Context, Message, Outputs, Preset, first, plain
+from monitor.decode.formats.message import MAPPINGS, Context, Message, Outputs, Preset, first, plain
 from monitor.decode.formats.sagemaker import sagemaker
 from monitor.decode.formats.servers import kserve, oip, seldon
 from monitor.decode.formats.tensors import is_tensor, rows_of
-from monitor.decode.records import BadEvent, Record, Row
-from monitor.decode.vectors import is_probabilities, numbers_of
+from monitor.decode.records import BadEvent, Record
+from monitor.decode.rows import Rows, field_paths
+from monitor.decode.vectors import floats, vectors_in
 from monitor.syntax.paths import EventPath, follow
 from monitor.syntax.text import as_text
 
 MAX_ROWS = 10_000
 ROW_MARK = "#"
+# Parsed messages are held only until there are so many, or their records have so many bytes.
+HELD_MESSAGES = 200
+HELD_BYTES = 1 << 18
+_ROW_NUMBERS = list(map(str, range(MAX_ROWS)))
 PRESETS: dict[Format, Preset] = {
     "json": plain,
     "oip": oip,
@@ -43,50 +50,91 @@ PRESETS: dict[Format, Preset] = {
 }
 
 
+class _Opened(Struct, gc=False):
+    """A message of `count` rows."""
+
+    message: Message
+    count: int = 1
+    items: Column | None = None  # with `rows`: what paths are tried in first
+    classes: Column | None = None  # if no path is needed to find them
+    probabilities: Column | None = None
+    # A withdrawal, or a record that is rejected as a whole, is one row with just these fields.
+    fixed: dict[str, object] | None = None
+    fault: BadEvent | None = None
+
+
+def _rejected(record: Record, fault: BadEvent) -> _Opened:
+    return _Opened(Message(record, None), fixed={}, fault=fault.with_traceback(None))
+
+
 class Unpacker:
     def __init__(self, task: TaskConfig, stream: Stream) -> None:
         self._task = task
         self._config = config = task.stream(stream)
         self._context = Context(stream, task.limits.event_bytes)
-        # Each path is given a key in the documents that leave, and a twin that leads there.
-        self._paths: dict[str, EventPath] = {}
-        twins = {
-            field.name: self._twin(field.encode_name, getattr(config, field.name))
-            for field in msgspec.structs.fields(config)
-            if field.name not in ("format", "rows", "where")
-        }
-        changes: dict[str, Any] = {
-            stream: replace(config, format="json", rows=None, where={}, **twins)
-        }
-        if stream == "predictions":
-            changes["slices"] = self._twin("slices", task.slices)
-        self.task_for_rows = replace(task, **changes)  # reads what `unpack` gives
+        self._paths = field_paths(task, stream)
+        self._preset = PRESETS[config.format]
+        self._prefers_scores = task.threshold is not None and stream == "predictions"
 
-    def _twin(self, key: str, setting: Any) -> Any:
-        """A twin keeps its path's text, which is what messages and stored slices go by."""
-        if isinstance(setting, dict):
-            return {name: self._twin(f"{key} {path.text}", path) for name, path in setting.items()}
-        if not isinstance(setting, EventPath):
-            return setting
-        self._paths[key] = setting
-        return dataclasses.replace(setting, origin="value", steps=(key,))
+    def read(self, records: Sequence[Record], max_rows: int) -> tuple[Rows, int]:
+        columns: dict[str, Column] = {key: [] for key in self._paths}
+        sources: list[Record] = []  # one for each row
+        outputs: Column = []  # for each row, what may be its probabilities
+        faults, used, passed_over, has_outputs = Faults(), 0, 0, False
+        while used < len(records) and len(sources) < max_rows:
+            opened, taken = self._open_some(records, used, max_rows - len(sources))
+            found = self._columns(opened)
+            has_outputs = has_outputs or any(each.message.outputs for each in opened)
+            outputs += found["class"]
+            for each in opened:
+                if each.fault:
+                    faults.add(len(sources), each.fault)
+                elif each.probabilities:
+                    outputs[len(sources) : len(sources) + each.count] = each.probabilities
+                sources += [each.message.record] * each.count
+            for key, column in found.items():
+                columns[key] += column
+            used += taken
+            passed_over += taken - sum(1 for each in opened if each.count)
+        if has_outputs and "scores" in columns and self._paths["scores"].is_default:
+            columns["scores"] = self._scores(outputs, columns["scores"])
+        rows = Rows(
+            small_integers([record.partition for record in sources]),
+            integers([record.offset for record in sources]),
+            columns,
+            faults,
+            [record.time_ms for record in sources],
+            passed_over=passed_over,
+        )
+        return rows, used
 
-    def unpack(self, record: Record) -> list[Record]:
-        """Nothing, if the record is passed over."""
-        values: list[Any]
-        try:
-            message = self._open(record)
-            values = self._documents(message) if message else []
-        except BadEvent as fault:
-            values = [fault.with_traceback(None)]
-        return [Record(record.partition, record.offset, record.time_ms, None, v) for v in values]
+    def _open_some(
+        self, records: Sequence[Record], start: int, max_rows: int
+    ) -> tuple[list[_Opened], int]:
+        """The messages that are not passed over, and how many records that took."""
+        opened = []
+        taken = rows = size = 0
+        for record in records[start : start + HELD_MESSAGES]:
+            taken += 1
+            try:
+                if not (message := self._open(record)):
+                    continue
+                each = self._withdrawal(message) if message.is_deletion else self._rows(message)
+                if each.count > MAX_ROWS:
+                    raise BadEvent(
+                        "too_large", f"it has {each.count:,} rows, and the most is {MAX_ROWS:,}"
+                    )
+            except BadEvent as fault:
+                each = _rejected(record, fault)
+            opened.append(each)
+            rows += each.count
+            size += len(record.value) if type(record.value) is bytes else 0
+            if rows >= max_rows or size >= HELD_BYTES:
+                break
+        return opened, taken
 
     def _open(self, record: Record) -> Message | None:
         config = self._config
-        if isinstance(record.value, Row):
-            raise BadEvent(
-                "undecodable", "`format` and `rows` are for JSON: remove them to read a table"
-            )
         # What a header rules out is not parsed, so another kind's payload can be anything.
         for path, wanted in config.where.items():
             if path.origin == "header" and as_text(field_at(record, None, path)) not in (
@@ -96,7 +144,7 @@ class Unpacker:
                 return None
         message: Message | None
         if record.value is not None or config.format == "debezium":
-            message = PRESETS[config.format](record, self._context)
+            message = self._preset(record, self._context)
         elif self._context.stream == "labels":
             message = Message(record, None, {"id": decode_text(record.key)}, is_deletion=True)
         else:
@@ -111,28 +159,7 @@ class Unpacker:
                 return None
         return message
 
-    def _documents(self, message: Message) -> list[dict[str, object]]:
-        if message.is_deletion:
-            return [self._withdrawal(message)]
-        items, classes, probabilities = self._rows(message)
-        if len(items) > MAX_ROWS:
-            raise BadEvent("too_large", f"it has {len(items):,} rows, and the most is {MAX_ROWS:,}")
-        columns = {
-            key: self._column(message, items, key)
-            for key in self._paths
-            if key != "class" or classes is None
-        }
-        if classes is not None:
-            columns["class"] = classes
-        if self._context.stream == "predictions" and message.outputs:
-            path = self._paths.get("scores")
-            if path is None or path.is_default:
-                seen = map(self._probabilities, probabilities or columns["class"])
-                columns["scores"] = list(map(first, seen, columns.get("scores", repeat(UNSET))))
-        rows = zip(*columns.values(), strict=True)
-        return [dict(zip(columns, row, strict=True)) for row in rows]
-
-    def _withdrawal(self, message: Message) -> dict[str, object]:
+    def _withdrawal(self, message: Message) -> _Opened:
         own_id = field_at(message.record, message.payload, self._config.id)
         id_ = first(own_id, message.fields.get("id"))
         if id_ is UNSET and self._config.format == "debezium":
@@ -141,10 +168,10 @@ class Unpacker:
                 f"the deleted row has no `{self._config.id.text}`: make that the table's primary "
                 "key, or set REPLICA IDENTITY FULL",
             )
-        return {"id": id_, "class": None, "time": message.fields.get("time", UNSET)}
+        time = message.fields.get("time", UNSET)
+        return _Opened(message, fixed={"id": id_, "class": None, "time": time})
 
-    def _rows(self, message: Message) -> tuple[list[Any], list[Any] | None, list[Any] | None]:
-        """What paths are tried in first; the classes, if no path is needed; the probabilities."""
+    def _rows(self, message: Message) -> _Opened:
         config = self._config
         if config.rows:
             found = _tensor_at(message, config.rows)
@@ -153,52 +180,126 @@ class Unpacker:
                     "no_class", f"there is no list at `{config.rows.text}`: set the `rows` path"
                 )
             if not config.class_.is_default and isinstance(found, list):
-                return found, None, None
+                return _Opened(message, len(found), found)
             rows = rows_of(found)
-            has_fields = isinstance(found, list) and any(isinstance(r, Mapping) for r in rows)
-            return rows, None if has_fields or not config.class_.is_default else rows, None
+            has_fields = isinstance(found, list) and any(isinstance(r, MAPPINGS) for r in rows)
+            are_classes = config.class_.is_default and not has_fields
+            return _Opened(message, len(rows), rows, rows if are_classes else None)
         if message.outputs is None:
-            return [UNSET], None, None
+            return _Opened(message)
         if config.class_.is_default:
             outputs = message.outputs()
         else:
             outputs = Outputs(rows_of(_tensor_at(message, config.class_)))
-        has_scores = self._task.threshold is not None and self._context.stream == "predictions"
-        classes = (has_scores and outputs.probabilities) or outputs.rows
-        return [UNSET] * len(classes), classes, outputs.probabilities
+        classes = (self._prefers_scores and outputs.probabilities) or outputs.rows
+        return _Opened(message, len(classes), None, classes, outputs.probabilities)
 
-    def _column(self, message: Message, items: list[Any], key: str) -> list[object]:
+    def _columns(self, opened: list[_Opened]) -> dict[str, Column]:
+        """A message in which a path leads to a broken tensor is replaced by its rejection."""
+        found = {key: self._in_messages(opened, key) for key in self._paths}
+        entries = {key: self._entries(opened, key, found[key]) for key in self._paths}
+        fixed = [(at, each.fixed) for at, each in enumerate(opened) if each.fixed is not None]
+        counts = [each.count for each in opened]
+        items: Column = []
+        if self._config.rows:
+            items = reduce(iadd, (each.items or repeat(UNSET, each.count) for each in opened), [])
+        columns = {}
+        for key, path in self._paths.items():
+            for at, fields in fixed:
+                entries[key][at] = [fields.get(key, UNSET)]
+            if key == "class":
+                entries[key] |= {
+                    at: each.classes for at, each in enumerate(opened) if each.classes is not None
+                }
+            column = _spread(found[key], entries[key], counts)
+            if items and path.origin == "value":
+                own = follow_all(items, path.steps)
+                if key == "class":
+                    own = _without_known(own, opened)
+                column = [b if a is UNSET else a for a, b in zip(own, column, strict=True)]
+            columns[key] = column
+        return columns
+
+    def _in_messages(self, opened: list[_Opened], key: str) -> Column:
+        """What each message holds as a whole."""
         path = self._paths[key]
-        preset, found = message.fields.get(key), field_at(message.record, message.payload, path)
-        if path.is_default and first(preset) is not UNSET:
-            found = preset
-        elif key == "time":
-            found = first(found, preset)
-        count = len(items)
-        shared = [found] * count
-        is_batch = self._config.rows is not None or message.outputs is not None
-        if is_batch and (isinstance(found, list) or is_tensor(found)):
-            if len(entries := rows_of(found)) == count:
-                shared = entries
-        elif key == "id" and count > 1:
-            shared = _row_ids(found, count)
-        if path.origin != "value" or self._config.rows is None:
-            return shared
-        own = (follow(item, path.steps) for item in items)
-        return [other if mine is UNSET else mine for mine, other in zip(own, shared, strict=True)]
+        if path.origin == "value":
+            found = follow_all([each.message.payload for each in opened], path.steps)
+        else:
+            found = [field_at(each.message.record, None, path) for each in opened]
+        presets = [each.message.fields.get(key) for each in opened]
+        if presets.count(None) < len(presets):
+            if path.is_default:
+                return _first_of(presets, found)
+            if key == "time":
+                return _first_of(found, presets)
+        return found
 
-    def _probabilities(self, raw: Any) -> object:
-        """`raw` if it is probabilities whose classes are known. Logits are not."""
-        if numbers := numbers_of(raw):
-            is_named = isinstance(raw, Mapping) or len(numbers) == len(self._task.classes or ())
-            return raw if is_named and is_probabilities(numbers) else UNSET
-        if self._task.threshold is None:
-            return UNSET  # a lone number may be the confidence in whichever class was predicted
-        try:
-            score = float(as_text(raw) or "")
-        except ValueError:
-            return UNSET
-        return score if 0 <= score <= 1 else UNSET
+    def _entries(self, opened: list[_Opened], key: str, found: Column) -> dict[int, Column]:
+        """By message, where its rows do not all share what was found: a value for each row."""
+        entries: dict[int, Column] = {}
+        if key != "id" and not any(issubclass(k, (list, Mapping)) for k in set(map(type, found))):
+            return entries
+        for at, (each, value) in enumerate(zip(opened, found, strict=True)):
+            if each.fixed is not None or (key == "class" and each.classes is not None):
+                continue
+            is_batch = each.items is not None or each.classes is not None
+            if (
+                is_batch
+                and type(value) is not str
+                and (isinstance(value, list) or is_tensor(value))
+            ):
+                try:
+                    if len(rows := rows_of(value)) == each.count:
+                        entries[at] = rows
+                except BadEvent as fault:
+                    opened[at] = _rejected(each.message.record, fault)
+            elif key == "id" and each.count > 1:
+                entries[at] = _row_ids(value, each.count)
+        return entries
+
+    def _scores(self, outputs: Column, at_path: Column) -> Column:
+        """An output serves if it is probabilities whose classes are known. Logits are not."""
+        serves, kinds = np.zeros(len(outputs), bool), by_type(outputs)
+        for vectors in vectors_in(outputs, kinds):
+            if vectors.is_named or vectors.width == len(self._task.classes or ()):
+                serves[vectors.rows] = vectors.is_probabilities
+        # Without a threshold, a lone number may be the confidence in whichever class was predicted.
+        if self._task.threshold is not None:
+            numbers = floats(outputs, kinds)
+            serves |= (numbers >= 0) & (numbers <= 1)
+        if serves.all():
+            return outputs
+        return [
+            output if is_used else UNSET if found == "" else found
+            for output, is_used, found in zip(outputs, serves.tolist(), at_path, strict=True)
+        ]
+
+
+def _first_of(best: Column, other: Column) -> Column:
+    return [
+        b if a is UNSET or a is None or a == "" else a for a, b in zip(best, other, strict=True)
+    ]
+
+
+def _spread(found: Column, entries: dict[int, Column], counts: list[int]) -> Column:
+    """From a value for each message to one for each row."""
+    if not entries and counts.count(1) == len(counts):
+        return found
+    column: Column = []
+    for at, count in enumerate(counts):
+        column += entries[at] if at in entries else [found[at]] * count
+    return column
+
+
+def _without_known(own: Column, opened: list[_Opened]) -> Column:
+    """A row that is a class itself is not searched for one."""
+    start = 0
+    for each in opened:
+        if each.classes is not None:
+            own[start : start + each.count] = [UNSET] * each.count
+        start += each.count
+    return own
 
 
 def _row_ids(id_: object, count: int) -> list[object]:
@@ -206,7 +307,8 @@ def _row_ids(id_: object, count: int) -> list[object]:
     text = as_text(id_)
     if not text or (isinstance(id_, float) and abs(id_) >= 2**53):
         return [id_] * count
-    return [f"{text}{ROW_MARK}{number}" for number in range(count)]
+    text += ROW_MARK
+    return [text + number for number in _ROW_NUMBERS[:count]]
 
 
 def _tensor_at(message: Message, path: EventPath) -> object:

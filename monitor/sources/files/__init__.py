@@ -3,20 +3,15 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from monitor.config.schema import TaskConfig
-from monitor.core.events import Stream
 from monitor.decode.records import Record
 from monitor.sources.files.forms import file_records
 from monitor.sources.files.source import open_source
-from monitor.sources.files.stream import FileStream
 
 
-def read_records(
-    path: Path, task: TaskConfig | None = None, stream: Stream = "predictions"
-) -> Iterator[Record]:
-    """A table gives Rows, and JSON gives bytes. What cannot be read raises UsageError.
+def read_records(path: Path) -> Iterator[Record]:
+    """For a file whose config is yet to be written. What cannot be read raises UsageError.
 
-    Given a task, the columns and cells of a table are spelled as its stream expects them.
+    A table gives each row's cells by their column's name, and JSON gives bytes.
     """
     with open_source(path) as source:
-        yield from file_records(source) if task is None else FileStream(source, task, stream)
+        yield from file_records(source)

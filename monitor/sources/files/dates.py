@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 
 from monitor.decode.records import BadEvent, quoted
+from monitor.decode.times import layouts
 
 ORDERS = ("dmy", "mdy", "ymd")
 EXCEL = "excel"
@@ -60,6 +61,13 @@ class DateReader:
         self._own_style = None if style in ORDERS else style
         self._whole_column = whole_column
 
+    def unusual(self, column: list[str]) -> list[int]:
+        """The rows that `rewrite` may change."""
+        if self._own_style:
+            return list(range(len(column)))
+        odd = [rows for layout, rows, _ in layouts(column) if not _is_plain(layout)]
+        return sorted(row for rows in odd for row in rows.tolist())
+
     def rewrite(self, text: str) -> str:
         """What is not recognised is left as it is, for the decoder to accept or reject."""
         if self._own_style:
@@ -68,7 +76,7 @@ class DateReader:
                     return datetime.strptime(text, self._own_style).isoformat()
                 seconds = round(float(text) * 86_400)
                 return (_DAY_ZERO_OF_EXCEL + timedelta(seconds=seconds)).isoformat()
-        if _PLAIN.fullmatch(text) and text.count(".") < 2:
+        if _is_plain(text):
             return text
         if _ROUNDED.fullmatch(text):
             raise BadEvent(
@@ -122,6 +130,10 @@ class DateReader:
                 f"Mend it, or give --dates {self._order} to have such rows rejected"
             )
         return self._order
+
+
+def _is_plain(text: str) -> bool:
+    return _PLAIN.fullmatch(text) is not None and text.count(".") < 2
 
 
 def _order_shown(match: re.Match[str] | None) -> str | None:

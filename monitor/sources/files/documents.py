@@ -15,16 +15,34 @@ _scan = json.JSONDecoder(parse_int=str, strict=False).raw_decode  # used only to
 
 
 def json_lines(source: Source) -> Iterator[Record]:
-    for number, line in enumerate(source.lines(), 1):
-        if (text := line.rstrip(", \t\n")) and not text.startswith(CODE_FENCE):
-            yield Record(0, number, -1, None, text.encode())
+    return itertools.chain.from_iterable(_blocks_of_lines(source))
+
+
+def _blocks_of_lines(source: Source) -> Iterator[list[Record]]:
+    with source.text() as text:
+        first = 1
+        while block := text.block():
+            lines = map(bytes.rstrip, block.encode().split(b"\n"), itertools.repeat(b", \t"))
+            fence = CODE_FENCE.encode() if CODE_FENCE in block else None
+            yield [
+                Record(0, number, -1, None, line)
+                for number, line in enumerate(lines, first)
+                if line and not (fence and line.startswith(fence))
+            ]
+            first = text.lines_read + 1
+
+
+def _chunks(source: Source) -> Iterator[str]:
+    with source.text() as text:
+        while chunk := text.read(CHUNK_CHARS):
+            yield chunk
 
 
 def json_values(source: Source) -> Iterator[Record]:
     """The items of an array, or indented objects one after another, a chunk at a time."""
     source.unit = "item"
     text, at, number, is_in_array = "", 0, 1, False
-    for chunk in itertools.chain(source.chunks(CHUNK_CHARS), [""]):
+    for chunk in itertools.chain(_chunks(source), [""]):
         text, at = text[at:] + chunk, 0
         while (gap := _BETWEEN_VALUES.match(text, at)) and (at := gap.end()) < len(text):
             if text[at] == ("]" if is_in_array else "["):

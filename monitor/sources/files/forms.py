@@ -1,6 +1,5 @@
 """Tells the forms of file apart."""
 
-import contextlib
 import re
 from collections.abc import Collection, Iterator
 
@@ -23,8 +22,8 @@ def open_form(source: Source, columns: Collection[str]) -> Table | Iterator[Reco
     """`columns` are names by which to know the header of a table."""
     if source.start().startswith(b"PAR1"):
         return parquet_table(source)
-    with contextlib.closing(source.chunks(SAMPLE_CHARS)) as chunks:
-        sample = next(chunks, "")
+    with source.text() as text:
+        sample = text.read(SAMPLE_CHARS)
     if _ARRAY_ON_EACH_LINE.match(sample):
         return json_lines(source)
     if _ARRAY.match(sample) or _INDENTED_OBJECT.match(sample):
@@ -39,4 +38,4 @@ def open_form(source: Source, columns: Collection[str]) -> Table | Iterator[Reco
 
 def file_records(source: Source) -> Iterator[Record]:
     form = open_form(source, USUAL_COLUMNS)
-    return form.records(form.header) if isinstance(form, Table) else form
+    return form.records() if isinstance(form, Table) else form

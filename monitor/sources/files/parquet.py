@@ -3,22 +3,25 @@
 import contextlib
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from monitor.decode.columns import Faults
 from monitor.errors import UsageError
 from monitor.sources.files.source import Source
 from monitor.sources.files.table import Cells, Table
 
-BATCH_ROWS = 2000
+BATCH_ROWS = 4000
 
 
 def parquet_table(source: Source) -> Table:
     source.unit = "row"
     with _opened(source) as file:
         header = _flat(file.schema_arrow.empty_table()).column_names
-    return Table(header, partial(_rows, source))
+    return Table(header, partial(_chunks, source))
 
 
 @contextlib.contextmanager
@@ -40,14 +43,16 @@ def _opened(source: Source) -> Iterator[Any]:
             ) from None
 
 
-def _rows(source: Source) -> Cells:
+def _chunks(source: Source, places: Sequence[int]) -> Iterator[Cells]:
     with _opened(source) as file:
         import pyarrow
 
         done = 0
         for batch in file.iter_batches(BATCH_ROWS, use_threads=False):
             columns = _flat(pyarrow.Table.from_batches([batch])).columns
-            yield from enumerate(zip(*map(_texts, columns), strict=True), done + 1)
+            texts = [_texts(columns[place]) for place in places]
+            if len(batch):
+                yield Cells(np.arange(len(batch)) + done + 1, texts, Faults())
             done += len(batch)
 
 
@@ -58,14 +63,21 @@ def _flat(table: Any) -> Any:
 
 
 def _texts(column: Any) -> list[str]:
-    import pyarrow
+    import pyarrow.compute
 
+    if pyarrow.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
     if pyarrow.types.is_timestamp(column.type):
         # Without its zone a time is in UTC, and needs no zone database.
-        column = column.cast(pyarrow.timestamp("us"), safe=False)
+        column = column.cast(pyarrow.timestamp("us"), safe=False).cast(pyarrow.string())
+        column = pyarrow.compute.replace_substring(column, ".000000", "")
+    elif pyarrow.types.is_integer(column.type):
+        column = column.cast(pyarrow.string())
     elif pyarrow.types.is_float32(column.type):
         # Widened, 0.7 would become 0.699999988 and fall below a threshold of 0.7.
         column = column.cast(pyarrow.string()).cast(pyarrow.float64())
+    if column.type in (pyarrow.string(), pyarrow.large_string()):
+        return list(map(str.strip, column.fill_null("").to_pylist()))
     values = column.to_pylist()
     if pyarrow.types.is_map(column.type):
         values = [pairs and {str(key): value for key, value in pairs} for pairs in values]

@@ -11,7 +11,7 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
@@ -20,6 +20,7 @@ from monitor.errors import MonitorError, UsageError
 
 STANDARD_INPUT = Path("-")
 MAX_LINE_CHARS = 16 << 20
+BLOCK_CHARS = 1 << 18
 CODE_FENCE = "```"  # comes along with text that is copied from Markdown
 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
@@ -88,26 +89,14 @@ class Source:
         with self.binary() as file:
             return _start(file)
 
-    def chunks(self, chars: int) -> Generator[str]:
-        return self._pieces(lambda text: text.read(chars))
-
-    def lines(self) -> Generator[str]:
-        """Each ends in a line feed, whichever line end it has in the file."""
-        for number, line in enumerate(self._pieces(lambda t: t.readline(MAX_LINE_CHARS)), 1):
-            if len(line) == MAX_LINE_CHARS:
-                raise self.error(
-                    number, f"it has over {MAX_LINE_CHARS:,} characters. Put one event on a line"
-                )
-            yield line
-
-    def _pieces(self, read: Callable[[IO[str]], str]) -> Generator[str]:
+    @contextlib.contextmanager
+    def text(self) -> Iterator["Text"]:
         with self.binary() as file:
             encoding = self._encoding(_start(file))
             errors = "surrogateescape" if encoding == "utf-8-sig" else "strict"
             with io.TextIOWrapper(file, encoding, errors) as text:
                 try:
-                    while piece := read(text):
-                        yield piece if piece.isascii() else self._repair(piece)
+                    yield Text(self, text)
                 except UnicodeError:
                     raise UsageError(
                         f"{self.name} is not all {encoding} text. Name its encoding with "
@@ -130,11 +119,42 @@ class Source:
             raise UsageError(f"{self.name} is not text. Give CSV, JSON, JSON Lines or Parquet.")
         return "utf-8-sig"
 
-    def _repair(self, text: str) -> str:
-        """Byte by byte, because a file that two programs wrote to may be partly UTF-8."""
-        if not _STRAY_BYTE.search(text):
+
+class Text:
+    """Reads on through a file. Lines end in a line feed, whichever line end they have there."""
+
+    def __init__(self, source: Source, file: IO[str]) -> None:
+        self.lines_read = 0
+        self._source = source
+        self._file = file
+
+    def read(self, chars: int) -> str:
+        """Empty at the end of the file, as are `line` and `block`."""
+        return self._checked(self._file.read(chars))
+
+    def line(self) -> str:
+        return self._to_line_end("")
+
+    def block(self) -> str:
+        """Whole lines: BLOCK_CHARS, and the rest of the line in which those end."""
+        return self._to_line_end(self.read(BLOCK_CHARS))
+
+    def _to_line_end(self, start: str) -> str:
+        room = MAX_LINE_CHARS - (len(start) - start.rfind("\n") - 1)
+        rest = self._file.readline(room)
+        if len(rest) == room:
+            raise self._source.error(
+                self.lines_read + 1,
+                f"it has over {MAX_LINE_CHARS:,} characters. Put one event on a line",
+            )
+        return start + self._checked(rest)
+
+    def _checked(self, text: str) -> str:
+        """Repaired byte by byte, because a file that two programs wrote to may be partly UTF-8."""
+        self.lines_read += text.count("\n")
+        if text.isascii() or not _STRAY_BYTE.search(text):
             return text
-        self.note(
+        self._source.note(
             "it is not UTF-8, and was read as Windows-1252. If names look wrong, give "
             "--encoding, such as cp1251 or shift_jis"
         )

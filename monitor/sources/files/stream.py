@@ -1,13 +1,7 @@
-"""A file read as one stream of a task.
-
-A table has been through programs that respell things, so its cells are put back as a producer
-would have sent them. JSON is taken as it stands, as the service would take it.
-"""
+"""A file read as one stream of a task. JSON is taken as it stands, as the service takes it."""
 
 import contextlib
 import itertools
-import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -18,12 +12,12 @@ from msgspec.structs import replace
 from monitor.config.schema import TaskConfig
 from monitor.core.batch import NO_NAME, Batch
 from monitor.core.events import Stream
-from monitor.decode.fields import parse_json
+from monitor.decode.documents import parse_json
 from monitor.decode.formats import open_decoder
-from monitor.decode.records import BATCH_RECORDS, BadEvent, Record, Row, quoted
+from monitor.decode.records import BATCH_RECORDS, BadEvent, Record
 from monitor.sources.files import columns
+from monitor.sources.files.cells import CellReader
 from monitor.sources.files.columns import column_name
-from monitor.sources.files.dates import DateReader, UnclearDate
 from monitor.sources.files.forms import open_form
 from monitor.sources.files.source import Source
 from monitor.sources.files.table import Table
@@ -31,19 +25,13 @@ from monitor.syntax.paths import EventPath, follow
 
 SAMPLE_RECORDS = 200
 BATCH_BYTES = 16 << 20
-CELL_BYTES = 100  # about what Python takes for a short cell of a row
 
 _KEY = EventPath.parse("@key")
-_ROUNDED_ID = re.compile(r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+")
-_NO_VALUE = frozenset(
-    {"NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "<NA>", "\\N"}
-    | {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!"}
-)
-_BOOLEANS = (("true", "True", "TRUE"), ("false", "False", "FALSE"))
+_NOT_FOR_TABLES = "`format` and `rows` are for JSON: remove them to read a table"
 
 
 class FileStream:
-    """Iterate over it once. Decode its records under its own `task`."""
+    """Checks the start of the file when it is made. Its batches can be read once."""
 
     def __init__(
         self,
@@ -62,30 +50,34 @@ class FileStream:
         self._holds_both = holds_both
         self._is_numbered = False
         self._paths = columns.paths_in_use(task, stream)
+        self._form: CellReader | Iterator[Record]
         form = open_form(source, [column_name(path) for path in self._paths])
         if self._config.format != "json" or self._config.rows is not None:
-            # The paths lead into what the preset unpacks. It rejects a table, with the remedy.
-            self._records = form.records(form.header) if isinstance(form, Table) else form
+            # The paths lead into what the preset unpacks.
+            self._form = map(_refused, form.records()) if isinstance(form, Table) else form
         elif isinstance(form, Table):
-            self._records = self._table(form, date_style)
+            self._form = self._table(form, date_style)
         else:
-            self._records = self._json(form)
+            self._form = self._json(form)
 
-    def __iter__(self) -> Iterator[Record]:
-        for record in self._records:
-            if self._is_numbered:
-                record.key = b"%d" % record.offset
-                if isinstance(record.value, Row):
-                    record.value[_KEY.text] = str(record.offset)
-            yield record
+    def batches(self, now: int, max_rows: int = BATCH_RECORDS) -> Iterator[Batch]:
+        """Only a message of several rows can take a batch over `max_rows`."""
+        batches = self._decoded(now, max_rows)
+        return map(_labelled, batches) if self._holds_both and self._stream == "labels" else batches
 
-    def batches(self, now: int) -> Iterator[Batch]:
+    def _decoded(self, now: int, max_rows: int) -> Iterator[Batch]:
         decoder = open_decoder(self.task, self._stream)
-        for chunk in _chunks(self):
+        if isinstance(self._form, CellReader):
+            for rows in self._form.read(max_rows):
+                yield decoder.decode_rows(rows, now)
+            return
+        for chunk in _chunks(self._form, max_rows):
+            for record in chunk if self._is_numbered else ():
+                record.key = b"%d" % record.offset
             while chunk:
-                batch, used = decoder.decode_some(chunk, now, BATCH_RECORDS)
+                batch, used = decoder.decode_some(chunk, now, max_rows)
                 del chunk[:used]
-                yield _labelled(batch) if self._holds_both and self._stream == "labels" else batch
+                yield batch
 
     def _number_if_without_ids(self, has_ids: bool) -> None:
         """A row that holds both sides needs no id, unless the config says that it has one."""
@@ -115,7 +107,7 @@ class FileStream:
             self._number_if_without_ids(self._config.id in found)
         return itertools.chain(sample, records)
 
-    def _table(self, table: Table, date_style: str | None) -> Iterator[Record]:
+    def _table(self, table: Table, date_style: str | None) -> CellReader:
         source, config = self._source, self._config
         names = columns.spelled_as_configured(source, table.header, self._paths)
         columns.require(source, f"{self._stream}.class", config.class_, names)
@@ -126,60 +118,23 @@ class FileStream:
             columns.require(source, f"{self._stream}.where", path, names)
         found = [path for path in self._paths if column_name(path) in names]
         columns.check_optional(source, self.task, self._stream, names, found)
-        return self._rows(table, names, date_style)
-
-    def _rows(self, table: Table, names: list[str], date_style: str | None) -> Iterator[Record]:
-        config = self._config
-        id_, class_ = column_name(config.id), column_name(config.class_)
-        time = config.time and column_name(config.time)
-
-        def all_times() -> Iterator[str]:
-            rows = (record.value for record in table.records(names))
-            return (row[time] for row in rows if time and isinstance(row, Row))
-
-        dates = DateReader(date_style, all_times)
-        named = _classes_named(self.task)
-        respelled = dict.fromkeys(_NO_VALUE - named, "") | _booleans(named)
-        conditions = {column_name(p): _booleans({value}) for p, value in config.where.items()}
-        has_commas = any("," in name for name in named)
-        for record in table.records(names, {id_, class_} if has_commas else {id_}):
-            if isinstance(row := record.value, Row):
-                if (text := row[class_]) in respelled:
-                    row[class_] = respelled[text]
-                    if not row[class_]:
-                        self._source.note(
-                            f"{quoted(text)} in `{class_}` was read as an empty cell. If it is a "
-                            "class, list it under `classes`"
-                        )
-                elif not text.isascii() and text not in named:
-                    row[class_] = unicodedata.normalize("NFC", text)  # macOS splits off accents
-                for name, spellings in conditions.items():
-                    row[name] = spellings.get(row[name], row[name])
-                try:
-                    if "+" in row.get(id_, "") and _ROUNDED_ID.fullmatch(row[id_]):
-                        raise BadEvent(
-                            "bad_id",
-                            f"the id {quoted(row[id_])} has been rounded, as spreadsheets do to "
-                            "long numbers: export it again with the column formatted as text",
-                        )
-                    if time and (text := row.get(time, "")):
-                        row[time] = "" if text in _NO_VALUE else dates.rewrite(text)
-                except BadEvent as fault:
-                    record.value = fault
-                except UnclearDate as unclear:
-                    raise self._source.error(record.offset, f"{quoted(text)} {unclear}") from None
-            yield record
+        return CellReader(
+            source, table, names, self.task, self._stream, date_style, is_numbered=self._is_numbered
+        )
 
 
-def _chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
+def _refused(row: Record) -> Record:
+    is_bad = isinstance(row.value, BadEvent)
+    return row if is_bad else replace(row, value=BadEvent("undecodable", _NOT_FOR_TABLES))
+
+
+def _chunks(records: Iterable[Record], max_rows: int) -> Iterator[list[Record]]:
     chunk, size = [], 0
     for record in records:
         chunk.append(record)
-        if isinstance(value := record.value, bytes):
-            size += len(value)
-        elif isinstance(value, Row):
-            size += CELL_BYTES * len(value) + sum(map(len, value.values()))
-        if len(chunk) == BATCH_RECORDS or size > BATCH_BYTES:
+        if type(record.value) is bytes:
+            size += len(record.value)
+        if len(chunk) == max_rows or size > BATCH_BYTES:
             yield chunk
             chunk, size = [], 0
     if chunk:
@@ -191,18 +146,3 @@ def _labelled(batch: Batch) -> Batch:
     rejections = [each for each in batch.rejections if each.reason != "no_class"]
     labelled = batch.take(np.flatnonzero(batch.classes.codes != NO_NAME))
     return replace(labelled, rejections=rejections)
-
-
-def _classes_named(task: TaskConfig) -> set[str]:
-    names = {*(task.classes or ()), *task.class_map, *task.class_map.values()}
-    return names | set(filter(None, (task.positive_class, task.join.implied_label)))
-
-
-def _booleans(named: set[str]) -> dict[str, str]:
-    """Python's True and Excel's TRUE are JSON's true, or whichever of them the config uses."""
-    return {
-        spelling: next((name for name in spellings if name in named), spellings[0])
-        for spellings in _BOOLEANS
-        for spelling in spellings
-        if spelling not in named
-    }

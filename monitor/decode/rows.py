@@ -1,0 +1,87 @@
+"""What the decoder takes: a column of raw values for each path in the config.
+
+JSON records, a preset's messages and a table's cells are all turned into this. To decode one more
+field, give the stream's config a path for it. Its column is then here, under its config key.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import msgspec
+import numpy as np
+from msgspec import UNSET, Struct, field
+
+from monitor.config.schema import TaskConfig
+from monitor.core.columns import Integers, Mask
+from monitor.core.events import Stream
+from monitor.decode.columns import Column, Faults, distinct, pick
+from monitor.decode.records import Record
+from monitor.syntax.paths import EventPath
+from monitor.syntax.text import as_text
+
+
+class Rows(Struct):
+    partitions: Integers
+    offsets: Integers
+    columns: dict[str, Column]  # by the keys of `field_paths`; UNSET where a path leads nowhere
+    faults: Faults = field(default_factory=Faults)
+    # Of each row's record, for a row without a time of its own. Negative if there is none.
+    times_ms: list[int] | None = None
+    ids_from_keys: Mask | None = None  # tombstones, in which the id's path led nowhere
+    passed_over: int = 0
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def column(self, key: str) -> Column:
+        """A field whose path is null is absent from every row."""
+        return self.columns[key] if key in self.columns else [UNSET] * len(self)
+
+    def passing(self, is_wanted: Mask) -> "Rows":
+        """Passes over the others, unless they could not be read."""
+        rows = np.flatnonzero(is_wanted | ~self.faults.free(len(self)))
+        moved = rows.searchsorted(list(self.faults)).tolist()
+        return Rows(
+            self.partitions[rows],
+            self.offsets[rows],
+            {key: pick(column, rows) for key, column in self.columns.items()},
+            Faults(zip(moved, self.faults.values(), strict=True)),
+            self.times_ms and pick(self.times_ms, rows),
+            None if self.ids_from_keys is None else self.ids_from_keys[rows],
+            self.passed_over + len(self) - len(rows),
+        )
+
+
+class RowReader(Protocol):
+    def read(self, records: Sequence[Record], max_rows: int) -> tuple[Rows, int]:
+        """The first records, and how many. It stops at the one that makes `max_rows` rows."""
+
+
+def field_paths(task: TaskConfig, stream: Stream) -> dict[str, EventPath]:
+    """By config key, such as `class`. For a mapping of paths, see `key_in`."""
+    config = task.stream(stream)
+    settings = {
+        each.encode_name: getattr(config, each.name)
+        for each in msgspec.structs.fields(config)
+        if each.name not in ("rows", "where")
+    }
+    if stream == "predictions":
+        settings["slices"] = task.slices
+    paths = {}
+    for key, setting in settings.items():
+        if isinstance(setting, EventPath):
+            paths[key] = setting
+        elif isinstance(setting, Mapping):
+            paths |= {key_in(key, p): p for p in setting.values() if isinstance(p, EventPath)}
+    return paths
+
+
+def key_in(setting: str, path: EventPath) -> str:
+    """The key of one of several paths, such as those of `slices`."""
+    return f"{setting} {path.text}"
+
+
+def equals(column: Column, wanted: str) -> Mask:
+    """Which rows meet a condition of `where`."""
+    codes, values = distinct(column)
+    return np.array([as_text(value) == wanted for value in values], bool)[codes]
