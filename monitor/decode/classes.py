@@ -1,7 +1,5 @@
 """What a stream's `class` field means under the task's settings."""
 
-from operator import getitem
-
 import numpy as np
 from msgspec import UNSET
 
@@ -9,9 +7,9 @@ from monitor.config.schema import TaskConfig
 from monitor.core.batch import NO_NAME, Coded
 from monitor.core.columns import Integers, Mask
 from monitor.core.probabilities.coding import Floats
-from monitor.decode.columns import Column, Faults, by_type, coded, pick
+from monitor.decode.columns import Faults, coded, pick
 from monitor.decode.records import BadEvent, quoted
-from monitor.decode.vectors import Vectors, floats, vectors_in
+from monitor.decode.vectors import Values, Vectors
 from monitor.syntax.paths import EventPath
 from monitor.syntax.text import NAME_RULE, as_text, is_fraction, is_name, without_zero_fraction
 
@@ -38,14 +36,14 @@ class ClassReader:
         self._listed = None if task.classes is None else frozenset(task.classes)
         self._where = f"`{path.text}`"
 
-    def predicted(self, column: Column, faults: Faults) -> Classes:
+    def predicted(self, values: Values, faults: Faults) -> Classes:
         if self._task.threshold is None:
-            return self._named(column, faults, is_label=False)
-        return self._by_threshold(column, faults)
+            return self._named(values, faults, is_label=False)
+        return self._by_threshold(values, faults)
 
-    def true(self, column: Column, faults: Faults) -> Classes:
+    def true(self, values: Values, faults: Faults) -> Classes:
         """Null has no name: it withdraws the label."""
-        return self._named(column, faults, is_label=True)
+        return self._named(values, faults, is_label=True)
 
     def name(self, raw: object) -> str:
         text = as_text(raw)
@@ -79,9 +77,10 @@ class ClassReader:
     def _name_or_withdrawal(self, raw: object) -> str | None:
         return None if raw is None else self.name(raw)
 
-    def _named(self, column: Column, faults: Faults, *, is_label: bool) -> Classes:
+    def _named(self, values: Values, faults: Faults, *, is_label: bool) -> Classes:
+        column = values.column
         classes, is_left = Classes(len(column)), np.ones(len(column), bool)
-        for vectors in vectors_in(column, by_type(column)):
+        for vectors in values.vectors:
             is_left[vectors.rows[vectors.is_numeric]] = False
             if is_label:
                 _refuse(
@@ -113,8 +112,7 @@ class ClassReader:
                     f"the numbers at {self._where} do not add up to 1: if their names are classes, "
                     "list them under `classes`",
                 )
-            keys = list(map(getitem, map(tuple, pick(vectors.raws, at)), positions.tolist()))
-            classes.fill(rows, coded(self.name, keys, faults, rows))
+            classes.fill(rows, coded(self.name, pick(vectors.largest_keys(), at), faults, rows))
             return
         if is_whole.any():
             _refuse(
@@ -130,18 +128,17 @@ class ClassReader:
         except BadEvent as fault:
             faults.add_all(rows, fault)
 
-    def _by_threshold(self, column: Column, faults: Faults) -> Classes:
+    def _by_threshold(self, values: Values, faults: Faults) -> Classes:
         """The positive class from the threshold up, and the other below it."""
         task = self._task
         assert task.threshold is not None and task.classes and task.positive_class
-        classes, kinds = Classes(len(column)), by_type(column)
-        scores = floats(column, kinds)
-        for vectors in vectors_in(column, kinds):
+        classes, scores = Classes(len(values.column)), values.floats.copy()
+        for vectors in values.vectors:
             scores[vectors.rows] = self._positive_shares(vectors, faults)
             classes.by_position[vectors.rows] = not vectors.is_named
             classes.is_distribution[vectors.rows] = ~vectors.is_whole
         for row in np.flatnonzero(~np.isfinite(scores)).tolist():
-            faults.add(row, self._not_a_score(column[row]))
+            faults.add(row, self._not_a_score(values.column[row]))
         other = task.classes[task.classes[0] == task.positive_class]
         is_positive = scores >= task.threshold
         classes.names = Coded(is_positive.astype(np.int64), [other, task.positive_class])
@@ -160,7 +157,7 @@ class ClassReader:
     def _positive_shares(self, vectors: Vectors, faults: Faults) -> Floats:
         """NaN where there is none."""
         shares = np.full(len(vectors.rows), np.nan)
-        for shape, at in vectors.by_shape():
+        for shape, at in vectors.shapes:
             at = at[vectors.is_numeric[at]]
             try:
                 names = self._classes_of(shape) if isinstance(shape, int) else map(self.name, shape)

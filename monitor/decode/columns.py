@@ -106,7 +106,7 @@ def distinct(column: Column) -> tuple[Integers, Column]:
 
 def _is_constant(column: Column) -> bool:
     first = column[0]
-    if not isinstance(first, str | type) and first is not UNSET:
+    if not isinstance(first, str) and first is not UNSET:
         return False
     return first == column[-1] == column[len(column) // 2] and column.count(first) == len(column)
 
@@ -130,7 +130,7 @@ def _distinct(column: Column) -> tuple[Integers, Column]:
 def groups(codes: Integers) -> Iterator[tuple[int, Integers]]:
     """Each code that occurs, with its rows in ascending order. No code may be negative."""
     sizes = np.bincount(codes)
-    found = np.flatnonzero(sizes).tolist()
+    found = sizes.nonzero()[0].tolist()
     if len(found) <= 8:
         return ((code, np.flatnonzero(codes == code)) for code in found)
     return zip(found, np.split(codes.argsort(kind="stable"), sizes[found].cumsum()), strict=False)
@@ -138,7 +138,10 @@ def groups(codes: Integers) -> Iterator[tuple[int, Integers]]:
 
 def by_type(column: Column) -> dict[type, Integers]:
     """The rows of each type."""
-    codes, kinds = distinct(list(map(type, column)))
+    types = list(map(type, column))
+    if types and types.count(types[0]) == len(types):
+        return {types[0]: np.arange(len(types))}
+    codes, kinds = _distinct(types)
     return {kinds[code]: rows for code, rows in groups(codes)}
 
 
@@ -164,7 +167,7 @@ def coded(
         for row, code in zip(places.tolist(), codes[at].tolist(), strict=True):
             faults.add(row, failed[code])
     named = Coded.of(names)
-    return Coded(named.codes[codes], named.names)
+    return Coded(named.codes.take(codes), named.names)
 
 
 def follow_all(column: Column, steps: Sequence[PathStep]) -> Column:
@@ -175,7 +178,7 @@ def follow_all(column: Column, steps: Sequence[PathStep]) -> Column:
 
 
 def _step(column: Column, step: PathStep) -> Column:
-    if column and isinstance(step, str) and isinstance(column[0], dict):
+    if isinstance(step, str) and all(type(v) is dict for v in column[:: len(column) // 4 + 1]):
         return mapped(
             dict.get, column, lambda row: follow(column[row], (step,)), repeat(step), repeat(UNSET)
         )

@@ -69,7 +69,7 @@ class LabelDecoder(Decoder):
     _stream = "labels"
 
     def _add_own(self, batch: Batch, rows: Rows) -> Integers:
-        classes = self._classes.true(rows.column("class"), rows.faults)
+        classes = self._classes.true(rows.values("class"), rows.faults)
         kept = np.flatnonzero(rows.faults.free(len(rows)))
         batch.classes = classes.names.take(kept)
         batch.by_position = bool(classes.by_position[kept].any())
@@ -85,7 +85,7 @@ class PredictionDecoder(Decoder):
 
     def _add_own(self, batch: Batch, rows: Rows) -> Integers:
         faults = rows.faults
-        classes = self._classes.predicted(rows.column("class"), faults)
+        classes = self._classes.predicted(rows.values("class"), faults)
         names = coded(partial(_model_part, "default"), rows.column("model"), faults)
         versions = coded(partial(_model_part, "unknown"), rows.column("version"), faults)
         is_kept = faults.free(len(rows))
@@ -111,8 +111,10 @@ def _rejections(rows: Rows, faults: Faults) -> list[Rejection]:
 
 def _models(names: Coded, versions: Coded, kept: Integers) -> Coded:
     width = len(versions.names)
+    if not len(kept):
+        return Coded()
     pairs = names.codes[kept] * width + versions.codes[kept]
-    found = np.unique(pairs)
+    found = np.unique(pairs) if width > 1 else np.arange(len(names.names))
     texts = [
         names.names[pair // width] + SEPARATOR + versions.names[pair % width]
         for pair in found.tolist()

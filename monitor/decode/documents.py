@@ -1,11 +1,10 @@
 """Parses one record's JSON, key or header."""
 
 import json
-import re
-from itertools import accumulate
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec import UNSET
 
 from monitor.decode.records import BadEvent, Record
@@ -14,7 +13,7 @@ from monitor.syntax.paths import EventPath, follow
 MAX_DEPTH = 100
 MAX_KEY_BYTES = 1 << 16  # of a key that is read as JSON
 
-_NOT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?|[^"\[\]{}]++', re.DOTALL)
+_NOT_MARKS = bytes(set(range(256)) - set(b'"[]{}'))
 _decode = msgspec.json.Decoder().decode
 
 
@@ -46,8 +45,12 @@ def parse_json(value: bytes, max_bytes: int) -> dict[str, Any] | list[Any]:
 def _is_deep(value: bytes) -> bool:
     if value.count(b"[") + value.count(b"{") <= MAX_DEPTH:
         return False
-    depths = accumulate(1 if byte in b"[{" else -1 for byte in _NOT_BRACKETS.sub(b"", value))
-    return any(depth > MAX_DEPTH for depth in depths)
+    unescaped = value.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = np.frombuffer(unescaped.translate(None, _NOT_MARKS), np.uint8)
+    is_quote = marks == ord('"')
+    brackets = marks[~(is_quote | np.logical_xor.accumulate(is_quote))]  # outside strings
+    depths = np.where(brackets | 0x20 == ord("{"), 1, -1).cumsum()  # which makes [ a {
+    return bool((depths > MAX_DEPTH).any())
 
 
 def _parse_leniently(value: bytes) -> object:

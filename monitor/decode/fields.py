@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from operator import iadd
 from typing import Any
 
@@ -30,6 +30,7 @@ from monitor.syntax.paths import EventPath, PathStep
 
 Steps = tuple[PathStep, ...]
 
+_PARSED_AT_ONCE = 512  # so that their structs are still in the processor's cache when they are read
 _SCAN_BYTES = 1 << 18  # how much JSON is copied at a time, to count its brackets
 
 
@@ -110,13 +111,19 @@ class JsonReader:
             return {steps: [UNSET] * len(values) for steps in self._steps}, range(len(values))
         others: list[int] = []
 
-        def set_aside(row: int) -> object:
-            others.append(row)
+        def set_aside(start: int, row: int) -> object:
+            others.append(start + row)
             return shape.blank
 
         for row in _may_exceed_limits(values, self._max_bytes):
             values[row] = None
-        return shape.columns(mapped(self._decode, values, set_aside)), others
+        found: dict[Steps, Column] = {steps: [] for steps in self._steps}
+        for start in range(0, len(values), _PARSED_AT_ONCE):
+            some = values[start : start + _PARSED_AT_ONCE]
+            structs = mapped(self._decode, some, partial(set_aside, start))
+            for steps, column in shape.columns(structs).items():
+                found[steps] += column
+        return found, others
 
 
 class _Shape:

@@ -16,6 +16,7 @@ from monitor.core.columns import Integers, Mask
 from monitor.core.events import Stream
 from monitor.decode.columns import Column, Faults, distinct, pick
 from monitor.decode.records import Record
+from monitor.decode.vectors import Values
 from monitor.syntax.paths import EventPath
 from monitor.syntax.text import as_text
 
@@ -29,6 +30,9 @@ class Rows(Struct):
     times_ms: list[int] | None = None
     ids_from_keys: Mask | None = None  # tombstones, in which the id's path led nowhere
     passed_over: int = 0
+    # From a table's columns named PATH.CLASS, by class. They serve where `scores` is absent.
+    scores_by_class: dict[str, Column] = {}
+    _values: list[Values] = []
 
     def __len__(self) -> int:
         return len(self.offsets)
@@ -36,6 +40,13 @@ class Rows(Struct):
     def column(self, key: str) -> Column:
         """A field whose path is null is absent from every row."""
         return self.columns[key] if key in self.columns else [UNSET] * len(self)
+
+    def values(self, key: str) -> Values:
+        """One column may serve two fields, as the class and as the scores. It is read once."""
+        column = self.column(key)
+        if not (known := [values for values in self._values if values.column is column]):
+            self._values += (known := [Values(column)])
+        return known[0]
 
     def passing(self, is_wanted: Mask) -> "Rows":
         """Passes over the others, unless they could not be read."""
@@ -49,6 +60,7 @@ class Rows(Struct):
             self.times_ms and pick(self.times_ms, rows),
             None if self.ids_from_keys is None else self.ids_from_keys[rows],
             self.passed_over + len(self) - len(rows),
+            {name: pick(column, rows) for name, column in self.scores_by_class.items()},
         )
 
 

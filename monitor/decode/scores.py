@@ -1,9 +1,9 @@
 """Reads a prediction's probabilities. Invalid ones are reported, and cost only themselves."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from itertools import repeat
+from itertools import chain, compress
 from typing import NamedTuple
 
 import msgspec
@@ -16,16 +16,18 @@ from monitor.core.batch import Coded, Probabilities
 from monitor.core.columns import Integers, Mask
 from monitor.core.probabilities.coding import CODE, MAX_CLASSES, REST, TOO_MANY, Floats, encode
 from monitor.decode.classes import ClassReader
-from monitor.decode.columns import Column, Faults, by_type, pick, put
+from monitor.decode.columns import Column, Faults, distinct, groups, pick, put
 from monitor.decode.records import BadEvent, quoted
 from monitor.decode.rows import Rows, key_in
-from monitor.decode.vectors import Shape, every, floats, totals, vectors_in
+from monitor.decode.vectors import Shape, Values, every, totals
 
 SCORE_REASONS = ("not_probabilities", "unknown_classes", "too_many_classes")
 MAX_OVERSHOOT = 1e-6  # single precision can round a probability to just over 1
 MAX_CELL_CHARS = 10_000
 
 _ABSENT = (UnsetType, type(None))
+# A shape, which is None for one number; the rows whose scores have it; and their numbers.
+_Alike = tuple[Shape | None, Integers, Floats]
 
 
 class _Plan(NamedTuple):
@@ -55,34 +57,36 @@ class ScoreReader:
         """Of the rows that are kept. `is_distribution` says whose class is probabilities itself."""
         if not self._task.score_paths:
             return None
-        column, kinds = self._gather(rows, is_distribution)
-        groups = []
-        for shape, at, given in _by_shape(column, kinds):
+        values, by_class = self._gather(rows, is_distribution)
+        column, valid = values.column, []
+        for shape, at, given in chain(_by_shape(values), by_class):
             if not (is_wanted := is_kept[at]).all():
                 at, given = at[is_wanted], given[is_wanted]
             if isinstance(plan := self._plan(shape), BadEvent):
                 faults.add_all(at, plan)
             elif len((group := self._read_alike(plan, at, given, column, faults)).rows):
-                groups.append(group)
-        return _merged(groups, is_kept) if groups else None
+                valid.append(group)
+        return _merged(valid, is_kept) if valid else None
 
-    def _gather(self, rows: Rows, is_distribution: Mask) -> tuple[Column, dict[type, Integers]]:
-        """What each row gives as its scores, and the rows of each type."""
+    def _gather(self, rows: Rows, is_distribution: Mask) -> tuple[Values, list[_Alike]]:
+        """What each row gives in one field, and what those give that have one for each class."""
+        values, columns = rows.values("scores"), rows.scores_by_class
         if isinstance(paths := self._task.predictions.scores, dict):
-            column = as_mappings(
-                list(paths), [rows.column(key_in("scores", p)) for p in paths.values()]
-            )
-        else:
-            column = rows.column("scores")
-        kinds = by_type(column)
-        for at in [kinds[kind] for kind in _ABSENT if kind in kinds]:
-            if len(at := at if self._class_serves else at[is_distribution[at]]):
-                column = _replaced(column, at, pick(rows.column("class"), at))
-                kinds = by_type(column)
-        if str in kinds:
-            column = _replaced(column, kinds[str], list(map(_parse, pick(column, kinds[str]))))
-            kinds = by_type(column)
-        return column, kinds
+            columns = {name: rows.column(key_in("scores", path)) for name, path in paths.items()}
+        is_absent = values.are(*_ABSENT)
+        by_class = list(_by_classes_given(columns, is_absent)) if columns else []
+        for _, at, _ in by_class:
+            is_absent[at] = False
+        at = np.flatnonzero(is_absent if self._class_serves else is_absent & is_distribution)
+        if len(at) == len(rows):
+            values = rows.values("class")
+        elif len(at):
+            values = _replaced(values, at, pick(rows.column("class"), at))
+        if str in values.kinds:
+            at = np.flatnonzero(values.are(str) & np.isnan(values.floats))
+            if len(at):
+                values = _replaced(values, at, list(map(_parse, pick(values.column, at))))
+        return values, by_class
 
     def _read_alike(
         self, plan: _Plan, rows: Integers, given: Floats, column: Column, faults: Faults
@@ -100,7 +104,8 @@ class ScoreReader:
         is_valid = in_range & (np.abs(sums - 1) <= slack)
         for at in np.flatnonzero(~is_valid).tolist():
             row, total = int(rows[at]), float(sums[at]) if in_range[at] else None
-            faults.add(row, self._improbable(column[row], total))
+            raw = {} if column[row] is UNSET else column[row]  # it has a field for each class
+            faults.add(row, self._improbable(raw.strip() if type(raw) is str else raw, total))
         valid = probabilities.compress(is_valid, axis=0).clip(0, 1)
         return _Group(rows[is_valid], plan.classes, encode(valid))
 
@@ -145,48 +150,43 @@ class ScoreReader:
         return list(task.classes)
 
 
-def as_mappings(names: Sequence[str], columns: Sequence[Column]) -> Column:
-    """For each row, those of its values that are there, by name. UNSET if there are none."""
-    mappings: Column = list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
-    for name, column in zip(names, columns, strict=True):
-        kinds = by_type(column)
-        for row in [row for kind in _ABSENT if kind in kinds for row in kinds[kind].tolist()]:
-            del mappings[row][name]
-    return [mapping or UNSET for mapping in mappings]
+def _replaced(values: Values, rows: Integers, others: Column) -> Values:
+    put(column := values.column.copy(), rows.tolist(), others)
+    return Values(column)
 
 
-def _replaced(column: Column, rows: Integers, values: Column) -> Column:
-    if len(rows) == len(column):
-        return values
-    put(column := column.copy(), rows.tolist(), values)
-    return column
-
-
-def _by_shape(
-    column: Column, kinds: dict[type, Integers]
-) -> Iterator[tuple[Shape | None, Integers, Floats]]:
-    """The rows and the numbers of each shape. That of one number is None."""
-    for vectors in vectors_in(column, kinds):
-        for shape, at in vectors.by_shape():
+def _by_shape(values: Values) -> Iterator[_Alike]:
+    for vectors in values.vectors:
+        for shape, at in vectors.shapes:
             yield shape, vectors.rows[at], vectors.numbers.take(at, axis=0)
-    lone = [rows for kind, rows in kinds.items() if not issubclass(kind, (list, Mapping, *_ABSENT))]
-    if lone:
-        rows = np.sort(np.concatenate(lone), kind="stable")
-        yield None, rows, floats(column, kinds)[rows, None]
+    if lone := [kind for kind in values.kinds if not issubclass(kind, (list, Mapping, *_ABSENT))]:
+        rows = np.flatnonzero(values.are(*lone))
+        yield None, rows, values.floats[rows, None]
 
 
-def _merged(groups: list[_Group], is_kept: Mask) -> Probabilities:
+def _by_classes_given(columns: dict[str, Column], is_wanted: Mask) -> Iterator[_Alike]:
+    """A row's values make a mapping, of those classes for which it has one."""
+    values = [Values(column) for column in columns.values()]
+    is_given = np.column_stack([is_wanted & ~each.are(*_ABSENT) for each in values])
+    numbers = np.column_stack([each.floats for each in values])
+    patterns, _ = distinct(is_given.view(f"V{len(values)}").ravel().tolist())
+    for _, rows in groups(patterns):
+        if (given := is_given[rows[0]]).any():
+            yield tuple(compress(columns, given)), rows, numbers[rows][:, given]
+
+
+def _merged(valid: list[_Group], is_kept: Mask) -> Probabilities:
     sizes = np.zeros(len(is_kept), np.int64)
-    for group in groups:
+    for group in valid:
         sizes[group.rows] = len(group.classes)
-    if len(groups) == 1:
-        rows, names, codes = groups[0]
+    if len(valid) == 1:
+        rows, names, codes = valid[0]
         classes = np.tile(np.arange(len(names)), len(rows))
         return Probabilities(sizes[is_kept], Coded(classes, names.copy()), codes.ravel())
     starts, total = sizes.cumsum() - sizes, int(sizes.sum())
     classes, codes = np.empty(total, np.int64), np.empty(total, CODE)
     code_of: dict[str, int] = {}
-    for group in sorted(groups, key=lambda group: int(group.rows[0])):
+    for group in sorted(valid, key=lambda group: int(group.rows[0])):
         entries = starts[group.rows, None] + np.arange(len(group.classes))
         classes[entries] = [code_of.setdefault(name, len(code_of)) for name in group.classes]
         codes.put(entries, group.codes)

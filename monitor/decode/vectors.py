@@ -2,15 +2,15 @@
 
 import math
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property, reduce
-from operator import iadd
+from operator import getitem, iadd
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.core.columns import Integers, Mask, no_integers
+from monitor.core.columns import Integers, Mask
 from monitor.core.probabilities.coding import Floats
 from monitor.decode.columns import Column, by_type, distinct, groups, lengths, mapped, pick
 
@@ -51,16 +51,25 @@ class Vectors:
         self.width = len(raws[0])
         inner = map(type(raws[0]).values, raws) if self.is_named else raws
         values: Column = reduce(iadd, inner, [])
-        kinds = by_type(values)
         shape = len(raws), self.width
-        self.numbers = floats(values, kinds).reshape(shape)
-        self._is_float = _mask(kinds, float, len(values)).reshape(shape)
-        self._is_int = _mask(kinds, int, len(values)).reshape(shape)
+        try:
+            numbers = _packed(values)
+            # Only a whole number can have been anything but a float.
+            doubted = np.flatnonzero(numbers == np.rint(numbers))
+        except (struct.error, OverflowError):
+            numbers, doubted = np.empty(len(values)), np.arange(len(values))
+        is_number, is_int = np.ones(len(values), bool), np.zeros(len(values), bool)
+        if len(doubted):
+            others = Values(pick(values, doubted))
+            numbers[doubted], is_int[doubted] = others.floats, others.are(int)
+            is_number[doubted] = others.are(int, float)
+        self.numbers = numbers.reshape(shape)  # as `Values.floats` reads them
+        self._is_number, self._is_int = is_number.reshape(shape), is_int.reshape(shape)
 
     @cached_property
     def is_numeric(self) -> Mask:
         """As `numbers_of` has it."""
-        is_number = (self._is_float | self._is_int) & (np.abs(self.numbers) < 1e300)
+        is_number = self._is_number & (np.abs(self.numbers) < 1e300)
         return every(is_number) & (self.width > 1)
 
     @property
@@ -68,47 +77,74 @@ class Vectors:
         """No value was written with a decimal point."""
         return every(self._is_int)
 
-    @property
+    @cached_property
     def is_one_hot(self) -> Mask:
         is_one, is_zero = self.numbers == 1, self.numbers == 0
         return every(is_one | is_zero) & np.equal(totals(is_one), 1)
 
-    @property
+    @cached_property
     def is_probabilities(self) -> Mask:
         in_range = (self.numbers >= 0) & (self.numbers <= 1)
         sums = totals(np.where(in_range, self.numbers, np.nan))
         return self.is_numeric & (np.abs(sums - 1) <= SUM_TOLERANCE)
 
-    def by_shape(self) -> Iterator[tuple[Shape, Integers]]:
+    @cached_property
+    def shapes(self) -> list[tuple[Shape, Integers]]:
         """Each shape, and which of the vectors have it."""
         if not self.is_named:
-            return iter([(self.width, np.arange(len(self.rows)))])
+            return [(self.width, np.arange(len(self.rows)))]
         keys: Column = reduce(iadd, self.raws, [])
         if keys == keys[: self.width] * len(self.rows):
-            return iter([(tuple(self.raws[0]), np.arange(len(self.rows)))])
+            return [(tuple(self.raws[0]), np.arange(len(self.rows)))]
         codes, shapes = distinct(list(map(tuple, self.raws)))
-        return ((shapes[code], at) for code, at in groups(codes))
+        return [(shapes[code], at) for code, at in groups(codes)]
+
+    def largest_keys(self) -> Column:
+        """Of each mapping, the key of its first largest number."""
+        positions = self.numbers.argmax(axis=1).tolist()
+        if len(self.shapes) == 1:
+            return list(map(tuple(self.raws[0]).__getitem__, positions))
+        return list(map(getitem, map(tuple, self.raws), positions))
 
 
-def vectors_in(column: Column, kinds: dict[type, Integers]) -> Iterator[Vectors]:
-    """`kinds` is the column's `by_type`. Empty lists and mappings are left out."""
-    for kind, rows in kinds.items():
-        if issubclass(kind, list | Mapping):
-            raws = pick(column, rows)
-            for width, at in groups(lengths(raws)):
-                if width:
-                    yield Vectors(rows[at], pick(raws, at))
+class Values:
+    """A column that may hold numbers and vectors. Each view of it is worked out once."""
+
+    def __init__(self, column: Column) -> None:
+        self.column = column
+        self.kinds = by_type(column)
+
+    def are(self, *kinds: type) -> Mask:
+        mask = np.zeros(len(self.column), bool)
+        for kind, rows in self.kinds.items():
+            mask[rows] = kind in kinds
+        return mask
+
+    @cached_property
+    def floats(self) -> Floats:
+        """Numbers, and text that spells one. Anything else is NaN."""
+        numbers = np.full(len(self.column), np.nan)
+        for kind in self.kinds.keys() & {float, int, str}:
+            values = pick(self.column, self.kinds[kind])
+            if kind is not float:
+                values = mapped(float, values, lambda _: math.nan)
+            numbers[self.kinds[kind]] = _packed(values)
+        return numbers
+
+    @cached_property
+    def vectors(self) -> list[Vectors]:
+        """Empty lists and mappings are left out."""
+        found = []
+        for kind, rows in self.kinds.items():
+            if issubclass(kind, (list, Mapping)):
+                raws = pick(self.column, rows)
+                widths = groups(lengths(raws))
+                found += [Vectors(rows[at], pick(raws, at)) for width, at in widths if width]
+        return found
 
 
-def floats(column: Column, kinds: dict[type, Integers]) -> Floats:
-    """Numbers, and text that spells one. Anything else is NaN."""
-    numbers = np.full(len(column), np.nan)
-    for kind in kinds.keys() & {float, int, str}:
-        values = pick(column, kinds[kind])
-        if kind is not float:
-            values = mapped(float, values, lambda _: math.nan)
-        numbers[kinds[kind]] = np.frombuffer(struct.pack(f"{len(values)}d", *values))
-    return numbers
+def _packed(numbers: Column) -> Floats:
+    return np.frombuffer(bytearray(struct.pack(f"{len(numbers)}d", *numbers)))
 
 
 def totals(matrix: NDArray[Any]) -> Floats:
@@ -123,10 +159,4 @@ def every(matrix: Mask) -> Mask:
     """Which rows are true throughout."""
     mask = np.ones(len(matrix), bool)
     mask[np.flatnonzero(~matrix) // matrix.shape[1]] = False
-    return mask
-
-
-def _mask(kinds: dict[type, Integers], kind: type, size: int) -> Mask:
-    mask = np.zeros(size, bool)
-    mask[kinds.get(kind, no_integers())] = True
     return mask

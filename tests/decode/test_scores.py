@@ -10,8 +10,8 @@ from monitor.decode.formats import open_decoder
 from monitor.errors import UsageError
 from monitor.sources.files.source import open_source
 from monitor.sources.files.stream import FileStream
-from tests.support.evaluation import as_csv
 from tests.support.decoded import events
+from tests.support.evaluation import as_csv
 from tests.support.task import record, task_config
 
 FRAUD = {"classes": ["ok", "fraud"], "positive_class": "fraud"}

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Mapping
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 from monitor.decode.documents import document_of, parse_json
@@ -20,7 +21,8 @@ from monitor.decode.formats.tensors import outputs_in, rows_of
 from monitor.decode.records import BadEvent, Record
 from monitor.decode.vectors import is_probabilities, numbers_of
 
-_NUMBER = re.compile(r"\s*[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?\s*")
+_NUMBER = r"\s*+[-+]?+[0-9]++(?:\.[0-9]*+)?+(?:[eE][-+]?+[0-9]++)?+\s*+"
+_NUMBERS = re.compile(f"{_NUMBER}(?:,{_NUMBER})++")
 
 
 def sagemaker(record: Record, context: Context) -> Message | None:
@@ -54,8 +56,11 @@ def _decode(part: Mapping[str, Any], context: Context) -> tuple[object, bool]:
         return data, False
     text = data.strip()
     if not text.startswith(("{", "[")):
+        lines = text.splitlines() or ['""']
         try:
-            return [_csv_row(cells) for cells in csv.reader(text.splitlines() or ['""'])], True
+            is_plain = text and '"' not in text and "" not in lines
+            rows = map(str.split, lines, repeat(",")) if is_plain else csv.reader(lines)
+            return list(map(_csv_row, rows)), True
         except csv.Error:
             raise BadEvent("undecodable", "its data is neither CSV nor JSON") from None
     try:
@@ -63,14 +68,17 @@ def _decode(part: Mapping[str, Any], context: Context) -> tuple[object, bool]:
     except BadEvent as fault:
         if fault.reason != "undecodable":
             raise
-        lines = [line for line in to_bytes(text).splitlines() if line.strip()]
-        return [parse_json(line, context.max_bytes) for line in lines], False
+        documents = filter(bytes.strip, to_bytes(text).splitlines())
+        return [parse_json(line, context.max_bytes) for line in documents], False
 
 
 def _csv_row(cells: list[str]) -> list[Any]:
     """A lone cell stays text, so that the class 007 keeps its zeros."""
-    if len(cells) > 1 and all(map(_NUMBER.fullmatch, cells)):
-        return list(map(float, cells))
+    if len(cells) > 1 and _NUMBERS.fullmatch(",".join(cells)):
+        try:
+            return list(map(float, cells))
+        except ValueError:  # a cell holds a comma
+            return cells
     return cells
 
 
@@ -82,7 +90,7 @@ def _is_other_numbers(row: object) -> bool:
 
 
 def _outputs(data: object, is_csv: bool) -> Outputs:
-    rows = rows_of(first(keys_of(data).get("predictions"), data))
+    rows = rows_of(data if is_csv else first(keys_of(data).get("predictions"), data))
     # CSV does not say what its columns are, and "1,0.83" is a class and its score.
     if is_csv and any(map(_is_other_numbers, rows)):
         raise BadEvent(

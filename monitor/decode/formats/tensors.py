@@ -40,7 +40,7 @@ def outputs_of(body: Mapping[str, Any]) -> Outputs:
 
 def outputs_in(rows: list[Any]) -> Outputs:
     """Of rows such as {"predicted_label": 1, "score": 0.8}, take the fields that matter."""
-    if not rows or _NAMES.isdisjoint(keys_of(rows[0])):
+    if not rows or type(rows[0]) is list or _NAMES.isdisjoint(keys_of(rows[0])):
         return Outputs(rows)
     classes, scores = _column(rows, CLASS_NAMES), _column(rows, SCORE_NAMES)
     return Outputs(classes or scores or rows, scores)
@@ -90,7 +90,7 @@ def rows_of(value: object, names: object = UNSET) -> list[Any]:
     # Seldon makes up the names t:0, t:1... for a model that has none.
     if not isinstance(names, list) or names[:1] == ["t:0"]:
         return rows
-    classes = dict.fromkeys([name for name in names if isinstance(name, str)])
+    classes = {name: None for name in names if type(name) is str}
     return [
         dict(zip(classes, row))  # noqa: B905 (the lengths are equal, and a keyword costs time)
         if isinstance(row, list) and len(row) == len(classes)

@@ -9,17 +9,17 @@
 A preset opens one message at a time. Paths are then followed in many messages at once.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from itertools import repeat
 from operator import iadd
 
 import numpy as np
-from msgspec import UNSET, Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from monitor.config.schema import Format, TaskConfig
 from monitor.core.events import Stream
-from monitor.decode.columns import Column, Faults, by_type, follow_all, integers, small_integers
+from monitor.decode.columns import Column, Faults, follow_all, integers, small_integers
 from monitor.decode.documents import decode_text, field_at
 from monitor.decode.formats.cloudevents import cloudevents
 from monitor.decode.formats.debezium import debezium
@@ -29,7 +29,6 @@ from monitor.decode.formats.servers import kserve, oip, seldon
 from monitor.decode.formats.tensors import is_tensor, rows_of
 from monitor.decode.records import BadEvent, Record
 from monitor.decode.rows import Rows, field_paths
-from monitor.decode.vectors import floats, vectors_in
 from monitor.syntax.paths import EventPath, follow
 from monitor.syntax.text import as_text
 
@@ -39,6 +38,7 @@ ROW_MARK = "#"
 HELD_MESSAGES = 200
 HELD_BYTES = 1 << 18
 _ROW_NUMBERS = list(map(str, range(MAX_ROWS)))
+_SCALARS = {str, int, float, bool, type(None), UnsetType}
 PRESETS: dict[Format, Preset] = {
     "json": plain,
     "oip": oip,
@@ -79,25 +79,21 @@ class Unpacker:
     def read(self, records: Sequence[Record], max_rows: int) -> tuple[Rows, int]:
         columns: dict[str, Column] = {key: [] for key in self._paths}
         sources: list[Record] = []  # one for each row
-        outputs: Column = []  # for each row, what may be its probabilities
+        probabilities: list[tuple[int, Column]] = []  # outputs beside the class, by first row
         faults, used, passed_over, has_outputs = Faults(), 0, 0, False
         while used < len(records) and len(sources) < max_rows:
             opened, taken = self._open_some(records, used, max_rows - len(sources))
-            found = self._columns(opened)
-            has_outputs = has_outputs or any(each.message.outputs for each in opened)
-            outputs += found["class"]
+            for key, column in self._columns(opened).items():
+                columns[key] += column
+            used, passed_over = used + taken, passed_over + taken
             for each in opened:
                 if each.fault:
                     faults.add(len(sources), each.fault)
                 elif each.probabilities:
-                    outputs[len(sources) : len(sources) + each.count] = each.probabilities
+                    probabilities.append((len(sources), each.probabilities))
+                has_outputs = has_outputs or each.message.outputs is not None
+                passed_over -= each.count > 0
                 sources += [each.message.record] * each.count
-            for key, column in found.items():
-                columns[key] += column
-            used += taken
-            passed_over += taken - sum(1 for each in opened if each.count)
-        if has_outputs and "scores" in columns and self._paths["scores"].is_default:
-            columns["scores"] = self._scores(outputs, columns["scores"])
         rows = Rows(
             small_integers([record.partition for record in sources]),
             integers([record.offset for record in sources]),
@@ -106,6 +102,8 @@ class Unpacker:
             [record.time_ms for record in sources],
             passed_over=passed_over,
         )
+        if has_outputs and "scores" in columns and self._paths["scores"].is_default:
+            self._offer_as_scores(rows, probabilities)
         return rows, used
 
     def _open_some(
@@ -196,7 +194,7 @@ class Unpacker:
 
     def _columns(self, opened: list[_Opened]) -> dict[str, Column]:
         """A message in which a path leads to a broken tensor is replaced by its rejection."""
-        found = {key: self._in_messages(opened, key) for key in self._paths}
+        found = self._in_messages([each.message for each in opened])
         entries = {key: self._entries(opened, key, found[key]) for key in self._paths}
         fixed = [(at, each.fixed) for at, each in enumerate(opened) if each.fixed is not None]
         counts = [each.count for each in opened]
@@ -220,25 +218,28 @@ class Unpacker:
             columns[key] = column
         return columns
 
-    def _in_messages(self, opened: list[_Opened], key: str) -> Column:
+    def _in_messages(self, messages: list[Message]) -> dict[str, Column]:
         """What each message holds as a whole."""
-        path = self._paths[key]
-        if path.origin == "value":
-            found = follow_all([each.message.payload for each in opened], path.steps)
-        else:
-            found = [field_at(each.message.record, None, path) for each in opened]
-        presets = [each.message.fields.get(key) for each in opened]
-        if presets.count(None) < len(presets):
-            if path.is_default:
-                return _first_of(presets, found)
-            if key == "time":
-                return _first_of(found, presets)
+        payloads = [message.payload for message in messages]
+        presets = [message.fields for message in messages]
+        preset_keys = set[str]().union(*presets)
+        found = {}
+        for key, path in self._paths.items():
+            if path.origin == "value":
+                column = follow_all(payloads, path.steps)
+            else:
+                column = [field_at(message.record, None, path) for message in messages]
+            if key in preset_keys and (path.is_default or key == "time"):
+                preset = [fields.get(key) for fields in presets]
+                column = _first_of(preset, column) if path.is_default else _first_of(column, preset)
+            found[key] = column
         return found
 
     def _entries(self, opened: list[_Opened], key: str, found: Column) -> dict[int, Column]:
         """By message, where its rows do not all share what was found: a value for each row."""
         entries: dict[int, Column] = {}
-        if key != "id" and not any(issubclass(k, (list, Mapping)) for k in set(map(type, found))):
+        may_be_numbered = key == "id" and any(each.count > 1 for each in opened)
+        if not may_be_numbered and set(map(type, found)) <= _SCALARS:
             return entries
         for at, (each, value) in enumerate(zip(opened, found, strict=True)):
             if each.fixed is not None or (key == "class" and each.classes is not None):
@@ -258,22 +259,25 @@ class Unpacker:
                 entries[at] = _row_ids(value, each.count)
         return entries
 
-    def _scores(self, outputs: Column, at_path: Column) -> Column:
+    def _offer_as_scores(self, rows: Rows, probabilities: list[tuple[int, Column]]) -> None:
         """An output serves if it is probabilities whose classes are known. Logits are not."""
-        serves, kinds = np.zeros(len(outputs), bool), by_type(outputs)
-        for vectors in vectors_in(outputs, kinds):
+        at_path = rows.columns["scores"]
+        column = rows.columns["class"].copy() if probabilities else rows.columns["class"]
+        for start, own in probabilities:
+            column[start : start + len(own)] = own
+        rows.columns["scores"] = column
+        outputs, serves = rows.values("scores"), np.zeros(len(rows), bool)
+        for vectors in outputs.vectors:
             if vectors.is_named or vectors.width == len(self._task.classes or ()):
                 serves[vectors.rows] = vectors.is_probabilities
         # Without a threshold, a lone number may be the confidence in whichever class was predicted.
         if self._task.threshold is not None:
-            numbers = floats(outputs, kinds)
-            serves |= (numbers >= 0) & (numbers <= 1)
-        if serves.all():
-            return outputs
-        return [
-            output if is_used else UNSET if found == "" else found
-            for output, is_used, found in zip(outputs, serves.tolist(), at_path, strict=True)
-        ]
+            serves |= (outputs.floats >= 0) & (outputs.floats <= 1)
+        if not serves.all():
+            rows.columns["scores"] = [
+                output if is_used else UNSET if found == "" else found
+                for output, is_used, found in zip(column, serves.tolist(), at_path, strict=True)
+            ]
 
 
 def _first_of(best: Column, other: Column) -> Column:
@@ -287,6 +291,8 @@ def _spread(found: Column, entries: dict[int, Column], counts: list[int]) -> Col
     if not entries and counts.count(1) == len(counts):
         return found
     column: Column = []
+    if len(entries) == len(counts):
+        return reduce(iadd, map(entries.__getitem__, range(len(counts))), column)
     for at, count in enumerate(counts):
         column += entries[at] if at in entries else [found[at]] * count
     return column

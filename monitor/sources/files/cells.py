@@ -16,7 +16,6 @@ from monitor.core.events import Stream
 from monitor.decode.columns import Column
 from monitor.decode.records import BadEvent, quoted
 from monitor.decode.rows import Rows, equals, field_paths
-from monitor.decode.scores import as_mappings
 from monitor.sources.files.columns import column_name
 from monitor.sources.files.dates import DateReader, UnclearDate
 from monitor.sources.files.source import Source
@@ -89,12 +88,9 @@ class CellReader:
         columns = {key: _values(texts, path, count) for key, path in self._paths.items()}
         if "." in "".join(texts[self._id]):
             columns["id"] = [id_ and without_zero_fraction(id_) for id_ in columns["id"]]
-        if self._score_classes:
-            spread = [_without_empty(texts[name]) for name in self._score_classes]
-            mappings = as_mappings(list(self._score_classes.values()), spread)
-            pairs = zip(columns["scores"], mappings, strict=True)
-            columns["scores"] = [mapping if own is UNSET else own for own, mapping in pairs]
         rows = Rows(np.zeros(count, np.int64), cells.offsets, columns, cells.faults)
+        for name, class_ in self._score_classes.items():
+            rows.scores_by_class[class_] = _without_empty(texts[name])
         met = [equals(_values(texts, path, count), wanted) for path, wanted in self._where.items()]
         return rows.passing(np.logical_and.reduce(met)) if met else rows
 
