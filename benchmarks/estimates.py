@@ -18,7 +18,7 @@ from sklearn import metrics
 
 from benchmarks.report import Report
 from monitor.core.probabilities.estimates import Calibration
-from monitor.core.probabilities.tally import total
+from monitor.core.tally import total
 from tests.support.broker import CACHE
 from tests.support.scored import Scored, read_scored
 from tests.support.task import Task

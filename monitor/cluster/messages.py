@@ -1,10 +1,12 @@
 """What the events topic holds. Fields may be added, with a default, but never changed."""
 
-import msgspec
 from msgspec import Struct
 
+from monitor.cluster.format_1 import Labels1, Predictions1
+from monitor.core import batch
+from monitor.core.batch import Batch
 from monitor.core.drift.watch import Release
-from monitor.core.events import Batch, Label, Prediction, Stream
+from monitor.core.events import Stream
 
 
 class Span(Struct, array_like=True):
@@ -31,13 +33,20 @@ class Origin(Struct):
     scores_source: str
 
 
-class Parcel(Struct, tag=True):
+class Parcel(Struct, tag="Columns"):
     """One shard's part of a batch."""
 
     origin: Origin
-    predictions: Batch[Prediction]
-    labels: Batch[Label]
+    predictions: Batch
+    labels: Batch
     passed_over: dict[Stream, dict[int, list[int]]] = {}  # offsets, by partition
+
+
+class _Parcel1(Struct, tag="Parcel"):
+    origin: Origin
+    predictions: Predictions1
+    labels: Labels1
+    passed_over: dict[Stream, dict[int, list[int]]] = {}
 
 
 class Ticks(Struct, tag=True):
@@ -47,5 +56,13 @@ class Ticks(Struct, tag=True):
     release: Release
 
 
-encode = msgspec.msgpack.Encoder().encode
-decode = msgspec.msgpack.Decoder(Parcel | Ticks).decode
+encode = batch.encode
+_decode = batch.decoder(Parcel | _Parcel1 | Ticks).decode
+
+
+def decode(value: bytes) -> Parcel | Ticks:
+    message: Parcel | _Parcel1 | Ticks = _decode(value)
+    if isinstance(message, _Parcel1):
+        batches = message.predictions.current(), message.labels.current()
+        return Parcel(message.origin, *batches, message.passed_over)
+    return message

@@ -153,7 +153,9 @@ class Roster:
     def returned(self) -> list[int]:
         """The codes that were retired before this step, and are in use again."""
         changed, new = self._was_in_use.items(), set(self._new.values())
-        return [code for code, was in changed if not was and code in self.in_use and code not in new]
+        return [
+            code for code, was in changed if not was and code in self.in_use and code not in new
+        ]
 
     def retired(self) -> Iterator[Entry]:
         """Call it between steps."""

@@ -96,7 +96,7 @@ class _Roster1(Struct):
     slice_values: dict[str, set[str]] = {}  # by path, each joined to it by SEPARATOR
 
 
-class _Prediction1(Struct, array_like=True, gc=False):
+class Prediction1(Struct, array_like=True, gc=False):
     time: int
     partition: int
     offset: int
@@ -115,9 +115,17 @@ class _Prediction1(Struct, array_like=True, gc=False):
     scores_epoch: int = 0
 
 
+class Label1(Struct, array_like=True, gc=False):
+    time: int
+    partition: int
+    offset: int
+    read_time: int
+    truth: str | None
+
+
 class _Case1(Struct, array_like=True, gc=False):
-    predictions: list[_Prediction1]
-    labels: list[tuple[int, int, int, int, str | None]]  # time, partition, offset, read time, truth
+    predictions: list[Prediction1]
+    labels: list[Label1]
     unmatched: str | None = None
 
 
@@ -258,9 +266,9 @@ class CaseUpgrade:
         cases = [_decode(value, type=_Case1) for value in values]
         held = [prediction for case in cases for prediction in case.predictions]
         labels = [
-            (time, read_time, offset, partition, _class(self._names, truth))
+            (old.time, old.read_time, old.offset, old.partition, _class(self._names, old.truth))
             for case in cases
-            for time, partition, offset, read_time, truth in case.labels
+            for old in case.labels
         ]
         rows = np.array(list(map(self._row, held)), PREDICTION)
         slice_values = list(map(self._slice_values, held))
@@ -287,7 +295,7 @@ class CaseUpgrade:
             )
         )
 
-    def _row(self, old: _Prediction1) -> tuple[int, ...]:
+    def _row(self, old: Prediction1) -> tuple[int, ...]:
         names = self._names
         return (
             *(old.time, old.read_time, old.offset, old.partition),
@@ -297,7 +305,7 @@ class CaseUpgrade:
             *(NO_DELAY if old.delay_bin is None else old.delay_bin, old.fate, 0),
         )
 
-    def _slice_values(self, old: _Prediction1) -> list[int]:
+    def _slice_values(self, old: Prediction1) -> list[int]:
         """Those of the slices that exist, unless its pair was counted before they did."""
         epochs = self._state.slice_epochs
         counted_in = old.pair_epoch if old.epoch and old.truth is not None else -LONG_AGO
@@ -307,7 +315,7 @@ class CaseUpgrade:
             if (path := value.partition(SEPARATOR)[0]) in epochs and epochs[path] <= counted_in
         ]
 
-    def _scores(self, old: _Prediction1, model: int) -> bytes:
+    def _scores(self, old: Prediction1, model: int) -> bytes:
         if not old.scores or old.scores_epoch < self._state.scores_epoch:
             return b""
         numbering, size = self._names.scored[model], CODE.itemsize

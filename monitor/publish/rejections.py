@@ -8,7 +8,8 @@ from itertools import chain
 
 from monitor.clock import wall_time
 from monitor.config.schema import TaskConfig
-from monitor.core.events import Batch, Label, Prediction, Rejection, Stream
+from monitor.core.batch import Batch
+from monitor.core.events import Rejection, Stream
 from monitor.publish.view import RecentRejection
 
 log = logging.getLogger(__name__)
@@ -19,13 +20,13 @@ RECENT = 3  # of each reason, so that a flood of one does not hide the others
 
 class RejectionLog:
     def __init__(self, name: str, config: TaskConfig) -> None:
-        self._name = name
+        self.task = name
         self._config = config
         self._logged_at: dict[tuple[Stream, str], float] = {}
         self._recent: defaultdict[str, deque[RecentRejection]]
         self._recent = defaultdict(lambda: deque(maxlen=RECENT))
 
-    def note(self, predictions: Batch[Prediction], labels: Batch[Label]) -> None:
+    def note(self, predictions: Batch, labels: Batch) -> None:
         self._note("predictions", predictions.rejections)
         self._note("labels", labels.rejections)
         self._note("predictions", predictions.invalid_scores, "the scores of ")
@@ -45,7 +46,7 @@ class RejectionLog:
                 log.warning(
                     "Task %s skipped %s%s/%d offset %d (%s): %s. Others like it are counted, and "
                     "one a minute is logged.",
-                    *(self._name, part, topic, partition, offset, reason, detail),
+                    *(self.task, part, topic, partition, offset, reason, detail),
                 )
 
 

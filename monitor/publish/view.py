@@ -7,11 +7,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from monitor.config.schema import TaskConfig
-from monitor.core.engine import Snapshot
+from monitor.core.assessment import Assessment, assess
+from monitor.core.confusion import Confusion
+from monitor.core.counts import probabilities
 from monitor.core.events import SECOND
-from monitor.core.probabilities.assessment import Assessment, assess
-from monitor.core.summary import Summary, summarise
-from monitor.core.windows import ALL
+from monitor.core.snapshot import Snapshot, WindowStatus
+from monitor.core.summary import Summary
+from monitor.core.tally import Pile
+from monitor.core.windows import ALL, PARTS
+from monitor.publish.families import Family
 
 CAUGHT_UP_WITHIN_US = 15 * SECOND
 
@@ -43,20 +47,16 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Share:
-    """One worker's part in a cluster."""
+class Serving:
+    """How a view may be served. The defaults suit a process that does all of a task's counting."""
 
-    shards: int  # of the whole cluster
-    withheld: str | None  # why the snapshot is empty, if it is
-    stale: Sequence[int] = ()  # the shards without a recent report
-    has_joined: bool = False
-    exports: bool = False  # it is the one whose /metrics has the scores
-    running: Sequence[int] = ()
-    rebuilding: Sequence[int] = ()
-    input_partitions: int = 0
-    forwarded: int = 0  # events, since the worker started
-    applied: int = 0
-    rebuild_s: float | None = None  # of the last shard that it took over
+    withheld: str | None = None  # why the snapshot is empty, if it is
+    exports: bool = True  # False if another process has the task's counts in its /metrics
+    families: Sequence[Family] = ()  # further classifier_monitor_* metrics
+    note: str | None = None  # for the page
+    why_unready: str | None = None
+    is_ready_while_behind: bool = False
+    valid_until: int | None = None  # after this time the view is not served
 
 
 @dataclass(frozen=True)
@@ -68,15 +68,27 @@ class TaskView:
     snapshot: Snapshot
     time: int
     reading: Reading | None = None  # None when the events came from files
-    share: Share | None = None  # None outside a cluster
+    serving: Serving = field(default_factory=Serving)
 
     @cached_property
     def windows(self) -> dict[str, dict[str, Summary]]:
         """By window name, then model."""
-        snapshot = self.snapshot
+        counts, legend = self.snapshot.counts.items(), self.snapshot.legend
         return {
-            window.name: summarise(window.total, snapshot.models) for window in snapshot.windows
+            window.name: {model: Summary(own.totals[window.name], legend) for model, own in counts}
+            for window in self.snapshot.windows
         }
+
+    def history(self, window: WindowStatus, model: str, stretches: int) -> list[Confusion]:
+        """The window cut into equal runs of buckets, oldest first. `all` has none."""
+        if (first := window.first_bucket) is None:
+            return []
+        piles: list[Pile] = [()] * stretches
+        for bucket, pile in self.snapshot.counts[model].buckets[window.name].items():
+            if first <= bucket <= first + PARTS:
+                # The bucket that is still filling shares the last run, which so is never thin.
+                piles[min(stretches - 1, (bucket - first) * stretches // PARTS)] += pile
+        return [Summary(pile, self.snapshot.legend).confusion for pile in piles]
 
     @cached_property
     def models(self) -> list[str]:
@@ -91,8 +103,9 @@ class TaskView:
 
     def assessment(self, model: str) -> Assessment | None:
         """What the model's probabilities say, if it has any."""
-        if model not in self._assessments and (tallies := self.snapshot.probabilities.get(model)):
-            config = self.config
+        own = self.snapshot.counts.get(model)
+        if model not in self._assessments and own and own.numbering.scored:
+            config, tallies = self.config, probabilities.read(own.totals, own.numbering)
             self._assessments[model] = assess(
                 tallies, config.positive_class, config.betas, config.estimates.min_pairs
             )

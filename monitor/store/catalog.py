@@ -5,16 +5,17 @@ paths. Counts made under two meanings must never mix.
 """
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import msgspec
 from msgspec import Struct
 
-from monitor.core.engine import has_counted
+from monitor.core import keys, state
+from monitor.core.upgrade import decode_state
 from monitor.errors import UsageError
 from monitor.store.rocks import RocksStore
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = state.FORMAT
 # Task prefixes start with "T". These two keys hold JSON in every format version.
 _FORMAT_KEY = b"format"
 _TASKS_KEY = b"tasks"
@@ -47,7 +48,7 @@ def open_tasks(
     check_resets(reset, {*tasks, *meanings})
     wiped = tasks.keys() & set(reset)
     for name in (tasks.keys() & meanings.keys()) - wiped:
-        if has_counted(store, tasks[name].prefix):
+        if stored_state(store, tasks[name].prefix).health.newest_event:
             check_meaning(name, tasks[name].meaning, meanings[name])
         elif tasks[name].meaning != meanings[name]:
             wiped.add(name)  # a mistyped topic or path is being corrected, and nothing is lost
@@ -62,6 +63,10 @@ def open_tasks(
     return {name: tasks[name].prefix for name in meanings}
 
 
+def stored_state(store: RocksStore, prefix: bytes) -> state.State:
+    return decode_state(store.get_many([prefix + keys.STATE])[0])
+
+
 def check_resets(reset: Collection[str], tasks: Collection[str]) -> None:
     for name in reset:
         if name not in tasks:
@@ -74,7 +79,32 @@ def check_meaning(name: str, stored: Meaning, wanted: Meaning, how: str = "run o
         if stored.get(key) != wanted.get(key):
             was, now = (json.dumps(m.get(key), ensure_ascii=False) for m in (stored, wanted))
             raise UsageError(
-                f"tasks.{name}.{key} is {now}, but the stored counts were made with {was}. Change "
-                f"it back, or {how} with --reset-task {name} to discard that task's state and "
-                "count again from the topics."
+                f"tasks.{name}.{key} is {now}, but the stored counts were made with {was}. "
+                + _remedy(name, how)
             )
+
+
+def check_class_order(
+    name: str, stored: state.State, classes: Sequence[str], how: str = "run once"
+) -> None:
+    """Where a class is read from its position in a vector, the order of `classes` is a meaning."""
+    old = stored.vector_classes
+    if len(old) != len(classes):
+        return  # a vector of the old length is now rejected, so none can be misread
+    if all(was == now or now not in old for was, now in zip(old, classes, strict=True)):
+        return
+    was, now = (json.dumps(each, ensure_ascii=False) for each in (old, classes))
+    message = (
+        f"tasks.{name}.classes is {now}, but the stored counts were made with {was}, and the order "
+        f"says which class each position in a vector stands for. {_remedy(name, how)}"
+    )
+    if not stored.vectors_seen:
+        message += " If no event holds a vector, keep the old order until a prediction is read."
+    raise UsageError(message)
+
+
+def _remedy(name: str, how: str) -> str:
+    return (
+        f"Change it back, or {how} with --reset-task {name} to discard that task's state and count "
+        "again from the topics."
+    )

@@ -11,6 +11,7 @@ from monitor.cluster.messages import Span
 from tests.core.test_against_batch_join import HORIZON, JOIN, WINDOWS, check, labels, predictions
 from tests.support.oracle import L, P, batch_join
 from tests.support.paper_cluster import PARTITIONS, PaperCluster
+from tests.support.task import slice_cells
 
 shard_numbers = st.integers(0, 2)
 mishaps = st.one_of(
@@ -113,7 +114,7 @@ def test_a_forwarder_whose_clock_is_far_ahead_expires_nothing(caplog):
     cluster.now = 3600
     cluster.forward()
     cluster.advance(1)
-    assert (health(cluster).implied, sum(health(cluster).pending.values())) == (0, 1)
+    assert (health(cluster).implied, health(cluster).pending) == (0, 1)
     assert "clock is far ahead" in caplog.text
 
 
@@ -168,9 +169,13 @@ def test_parcels_from_before_a_change_of_slices_and_scores_still_count():
     cluster.forward()
     cluster.configure(slices={"kept": "kept", "new": "new"}, predictions={"scores": "other"})
     cluster.advance(1)
-    by_path = cluster.summary().slice_cells
-    assert by_path == {"kept": {"2": {("a", "a"): 9}}, "new": {"__missing__": {("a", "a"): 9}}}
-    assert not cluster.sum.snapshot.probabilities
+    by_path = slice_cells(cluster.summary(), "old", "kept", "new")
+    assert by_path == {
+        "old": {},
+        "kept": {"2": {("a", "a"): 9}},
+        "new": {"__missing__": {("a", "a"): 9}},
+    }
+    assert cluster.view().assessment(cluster.view().models[0]) is None
 
 
 def test_a_large_parcel_is_split_and_gives_progress_only_when_it_is_whole():

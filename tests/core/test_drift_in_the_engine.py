@@ -23,7 +23,7 @@ def history(fault=True):
 
 
 def report(task):
-    (found,) = task.engine.snapshot().drift.values()
+    (found,) = task.runner.snapshot().drift.values()
     return found
 
 
@@ -89,7 +89,7 @@ def test_implied_labels_reach_the_detectors_together_with_the_stated_ones():
 
 def test_the_detectors_skip_a_stretch_in_which_no_label_could_be_implied():
     task = Task(join={"implied_label": "ok", "horizon": "10s"}, drift={"baseline_events": 200})
-    task.engine.labels_unread_before((T0 + FAULT_S) * SECOND)
+    task.runner.labels_unread_before((T0 + FAULT_S) * SECOND)
     task.read(*(e for e in history(fault=False) if isinstance(e, P) or e.truth == "rare"), at=END_S)
     for seconds in range(0, 200, 10):
         task.advance(END_S + seconds)

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from monitor.core.cases import MAX_LABELS
 from monitor.core.events import SECOND
+from monitor.core.join.cases import MAX_LABELS
 from tests.support.oracle import L, P
 from tests.support.task import T0, Task
 
@@ -103,7 +103,7 @@ def test_after_a_backlog_stated_and_implied_labels_enter_the_windows_together():
 
 def test_silence_implies_nothing_where_labels_were_not_read():
     task = Task(join=IMPLIED)
-    task.engine.labels_unread_before((T0 + 5) * SECOND)
+    task.runner.labels_unread_before((T0 + 5) * SECOND)
     task.read(P("early", 4, "fraud"), P("late", 5, "ok"))
     task.advance(200)
     assert task.cells() == {("ok", "ok"): 1}
@@ -127,11 +127,11 @@ def test_a_flood_of_labels_for_one_id_is_bounded_and_the_last_holds():
 
 
 def test_much_that_is_due_is_done_in_bounded_steps(monkeypatch):
-    monkeypatch.setattr("monitor.core.join.TIMER_BYTES_PER_STEP", 100)
+    monkeypatch.setattr("monitor.core.join.keeper.TIMER_BYTES_PER_STEP", 100)
     task = Task(join=SHORT)
     task.read(*(P(str(n), n, "a") for n in range(50)))
     task.now = 500
-    assert not task.engine.advance(task.now_us, task.now_us)
+    assert not task.runner.advance(task.now_us, task.now_us, should_pause=lambda: True)
     task.restart()
     task.advance(500)
     assert (task.health.expired, task.cases_held) == (50, 0)

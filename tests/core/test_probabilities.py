@@ -8,9 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
+from monitor.core import keys
+from monitor.core.counts import probabilities
 from monitor.core.events import SEPARATOR
 from monitor.core.probabilities.coding import MAX_CLASSES
-from monitor.core.probabilities.tally import total
+from monitor.core.tally import Tally, total
 from tests.core.test_against_batch_join import HORIZON, JOIN, WINDOWS, clock_lists, streams
 from tests.support.oracle import L, P, batch_join, in_window
 from tests.support.scored import MODEL, Scored, assessed, binary, by_name, multiclass, read_scored
@@ -30,7 +32,10 @@ def counted(rows, **config):
 
 
 def stored_tallies(task):
-    return [key for key in task.storage.data if key.startswith(b"Tp") and key[6:7] != b"c"]
+    """The keys under which any cell of probabilities is stored."""
+    counts = (b"T" + keys.WINDOWS, b"T" + keys.ARRIVAL_WINDOWS)
+    stored = {key: value for key, value in task.storage.data.items() if key.startswith(counts)}
+    return [key for key, value in stored.items() if probabilities.of_both(Tally.load(value))]
 
 
 REPORTS = {
@@ -140,8 +145,9 @@ def scores_of(prediction):
 
 def contents(task, model):
     """Every prediction scores a, b and c, so the classes have the same numbers in any order."""
-    tallies = task.view().snapshot.probabilities.get(f"{model}{SEPARATOR}unknown")
-    sides = {"predictions": tallies.predictions, "pairs": tallies.pairs} if tallies else {}
+    own = task.view().snapshot.counts[f"{model}{SEPARATOR}unknown"]
+    tallies = probabilities.read(own.totals, own.numbering)
+    sides = {"predictions": tallies.predictions, "pairs": tallies.pairs}
     return {
         (side, window): (tally.keys.tolist(), tally.values.tolist())
         for side, piles in sides.items()
@@ -249,7 +255,7 @@ def test_buckets_that_leave_are_deleted_from_the_store():
         read_scored(task, binary(second, 20), at=second)
     read_scored(task, [Scored("ok", "ok", None)], at=600)
     assert {window for _, window in contents(task, "m")} == {"all"}
-    assert {key[7:8] for key in stored_tallies(task)} == {b"a"}
+    assert {key[2:3] for key in stored_tallies(task)} == {b"a"}
 
 
 def test_a_retired_model_version_gets_its_calibration_back():
@@ -275,5 +281,6 @@ def test_classes_past_the_limit_cost_the_scores_but_not_the_pair():
 def test_a_task_without_scores_stores_nothing_for_them():
     task = Task()
     task.read(P("x", 0, "a"), L("x", 1, "a"), at=1)
-    assert not [key for key in task.storage.data if key.startswith(b"Tp")]
-    assert task.view().snapshot.probabilities == {}
+    assert not stored_tallies(task)
+    assert not any(key.startswith(b"T" + keys.SCORED_CLASSES) for key in task.storage.data)
+    assert task.view().assessment(MODEL) is None

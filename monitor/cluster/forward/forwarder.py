@@ -16,7 +16,8 @@ from monitor.cluster.kafka.clients import Outgoing, Writer
 from monitor.cluster.kafka.founding import Cluster
 from monitor.cluster.kafka.group import Membership
 from monitor.cluster.messages import Origin, Span
-from monitor.core.events import Batch, Event, Stream
+from monitor.core.batch import Batch
+from monitor.core.events import Stream
 from monitor.decode.records import BATCH_RECORDS, Record
 from monitor.sources.kafka.client import Extent, Partition, Unavailable
 from monitor.sources.kafka.dead_letters.letters import letters_for
@@ -130,8 +131,8 @@ class Forwarder:
         self._note_forwarded("predictions", records["predictions"], batches[0])
         self._note_forwarded("labels", records["labels"], batches[1])
 
-    def _note_forwarded(self, stream: Stream, records: list[Record], batch: Batch[Event]) -> None:
-        self.forwarded += len(batch.events) + len(batch.rejections)
+    def _note_forwarded(self, stream: Stream, records: list[Record], batch: Batch) -> None:
+        self.forwarded += batch.rows_read
         if self._outbox:
             task, topic = self._cluster.name, self._topics[stream]
             self._outbox.add(letters_for(task, stream, topic, records, batch.rejections))

@@ -6,10 +6,9 @@ only what others wrote meanwhile.
 
 from collections.abc import Collection
 
-from monitor.core.storage import Changes, prefix_end
+from monitor.cluster.shards import keys
+from monitor.core.storage import Changes, scan_prefix
 from monitor.store.rocks import RocksStore
-
-_POSITIONS = b"P"
 
 
 def shard_prefix(identity: str, number: int) -> bytes:
@@ -18,7 +17,7 @@ def shard_prefix(identity: str, number: int) -> bytes:
 
 
 def _cluster_prefix(identity: str) -> bytes:
-    return b"S" + bytes.fromhex(identity)
+    return keys.SHARD + bytes.fromhex(identity)
 
 
 class Copy:
@@ -28,16 +27,16 @@ class Copy:
 
     @property
     def position(self) -> int | None:
-        (stored,) = self._store.get_many([_POSITIONS + self._prefix])
+        (stored,) = self._store.get_many([keys.POSITIONS + self._prefix])
         return int(stored) if stored else None
 
     def write(self, changes: Changes, position: int) -> None:
-        changes[_POSITIONS + self._prefix] = b"%d" % position
+        changes[keys.POSITIONS + self._prefix] = b"%d" % position
         self._store.write(changes)
 
     def drop(self) -> None:
         if self.position is not None:
-            self._store.write({_POSITIONS + self._prefix: None}, drop_prefix=self._prefix)
+            self._store.write({keys.POSITIONS + self._prefix: None}, drop_prefix=self._prefix)
 
 
 def has_copies(store: RocksStore) -> bool:
@@ -52,4 +51,4 @@ def drop_other_clusters(store: RocksStore, identities: Collection[str]) -> None:
 
 
 def _prefixes(store: RocksStore) -> list[bytes]:
-    return [key[len(_POSITIONS) :] for key, _ in store.scan(_POSITIONS, prefix_end(_POSITIONS))]
+    return [key[len(keys.POSITIONS) :] for key, _ in scan_prefix(store, keys.POSITIONS)]

@@ -7,8 +7,8 @@ import msgspec
 from monitor.cluster.journal import JournalReader
 from monitor.cluster.reports import REPORT, STATUS, TIME, Report, Status, shape_of
 from monitor.cluster.summing.sums import Adder
-from monitor.core.engine import Snapshot
 from monitor.core.rules import Rules
+from monitor.core.snapshot import Snapshot
 
 _decode_report = msgspec.msgpack.Decoder(Report).decode
 _decode_status = msgspec.msgpack.Decoder(Status).decode
@@ -45,7 +45,7 @@ class Gathering:
         if not journal.add(frame):
             return
         self._changed.add(shard)
-        time = int(journal.map.get(TIME, 0))
+        time = int(journal.map[TIME]) if REPORT in journal.map else 0
         if abs(now - time) > self._stale_after_us or time <= self._newest.get(shard, 0):
             return
         if (report := _decode_report(journal.map[REPORT])).shape != self._shape:
