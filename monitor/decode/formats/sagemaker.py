@@ -4,44 +4,46 @@ import csv
 import re
 from collections.abc import Mapping
 from functools import partial
+from itertools import repeat
 from typing import Any
 
-from monitor.decode.fields import parse_json
+from monitor.decode.documents import document_of, parse_json
 from monitor.decode.formats.message import (
     Context,
     Message,
     Outputs,
-    at,
-    document_of,
     first,
     from_base64,
-    has,
+    keys_of,
     to_bytes,
 )
 from monitor.decode.formats.tensors import outputs_in, rows_of
 from monitor.decode.records import BadEvent, Record
 from monitor.decode.vectors import is_probabilities, numbers_of
 
-_NUMBER = re.compile(r"\s*[-+]?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?\s*")
+_NUMBER = r"\s*+[-+]?+[0-9]++(?:\.[0-9]*+)?+(?:[eE][-+]?+[0-9]++)?+\s*+"
+_NUMBERS = re.compile(f"{_NUMBER}(?:,{_NUMBER})++")
 
 
 def sagemaker(record: Record, context: Context) -> Message | None:
-    event = document_of(record, context)
+    event = keys_of(document_of(record, context.max_bytes))
     own, other = "captureData", "groundTruthData"
     if context.stream == "labels":
         own, other = other, own
-    if has(event, other) and not has(event, own):
+    if other in event and own not in event:
         return None
-    part = at(event, own) if context.stream == "labels" else at(event, own, "endpointOutput")
-    if not isinstance(event, Mapping) or not has(part, "data"):
+    part = keys_of(event.get(own))
+    if context.stream == "predictions":
+        part = keys_of(part.get("endpointOutput"))
+    if "data" not in part:
         raise BadEvent(
             "no_class", f"it has no output under `{own}`: check `format`, and what is captured"
         )
     data, is_csv = _decode(part, context)
-    metadata = at(event, "eventMetadata")
+    metadata = keys_of(event.get("eventMetadata"))
     fields = {
-        "id": first(at(metadata, "inferenceId"), at(metadata, "eventId")),
-        "time": at(metadata, "inferenceTime"),
+        "id": first(metadata.get("inferenceId"), metadata.get("eventId")),
+        "time": metadata.get("inferenceTime"),
     }
     return Message(record, {**event, "data": data}, fields, partial(_outputs, data, is_csv))
 
@@ -54,8 +56,11 @@ def _decode(part: Mapping[str, Any], context: Context) -> tuple[object, bool]:
         return data, False
     text = data.strip()
     if not text.startswith(("{", "[")):
+        lines = text.splitlines() or ['""']
         try:
-            return [_csv_row(cells) for cells in csv.reader(text.splitlines() or ['""'])], True
+            is_plain = text and '"' not in text and "" not in lines
+            rows = map(str.split, lines, repeat(",")) if is_plain else csv.reader(lines)
+            return list(map(_csv_row, rows)), True
         except csv.Error:
             raise BadEvent("undecodable", "its data is neither CSV nor JSON") from None
     try:
@@ -63,21 +68,31 @@ def _decode(part: Mapping[str, Any], context: Context) -> tuple[object, bool]:
     except BadEvent as fault:
         if fault.reason != "undecodable":
             raise
-        lines = [line for line in to_bytes(text).splitlines() if line.strip()]
-        return [parse_json(line, context.max_bytes) for line in lines], False
+        documents = filter(bytes.strip, to_bytes(text).splitlines())
+        return [parse_json(line, context.max_bytes) for line in documents], False
 
 
 def _csv_row(cells: list[str]) -> list[Any]:
     """A lone cell stays text, so that the class 007 keeps its zeros."""
-    if len(cells) > 1 and all(map(_NUMBER.fullmatch, cells)):
-        return list(map(float, cells))
+    if len(cells) > 1 and _NUMBERS.fullmatch(",".join(cells)):
+        try:
+            return list(map(float, cells))
+        except ValueError:  # a cell holds a comma
+            return cells
     return cells
 
 
+def _is_other_numbers(row: object) -> bool:
+    """The cells of a row are all text or all floats, and a lone one is text."""
+    if not isinstance(row, list) or not row or isinstance(row[0], str):
+        return False
+    return not is_probabilities(row) and numbers_of(row) is not None
+
+
 def _outputs(data: object, is_csv: bool) -> Outputs:
-    rows = rows_of(first(at(data, "predictions"), data))
+    rows = rows_of(data if is_csv else first(keys_of(data).get("predictions"), data))
     # CSV does not say what its columns are, and "1,0.83" is a class and its score.
-    if is_csv and any((n := numbers_of(row)) and not is_probabilities(n) for row in rows):
+    if is_csv and any(map(_is_other_numbers, rows)):
         raise BadEvent(
             "bad_class",
             "its CSV columns are not probabilities that add up to 1: set `rows: data` and choose "
