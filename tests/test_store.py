@@ -1,7 +1,7 @@
 import pytest
 
 from monitor.errors import MonitorError, UsageError
-from monitor.store.catalog import FORMAT_VERSION, open_tasks
+from monitor.store.catalog import FORMAT_VERSION, check_class_order, open_tasks, stored_state
 from monitor.store.rocks import RocksStore
 from tests.support.oracle import L, P
 from tests.support.task import Task, task_config
@@ -73,3 +73,25 @@ def test_a_reopened_store_keeps_its_bloom_filters(tmp_path):
     for _ in range(2):
         RocksStore(tmp_path).close()
         assert "filter_policy: bloomfilter" in (tmp_path / "LOG").read_text()
+
+
+def reorder(store, classes):
+    prefix = open_tasks(store, {"t": task_config(classes=classes).meaning()})["t"]
+    check_class_order("t", stored_state(store, prefix), classes)
+
+
+@pytest.mark.parametrize("classes", [["b", "a", "c"], ["a", "c", "d"]])
+def test_reordering_the_classes_of_vectors_is_refused(store, classes):
+    open_task(store, classes=list("abc")).read(P("1", 0, [0.7, 0.2, 0.1]))
+    with pytest.raises(UsageError, match=r"tasks\.t\.classes is .*position.*--reset-task t"):
+        reorder(store, classes)
+
+
+@pytest.mark.parametrize(
+    "predicted, classes",
+    [("a", list("bac")), ([0.7, 0.2, 0.1], list("abd")), ([0.7, 0.2, 0.1], list("adbc"))],
+)
+def test_other_changes_of_the_classes_keep_the_counts(store, predicted, classes):
+    open_task(store, classes=list("abc")).read(P("1", 0, predicted), L("1", 0, "a"))
+    reorder(store, classes)
+    assert open_task(store, classes=classes).cells() == {("a", "a"): 1}

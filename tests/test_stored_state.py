@@ -6,6 +6,8 @@ import shutil
 import pytest
 
 from monitor.config.load import parse_config
+from monitor.core.counts import probabilities
+from monitor.core.tally import total
 from monitor.publish.metrics import render_metrics
 from monitor.sources.kafka.reader import Place
 from monitor.store.catalog import FORMAT_VERSION, open_tasks
@@ -52,6 +54,36 @@ def test_it_gives_the_metrics_and_offsets_that_it_had(stored):
     assert now.value("class_drift_active", class_="rare") == 1
     positions = Place.at(tasks["live"].runner.bookmark).positions
     assert sum(positions.values()) == then.total("monitor_events_total", task="live")
+
+
+def test_every_score_of_the_long_windows_is_as_it_was(stored):
+    tasks, then, *_ = stored
+    tasks["live"].restart()
+    now = Metrics(render_metrics([tasks["live"].view()]))
+
+    def long_windows(metrics, task):
+        return {
+            (s.name, *sorted((s.labels | {"task": ""}).items())): s.value
+            for s in metrics.samples
+            if s.labels.get("task") == task and s.labels.get("window") in ("24h", "all")
+        }
+
+    expected = long_windows(then, "live")
+    assert {"classifier_roc_auc", "classifier_estimated_accuracy"} <= {key[0] for key in expected}
+    assert long_windows(now, "t") == pytest.approx(expected, abs=1e-12)
+
+
+def test_withdrawing_its_labels_takes_away_exactly_what_they_had_added(stored):
+    tasks, _, _, labels = stored
+    task = tasks["live"]
+    task.read(*(L(label.id, task.now, None) for label in labels))
+    view = task.view()
+    for window in ("1h", "all"):
+        (summary,) = view.windows[window].values()
+        assert (summary.cells, summary.slices("shop"), summary.delay_s(0.5)) == ({}, {}, None)
+        assert view.assessment(view.models[0]).windows[window].pairs == 0
+    (counts,) = view.snapshot.counts.values()
+    assert not probabilities.PAIRS_LAYOUT.of(total(counts.totals["all"]))
 
 
 def test_its_cases_can_still_be_labelled_corrected_and_matched(stored):

@@ -52,7 +52,7 @@ class Admission:
     def _predictions(self, batch: Batch, predicted: Integers) -> tuple[Batch, Predictions]:
         if not batch.ids or batch.models is None:
             return batch, Predictions.with_extras(np.empty(0, PREDICTION))
-        models = self._names.models.admit(MODELS, batch.models, batch.times + self._names.lag_us)
+        models = self._names.models.admit(MODELS, batch.models, batch.times)
         detail = (
             f"more than {self._rules.max_models} model versions in use: check the `model` and "
             "`version` paths, or raise limits.models"
@@ -72,7 +72,7 @@ class Admission:
         roster, groups = self._names.slice_values, self._names.slice_groups
         table, times = (
             np.empty((len(batch), len(groups)), VALUES.item),
-            batch.times + self._names.lag_us,
+            batch.times,
         )
         for position, (path, group) in enumerate(groups.items()):
             codes = roster.admit(group, batch.slices[path], times)

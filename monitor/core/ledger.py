@@ -35,8 +35,7 @@ class Ledger:
         models = self._names.models
         for signed in (delta.settled, delta.pairs):
             if len(signed.signs):
-                times = signed.column(signed.time_field) + self._names.lag_us
-                models.touch(signed.column("model"), times)
+                models.touch(signed.column("model"), signed.column(signed.time_field))
         codes, positions = distinct(delta.pending.column("model"))
         changes = sums(positions, delta.pending.signs, len(codes))
         for code, change in zip(codes.tolist(), changes.tolist(), strict=True):

@@ -41,7 +41,7 @@ class Names:
         self.implied_class = NO_CLASS if implied is None else self.class_code(implied)
         self._max_classes = min(rules.max_classes + (implied is not None), (1 << CLASS_BITS) - 100)
 
-        self.lag_us = rules.settle_us  # from an event's time until it enters the windows
+        self._frame, self._settle_us = state.frame, rules.settle_us
         longest = max(rules.windows_us.values(), default=IDLE_WITHOUT_WINDOWS_US)
         idle_us = longest if rules.retires else None
         self.models = Roster(
@@ -88,7 +88,10 @@ class Names:
         return self._legend
 
     def begin_step(self, now: int) -> None:
-        self.models.now = self.slice_values.now = now
+        # In a backlog the settled windows have yet to move.
+        windows_end = max(self._frame.end, now - self._settle_us)
+        self.models.begin_step(now, windows_end)
+        self.slice_values.begin_step(now, windows_end)
 
     def keep_to_limits(self) -> None:
         self.models.keep_to_limit([MODELS])

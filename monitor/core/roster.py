@@ -29,7 +29,7 @@ class Entry(Struct, array_like=True, gc=False):
     group: str  # the limit applies to each
     name: str
     read_at: int = LONG_AGO  # when an event with this name was last read or counted
-    newest: int = LONG_AGO  # the clock at which the newest of them enters the windows
+    newest: int = LONG_AGO  # the time of the newest of them
     pending: int = 0  # for a model version, its predictions that wait for a label
     saved_at: int = LONG_AGO
 
@@ -38,7 +38,7 @@ _decode = msgspec.msgpack.Decoder(Entry).decode
 
 
 class Roster:
-    """The names of one sort. Set `now` before each step."""
+    """The names of one sort."""
 
     def __init__(
         self, storage: Storage, prefix: bytes, limit: int, idle_us: int | None, codes: int
@@ -49,7 +49,7 @@ class Roster:
         self._limit = limit
         self._idle_us = idle_us
         self._codes = codes
-        self.now = LONG_AGO
+        self._now = self._end = LONG_AGO
         self.in_use: dict[int, Entry] = {}  # by code
         self.version = 0  # rises whenever that gains or loses an entry
         self.has_retired = False  # in this step
@@ -62,6 +62,9 @@ class Roster:
         for _, value in scan_prefix(storage, prefix + _IN_USE):
             entry = _decode(value)
             self.in_use[entry.code] = self._groups[entry.group][entry.name] = entry
+
+    def begin_step(self, now: int, windows_end: int) -> None:
+        self._now, self._end = now, windows_end
 
     def __getitem__(self, code: int) -> Entry:
         """In use or not."""
@@ -102,11 +105,11 @@ class Roster:
         return codes
 
     def touch(self, codes: Integers, times: Integers) -> None:
-        """Note events with these codes, which enter the windows at these times on the clock."""
+        """Note events with these codes and times."""
         codes, positions = distinct(codes)
         newest = np.full(len(codes), LONG_AGO)
         np.maximum.at(newest, positions, times)
-        now, in_use = self.now, self.in_use
+        now, in_use = self._now, self.in_use
         stale_before = now - (self._idle_us or 0) // _SAVES_PER_IDLE
         for code, time in zip(codes.tolist(), newest.tolist(), strict=True):
             entry = in_use.get(code) or self.use(self[code])
@@ -144,10 +147,11 @@ class Roster:
                     self.retire(entry)
 
     def retire_idle(self, progress: int) -> None:
-        """Those that have been idle since before `progress`, and wait for nothing."""
+        """Those that have been idle since before `progress`, are in no window and wait for nothing."""
         if self._idle_us is not None:
             for entry in list(self.in_use.values()):
-                if progress - entry.read_at > self._idle_us and not entry.pending:
+                idle_us = min(progress - entry.read_at, self._end - entry.newest)
+                if idle_us > self._idle_us and not entry.pending:
                     self.retire(entry)
 
     def returned(self) -> list[int]:
@@ -164,7 +168,7 @@ class Roster:
     def save(self, changes: Changes) -> None:
         for code, was_in_use in self._was_in_use.items():
             entry, is_in_use = self[code], code in self.in_use
-            entry.saved_at = self.now
+            entry.saved_at = self._now
             own, other = (_IN_USE, _RETIRED) if is_in_use else (_RETIRED, _IN_USE)
             changes[self._prefix + own + packed(code)] = msgspec.msgpack.encode(entry)
             if was_in_use != is_in_use:
@@ -175,15 +179,15 @@ class Roster:
         self._was_in_use, self._loaded, self._new, self.has_retired = {}, {}, {}, False
 
     def _make_room(self, group: str, wanted: int, needed: Collection[str]) -> None:
-        """Retire as many as it takes, of those whose events are too old for any window."""
+        """Retire as many as it takes, of those that are idle or whose events are in no window."""
         members = self._groups[group]
         if self._idle_us is None or (excess := len(members) + wanted - self._limit) <= 0:
             return
-        before = self.now - self._idle_us
         idle = [
             entry
             for entry in members.values()
-            if min(entry.read_at, entry.newest) < before and entry.name not in needed
+            if max(self._now - entry.read_at, self._end - entry.newest) > self._idle_us
+            and entry.name not in needed
         ]
         for entry in sorted(idle, key=attrgetter("newest"))[:excess]:
             self.retire(entry)

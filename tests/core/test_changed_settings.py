@@ -1,9 +1,12 @@
 import dataclasses
 
+import pytest
+
+from monitor.core.events import SECOND
 from monitor.publish.metrics import render_metrics
 from monitor.publish.page.render import render_page
 from tests.support.oracle import L, P
-from tests.support.task import Task, slice_cells
+from tests.support.task import T0, Task, slice_cells
 
 
 def pair(id_, time):
@@ -92,3 +95,66 @@ def test_a_snapshot_does_not_change_afterwards():
     task.advance(400)
     later = dataclasses.replace(view)  # which has worked nothing out yet
     assert (render_metrics([later]), render_page([later], "5m")) == before
+
+
+DAY = 86_400
+
+
+def settled_traffic(horizon):
+    """A case a minute for the last two hours of 7 days ago, and as many still to settle."""
+    task = Task(join={"implied_label": "a", "horizon": horizon})
+    task.read(*(P(n, -7 * DAY + 60 * n, "a") for n in range(-120, 120)), at=-100)
+    task.advance(0)
+    return task
+
+
+def pairs_by_window(task):
+    return [sum(task.cells(name).values()) for name in ("5m", "1h", "24h", "all")]
+
+
+def test_a_longer_horizon_leaves_the_windows_as_they_are_until_it_has_caught_up():
+    task = settled_traffic("7d")
+    before = pairs_by_window(task)
+    assert before == [5, 60, 120, 120]
+    task.restart(join={"implied_label": "a", "horizon": "8d"})
+    for now in (1, 3600, DAY - 120):
+        task.advance(now)
+        task.restart()
+        assert pairs_by_window(task) == before and task.is_complete("1h")
+        assert task.view().snapshot.still_until == (T0 + DAY) * SECOND
+    assert b"the windows stand still until" in render_page([task.view()], None)
+    task.advance(DAY + 600)
+    assert pairs_by_window(task) == [5, 60, 130, 130]
+    assert task.view().snapshot.still_until is None
+
+
+@pytest.mark.parametrize("horizons", [["8d", "7d"], ["6d", "30d", "7d"], ["167h"], ["169h"]])
+def test_after_any_changes_of_the_horizon_the_windows_end_as_if_it_had_always_been_so(horizons):
+    task, last = settled_traffic("7d"), {"implied_label": "a", "horizon": horizons[-1]}
+    for now, horizon in enumerate(horizons, 1):
+        task.restart(join={"implied_label": "a", "horizon": horizon})
+        task.advance(now)
+    steady = settled_traffic(last["horizon"])
+    for now in (DAY + 10, DAY + 3000):
+        for each in (task, steady):
+            each.advance(now)
+        assert pairs_by_window(task) == pairs_by_window(steady)
+    assert pairs_by_window(task)[2] > 0
+
+
+def test_a_settled_window_is_incomplete_while_it_lacks_what_a_wrong_clock_let_pass():
+    task = Task(join={"implied_label": "a", "horizon": "1h"}, windows=["5m"])
+    task.read(*(P(n, -60 * n, "a") for n in range(120)))
+    task.advance(10 * DAY)
+    task.advance(0)
+    task.advance(1800)
+    assert (task.cells("5m"), task.is_complete("5m")) == ({}, False)
+
+
+@pytest.mark.parametrize("stray", [-T0, -365 * DAY, -3 * DAY])
+def test_a_misdated_prediction_does_not_make_a_young_window_complete(stray):
+    task = Task()
+    task.read(P("stray", stray, "a"), *pair("1", -400))
+    assert [task.is_complete(name) for name in ("5m", "1h", "24h")] == [True, False, False]
+    task.advance(3200)
+    assert task.is_complete("1h")

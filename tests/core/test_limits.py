@@ -1,3 +1,7 @@
+import gc
+from inspect import ismodule
+
+from monitor.store.rocks import RocksStore
 from tests.support.oracle import L, P
 from tests.support.task import Task
 
@@ -46,3 +50,88 @@ def test_listing_the_classes_cures_a_limit_filled_with_junk():
     task.restart(limits={"classes": 2}, classes=["a", "b"])
     task.read_pairs({("a", "b"): 1})
     assert task.cells() == {("a", "b"): 1}
+
+
+def pairs_by_value(task, window="all", model="m"):
+    return {value: own.pairs for value, own in task.summary(window, model).slices("shop").items()}
+
+
+def visit(task, id_, shop, model="m"):
+    task.read(P(id_, task.now, "a", model), L(id_, task.now, "a"), shop=shop)
+
+
+def test_an_idle_model_with_a_pending_prediction_makes_room_and_returns_with_its_label():
+    task = Task(limits={"models": 2}, windows=["5m"])
+    task.read(P("1", 0, "a", "old"), P("2", 1, "a", "older"), at=1)
+    task.advance(400)
+    task.read(P("3", 400, "a", "new"), L("3", 400, "a"))
+    assert task.cells(model="new") == {("a", "a"): 1}
+    assert (task.summary(model="old"), task.health.pending) == (None, 2)
+    task.restart()
+    task.read(L("1", 400, "b"))
+    assert task.cells("5m", "old") == {("b", "a"): 1}
+    assert task.summary(model="old").coverage == 1
+    task.advance(30 * 86_400)
+    assert (task.view().models, task.health.pending, task.health.expired) == ([], 0, 1)
+
+
+def test_a_backlog_of_successive_versions_is_not_held_to_the_limit():
+    task = Task(limits={"models": 2}, windows=["5m"])
+    for n in range(10):
+        task.read(P(n, -1000 * (9 - n), "a", f"v{n}"))
+    assert task.health.rejected["predictions"] == {}
+    assert task.summary("5m", "v9").predictions == 1
+
+
+def test_idle_slice_values_make_room_and_return_with_their_counts():
+    task = Task(slices={"shop": "shop"}, limits={"slice_values": 2}, windows=["5m"])
+    for n, shop in enumerate("xxy"):
+        visit(task, n, shop)
+    visit(task, "other model", "x", "n")
+    task.advance(200)
+    visit(task, 3, "y")
+    visit(task, 4, "z")
+    assert pairs_by_value(task) == {"x": 2, "y": 2, "__other__": 1}
+    task.advance(1000)
+    assert task.summary(model="n") is None
+    visit(task, 5, "p")
+    visit(task, 6, "q")
+    assert pairs_by_value(task) == pairs_by_value(task, "5m") == {"p": 1, "q": 1}
+    task.restart()
+    task.advance(2000)
+    task.read(L(0, 2000, None))
+    visit(task, 7, "x")
+    visit(task, 8, "x", "n")
+    assert (pairs_by_value(task)["x"], pairs_by_value(task, model="n")) == (2, {"x": 2})
+
+
+def test_an_idle_slice_value_stays_in_all_while_there_is_room():
+    task = Task(slices={"shop": "shop"}, windows=["5m"])
+    visit(task, 1, "x")
+    task.advance(1000)
+    visit(task, 2, "y")
+    assert pairs_by_value(task) == {"x": 1, "y": 1}
+
+
+def test_memory_does_not_grow_with_retired_versions_and_slice_values(tmp_path):
+    settings = {"slices": {"shop": "shop"}, "limits": {"slice_values": 3}, "windows": ["10s"]}
+    held = []
+    with RocksStore(tmp_path) as store:
+        task = Task(store, join={"horizon": "10s", "grace": "1s"}, **settings)
+        for n in range(300):
+            made = P(n, task.now, "a", f"v{n}")
+            task.read(made, L(n, task.now, "a"), shop=f"shop {n}", scores={"a": 0.6, "b": 0.4})
+            task.advance(task.now + 20)
+            task.view()
+            held.append(reachable_objects(task.runner) if n in (29, 299) else None)
+    assert held[299] < 1.02 * held[29]
+
+
+def reachable_objects(root):
+    seen, waiting = {id(root)}, [root]
+    while waiting:
+        for found in gc.get_referents(waiting.pop()):
+            if id(found) not in seen and not callable(found) and not ismodule(found):
+                seen.add(id(found))
+                waiting.append(found)
+    return len(seen)

@@ -221,7 +221,7 @@ def test_changing_how_scores_are_read_starts_them_afresh_and_keeps_the_pairs(cha
     task = Task(**FRAUD)
     task.read(P("x", 0, "ok"), P("y", 0, "ok"), L("x", 1, "ok"), at=1, scores=0.2)
     task.restart(**FRAUD | change)
-    assert not stored_tallies(task)
+    assert task.runner.forgot_probabilities and not stored_tallies(task)
     task.restart(**FRAUD)
     task.read(P("z", 2, "ok"), L("z", 2, "ok"), at=2, scores=0.5)
     task.read(L("x", 3, "fraud"), L("y", 3, "ok"), at=3)
