@@ -70,12 +70,9 @@ class Admission:
 
     def _slice_values(self, batch: Batch) -> Items:
         roster, groups = self._names.slice_values, self._names.slice_groups
-        table, times = (
-            np.empty((len(batch), len(groups)), VALUES.item),
-            batch.times,
-        )
+        table = np.empty((len(batch), len(groups)), VALUES.item)
         for position, (path, group) in enumerate(groups.items()):
-            codes = roster.admit(group, batch.slices[path], times)
+            codes = roster.admit(group, batch.slices[path], batch.times)
             if len(folded := (codes == NO_NAME).nonzero()[0]):
                 codes[folded] = roster.named(group, OTHER).code
                 self._state.health.folded_slice_values += len(folded)

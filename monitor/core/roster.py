@@ -147,7 +147,7 @@ class Roster:
                     self.retire(entry)
 
     def retire_idle(self, progress: int) -> None:
-        """Those that have been idle since before `progress`, are in no window and wait for nothing."""
+        """Those that were idle by `progress`, are in no window, and wait for no label."""
         if self._idle_us is not None:
             for entry in list(self.in_use.values()):
                 idle_us = min(progress - entry.read_at, self._end - entry.newest)
