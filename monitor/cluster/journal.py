@@ -3,6 +3,9 @@
 An entry is one set of changes, cut into frames. A journal is a chain of entries that begins with
 the whole map, and begins again when the changes have outgrown it. Frames are keyed by their place
 in the chain, so compaction keeps the newest chain whole and little else.
+
+A mark is a frame that holds only a number: the format of what is written after it. Workers of
+format 1 know no marks and fail on one, which is what keeps them out of an upgraded shard.
 """
 
 import os
@@ -17,7 +20,20 @@ MIN_CHAIN_BYTES = 256 << 10
 MAX_CHAIN_FRAMES = 1000
 
 _HEAD = struct.Struct(">8sI?")  # the chain's id, the place in it, and whether an entry ends here
+_MARK = _HEAD.pack(b"(format)", 0, True)
 _decode_changes = msgspec.msgpack.Decoder(Changes).decode
+
+
+def format_mark(version: int) -> tuple[bytes, bytes]:
+    """The key and value of a mark. No other frame has that key, so compaction keeps it."""
+    return b"format %d" % version, _MARK + msgspec.msgpack.encode(version)
+
+
+def marked_format(frame: bytes) -> int | None:
+    """None for any frame but a mark."""
+    if not frame.startswith(_MARK):
+        return None
+    return msgspec.msgpack.decode(frame[len(_MARK) :], type=int)
 
 
 class Chain:
@@ -62,7 +78,7 @@ class ChainReader:
 
     def add(self, frame: bytes) -> tuple[Changes, bool] | None:
         """The entry that this frame completes, if any, and whether it is its chain's first."""
-        if len(frame) < _HEAD.size:  # not a frame
+        if len(frame) < _HEAD.size or frame.startswith(_MARK):  # no part of an entry
             return None
         chain, place, is_last = _HEAD.unpack_from(frame)
         if place == 0:

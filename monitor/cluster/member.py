@@ -125,12 +125,14 @@ class Member:
 
 
 def view_before_joining(
-    config: Config, name: str, broker_up: bool, trouble: str | None
+    config: Config, name: str, broker_up: bool, trouble: str | None, waiting: str | None
 ) -> TaskView:
     task = config.tasks[name]
     reading = Reading(broker_up, trouble, caught_up=False, progress=None, checkpoint_time=None)
     share = Share(
-        config.cluster.shards or 1, withheld="This worker has not joined the cluster yet."
+        config.cluster.shards or 1,
+        withheld=waiting or "This worker has not joined the cluster yet.",
+        awaits_upgrade=bool(waiting),
     )
     return TaskView(name, task, _empty(task.window_names), wall_time(), reading, share)
 

@@ -84,7 +84,7 @@ def _why_unready(task: TaskView) -> str | None:
     if reading and reading.trouble:
         return reading.trouble
     if share:  # it does not wait for other workers, or a rolling restart could not go on
-        if not share.has_joined:
+        if not (share.has_joined or share.awaits_upgrade):
             return "Joining the cluster."
         return f"Rebuilding {len(share.rebuilding)} of its shards." if share.rebuilding else None
     return "Still catching up." if reading and not reading.caught_up else None

@@ -50,6 +50,7 @@ class Share:
     withheld: str | None  # why the snapshot is empty, if it is
     stale: Sequence[int] = ()  # the shards without a recent report
     has_joined: bool = False
+    awaits_upgrade: bool = False
     exports: bool = False  # it is the one whose /metrics has the scores
     running: Sequence[int] = ()
     rebuilding: Sequence[int] = ()

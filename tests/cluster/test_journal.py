@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor.cluster import journal
-from monitor.cluster.journal import JournalReader, JournalWriter, apply
+from monitor.cluster.journal import JournalReader, JournalWriter, apply, format_mark
 from monitor.cluster.shards.storage import StagedStorage
 from tests.support.task import MemoryStorage
 
@@ -29,6 +29,14 @@ def test_compaction_at_any_moment_leaves_only_true_maps_and_the_newest(entries, 
         if (newest[key] == offset or rng.random() < 0.7) and reader.add(frame):
             assert reader.map in had
     assert reader.map == whole
+
+
+def test_a_mark_is_passed_over_and_no_frame_takes_its_key():
+    writer, reader, (mark_key, mark) = JournalWriter(), JournalReader(), format_mark(2)
+    for whole in ({b"a": b"1"}, {b"a": b"2"}):
+        for key, frame in writer.add(whole, whole):
+            assert key != mark_key and reader.add(frame)
+        assert not reader.add(mark) and reader.map == whole
 
 
 def test_a_journal_has_few_keys_however_long_it_runs():

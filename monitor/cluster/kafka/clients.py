@@ -3,11 +3,12 @@
 import contextlib
 import logging
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import confluent_kafka
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from msgspec.structs import replace
 
 from monitor.config.schema import KafkaConfig
@@ -91,6 +92,35 @@ class Tail:
         consumer, self._consumer = self._consumer, None
         if consumer:
             consumer.close()
+
+
+def read_range(
+    config: KafkaConfig, topic: str, partition: int, offsets: range, check: Callable[[], None]
+) -> Iterator[tuple[int, bytes]]:
+    """(offset, value). `check` is called before each poll, and may raise to give up."""
+    with contextlib.closing(Tail(config, topic, {partition: offsets.start})) as tail:
+        while tail.offsets[partition] < offsets.stop:
+            check()
+            if time.monotonic() - tail.moved_at > STALL_S:
+                raise Unavailable(f"{topic} cannot be read to its end")
+            for _, offset, value in tail.poll(32, 0.02):
+                if offset < offsets.stop:
+                    yield offset, value
+
+
+def decided_end(config: KafkaConfig, topic: str, partition: int) -> int:
+    """Where the first open transaction begins, or else the partition's end."""
+    admin: Any = AdminClient(client_settings(config))
+    with translated_errors():
+        (answer,) = admin.list_offsets(
+            {TopicPartition(topic, partition): OffsetSpec.latest()},  # type: ignore[no-untyped-call]
+            isolation_level=IsolationLevel.READ_COMMITTED,
+            request_timeout=TIMEOUT_S,
+        ).values()
+        end: int = answer.result().offset
+    if end < 0:
+        raise Unavailable(f"{topic} has no offsets")
+    return end
 
 
 class OutOfRange(Unavailable):

@@ -41,14 +41,14 @@ from monitor.store.catalog import Meaning, check_meaning
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1  # of everything in the internal topics
+FORMAT_VERSION = 2  # of everything in the internal topics
 SETTLE_S = 30  # for a change of topics to reach every broker
 
 
 class Manifest(Struct):
     """JSON in every format version."""
 
-    format: int
+    format: int  # at the founding. An upgrade leaves it, and marks the checkpoints instead
     topic_ids: dict[str, str | None]
     meaning: Meaning
     start: Bookmark  # of the inputs. Empty unless `start_from` was `latest`
@@ -63,6 +63,7 @@ class Cluster(NamedTuple):
     shards: int
     topic_ids: dict[str, str | None]
     start: Bookmark
+    founding_format: int
 
     @property
     def task(self) -> TaskConfig:
@@ -117,23 +118,19 @@ def found_cluster(config: Config, name: str) -> Cluster:
         )
     stored = _read_manifest(kafka, names.checkpoints, name)
     _check_manifest(name, stored, ours)
-    return Cluster(config, name, names, shards, topic_ids, stored.start)
+    return Cluster(config, name, names, shards, topic_ids, stored.start, stored.format)
 
 
 def dissolve_cluster(config: Config, name: str) -> None:
     """Deletes the task's internal topics, unless a worker is using them."""
     names = Names.of(config.kafka.group_id, name)
+    if has_workers(config, [names]):
+        raise UsageError(
+            f"--reset-task {name}: other workers are running this task. Stop them all first. One "
+            "that was killed counts until cluster.session_timeout has passed."
+        )
     admin: Any = AdminClient(client_settings(internal(config.kafka)))
     with translated_errors():
-        groups = [names.inputs_group, names.shards_group]
-        for answer in admin.describe_consumer_groups(groups, request_timeout=TIMEOUT_S).values():
-            group = _unless(KafkaError.GROUP_ID_NOT_FOUND, answer.result)
-            if group and group.members:
-                raise UsageError(
-                    f"--reset-task {name}: other workers are running this task. Stop "
-                    "them all first. One that was killed counts until cluster.session_timeout "
-                    "has passed."
-                )
         for answer in admin.delete_topics(names.topics, request_timeout=TIMEOUT_S).values():
             _unless(KafkaError.UNKNOWN_TOPIC_OR_PART, answer.result)
         deadline = time.monotonic() + SETTLE_S
@@ -141,6 +138,24 @@ def dissolve_cluster(config: Config, name: str) -> None:
             if time.monotonic() > deadline:
                 raise Unavailable("the internal topics are still there")
             time.sleep(0.2)
+
+
+def has_workers(config: Config, clusters: Collection[Names]) -> bool:
+    """Whether any of their consumer groups has a member."""
+    ids = [group for names in clusters for group in (names.inputs_group, names.shards_group)]
+    admin: Any = AdminClient(client_settings(internal(config.kafka)))
+    with translated_errors():
+        answers = admin.describe_consumer_groups(ids, request_timeout=TIMEOUT_S).values()
+        groups = [_unless(KafkaError.GROUP_ID_NOT_FOUND, answer.result) for answer in answers]
+    return any(group and group.members for group in groups)
+
+
+def check_format(task: str, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise UsageError(
+            f"The internal topics of task {task} have format {version}, from a newer release; "
+            f"this one reads up to {FORMAT_VERSION}. Upgrade classifier-monitor."
+        )
 
 
 def _extents(kafka: KafkaConfig, topics: Collection[str]) -> dict[str, Extent]:
@@ -213,11 +228,7 @@ def _read_manifest(kafka: KafkaConfig, topic: str, task: str) -> Manifest:
 
 
 def _check_manifest(task: str, stored: Manifest, ours: Manifest) -> None:
-    if stored.format > ours.format:
-        raise UsageError(
-            f"The internal topics of task {task} have format {stored.format}, from a newer "
-            f"release; this one reads up to {ours.format}. Upgrade classifier-monitor."
-        )
+    check_format(task, stored.format)
     for topic, topic_id in ours.topic_ids.items():
         if stored.topic_ids.get(topic) != topic_id:
             raise UsageError(f"{_recreated(topic)} {_how_to_reset(task)}")

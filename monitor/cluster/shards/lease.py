@@ -4,16 +4,15 @@ Everything that a shard writes goes through its transactional id. Taking that id
 owner and ends its open transaction, so what is read afterwards is the whole of the shard's state.
 """
 
-import contextlib
 import logging
 import socket
 import threading
 import time
-from collections.abc import Iterator
 
 from monitor.clock import wall_time
-from monitor.cluster.journal import Chain, ChainReader, JournalReader
-from monitor.cluster.kafka.clients import STALL_S, Outgoing, Tail, Writer
+from monitor.cluster.journal import Chain, ChainReader
+from monitor.cluster.kafka.checkpoint import Checkpoint
+from monitor.cluster.kafka.clients import Outgoing, Writer, read_range
 from monitor.cluster.kafka.founding import Cluster
 from monitor.cluster.shards.disk import Copy, shard_prefix
 from monitor.cluster.shards.shard import Commit, Place, Shard, ShardState
@@ -78,9 +77,8 @@ class Lease:
         cluster, names, number = self._cluster, self._cluster.names, self._number
         self._writer.fence()
         extents = cluster.extents(names.checkpoints, names.cases)
-        checkpoint = JournalReader()
-        for _, frame in self._read(names.checkpoints, 0, extents[names.checkpoints]):
-            checkpoint.add(frame)
+        checkpoint, held = Checkpoint(cluster, number), extents[names.checkpoints]
+        checkpoint.read_range(range(held.starts[number], held.ends[number]), self._check_cancelled)
         # If this commits, nobody has fenced us meanwhile, so the checkpoint and the end of the
         # cases belong together. Otherwise the disk would get a copy that only looks whole.
         self._writer.write([Outgoing(names.checkpoints, number, b"", b"owner")])
@@ -102,8 +100,9 @@ class Lease:
         if position is None or not max(needed, start) <= position <= self.cases_end:
             self._copy.drop()
             is_whole, position = start <= needed, max(needed, start)
-        entries = ChainReader()
-        for offset, frame in self._read(self._cluster.names.cases, position, extent):
+        entries, offsets = ChainReader(), range(position, self.cases_end)
+        kafka, topic = self._cluster.kafka, self._cluster.names.cases
+        for offset, frame in read_range(kafka, topic, self._number, offsets, self._check_cancelled):
             if entry := entries.add(frame):
                 self._copy.write(entry[0], offset + 1)
         self._copy.write(Changes(), self.cases_end)
@@ -118,18 +117,6 @@ class Lease:
         shard.intake.note_loss(wall_time())
         for stretch in shard.state.stretches:
             stretch.offset = max(stretch.offset, start)
-
-    def _read(self, topic: str, position: int, extent: Extent) -> Iterator[tuple[int, bytes]]:
-        number = self._number
-        tail = Tail(self._cluster.kafka, topic, {number: max(position, extent.starts[number])})
-        with contextlib.closing(tail):
-            while tail.offsets[number] < extent.ends[number]:
-                self._check_cancelled()
-                if time.monotonic() - tail.moved_at > STALL_S:
-                    raise Unavailable(f"{topic} cannot be read to its end")
-                for _, offset, frame in tail.poll(32, 0.02):
-                    if offset < extent.ends[number]:
-                        yield offset, frame
 
     def _check_cancelled(self) -> None:
         if self._cancelled.is_set():

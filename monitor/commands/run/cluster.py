@@ -9,8 +9,10 @@ import time
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+from monitor.cluster.kafka.checkpoint import Checkpoint
 from monitor.cluster.kafka.clients import internal
 from monitor.cluster.kafka.founding import Cluster, dissolve_cluster, found_cluster
+from monitor.cluster.kafka.upgrade import Upgrade
 from monitor.cluster.member import Member, view_before_joining
 from monitor.cluster.shards.disk import drop_other_clusters, has_copies
 from monitor.cluster.stages import StageThread
@@ -59,33 +61,43 @@ class _Worker:
         self._watcher.start()
 
     def find_clusters(self, reset: set[str]) -> list[Cluster]:
-        """Nothing, if the worker is stopped meanwhile."""
+        """In this release's format. Nothing, if the worker is stopped meanwhile."""
         config, deadline = self._config, time.monotonic() + FOUNDING_S
         begun = config.tasks if has_copies(self._store) else ()
+        upgrade: Upgrade | None = None
         while not self._should_stop():
             news = self._news()
             troubles = self._troubles.find(news, begun)
             if news.is_out or news.has_answered:
+                waiting = upgrade.waiting if upgrade else None
                 self._board.post(
-                    [view_before_joining(config, n, news.is_up, t) for n, t in troubles.items()]
+                    [
+                        view_before_joining(config, name, news.is_up, trouble, waiting)
+                        for name, trouble in troubles.items()
+                    ]
                 )
-            if any(troubles.values()) or not news.has_answered:
+            try:
+                if news.has_answered and not any(troubles.values()):
+                    upgrade = upgrade or Upgrade(config, self._found(reset))
+                    if upgrade.turn():
+                        return upgrade.clusters
                 deadline = time.monotonic() + FOUNDING_S
-            else:
-                try:
-                    while reset:
-                        dissolve_cluster(config, name := min(reset))
-                        reset.remove(name)
-                        log.info("Task %s was reset. Leave out --reset-task from now on.", name)
-                    return [found_cluster(config, name) for name in config.tasks]
-                except Unavailable as error:
-                    if time.monotonic() > deadline:
-                        raise MonitorError(
-                            f"The cluster's internal topics cannot be set up ({error}). Check the "
-                            "brokers' logs, and start again."
-                        ) from None
+            except Unavailable as error:
+                if time.monotonic() > deadline:
+                    raise MonitorError(
+                        f"The cluster's internal topics cannot be set up ({error}). Check the "
+                        "brokers' logs, and start again."
+                    ) from None
             time.sleep(POST_INTERVAL_S)
         return []
+
+    def _found(self, reset: set[str]) -> list[Checkpoint]:
+        """Shard 0's checkpoint for each task. A config must be refused here, before an upgrade."""
+        while reset:
+            dissolve_cluster(self._config, name := min(reset))
+            reset.remove(name)
+            log.info("Task %s was reset. Leave out --reset-task from now on.", name)
+        return [Checkpoint(found_cluster(self._config, n), 0).read() for n in self._config.tasks]
 
     def run(self, clusters: list[Cluster]) -> None:
         config, outbox = self._config, None

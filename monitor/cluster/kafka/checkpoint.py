@@ -1,0 +1,44 @@
+"""Reads a shard's partition of the checkpoints topic."""
+
+from collections.abc import Callable
+from typing import Self
+
+from monitor.cluster.journal import JournalReader, marked_format
+from monitor.cluster.kafka.clients import decided_end, read_range
+from monitor.cluster.kafka.founding import Cluster, check_format
+
+
+class Checkpoint:
+    """A shard's last commit, and the format that the shard is marked with, as far as was read.
+
+    Only a reader that has fenced the shard's owner is sure of the very last commit.
+    """
+
+    def __init__(self, cluster: Cluster, shard: int) -> None:
+        self.cluster = cluster
+        self.format = cluster.founding_format
+        self._shard = shard
+        self._journal = JournalReader()
+        self._position = 0
+
+    @property
+    def map(self) -> dict[bytes, bytes]:
+        """Empty if the shard has never committed."""
+        return self._journal.map
+
+    def read(self) -> Self:
+        """Reads on as far as is decided, so it does not wait for a dead owner's transaction."""
+        end = decided_end(self.cluster.kafka, self.cluster.names.checkpoints, self._shard)
+        self.read_range(range(self._position, end), lambda: None)
+        self._position = max(self._position, end)
+        return self
+
+    def read_range(self, offsets: range, check: Callable[[], None]) -> None:
+        """Refuses a mark of a later format. `check` may raise to give up."""
+        cluster, topic = self.cluster, self.cluster.names.checkpoints
+        for offset, frame in read_range(cluster.kafka, topic, self._shard, offsets, check):
+            if version := marked_format(frame):
+                check_format(cluster.name, version)
+                self.format = max(self.format, version)
+            self._journal.add(frame)
+            self._position = offset + 1
