@@ -9,35 +9,26 @@ import os
 import subprocess
 import sys
 import tempfile
-import venv
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from sklearn import metrics
 
+from benchmarks.contestants import PEERS, peer_python
 from benchmarks.report import Report
 from monitor.core.probabilities.estimates import Calibration
 from monitor.core.probabilities.tally import total
-from tests.support.broker import CACHE
 from tests.support.scored import Scored, read_scored
 from tests.support.task import Task
 
 CHUNK = 5000
 MAX_RATIO = 1.1
 DATA_SETS = ("census", "car-loan", "multiclass")
-PEERS = Path(__file__).parent / "peers"
 
 
 def run_nannyml() -> dict[str, dict[str, Any]]:
-    home = CACHE / "nannyml"
-    python = str(home / "bin" / "python")
-    if not (home / "installed").exists():
-        print("Installing NannyML", file=sys.stderr)
-        venv.create(home, with_pip=True)
-        requirements = str(PEERS / "nannyml-requirements.txt")
-        subprocess.run([python, "-m", "pip", "install", "-q", "-r", requirements], check=True)
-        (home / "installed").touch()
+    python = peer_python("nannyml")
     with tempfile.TemporaryDirectory() as scratch:
         subprocess.run(
             [python, "-I", str(PEERS / "nannyml_estimates.py"), scratch, str(CHUNK)],

@@ -35,7 +35,7 @@ def load(topics: Topics, workload: Workload, events_per_s: float) -> None:
     start = time.monotonic()
     for sent in range(0, count, 100):
         for topic, records in ((topics.predictions, predictions), (topics.labels, labels)):
-            for key, value, _ in itertools.islice(records, 100):
+            for key, value, *_ in itertools.islice(records, 100):
                 producer.produce(topic, value, key)
         producer.poll(0)
         time.sleep(max(0, start + 2 * sent / events_per_s - time.monotonic()))

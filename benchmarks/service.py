@@ -3,11 +3,11 @@
 import os
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from benchmarks.contestants import ContestantError, Result
+from benchmarks.contestants import ROOT, ContestantError, Result, check
 from benchmarks.peers.job import peak_rss_bytes
 from benchmarks.workload import Workload
 from tests.support.processes import wait_for
@@ -17,15 +17,22 @@ POLL_S = 0.25
 TIMEOUT_S = 3600
 
 
+class Monitor(Service):
+    """The package `monitor` in the directory `code`, whichever is installed."""
+
+    def __init__(self, directory: Path, config: dict[str, Any], code: Path) -> None:
+        super().__init__(directory, config)
+        self._environment = os.environ | {"PYTHONPATH": str(code)}
+
+    def start(self, *arguments: str) -> "Monitor":
+        return super().start(*arguments, env=self._environment)
+
+
 def configured(
-    address: str, workload: Workload, scratch: Path, client: str, **task: Any
+    address: str, workload: Workload, scratch: Path, client: str, code: Path = ROOT
 ) -> Service:
-    topics = {
-        "predictions": {"topic": workload.predictions_topic},
-        "labels": {"topic": workload.labels_topic},
-    }
     kafka = {"bootstrap_servers": address, "client": client}
-    return Service(scratch, {"kafka": kafka, "tasks": {"bench": topics | task}})
+    return Monitor(scratch, {"kafka": kafka, "tasks": {"bench": workload.task}}, code)
 
 
 @dataclass(frozen=True)
@@ -35,9 +42,17 @@ class Reading:
     text: str
     cpu_s: float
 
-    def total(self, name: str) -> float:
+    def values(self, name: str) -> list[float]:
         lines = re.findall(rf"^classifier_monitor_{name}{{.*}} (\S+)$", self.text, re.MULTILINE)
-        return sum(map(float, lines))
+        return list(map(float, lines))
+
+    def total(self, name: str) -> float:
+        return sum(self.values(name))
+
+    @property
+    def written_at(self) -> float:
+        """When the service last stored what it had counted, in seconds since the epoch."""
+        return max(self.values("last_checkpoint_timestamp_seconds"))
 
     @property
     def events(self) -> int:
@@ -68,7 +83,10 @@ def read_until(service: Service, name: str, least: float, poll_s: float = POLL_S
 
 
 def time_events(service: Service, before: int, events: int) -> tuple[float, float]:
-    """Seconds, and CPU seconds, to count `events` more, from the first scrape that shows any."""
+    """Seconds, and CPU seconds, to count `events` more, from the first scrape that shows any.
+
+    A scrape is up to half a second old, so the times are the service's own, of its last writes.
+    """
     first = read_until(service, "events_total", before + 1, 0.05)
     start = time.perf_counter()
     # Scrapes cost the service time, so they are made only as often as the end is near.
@@ -81,33 +99,33 @@ def time_events(service: Service, before: int, events: int) -> tuple[float, floa
             raise ContestantError(f"Only {last.events - before:,} of {events:,} events were read.")
         left_s = (before + events - last.events) * spent_s / max(1, last.events - first.events)
         wait_s = min(5, max(0.1, left_s / 2))
-    elapsed_s = time.perf_counter() - start
     if last.events == first.events:
         raise ContestantError("All was read before the first scrape. Use more --cases.")
     whole = events / (last.events - first.events)
-    return elapsed_s * whole, (last.cpu_s - first.cpu_s) * whole
+    return (last.written_at - first.written_at) * whole, (last.cpu_s - first.cpu_s) * whole
 
 
-def run(client: str, address: str, workload: Workload, scratch: Path, *, drain: bool) -> Result:
+def run(
+    address: str, workload: Workload, scratch: Path, *, client: str, code: Path, expire: bool
+) -> Result:
     """At the default settings every case gets its timer, and none falls due during the run.
 
-    To `drain` is to start again with a horizon that has passed, and add the time that it takes to
+    To `expire` is to start again with a horizon that has passed, and add the time that it takes to
     expire and delete every case: the whole cost of a steady state. No peer does that work.
     """
-    with configured(address, workload, scratch, client) as service:
-        elapsed_s, cpu_s = time_events(service, 0, workload.events)
-        peak = peak_memory(service)
-        if drain:
-            service.stop()
-            service.config["tasks"]["bench"]["join"] = {"horizon": "0", "grace": "0"}
-            service.start()
-            first, start = read_until(service, "broker_up", 1, 0.05), time.perf_counter()
-            last = read_until(service, "progress_timestamp_seconds", 1)
-            elapsed_s += time.perf_counter() - start
-            cpu_s += last.cpu_s - first.cpu_s
-        metrics = service.metrics()
-    records = {
-        topic: int(metrics.value("monitor_events_total", stream=stream))
-        for stream, topic in zip(("predictions", "labels"), workload.topics, strict=True)
-    }
-    return Result(elapsed_s, cpu_s, peak, records, metrics.confusion())
+    with configured(address, workload, scratch, client, code) as service:
+        result = Result(*time_events(service, 0, workload.events), peak_memory(service))
+        check(workload.mistakes(service.metrics()))
+        if not expire:
+            return result
+        service.stop()
+        service.config["tasks"]["bench"]["join"] = {"horizon": "0", "grace": "0"}
+        first, start = read_until(service.start(), "broker_up", 1, 0.05), time.perf_counter()
+        last = read_until(service, "progress_timestamp_seconds", 1, 0.05)
+        whole = Result(
+            result.elapsed_s + time.perf_counter() - start,
+            result.cpu_s + last.cpu_s - first.cpu_s,
+            max(result.peak_rss_bytes, peak_memory(service)),
+        )
+        check(workload.mistakes(service.metrics()))
+    return replace(result, with_expiry=whole)

@@ -1,152 +1,138 @@
-"""Run each contestant on the same events, on one Apache Kafka broker, and print a table."""
+"""Run each contestant on the same events, on one Apache Kafka broker, and print two tables."""
 
 import argparse
-import shutil
-import signal
-import statistics
-import sys
-import tempfile
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from benchmarks import contestants, service
-from benchmarks.contestants import Contestant, ContestantError, Result
+from benchmarks import contestants, harness, service
+from benchmarks.contestants import Contestant, Result, release
+from benchmarks.report import Report
+from benchmarks.shapes import Realistic, Scored
 from benchmarks.workload import Workload
-from tests.support.broker import CACHE, PROGRAMS, Broker
+from tests.support.broker import PROGRAMS, Broker
 
-CONTESTANTS: dict[str, Contestant] = {
-    "monitor-confluent": partial(service.run, "confluent", drain=False),
-    "monitor-kafka-python": partial(service.run, "kafka-python", drain=False),
-    "monitor-confluent-drained": partial(service.run, "confluent", drain=True),
-    "monitor-kafka-python-drained": partial(service.run, "kafka-python", drain=True),
+WORKLOADS = {"plain": Workload, "scored": Scored, "realistic": Realistic}
+PEERS: dict[str, Contestant] = {  # they read only the plain workload
     "kafka-python-loop": contestants.kafka_python_loop,
     "confluent-loop": contestants.confluent_loop,
     "obvious": contestants.obvious,
     "quix-streams": contestants.quix_streams,
     "kafka-streams": contestants.kafka_streams,
 }
-BASELINE = "obvious"
-# All others must report confusion counts.
-BARE_LOOPS = {"kafka-python-loop", "confluent-loop"}
+# By workload. An `earlier` one is the release of --against.
+CONTESTANTS = {
+    "plain": ["monitor-confluent", "monitor-kafka-python", "earlier-kafka-python", *PEERS],
+    "scored": ["monitor-confluent"],
+    "realistic": ["monitor-confluent", "earlier-confluent"],
+}
+WITH_EXPIRY = " with expiry"
 
 
-def measure(workload: Workload, names: list[str], repeats: int) -> dict[str, list[Result]]:
-    results: dict[str, list[Result]] = {name: [] for name in names}
-    CACHE.mkdir(exist_ok=True)
-    # Not the system's temporary directory, which is often memory: the stores must be on a disk.
-    with (
-        tempfile.TemporaryDirectory(prefix="throughput-", dir=CACHE) as directory,
-        Broker(directory) as broker,
-    ):
-        _say(f"Publishing {workload.events:,} events")
-        workload.create_topics(broker)
-        workload.publish_predictions(broker.address)
-        workload.publish_labels(broker.address)
-        # The first reader of a new broker would pay for its warming up.
-        with tempfile.TemporaryDirectory(dir=directory) as scratch:
-            contestants.confluent_loop(broker.address, workload, Path(scratch))
-        # Round by round, so that a slow spell of the machine is shared among the contestants.
-        for round_number in range(1, repeats + 1):
-            for name in names:
-                with tempfile.TemporaryDirectory(dir=directory) as scratch:
-                    result = CONTESTANTS[name](broker.address, workload, Path(scratch))
-                check(name, result, workload)
-                _say(f"{name}, round {round_number} of {repeats}: {result.elapsed_s:.1f} s")
-                results[name].append(result)
-    return results
+class Target(NamedTuple):
+    """On the ratio of two rows' figures. Rows are named by workload and contestant."""
+
+    ours: str
+    theirs: str
+    bound: float
+    is_cpu: bool = False  # then the bound is the most, and else the least, events a second
 
 
-def check(name: str, result: Result, workload: Workload) -> None:
-    wrong = _differences(result.records, dict.fromkeys(workload.topics, workload.cases))
-    if name not in BARE_LOOPS:
-        wrong += _differences(result.confusion or {}, workload.expected_confusion())
-    if wrong:
-        raise ContestantError("\n".join([f"{name} got the counts wrong:", *wrong]))
+TARGETS = [
+    Target("plain monitor-confluent", "plain obvious", 3),
+    Target("plain monitor-confluent" + WITH_EXPIRY, "plain kafka-streams", 1.5),
+    Target("plain monitor-confluent", "plain quix-streams", 10),
+    Target("plain monitor-kafka-python", "plain obvious", 1.5),
+    Target("plain monitor-kafka-python", "plain earlier-kafka-python", 1),
+    Target("scored monitor-confluent", "plain monitor-confluent", 0.7),
+    Target("realistic monitor-confluent", "realistic earlier-confluent", 0.5, is_cpu=True),
+]
 
 
-def _differences(counted: Mapping[Any, int], expected: Mapping[Any, int]) -> list[str]:
-    return [
-        f"  {key}: counted {counted.get(key, 0):,}, expected {expected.get(key, 0):,}"
-        for key in sorted(counted.keys() | expected.keys())
-        if counted.get(key, 0) != expected.get(key, 0)
-    ]
+def contestant(name: str, workload: str, against: str | None) -> Contestant:
+    if name in PEERS:
+        return PEERS[name]
+    who, _, client = name.partition("-")
+    code = release(against if who == "earlier" else None)
+    expire = (workload, name) == ("plain", "monitor-confluent")
+    return partial(service.run, client=client, code=code, expire=expire)
 
 
-def table(results: Mapping[str, list[Result]], events: int) -> str:
-    """Medians over the runs, all of which have passed `check`; for memory, the highest."""
-    rates = {name: [events / run.elapsed_s for run in runs] for name, runs in results.items()}
-    baseline = statistics.median(rates[BASELINE]) if BASELINE in rates else None
+def measure(options: argparse.Namespace, scratch: Path) -> Report:
+    chosen = {
+        (kind, name): contestant(name, kind, options.against)
+        for kind in options.workloads
+        for name in CONTESTANTS[kind]
+        if name in options.only and (options.against or not name.startswith("earlier"))
+    }
+    workloads = {
+        kind: WORKLOADS[kind](
+            options.cases, predictions_topic=f"{kind}-p", labels_topic=f"{kind}-l"
+        )
+        for kind, _ in chosen
+    }
+    with Broker(scratch) as broker:
+        for kind, workload in workloads.items():
+            harness.say(f"Publishing {workload.events:,} {kind} events")
+            workload.publish(broker)
+            # The first reader of a new broker would pay for its warming up.
+            contestants.confluent_loop(broker.address, workload, scratch)
+        runs = {
+            f"{kind} {name}": partial(run, broker.address, workloads[kind])
+            for (kind, name), run in chosen.items()
+        }
+        results = harness.in_rounds(runs, options.repeats, scratch)
+    rows = {}
+    for name, result in results.items():
+        rows[name] = result
+        if result.with_expiry:
+            rows[name + WITH_EXPIRY] = result.with_expiry
+    print(table(rows, 2 * options.cases), end="\n\n")
+    return judge(rows)
+
+
+def table(rows: Mapping[str, Result], events: int) -> str:
     lines = [
-        "| Contestant | Events/s | CPU s per million events | Peak RSS (MB) "
-        "| Ratio to the obvious version | Counts right |",
-        "|---|--:|--:|--:|--:|---|",
+        "| Workload | Contestant | Events/s | CPU s per million events | Peak MB |",
+        "|---|---|--:|--:|--:|",
     ]
-    for name, runs in results.items():
-        rate = statistics.median(rates[name])
-        spread = f" ({min(rates[name]):,.0f} to {max(rates[name]):,.0f})" if len(runs) > 1 else ""
+    for name, result in rows.items():
         cells = [
-            name,
-            f"{rate:,.0f}{spread}",
-            f"{statistics.median(run.cpu_s for run in runs) / events * 1e6:.1f}",
-            f"{max(run.peak_rss_bytes for run in runs) / 1e6:,.0f}",
-            f"{rate / baseline:.2f}" if baseline else "-",
-            "yes (records only)" if name in BARE_LOOPS else "yes",
+            *name.split(" ", 1),
+            f"{events / result.elapsed_s:,.0f}",
+            f"{result.cpu_s / events * 1e6:.1f}",
+            f"{result.peak_rss_bytes / 1e6:,.0f}",
         ]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
 
-def _say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
+def judge(rows: Mapping[str, Result]) -> Report:
+    report = Report("This", "Against", "In", "Ratio")
+    for ours, theirs, bound, is_cpu in TARGETS:
+        if ours not in rows or theirs not in rows:
+            continue
+        if is_cpu:
+            ratio = rows[ours].cpu_s / rows[theirs].cpu_s
+            figure, target, met = "CPU an event", f"at most {bound}", ratio <= bound
+        else:
+            ratio = rows[theirs].elapsed_s / rows[ours].elapsed_s
+            figure, target, met = "Events/s", f"at least {bound}", ratio >= bound
+        report.row(ours, theirs, figure, f"{ratio:.2f}", target=target, met=met)
+    return report
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.throughput", description=__doc__)
-    parser.add_argument(
-        "--cases",
-        type=_positive,
-        default=Workload.cases,
-        metavar="N",
-        help="each is a prediction and a label (default: %(default)s)",
-    )
-    parser.add_argument(
-        "--only",
-        nargs="+",
-        choices=CONTESTANTS,
-        default=list(CONTESTANTS),
-        metavar="NAME",
-        help="any of: %(choices)s",
-    )
-    parser.add_argument(
-        "--repeats",
-        type=_positive,
-        default=1,
-        metavar="R",
-        help="runs of each contestant (default: %(default)s)",
-    )
+    parser = harness.command_line("throughput", __doc__)
+    names = list(dict.fromkeys(name for own in CONTESTANTS.values() for name in own))
+    harness.add_number(parser, "--cases", Workload.cases, "each is a prediction and a label")
+    harness.add_names(parser, "--workloads", list(WORKLOADS))
+    harness.add_names(parser, "--only", names)
+    parser.add_argument("--against", metavar="REV", help="the git revision that `earlier` runs")
     options = parser.parse_args()
-    names = list(dict.fromkeys(options.only))
-    programs = [*PROGRAMS, "javac"] if "kafka-streams" in names else PROGRAMS
-    if missing := [program for program in programs if not shutil.which(program)]:
-        sys.exit(f"The benchmark needs JDK 17 and Maven; not on PATH: {', '.join(missing)}.")
-
-    # Unwinding stops the broker and the running contestant.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    workload = Workload(options.cases)
-    try:
-        print(table(measure(workload, names, options.repeats), workload.events))
-    except ContestantError as error:
-        sys.exit(str(error))
-    except KeyboardInterrupt:
-        sys.exit("Interrupted.")
+    needs_javac = "kafka-streams" in options.only and "plain" in options.workloads
+    harness.conduct(partial(measure, options), *PROGRAMS, *["javac"] * needs_javac)
 
 
 if __name__ == "__main__":

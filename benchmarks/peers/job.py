@@ -62,6 +62,11 @@ class Stopwatch:
 
 
 def peak_rss_bytes(pid: int | str = "self") -> int:
-    """Linux only. `getrusage` will not do: a child's figure starts from its parent's."""
+    """`getrusage` will not do: a child's figure starts from its parent's."""
+    return memory_bytes(pid, "VmHWM")
+
+
+def memory_bytes(pid: int | str, field: str) -> int:
+    """Linux only. 0 for a process that has ended and has not been waited for."""
     status = Path(f"/proc/{pid}/status").read_text()
-    return int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) * 1024
+    return sum(map(int, re.findall(rf"{field}:\s*(\d+) kB", status))) * 1024

@@ -1,0 +1,213 @@
+"""The workload's cases as other producers would write them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from benchmarks.workload import (
+    ACCURACY,
+    CLASSES,
+    MODEL,
+    MODEL_VERSION,
+    Draw,
+    Numbers,
+    Record,
+    Workload,
+    differences,
+    fill,
+    iso_times,
+    pick,
+    records,
+)
+from tests.support.exposition import Metrics
+
+VECTORS = 4096  # of probabilities, for each predicted class. Printing each anew is too slow
+SCORE_MAPPING = "{" + ",".join(f'"{name}":%.6g' for name in CLASSES) + "}"
+SCORE_LIST = ",".join(["%.6g"] * len(CLASSES))
+
+
+@dataclass(frozen=True)
+class Scored(Workload):
+    """Each prediction also maps all five classes to probabilities."""
+
+    def mistakes(self, metrics: Metrics) -> list[str]:
+        counted = {"scored pairs": metrics.total("scored_pairs", window="all")}
+        expected = {"scored pairs": sum(self.expected_confusion().values())}
+        return super().mistakes(metrics) + differences(counted, expected)
+
+    def _prediction_records(self, numbers: Numbers) -> Iterable[Record]:
+        plain, scores = super()._prediction_records(numbers), self._scores(numbers, SCORE_MAPPING)
+        for (key, value, *rest), own in zip(plain, scores, strict=True):
+            yield key, b'%b,"scores":%b}' % (value[:-1], own), *rest
+
+    def _scores(self, numbers: Numbers, template: str) -> list[bytes]:
+        """The predicted class has over a half."""
+        rng = np.random.default_rng(self.seed)
+        doubts = 0.49 * rng.random(VECTORS) ** (0.5 / (1 - ACCURACY) - 1)
+        others = doubts[:, None] * rng.dirichlet(np.ones(len(CLASSES) - 1), VECTORS)
+        vectors = np.vstack([np.insert(others, n, 1 - doubts, 1) for n in range(len(CLASSES))])
+        drawn = self._below(numbers, Draw.SCORES, VECTORS)
+        used, positions = np.unique(
+            self._predicted_classes(numbers) * VECTORS + drawn, return_inverse=True
+        )
+        return pick((template % tuple(vector) for vector in vectors[used].tolist()), positions)
+
+
+COUNTRIES = ("US", "BR", "IN", "DE", "GB", "FR", "JP", "MX", "ID", "NG", "ES", "PL")
+CHANNELS = ("app", "web", "api")
+FAULTS = ("undecodable", "no_id", "no_class", "unknown_class", "bad_time")
+_NESTED_PREDICTION = (
+    '{"meta":{"id":"%b","at":"%b","region":"eu-west-1"},'
+    f'"model":{{"name":"{MODEL}","version":"{MODEL_VERSION}"}},'
+    '"input":{"country":"%b","channel":"%b","length":%d,"account":{"verified":true,"tier":"free"}},'
+    '"output":{"class":"%b","scores":%b}}'
+).encode()
+_NESTED_LABEL = (
+    b'{"meta":{"id":"%b","at":"%b","region":"eu-west-1"},'
+    b'"review":{"class":"%b","queue":"trust-and-safety","seconds":%d,"policy":{"name":"community",'
+    b'"revision":14},"note":"Read the whole thread and the earlier reports on this account.",'
+    b'"reviewer":{"team":"vendor-2","languages":["en","pt","es"],"senior":false}},"appeal":null}'
+)
+
+
+@dataclass(frozen=True)
+class Realistic(Scored):
+    """Nested events of about 400 bytes, with ISO times and two slices. 1 % of them are bad."""
+
+    @property
+    def task(self) -> dict[str, Any]:
+        task, shared = super().task, {"id": "meta.id", "time": "meta.at"}
+        task["predictions"] |= shared | {"class": "output.class", "scores": "output.scores"}
+        task["predictions"] |= {"model": "model.name", "version": "model.version"}
+        task["labels"] |= shared | {"class": "review.class"}
+        slices = {"country": "input.country", "channel": "input.channel"}
+        return task | {"classes": CLASSES, "slices": slices}
+
+    def mistakes(self, metrics: Metrics) -> list[str]:
+        countries, channels, _ = self._features(self._paired(self._numbers(None)))
+        expected = Counter(("country", value.decode()) for value in countries)
+        expected.update(("channel", value.decode()) for value in channels)
+        return super().mistakes(metrics) + differences(slice_pairs(metrics), expected)
+
+    def _prediction_records(self, numbers: Numbers) -> Iterable[Record]:
+        ids, times = self._ids(numbers), self._prediction_times_ms(numbers)
+        output = (
+            pick(CLASSES, self._predicted_classes(numbers)),
+            self._scores(numbers, SCORE_MAPPING),
+        )
+        values = fill(_NESTED_PREDICTION, ids, iso_times(times), *self._features(numbers), *output)
+        _spoil(values, self._faults(numbers, Draw.PREDICTION_FAULT))
+        return records(ids, values, times.tolist())
+
+    def _label_records(self, numbers: Numbers) -> Iterable[Record]:
+        ids, times = self._ids(numbers), self._label_times_ms(numbers)
+        review = pick(CLASSES, self._true_classes(numbers)), (numbers % 300).tolist()
+        values = fill(_NESTED_LABEL, ids, iso_times(times), *review)
+        _spoil(values, self._faults(numbers, Draw.LABEL_FAULT))
+        return records(ids, values, times.tolist())
+
+    def _features(self, numbers: Numbers) -> tuple[list[bytes], list[bytes], list[int]]:
+        drawn, country = np.divmod(self._below(numbers, Draw.FEATURES, 100_000), len(COUNTRIES))
+        length, channel = np.divmod(drawn, len(CHANNELS))
+        return pick(COUNTRIES, country), pick(CHANNELS, channel), length.tolist()
+
+    def _faults(self, numbers: Numbers, draw: Draw) -> Numbers:
+        """A position in FAULTS, or past its end for a good event."""
+        return self._below(numbers, draw, 100 * len(FAULTS))
+
+    def _paired(self, numbers: Numbers) -> Numbers:
+        for draw in (Draw.PREDICTION_FAULT, Draw.LABEL_FAULT):
+            numbers = numbers[self._faults(numbers, draw) >= len(FAULTS)]
+        return self._labelled(numbers)
+
+    def _expected_rejections(self) -> Mapping[tuple[str, str], int]:
+        numbers = self._numbers(None)
+        faults = {
+            "predictions": self._faults(numbers, Draw.PREDICTION_FAULT),
+            "labels": self._faults(self._labelled(numbers), Draw.LABEL_FAULT),
+        }
+        return {
+            (stream, reason): int((own == position).sum())
+            for stream, own in faults.items()
+            for position, reason in enumerate(FAULTS)
+        }
+
+
+def _spoil(values: list[bytes], faults: Numbers) -> None:
+    for row in np.flatnonzero(faults < len(FAULTS)):
+        value = values[row]
+        values[row] = {
+            "undecodable": value[: len(value) // 2],
+            "no_id": value.replace(b'"id":', b'"ref":'),
+            "no_class": value.replace(b'"class":', b'"kind":'),
+            "unknown_class": value.replace(b'"class":"', b'"class":"not-'),
+            "bad_time": value.replace(b'"at":"', b'"at":"about '),
+        }[FAULTS[faults[row]]]
+
+
+def slice_pairs(metrics: Metrics) -> dict[tuple[str, str], float]:
+    """Those that are exported, by slice and value."""
+    samples = metrics.select("slice_pairs", window="all")
+    return {(each.labels["slice"], each.labels["slice_value"]): each.value for each in samples}
+
+
+PRESETS = ("oip", "kserve", "seldon", "sagemaker")
+_OIP = (
+    f'{{"model_name":"{MODEL}","model_version":"{MODEL_VERSION}","id":"%b","outputs":[{{"name":'
+    f'"predict_proba","datatype":"FP32","shape":[%d,{len(CLASSES)}],"data":[%b]}}]}}'
+).encode()
+_SELDON = b'{"data":{"names":["%b"],"ndarray":[[%%b]]},"meta":{}}' % '","'.join(CLASSES).encode()
+_SAGEMAKER = (
+    b'{"captureData":{"endpointOutput":{"observedContentType":"text/csv","mode":"OUTPUT",'
+    b'"data":"%b","encoding":"CSV"}},"eventMetadata":{"eventId":"%b","inferenceTime":"%b"},'
+    b'"eventVersion":"0"}'
+)
+
+
+@dataclass(frozen=True)
+class Served(Scored):
+    """A model server logs the probabilities, `rows` cases in a message. Labels are plain JSON."""
+
+    preset: str = "oip"
+    rows: int = 1
+
+    def __post_init__(self) -> None:
+        if self.cases % self.rows:
+            raise ValueError(f"{self.cases:,} cases do not fill messages of {self.rows:,} rows")
+
+    @property
+    def task(self) -> dict[str, Any]:
+        task = super().task
+        task["predictions"]["format"] = self.preset
+        return task | {"classes": CLASSES}
+
+    def _prediction_records(self, numbers: Numbers) -> Iterable[Record]:
+        scores, firsts = self._scores(numbers, SCORE_LIST), numbers[:: self.rows]
+        ids, times = super()._ids(firsts), self._prediction_times_ms(firsts)
+        for n, (id_, iso, ms) in enumerate(zip(ids, iso_times(times), times.tolist(), strict=True)):
+            value, headers = self._message(id_, iso, scores[n * self.rows : (n + 1) * self.rows])
+            yield id_, value, ms, list(headers.items())
+
+    def _message(
+        self, id_: bytes, time: bytes, rows: list[bytes]
+    ) -> tuple[bytes, dict[str, bytes]]:
+        if self.preset == "oip":
+            return _OIP % (id_, len(rows), b",".join(rows)), {}
+        if self.preset == "sagemaker":
+            return _SAGEMAKER % (b"\\n".join(rows), id_, time), {}
+        headers = {"ce_specversion": b"1.0", "ce_id": id_, "ce_time": time}
+        if self.preset == "kserve":
+            headers["ce_type"] = b"org.kubeflow.serving.inference.response"
+            headers["ce_inferenceservicename"] = MODEL.encode()
+            return b'{"predictions":[[%b]]}' % b"],[".join(rows), headers
+        headers["ce_type"] = b"io.seldon.serving.inference.response"
+        headers |= {"ce_requestid": id_, "ce_modelid": MODEL.encode()}
+        return _SELDON % b"],[".join(rows), headers
+
+    def _ids(self, numbers: Numbers) -> list[bytes]:
+        places = numbers % self.rows
+        ids = super()._ids(numbers - places)
+        return ids if self.rows == 1 else fill(b"%b#%d", ids, places.tolist())
