@@ -85,24 +85,24 @@ def read_until(service: Service, name: str, least: float, poll_s: float = POLL_S
 def time_events(service: Service, before: int, events: int) -> tuple[float, float]:
     """Seconds, and CPU seconds, to count `events` more, from the first scrape that shows any.
 
-    A scrape is up to half a second old, so the times are the service's own, of its last writes.
+    The last scrape can come half a second after the end, so the end is the service's last write.
     """
-    first = read_until(service, "events_total", before + 1, 0.05)
-    start = time.perf_counter()
+    first = read_until(service, "events_total", before + 1, 0.02)
+    start = time.time()
     # Scrapes cost the service time, so they are made only as often as the end is near.
-    last, wait_s = first, 1.0
+    last, wait_s = first, 0.6
     while last.events < before + events:
         time.sleep(wait_s)
         last = read(service)
-        spent_s = time.perf_counter() - start
+        spent_s = time.time() - start
         if spent_s > TIMEOUT_S:
             raise ContestantError(f"Only {last.events - before:,} of {events:,} events were read.")
         left_s = (before + events - last.events) * spent_s / max(1, last.events - first.events)
-        wait_s = min(5, max(0.1, left_s / 2))
-    if last.events == first.events:
+        wait_s = min(5, max(0.1, left_s / 3))
+    if last.events == first.events or last.written_at <= start:
         raise ContestantError("All was read before the first scrape. Use more --cases.")
     whole = events / (last.events - first.events)
-    return (last.written_at - first.written_at) * whole, (last.cpu_s - first.cpu_s) * whole
+    return (last.written_at - start) * whole, (last.cpu_s - first.cpu_s) * whole
 
 
 def run(
