@@ -9,6 +9,7 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -80,8 +81,9 @@ def tasks(stage: Stage) -> Iterator[Figure]:
     workloads = {
         f"task-{n}": Workload(40_000 // stage.shrink, seed=n, **stage.topics()) for n in range(50)
     }
-    for workload in workloads.values():
-        workload.publish(stage.broker)
+    with ThreadPoolExecutor(10) as pool:  # most of the time is spent waiting for the broker
+        list(pool.map(lambda own: own.publish(stage.broker), workloads.values()))
+    workload = workloads["task-0"]
     for client in ("confluent", "kafka-python"):
         service = stage.service(workload, client)
         service.config["tasks"] = {name: own.task for name, own in workloads.items()}

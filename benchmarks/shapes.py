@@ -60,13 +60,13 @@ COUNTRIES = ("US", "BR", "IN", "DE", "GB", "FR", "JP", "MX", "ID", "NG", "ES", "
 CHANNELS = ("app", "web", "api")
 FAULTS = ("undecodable", "no_id", "no_class", "unknown_class", "bad_time")
 _NESTED_PREDICTION = (
-    '{"meta":{"id":"%b","at":"%b","region":"eu-west-1"},'
+    '{"meta":{"id":"%b","at":"%b","region":"eu-west-1","host":"moderator-7d9f-x2k"},'
     f'"model":{{"name":"{MODEL}","version":"{MODEL_VERSION}"}},'
     '"input":{"country":"%b","channel":"%b","length":%d,"account":{"verified":true,"tier":"free"}},'
     '"output":{"class":"%b","scores":%b}}'
 ).encode()
 _NESTED_LABEL = (
-    b'{"meta":{"id":"%b","at":"%b","region":"eu-west-1"},'
+    b'{"meta":{"id":"%b","at":"%b","region":"eu-west-1","host":"reviews-5c4b-q8m"},'
     b'"review":{"class":"%b","queue":"trust-and-safety","seconds":%d,"policy":{"name":"community",'
     b'"revision":14},"note":"Read the whole thread and the earlier reports on this account.",'
     b'"reviewer":{"team":"vendor-2","languages":["en","pt","es"],"senior":false}},"appeal":null}'

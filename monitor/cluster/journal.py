@@ -13,7 +13,7 @@ import struct
 
 import msgspec
 
-from monitor.core.storage import Changes
+from monitor.core.storage import Changes, apply
 
 FRAME_BYTES = 1 << 20
 MIN_CHAIN_BYTES = 256 << 10
@@ -107,11 +107,3 @@ class JournalReader:
             self.map = {}
         apply(changes, self.map)
         return True
-
-
-def apply(changes: Changes, target: dict[bytes, bytes]) -> None:
-    for key, value in changes.items():
-        if value is None:
-            target.pop(key, None)
-        else:
-            target[key] = value

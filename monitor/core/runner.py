@@ -28,7 +28,7 @@ from monitor.core.names import Names
 from monitor.core.rows import Delta
 from monitor.core.rules import Rules
 from monitor.core.snapshot import ModelCounts, Snapshot, WindowStatus
-from monitor.core.storage import Step, Storage
+from monitor.core.storage import Changes, Step, Storage
 from monitor.core.windows import ALL, MAX_STEP_BACK_US
 
 
@@ -59,13 +59,17 @@ class TaskRunner:
             path: state.slice_epochs.get(path, state.frame.epoch) for path in rules.slice_paths
         }
         if is_other_source := state.scores_source != rules.scores_source:
-            state.scores_source, state.scores_epoch = rules.scores_source, state.arrivals_frame.epoch
+            state.scores_source, state.scores_epoch = (
+                rules.scores_source,
+                state.arrivals_frame.epoch,
+            )
         self._names = Names(rules, state, storage, prefix)
         self._admission = Admission(rules, state, self._names)
         self._join = Join(rules, state, storage, prefix, upgrade.CaseUpgrade(state, self._names))
         self._ledger = Ledger(rules, state, self._names, storage, prefix)
-        with self._step(state.arrivals_frame.clock):
-            self.forgot_probabilities = is_other_source and self._ledger.forget_probabilities()
+        self.forgot_probabilities = is_other_source and self._ledger.forget_probabilities()
+        self._names.begin_step(state.arrivals_frame.clock)
+        self._write({})
 
     @property
     def bookmark(self) -> bytes:
@@ -102,7 +106,9 @@ class TaskRunner:
             events = self._admission.admit(predictions, labels, progress)
             self._count(self._join.add_whole_cases(events, progress, self._terms()), step)
 
-    def advance(self, now: int, progress: int, should_pause: Callable[[], bool] = lambda: False) -> bool:
+    def advance(
+        self, now: int, progress: int, should_pause: Callable[[], bool] = lambda: False
+    ) -> bool:
         """Let time pass. `progress` is a time by which every event has been read.
 
         Each step is bounded, and it may pause after any. False means that more is due.
@@ -137,8 +143,15 @@ class TaskRunner:
             self._names.legend(),
             msgspec.msgpack.decode(msgspec.msgpack.encode(state.health), type=Health),
             self._listener.reports(list(counts)),
-            moves_at if frame.clock > LONG_AGO and moves_at > frame.clock + MAX_STEP_BACK_US else None,
+            moves_at
+            if frame.clock > LONG_AGO and moves_at > frame.clock + MAX_STEP_BACK_US
+            else None,
         )
+
+    @property
+    def names_version(self) -> int:
+        """It rises whenever a model version or a slice value comes into use, or goes out of it."""
+        return self._names.models.version + self._names.slice_values.version
 
     def retired_models(self) -> dict[str, int]:
         """The codes of the model versions that a snapshot leaves out."""
@@ -167,8 +180,11 @@ class TaskRunner:
         self._state.steps += 1
         self._names.begin_step(now)
         yield (step := Step(self._state.steps, {}))
+        self._write(step.changes)
+
+    def _write(self, changes: Changes) -> None:
         self._names.keep_to_limits()
-        self._ledger.save(step.changes)
-        self._names.save(step.changes)
-        step.changes[self._state_key] = msgspec.msgpack.encode(self._state)
-        self._storage.write(step.changes)
+        self._ledger.save(changes)
+        self._names.save(changes)
+        changes[self._state_key] = msgspec.msgpack.encode(self._state)
+        self._storage.write(changes)

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from monitor.config.registry import RegistryConfig
 from monitor.config.schema import TaskConfig
-from monitor.core.events import STREAMS, Batch, Label, Prediction, Stream
+from monitor.core.batch import Batch
+from monitor.core.events import STREAMS, Stream
 from monitor.decode.formats import open_decoder
 from monitor.decode.records import Record
 from monitor.sources.registry.client import RegistryUnavailable
@@ -24,7 +25,7 @@ class TaskDecoder:
 
     def decode(
         self, records: Mapping[Stream, list[Record]], now: int
-    ) -> tuple[Batch[Prediction], Batch[Label]] | None:
+    ) -> tuple[Batch, Batch] | None:
         """None while the registry is out: offer the same records again later."""
         if stage := self._stage:
             try:

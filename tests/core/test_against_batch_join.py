@@ -72,7 +72,7 @@ def test_windows_by_label_time(stream, clocks, end):
     cases = feed(task, stream, clocks)
     task.advance(end)
     check(task, cases, end, lambda case: case.pair_time)
-    assert sum(task.health.pending.values()) == sum(case.truth is None for case in cases)
+    assert task.health.pending == sum(case.truth is None for case in cases)
 
 
 @settings(max_examples=300)
@@ -98,5 +98,5 @@ def test_expiry_frees_everything_and_changes_only_unlabelled_cases(stream, clock
         assert task.cells("all", model) == confusion(final)
     health = task.health
     assert health.expired + health.implied == sum(case.truth is None for case in cases)
-    assert not any([*health.pending.values(), *health.waiting.values(), task.cases_held])
+    assert not any([health.pending, *health.waiting.values(), task.cases_held])
     assert not any(key.startswith(b"Tt") for key in task.storage.data)

@@ -1,13 +1,18 @@
-"""One task's decoder and engine on a store in memory, driven by a clock that the test sets."""
+"""One task's decoder and runner on a store in memory, driven by a clock that the test sets."""
 
 import json
 from collections import Counter
 
 from monitor.config.load import parse_config
-from monitor.core.engine import Engine
+from monitor.core.drift.detectors import Detectors
+from monitor.core.drift.watch import DriftWatch
 from monitor.core.events import SECOND, SEPARATOR
+from monitor.core.runner import TaskRunner
+from monitor.core.storage import apply
+from monitor.core.windows import PARTS
 from monitor.decode.decoder import LabelDecoder, PredictionDecoder
 from monitor.decode.records import Record
+from monitor.publish.metrics import render_metrics
 from monitor.publish.view import TaskView
 from tests.support.oracle import L, P
 
@@ -34,11 +39,7 @@ class MemoryStorage:
         return iter(sorted(item for item in self.data.items() if start <= item[0] < end))
 
     def write(self, changes):
-        for key, value in changes.items():
-            if value is None:
-                self.data.pop(key, None)
-            else:
-                self.data[key] = value
+        apply(changes, self.data)
 
 
 class Task:
@@ -55,7 +56,8 @@ class Task:
         """Open the stored state afresh, with these settings if any are given."""
         if settings or not hasattr(self, "config"):
             self.config = task_config(**settings)
-        self.engine = Engine(self.config.rules(), self.storage, self.prefix)
+        given = self.config.rules(), self.storage, self.prefix
+        self.runner = TaskRunner(*given, DriftWatch(*given, Detectors(*given)))
 
     @property
     def now_us(self):
@@ -74,7 +76,12 @@ class Task:
                 predictions.append(record(value, offset, partition))
             else:
                 labels.append(record(value | {"label": event.truth}, offset, partition))
-        self.engine.read(
+        self.submit(predictions, labels)
+
+    def submit(self, predictions, labels):
+        """Decode and count these records."""
+        self.runner.slide(self.now_us)
+        self.runner.submit(
             PredictionDecoder(self.config).decode(predictions, self.now_us),
             LabelDecoder(self.config).decode(labels, self.now_us),
             self.now_us,
@@ -90,12 +97,12 @@ class Task:
     def advance(self, to):
         """Both the clock and progress."""
         self.now = to
-        while not self.engine.advance(self.now_us, self.now_us):
-            pass
+        self.runner.slide(self.now_us)
+        assert self.runner.advance(self.now_us, self.now_us)
 
     def view(self, reading=None):
-        self.engine.follow_clock(self.now_us)
-        return TaskView("t", self.config, self.engine.snapshot(), self.now_us, reading)
+        self.runner.slide(self.now_us)
+        return TaskView("t", self.config, self.runner.snapshot(), self.now_us, reading)
 
     def summary(self, window="all", model="m"):
         return self.view().windows[window].get(f"{model}{SEPARATOR}unknown")
@@ -109,8 +116,22 @@ class Task:
 
     @property
     def health(self):
-        return self.engine.snapshot().health
+        return self.runner.snapshot().health
 
     @property
     def cases_held(self):
         return sum(key.startswith(b"Tc") for key in self.storage.data)
+
+
+def everything_in(view):
+    """Every series, and every bucket's matrix."""
+    histories = {
+        (window.name, model): [own.cells for own in view.history(window, model, PARTS)]
+        for window in view.snapshot.windows
+        for model in view.models
+    }
+    return render_metrics([view]), histories
+
+
+def slice_cells(summary, *paths):
+    return {path: {v: own.cells for v, own in summary.slices(path).items()} for path in paths}

@@ -7,8 +7,7 @@ few, and live in memory.
 from collections.abc import Iterator
 from heapq import merge
 
-from monitor.cluster.journal import apply
-from monitor.core.storage import Changes, Storage
+from monitor.core.storage import Changes, Storage, apply
 
 
 class StagedStorage:

@@ -58,10 +58,10 @@ def evaluate(
             progress.stop()
         rejections, warnings = notes.rejections(replay, view), notes.warnings(replay, view)
         health = view.snapshot.health
-        for stream, spool in replay.spools.items():
+        for stream, side in replay.sides.items():
             rejected = sum(health.rejected[stream].values())
             if 0 < rejected == health.events[stream] + replay.ignored[stream]:
-                problem = f"None of the {stream} in {spool.source.name} can be used."
+                problem = f"None of the {stream} in {side.source.name} can be used."
                 raise UsageError("\n".join([problem, *rejections, *warnings]))
         with _writing():
             if isinstance(output, Backfill):

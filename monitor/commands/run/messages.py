@@ -2,15 +2,16 @@
 
 from msgspec import Struct
 
-from monitor.core.events import Batch, Label, Prediction, Rejection
+from monitor.core.batch import Batch
+from monitor.core.events import Rejection
 from monitor.sources.kafka.reader import Place
 from monitor.sources.kafka.watcher import Watcher
 
 
 class Delivery(Struct, tag=True):
     task: str
-    predictions: Batch[Prediction]
-    labels: Batch[Label]
+    predictions: Batch
+    labels: Batch
     place: Place  # true once these events are counted
 
 

@@ -8,12 +8,11 @@ from pathlib import Path
 
 from monitor.commands.run.link import FeederLink
 from monitor.commands.run.messages import BrokerNews, Delivery
+from monitor.commands.run.task import LoneTask
 from monitor.commands.run.troubles import Troubles
-from monitor.commands.run.worker import Worker
 from monitor.config.schema import Config
-from monitor.core.engine import Engine
 from monitor.publish.board import Board
-from monitor.store.catalog import open_tasks
+from monitor.store.catalog import check_class_order, open_tasks, stored_state
 from monitor.store.rocks import RocksStore
 
 log = logging.getLogger(__name__)
@@ -29,40 +28,41 @@ def serve(
         prefixes = open_tasks(store, {n: task.meaning() for n, task in config.tasks.items()}, reset)
         for name in reset:
             log.info("Task %s was reset. Leave out --reset-task from now on.", name)
-        engines = {n: Engine(task.rules(), store, prefixes[n]) for n, task in config.tasks.items()}
-        feeder.start_reading(config, {name: engine.bookmark for name, engine in engines.items()})
-        workers = {name: Worker(name, config.tasks[name], engines[name]) for name in engines}
+        for name, task in config.tasks.items():
+            check_class_order(name, stored_state(store, prefixes[name]), task.classes or ())
+        tasks = {n: LoneTask(n, task, store, prefixes[n]) for n, task in config.tasks.items()}
+        feeder.start_reading(config, {name: task.place.bookmark for name, task in tasks.items()})
         # Batches make many short-lived objects and no cycles; the default setting scans them all.
         gc.freeze()
         gc.set_threshold(100_000)
-        _Service(config, workers, board).run(feeder, should_stop)
+        _Service(config, tasks, board).run(feeder, should_stop)
 
 
 class _Service:
-    def __init__(self, config: Config, workers: dict[str, Worker], board: Board) -> None:
-        self._workers = workers
+    def __init__(self, config: Config, tasks: dict[str, LoneTask], board: Board) -> None:
+        self._tasks = tasks
         self._board = board
         self._news = BrokerNews()
         self._troubles = Troubles(config)
 
     def run(self, feeder: FeederLink, should_stop: Callable[[], bool]) -> None:
-        workers, next_post = self._workers.values(), 0.0
+        tasks, next_post = self._tasks.values(), 0.0
         while not should_stop():
             if time.monotonic() >= next_post:
                 self._post()
                 next_post = time.monotonic() + POST_INTERVAL_S
-            message = feeder.receive(0 if any(w.has_due_work for w in workers) else IDLE_S)
+            message = feeder.receive(0 if any(task.has_due_work for task in tasks) else IDLE_S)
             if isinstance(message, Delivery):
-                self._workers[message.task].count(message)
+                self._tasks[message.task].count(message)
                 feeder.confirm(message)
             elif message:
                 self._news = message
                 for name, counts in message.dead_letters.items():
-                    self._workers[name].dead_letters = counts
-            for worker in workers:
-                worker.do_due_work()
+                    self._tasks[name].dead_letters = counts
+            for task in tasks:
+                task.do_due_work()
 
     def _post(self) -> None:
-        workers = self._workers
-        troubles = self._troubles.find(self._news, [n for n in workers if workers[n].has_begun])
-        self._board.post([workers[name].view(self._news.is_up, troubles[name]) for name in workers])
+        tasks = self._tasks
+        troubles = self._troubles.find(self._news, [n for n in tasks if tasks[n].has_begun])
+        self._board.post([tasks[name].view(self._news.is_up, troubles[name]) for name in tasks])

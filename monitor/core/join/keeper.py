@@ -93,7 +93,9 @@ class Join:
             else:
                 del step.changes[case_keys[case]]
         next_slot_time = (last_slot + 1) * SECOND - self._state.timer_lead_us
-        self._set_timers(case_keys, outcome.timer_case, outcome.timer_due.clip(next_slot_time), step)
+        self._set_timers(
+            case_keys, outcome.timer_case, outcome.timer_due.clip(next_slot_time), step
+        )
         return outcome.delta, done
 
     def _set_timers(

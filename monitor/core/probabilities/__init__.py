@@ -2,5 +2,5 @@
 
 The decoder turns probabilities into integers (`coding`), and `counts.probabilities` counts those
 in cells (`layout`), under each model version's own `numbering` of the classes. `measures` and
-`estimates` are plain functions of the cells, and `assessment` gathers their results.
+`estimates` are plain functions of the cells.
 """
