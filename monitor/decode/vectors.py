@@ -1,8 +1,21 @@
 """One number for each class: probabilities, logits or a one-hot label."""
 
+import math
+import struct
 from collections.abc import Mapping
+from functools import cached_property, reduce
+from operator import getitem, iadd
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.core.columns import Integers, Mask
+from monitor.core.probabilities.coding import Floats
+from monitor.decode.columns import Column, by_type, distinct, groups, lengths, mapped, pick
 
 Vector = list[float]
+Shape = tuple[object, ...] | int  # a mapping's keys in their order, or a list's length
 
 SUM_TOLERANCE = 0.02  # producers round
 
@@ -26,3 +39,124 @@ def is_probabilities(numbers: Vector) -> bool:
 
 def is_one_hot(numbers: Vector) -> bool:
     return numbers.count(1) == 1 and numbers.count(0) == len(numbers) - 1
+
+
+class Vectors:
+    """The lists, or the mappings, of one length in a column. Each mask has a value for each."""
+
+    def __init__(self, rows: Integers, raws: Column) -> None:
+        self.rows = rows
+        self.raws = raws
+        self.is_named = not isinstance(raws[0], list)
+        self.width = len(raws[0])
+        inner = map(type(raws[0]).values, raws) if self.is_named else raws
+        values: Column = reduce(iadd, inner, [])
+        shape = len(raws), self.width
+        try:
+            numbers = _packed(values)
+            # Only a whole number can have been anything but a float.
+            doubted = np.flatnonzero(numbers == np.rint(numbers))
+        except (struct.error, OverflowError):
+            numbers, doubted = np.empty(len(values)), np.arange(len(values))
+        is_number, is_int = np.ones(len(values), bool), np.zeros(len(values), bool)
+        if len(doubted):
+            others = Values(pick(values, doubted))
+            numbers[doubted], is_int[doubted] = others.floats, others.are(int)
+            is_number[doubted] = others.are(int, float)
+        self.numbers = numbers.reshape(shape)  # as `Values.floats` reads them
+        self._is_number, self._is_int = is_number.reshape(shape), is_int.reshape(shape)
+
+    @cached_property
+    def is_numeric(self) -> Mask:
+        """As `numbers_of` has it."""
+        is_number = self._is_number & (np.abs(self.numbers) < 1e300)
+        return every(is_number) & (self.width > 1)
+
+    @property
+    def is_whole(self) -> Mask:
+        """No value was written with a decimal point."""
+        return every(self._is_int)
+
+    @cached_property
+    def is_one_hot(self) -> Mask:
+        is_one, is_zero = self.numbers == 1, self.numbers == 0
+        return every(is_one | is_zero) & np.equal(totals(is_one), 1)
+
+    @cached_property
+    def is_probabilities(self) -> Mask:
+        in_range = (self.numbers >= 0) & (self.numbers <= 1)
+        sums = totals(np.where(in_range, self.numbers, np.nan))
+        return self.is_numeric & (np.abs(sums - 1) <= SUM_TOLERANCE)
+
+    @cached_property
+    def shapes(self) -> list[tuple[Shape, Integers]]:
+        """Each shape, and which of the vectors have it."""
+        if not self.is_named:
+            return [(self.width, np.arange(len(self.rows)))]
+        keys: Column = reduce(iadd, self.raws, [])
+        if keys == keys[: self.width] * len(self.rows):
+            return [(tuple(self.raws[0]), np.arange(len(self.rows)))]
+        codes, shapes = distinct(list(map(tuple, self.raws)))
+        return [(shapes[code], at) for code, at in groups(codes)]
+
+    def largest_keys(self) -> Column:
+        """Of each mapping, the key of its first largest number."""
+        positions = self.numbers.argmax(axis=1).tolist()
+        if len(self.shapes) == 1:
+            return list(map(tuple(self.raws[0]).__getitem__, positions))
+        return list(map(getitem, map(tuple, self.raws), positions))
+
+
+class Values:
+    """A column that may hold numbers and vectors. Each view of it is worked out once."""
+
+    def __init__(self, column: Column) -> None:
+        self.column = column
+        self.kinds = by_type(column)
+
+    def are(self, *kinds: type) -> Mask:
+        mask = np.zeros(len(self.column), bool)
+        for kind, rows in self.kinds.items():
+            mask[rows] = kind in kinds
+        return mask
+
+    @cached_property
+    def floats(self) -> Floats:
+        """Numbers, and text that spells one. Anything else is NaN."""
+        numbers = np.full(len(self.column), np.nan)
+        for kind in self.kinds.keys() & {float, int, str}:
+            values = pick(self.column, self.kinds[kind])
+            if kind is not float:
+                values = mapped(float, values, lambda _: math.nan)
+            numbers[self.kinds[kind]] = _packed(values)
+        return numbers
+
+    @cached_property
+    def vectors(self) -> list[Vectors]:
+        """Empty lists and mappings are left out."""
+        found = []
+        for kind, rows in self.kinds.items():
+            if issubclass(kind, (list, Mapping)):
+                raws = pick(self.column, rows)
+                widths = groups(lengths(raws))
+                found += [Vectors(rows[at], pick(raws, at)) for width, at in widths if width]
+        return found
+
+
+def _packed(numbers: Column) -> Floats:
+    return np.frombuffer(bytearray(struct.pack(f"{len(numbers)}d", *numbers)))
+
+
+def totals(matrix: NDArray[Any]) -> Floats:
+    """Of each row, added from left to right. Numpy's own is slow for short rows."""
+    if matrix.shape[1] > len(matrix):
+        return matrix.cumsum(axis=1, dtype=np.float64)[:, -1]
+    sums: Floats = reduce(iadd, matrix.T, np.zeros(len(matrix)))
+    return sums
+
+
+def every(matrix: Mask) -> Mask:
+    """Which rows are true throughout."""
+    mask = np.ones(len(matrix), bool)
+    mask[np.flatnonzero(~matrix) // matrix.shape[1]] = False
+    return mask
