@@ -126,12 +126,14 @@ class Member:
 
 
 def view_before_joining(
-    config: Config, name: str, broker_up: bool, trouble: str | None
+    config: Config, name: str, broker_up: bool, trouble: str | None, waiting: str | None
 ) -> TaskView:
     task, now = config.tasks[name], wall_time()
     reading = Reading(broker_up, trouble, caught_up=False, progress=None, checkpoint_time=None)
     state = WorkerState(
-        config.cluster.shards or 1, withheld="This worker has not joined the cluster yet."
+        config.cluster.shards or 1,
+        withheld=waiting or "This worker has not joined the cluster yet.",
+        awaits_upgrade=bool(waiting),
     )
     return TaskView(name, task, _empty(task.window_names), now, reading, state.serving(now))
 
