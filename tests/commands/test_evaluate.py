@@ -196,3 +196,24 @@ def test_a_terminal_is_shown_progress_and_the_output_stays_clean(evaluate):
                 shown += piece
         assert json.load(run.stdout)["events"]["labels"]["read"] == 2
     assert b"Reading predictions" in shown
+
+
+@pytest.mark.parametrize("output", ["json", "openmetrics"])
+@pytest.mark.parametrize("untidiness", ["none", "undated labels", "one busy id"])
+def test_files_too_large_for_one_part_give_the_same_result(
+    evaluate, monkeypatch, untidiness, output
+):
+    predictions, labels = map(rows_of, untidy_events(3))
+    for number, row in enumerate(labels):
+        if untidiness == "undated labels" and number % 2:
+            row["timestamp"] = ""
+        if untidiness == "one busy id" and number < 150:
+            row["id"] = predictions[0]["id"]
+    predictions[7]["timestamp"] = predictions[300]["timestamp"] = "never"
+    files = as_csv(predictions), as_csv(labels)
+    options = ["--step", "20m"] if output == "openmetrics" else []
+    settings = SETTINGS | {"join": {"horizon": "10m", "implied_label": "a"}, "time_basis": "label"}
+    whole = evaluate(*files, *options, output=output, **settings)
+    monkeypatch.setattr("monitor.commands.evaluate.replay.PART_EVENTS", 50)
+    assert evaluate(*files, *options, output=output, **settings) == whole
+    assert whole.status == 0 and "the first on line 9" in whole.err

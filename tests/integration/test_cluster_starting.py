@@ -98,3 +98,13 @@ def test_a_lone_instance_and_a_worker_can_take_turns_on_one_directory(topics, tm
                 lambda m, t=started: m.total("monitor_progress_timestamp_seconds") >= t
             )
             assert found.confusion() == {cell: (number + 1) * n for cell, n in CELLS.items()}
+
+
+def test_a_worker_refuses_classes_in_another_order_than_its_vectors_were_read_in(topics, workers):
+    task = workers.config["tasks"]["default"]
+    task["classes"] = ["a", "b"]
+    topics.send(topics.predictions, [{"id": 1, "prediction": [0.9, 0.1]}])
+    workers.add()
+    workers.wait_for_events(1)
+    task["classes"] = ["b", "a"]
+    assert 'tasks.default.classes is ["b", "a"]' in refusal(workers)

@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import time
 from pathlib import Path
 
 from tests.support.processes import free_port, wait_for
@@ -101,3 +102,20 @@ def test_neither_process_outlives_the_other(topics, tmp_path):
         service.start().wait_until_ready()
         os.kill(service.pids[1], signal.SIGKILL)
         assert "Start again: nothing is lost" in service.last_words(1)
+
+
+def test_a_changed_config_is_refused_or_its_effect_is_logged(topics, tmp_path):
+    join = {"implied_label": "a", "horizon": "1h", "grace": "0"}
+    made = {"id": 1, "prediction": [0.9, 0.1], "timestamp": time.time() - 3700}
+    topics.send(topics.predictions, [made])
+    with Service(tmp_path, topics.config(classes=["a", "b"], join=join)) as service:
+        task = service.config["tasks"]["default"]
+        service.wait_for(lambda m: m.confusion("5m") == {("a", "a"): 1})
+        service.stop()
+        task["classes"] = ["b", "a"]
+        assert 'tasks.default.classes is ["b", "a"]' in service.start().last_words(2)
+        task["classes"], join["horizon"] = ["a", "b", "c"], "2h"
+        service.start().wait_until_ready()
+        assert service.metrics().confusion("5m") == {("a", "a"): 1}
+        assert "the windows stand still until" in service.log
+        assert "scores from probabilities start afresh" in service.log

@@ -42,6 +42,7 @@ from monitor.store.catalog import Meaning, check_meaning
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2  # of everything in the internal topics
+HOW_TO_RUN_ONCE = "stop every worker and run one"
 SETTLE_S = 30  # for a change of topics to reach every broker
 
 
@@ -232,7 +233,7 @@ def _check_manifest(task: str, stored: Manifest, ours: Manifest) -> None:
     for topic, topic_id in ours.topic_ids.items():
         if stored.topic_ids.get(topic) != topic_id:
             raise UsageError(f"{_recreated(topic)} {_how_to_reset(task)}")
-    check_meaning(task, stored.meaning, ours.meaning, "stop every worker and run one")
+    check_meaning(task, stored.meaning, ours.meaning, HOW_TO_RUN_ONCE)
 
 
 def _recreated(topic: str) -> str:

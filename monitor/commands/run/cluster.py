@@ -11,20 +11,22 @@ from pathlib import Path
 
 from monitor.cluster.kafka.checkpoint import Checkpoint
 from monitor.cluster.kafka.clients import internal
-from monitor.cluster.kafka.founding import Cluster, dissolve_cluster, found_cluster
+from monitor.cluster.kafka.founding import HOW_TO_RUN_ONCE, Cluster, dissolve_cluster, found_cluster
 from monitor.cluster.kafka.upgrade import Upgrade
 from monitor.cluster.member import Member, view_before_joining
-from monitor.cluster.shards.disk import drop_other_clusters, has_copies
+from monitor.cluster.shards.disk import drop_other_clusters, has_copies, shard_prefix
 from monitor.cluster.stages import StageThread
 from monitor.commands.run.messages import BrokerNews
 from monitor.commands.run.troubles import Troubles
 from monitor.config.schema import Config
+from monitor.core import keys
+from monitor.core.upgrade import decode_state
 from monitor.errors import MonitorError
 from monitor.publish.board import Board
 from monitor.sources.kafka.client import Unavailable
 from monitor.sources.kafka.dead_letters.outbox import Outbox
 from monitor.sources.kafka.watcher import Watcher
-from monitor.store.catalog import check_resets
+from monitor.store.catalog import check_class_order, check_resets
 from monitor.store.rocks import RocksStore
 
 log = logging.getLogger(__name__)
@@ -97,7 +99,12 @@ class _Worker:
             dissolve_cluster(self._config, name := min(reset))
             reset.remove(name)
             log.info("Task %s was reset. Leave out --reset-task from now on.", name)
-        return [Checkpoint(found_cluster(self._config, n), 0).read() for n in self._config.tasks]
+        checkpoints = []
+        for name, task in self._config.tasks.items():
+            checkpoints.append(first := Checkpoint(found_cluster(self._config, name), 0).read())
+            stored = first.map.get(shard_prefix(first.cluster.identity, 0) + keys.STATE)
+            check_class_order(name, decode_state(stored), task.classes or (), HOW_TO_RUN_ONCE)
+        return checkpoints
 
     def run(self, clusters: list[Cluster]) -> None:
         config, outbox = self._config, None
