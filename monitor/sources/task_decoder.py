@@ -1,41 +1,114 @@
-"""A task's records from Kafka, through the schema registry if there is one, into events."""
+"""A task's records from Kafka, through the schema registry if there is one, into events.
+
+The registry is asked from another thread. One thread reads for all tasks, and it must not wait for
+a registry that only some of them need.
+"""
 
 import contextlib
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from functools import partial
 
 from monitor.config.registry import RegistryConfig
 from monitor.config.schema import TaskConfig
-from monitor.core.events import STREAMS, Batch, Label, Prediction, Stream
+from monitor.core.batch import Batch
+from monitor.core.events import STREAMS, Stream
 from monitor.decode.formats import open_decoder
 from monitor.decode.records import Record
 from monitor.sources.registry.client import RegistryUnavailable
 from monitor.sources.registry.stage import RegistryStage
 
+REGISTRY_WAIT_S = 0.2
+REGISTRY_RETRY_S = 1
+STAGED_RECORDS = 500  # at a time: few enough for that wait, and all that a paused task holds
+
 
 class TaskDecoder:
     def __init__(self, task: TaskConfig, registry: RegistryConfig | None) -> None:
-        self._predictions = open_decoder(task, "predictions")
-        self._labels = open_decoder(task, "labels")
+        self._decoders = {stream: open_decoder(task, stream) for stream in STREAMS}
         self._stage = RegistryStage(registry, task) if registry else None
+        self._job: Future[list[Record]] | None = None
+        self._giving_up = threading.Event()
+        self._wait_s = REGISTRY_WAIT_S
         self.pause: str | None = None  # why the last records could not be decoded
+        self.rows_per_record: dict[Stream, float] = {}  # in the last batch of each stream
         if self._stage:
-            with contextlib.suppress(RegistryUnavailable):  # matters only once an event needs it
-                self._stage.check()
+            self._start(partial(_check, self._stage))
 
-    def decode(
-        self, records: Mapping[Stream, list[Record]], now: int
-    ) -> tuple[Batch[Prediction], Batch[Label]] | None:
-        """None while the registry is out: offer the same records again later."""
-        if stage := self._stage:
-            try:
-                records = {stream: stage.decode(records[stream], stream) for stream in STREAMS}
-            except RegistryUnavailable as outage:
-                # The first cause stands, or a restarting registry would be logged at each stage.
-                self.pause = self.pause or str(outage)
+    @property
+    def is_waiting(self) -> bool:
+        """For the registry. Offer no records meanwhile. Raises what a person must mend."""
+        if self._job and self._job.done():
+            job, self._job = self._job, None
+            job.result()
+        return self._job is not None
+
+    def decode_some(
+        self, records: Sequence[Record], stream: Stream, now: int, max_rows: int
+    ) -> tuple[Batch, int] | None:
+        """The first records, and how many. None if it is waiting now: offer them again later."""
+        if self._stage:
+            # The stage unpacks all that it is given, so it gets about what will be used.
+            likely = int(max_rows / self.rows_per_record.get(stream, 1000)) + 1
+            if (staged := self._staged(self._stage, records[:likely], stream)) is None:
                 return None
-            if any(records.values()):
+            records = staged
+        batch, used = self._decoders[stream].decode_some(records, now, max_rows)
+        self.rows_per_record[stream] = max(1, batch.rows_read / used)
+        return batch, used
+
+    def give_up(self) -> None:
+        """Stop asking the registry about records that will not be offered again."""
+        self._giving_up.set()
+        self._giving_up, self.pause = threading.Event(), None
+
+    def _staged(
+        self, stage: RegistryStage, records: Sequence[Record], stream: Stream
+    ) -> list[Record] | None:
+        staged: list[Record] = []
+        for at in range(0, len(records), STAGED_RECORDS):
+            decode = partial(stage.decode, records[at : at + STAGED_RECORDS], stream)
+            job = self._start(partial(self._insist, decode, self._giving_up))
+            if not wait([job], self._wait_s).done:
+                self._wait_s *= 2  # or records that are slow to unpack would never get through
+                return None
+            self._job = None
+            staged += job.result()
+        self._wait_s = REGISTRY_WAIT_S
+        return staged
+
+    def _insist(
+        self, decode: Callable[[], list[Record]], given_up: threading.Event
+    ) -> list[Record]:
+        while not given_up.is_set():
+            try:
+                staged = decode()
+            except RegistryUnavailable as outage:
+                if not given_up.is_set():
+                    # The first cause stands, or a restarting registry would be logged many times.
+                    self.pause = self.pause or str(outage)
+                given_up.wait(REGISTRY_RETRY_S)
+            else:
                 self.pause = None
-        return (
-            self._predictions.decode(records["predictions"], now),
-            self._labels.decode(records["labels"], now),
-        )
+                return staged
+        return []
+
+    def _start(self, work: Callable[[], list[Record]]) -> Future[list[Record]]:
+        """An executor's thread would hold up the exit for as long as the registry is silent."""
+        job = self._job = Future()
+
+        def run() -> None:
+            try:
+                job.set_result(work())
+            except Exception as error:
+                job.set_exception(error)
+
+        threading.Thread(target=run, name="registry", daemon=True).start()
+        return job
+
+
+def _check(stage: RegistryStage) -> list[Record]:
+    with contextlib.suppress(RegistryUnavailable):  # matters only once an event needs it
+        stage.check()
+    return []

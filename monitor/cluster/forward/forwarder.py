@@ -16,12 +16,14 @@ from monitor.cluster.kafka.clients import Outgoing, Writer
 from monitor.cluster.kafka.founding import Cluster
 from monitor.cluster.kafka.group import Membership
 from monitor.cluster.messages import Origin, Span
-from monitor.core.events import Batch, Event, Stream
-from monitor.decode.records import BATCH_RECORDS, Record
+from monitor.core.events import STREAMS
+from monitor.sources.batching import Bounds
 from monitor.sources.kafka.client import Extent, Partition, Unavailable
 from monitor.sources.kafka.dead_letters.letters import letters_for
 from monitor.sources.kafka.dead_letters.outbox import Outbox
+from monitor.sources.kafka.ingest import Ingest
 from monitor.sources.kafka.reader import Bookmark, Reader, decode_bookmark
+from monitor.sources.kafka.task_input import Portion, TaskInput
 from monitor.sources.kafka.watcher import Probe, Watcher
 from monitor.sources.task_decoder import TaskDecoder
 
@@ -39,7 +41,7 @@ class Forwarder:
         self._decoder = TaskDecoder(cluster.task, cluster.config.schema_registry)
         self._membership: Membership | None = None
         self._writer: Writer | None = None
-        self._reader: Reader | None = None
+        self._ingest: Ingest | None = None
         self._opened_at = 0
         self._probe: Probe | None = None  # the last that the reader has seen
         self._sent: tuple[bytes, int | None] | None = None  # the bookmark and the progress
@@ -60,16 +62,22 @@ class Forwarder:
         membership.poll()
         if membership.partitions != self.partitions:
             self._stop_reading()
-            self.partitions, self._decoder.pause = membership.partitions, None
-        if not self.partitions or not probe or probe.missing.keys() & self._topics.values():
+            self._decoder.give_up()
+            self.partitions = membership.partitions
+        if probe and probe.missing.keys() & self._topics.values():
+            self._stop_reading()  # Kafka deletes a group's offsets with their topic
+        elif probe and self.partitions and probe.extents.keys() >= set(self._topics.values()):
+            self._ingest = self._ingest or self._open(membership, probe)
+            # An older probe could end before the offsets that another worker has just committed.
+            if probe is not self._probe and probe.time > self._opened_at:
+                self._probe = probe
+                self._ingest.observe(self._narrowed(probe))
+        if not self._ingest:
+            _ = self._decoder.is_waiting  # raises if the registry refuses the credentials
             time.sleep(BATCH_WAIT_S)
             return
-        reader = self._reader = self._reader or self._open(membership, probe)
-        # An older probe could end before the offsets that another worker has just committed.
-        if probe is not self._probe and probe.time > self._opened_at:
-            self._probe = probe
-            reader.observe(self._narrowed(probe))
-        self._forward(reader)
+        for portion in self._ingest.turn(BATCH_WAIT_S):
+            self._forward(portion)
         if time.monotonic() >= self._next_commit:
             self._commit()
 
@@ -79,14 +87,15 @@ class Forwarder:
         if membership:
             membership.leave()
 
-    def _open(self, membership: Membership, probe: Probe) -> Reader:
+    def _open(self, membership: Membership, probe: Probe) -> Ingest:
         cluster, offsets = self._cluster, membership.committed(self.partitions)
         mark = bookmark_of(offsets, cluster.start, cluster.identity, self._narrowed(probe).extents)
         self._opened_at = wall_time()
-        with_headers = bool(cluster.config.schema_registry or self._outbox)
-        return Reader(
-            cluster.config.kafka, cluster.task, msgspec.msgpack.encode(mark), with_headers
-        )
+        config = cluster.config
+        reader = Reader(config.kafka, cluster.task, msgspec.msgpack.encode(mark))
+        task = TaskInput(config, cluster.name, reader, self._decoder)
+        # Each task has a forwarder of its own, and they all work at the same time.
+        return Ingest(config.kafka, [task], Bounds().shared_by(len(config.tasks)))
 
     def _narrowed(self, probe: Probe) -> Probe:
         """As if the topics had our partitions alone."""
@@ -101,21 +110,18 @@ class Forwarder:
         }
         return probe._replace(extents=extents)
 
-    def _forward(self, reader: Reader) -> None:
-        cluster, before = self._cluster, reader.place().positions
-        by_topic = reader.poll(BATCH_RECORDS, BATCH_WAIT_S)
-        place = reader.place()
+    def _forward(self, portion: Portion) -> None:
+        cluster, place, batches = (
+            self._cluster,
+            portion.place,
+            (portion.predictions, portion.labels),
+        )
         if self._probe is None or (place.bookmark, place.progress) == self._sent:
-            return
-        records = {stream: by_topic.get(topic, []) for stream, topic in self._topics.items()}
-        now = wall_time()
-        if (batches := self._decoder.decode(records, now)) is None:
-            self._stop_reading()  # until the schema registry is back
             return
         mark = decode_bookmark(place.bookmark)
         origin = Origin(
-            read_time=now,
-            spans=_spans(before, mark),
+            read_time=portion.read_time,
+            spans=_spans(portion.starts, mark),
             progress=place.progress,
             partitions={t: len(self._probe.extents[t].ends) for t in self._topics.values()},
             labels_from=mark.labels_from,
@@ -123,18 +129,17 @@ class Forwarder:
             slice_paths=self._rules.slice_paths,
             scores_source=self._rules.scores_source,
         )
-        parcels = route(origin, records, *batches, cluster.shards)
+        parcels = route(origin, portion.records, *batches, cluster.shards)
         self._writer = self._writer or Writer(cluster.kafka)
         self._writer.write(Outgoing(cluster.names.events, *parcel) for parcel in parcels)
         self._sent = place.bookmark, place.progress
-        self._note_forwarded("predictions", records["predictions"], batches[0])
-        self._note_forwarded("labels", records["labels"], batches[1])
-
-    def _note_forwarded(self, stream: Stream, records: list[Record], batch: Batch[Event]) -> None:
-        self.forwarded += len(batch.events) + len(batch.rejections)
-        if self._outbox:
-            task, topic = self._cluster.name, self._topics[stream]
-            self._outbox.add(letters_for(task, stream, topic, records, batch.rejections))
+        for stream, batch in zip(STREAMS, batches, strict=True):
+            self.forwarded += batch.rows_read
+            if self._outbox:
+                topic, records = self._topics[stream], portion.records[stream]
+                self._outbox.add(
+                    letters_for(cluster.name, stream, topic, records, batch.rejections)
+                )
 
     def _commit(self) -> None:
         """One that fails costs only some repeats, which the shards drop."""
@@ -147,10 +152,10 @@ class Forwarder:
 
     def _stop_reading(self) -> None:
         self._commit()
-        for client in (self._reader, self._writer):
+        for client in (self._ingest, self._writer):
             if client:
                 client.close()
-        self._reader = self._writer = self._probe = self._sent = None
+        self._ingest = self._writer = self._probe = self._sent = None
 
 
 def _spans(before: dict[Partition, int], after: Bookmark) -> list[Span]:

@@ -64,6 +64,7 @@ class _Worker:
         begun = config.tasks if has_copies(self._store) else ()
         while not self._should_stop():
             news = self._news()
+            news.without_offsets = {}  # joining needs none, and other tasks must not wait for them
             troubles = self._troubles.find(news, begun)
             if news.is_out or news.has_answered:
                 self._board.post(

@@ -1,4 +1,4 @@
-"""The feeder process: a thread for each task reads and decodes, and one watches the broker."""
+"""The feeder process: one thread reads and decodes for all tasks, and one watches the broker."""
 
 import contextlib
 import gc
@@ -13,16 +13,18 @@ from multiprocessing.connection import Connection
 
 import msgspec
 
-from monitor.clock import wall_time
+from monitor.commands.run.held_records import HeldRecords
 from monitor.commands.run.messages import BrokerNews, Delivery, Failure, Message, Receipt
-from monitor.commands.run.returns import Returns
 from monitor.config.schema import Config
-from monitor.decode.records import BATCH_RECORDS
+from monitor.core.batch import encode
 from monitor.errors import MonitorError
 from monitor.logs import start_logging
+from monitor.sources.batching import Bounds
 from monitor.sources.kafka.client import Partition
 from monitor.sources.kafka.dead_letters.outbox import Outbox
-from monitor.sources.kafka.reader import Reader
+from monitor.sources.kafka.ingest import Ingest
+from monitor.sources.kafka.reader import Place, Reader
+from monitor.sources.kafka.task_input import TaskInput
 from monitor.sources.kafka.watcher import Watcher
 from monitor.sources.task_decoder import TaskDecoder
 
@@ -30,7 +32,6 @@ log = logging.getLogger("monitor.feeder")
 
 BATCH_WAIT_S = 0.1
 LAST_COMMIT_S = 2
-REGISTRY_RETRY_S = 1
 
 
 class _Feeder:
@@ -39,37 +40,31 @@ class _Feeder:
         self._config = config
         self._sending = threading.Lock()
         self._closed = threading.Event()
-        needs_headers = bool(config.schema_registry or config.dead_letters)
-        self._readers = {
-            name: Reader(config.kafka, task, bookmarks[name], needs_headers)
-            for name, task in config.tasks.items()
-        }
-        self._delivered = {name: reader.place() for name, reader in self._readers.items()}
+        self._delivered = {name: Place.at(bookmark) for name, bookmark in bookmarks.items()}
         self._watcher = Watcher(config.kafka, config.input_topics, self._slowest_positions)
-        self._decoders: dict[str, TaskDecoder | None] = dict.fromkeys(config.tasks)
+        self._tasks: list[TaskInput] = []
         self._outbox: Outbox | None = None
-        self._returns: dict[str, Returns] = {}
+        self._held: HeldRecords | None = None
         if config.dead_letters:
             self._outbox = Outbox(config.kafka, config.dead_letters.topic, config.tasks)
-            self._returns = {n: Returns(task, self._outbox) for n, task in config.tasks.items()}
+            self._held = HeldRecords(config.tasks, self._outbox)
 
     def run(self) -> None:
         self._watcher.start()
         if self._outbox:
             self._outbox.start()
         threading.Thread(target=self._listen, daemon=True).start()
-        for name in self._readers:
-            threading.Thread(target=self._guard, args=(self._feed, name), daemon=True).start()
+        threading.Thread(target=self._guard, args=(self._feed,), daemon=True).start()
         news = BrokerNews()
         while not self._closed.wait(BATCH_WAIT_S):
             watcher, previous = self._watcher, news
             if watcher.failure:
                 self._fail(watcher.failure)
             news = BrokerNews.of(watcher)
-            news.pauses = {n: pause for n, d in self._decoders.items() if d and (pause := d.pause)}
+            news.pauses = {t.name: pause for t in self._tasks if (pause := t.decoder.pause)}
             news.dead_letters = self._outbox.counts() if self._outbox else {}
             if news != previous:
-                self._guard(self._send, news)
+                self._send(news)
         deadline = time.monotonic() + LAST_COMMIT_S
         self._watcher.stop(LAST_COMMIT_S)
         if self._outbox:
@@ -77,45 +72,54 @@ class _Feeder:
 
     def _listen(self) -> None:
         """A thread of its own, so that the service is never kept waiting to send."""
-        self._guard(self._take_receipts, self._connection)
+        self._guard(self._take_receipts)
         self._closed.set()
 
-    def _take_receipts(self, connection: Connection) -> None:
+    def _take_receipts(self) -> None:
         with contextlib.suppress(EOFError, OSError):
             while True:
-                receipt = msgspec.msgpack.decode(connection.recv_bytes(), type=Receipt)
-                self._returns[receipt.task].settle(receipt)
+                receipts = msgspec.msgpack.decode(self._connection.recv_bytes(), type=list[Receipt])
+                if self._held:
+                    self._held.settle(receipts)
 
-    def _feed(self, name: str) -> None:
-        reader, task = self._readers[name], self._config.tasks[name]
-        decoder = self._decoders[name] = TaskDecoder(task, self._config.schema_registry)
+    def _feed(self) -> None:
+        config = self._config
+        self._tasks = [
+            TaskInput(
+                config,
+                name,
+                Reader(config.kafka, task, self._delivered[name].bookmark),
+                TaskDecoder(task, config.schema_registry),
+            )
+            for name, task in config.tasks.items()
+        ]
+        ingest = Ingest(config.kafka, self._tasks, Bounds())
         while True:
             if self._watcher.denial:
-                reader.close()  # the next consumer reads the credentials again
+                ingest.close()  # the next consumers read the credentials again
             elif probe := self._watcher.probe:
-                reader.observe(probe)
-            by_topic = reader.poll(BATCH_RECORDS, BATCH_WAIT_S)
-            raw = {stream: by_topic.get(topic, []) for stream, topic in task.topics.items()}
-            if (place := reader.place()) != self._delivered[name]:
-                # No new place is delivered during an outage, so progress stands still.
-                while (batches := decoder.decode(raw, wall_time())) is None:
-                    time.sleep(REGISTRY_RETRY_S)
-                if returns := self._returns.get(name):
-                    returns.hold(raw)
-                self._send(Delivery(name, *batches, place))
-                self._delivered[name] = place
+                ingest.observe(probe)
+            if portions := ingest.turn(BATCH_WAIT_S):
+                if self._held:
+                    self._held.hold(portions)
+                if not self._send(
+                    [Delivery(p.task, p.predictions, p.labels, p.place) for p in portions]
+                ):
+                    return
+                self._delivered |= {portion.task: portion.place for portion in portions}
 
-    def _send(self, message: Message) -> None:
+    def _send(self, message: Message) -> bool:
         """Blocks while the service is busy, which is what bounds the events in flight."""
-        encoded = msgspec.msgpack.encode(message)
         with self._sending:
-            self._connection.send_bytes(encoded)
+            try:
+                self._connection.send_bytes(encode(message))
+            except ConnectionError:
+                return False  # the service has gone, as `run` is about to see
+        return True
 
-    def _guard(self, work: Callable[..., None], argument: object) -> None:
+    def _guard(self, work: Callable[[], None]) -> None:
         try:
-            work(argument)
-        except ConnectionError:
-            pass  # the service has gone, as `run` is about to see
+            work()
         except Exception as error:
             self._fail(error)
 
@@ -123,7 +127,7 @@ class _Feeder:
         if not isinstance(error, MonitorError):
             log.error("Reading failed.", exc_info=error)
             error = MonitorError("Reading failed, as logged above. Start again: nothing is lost.")
-        self._guard(self._send, Failure(str(error), error.exit_status))
+        self._send(Failure(str(error), error.exit_status))
 
     def _slowest_positions(self) -> dict[Partition, int]:
         slowest: dict[Partition, int] = {}

@@ -13,12 +13,13 @@ import msgspec
 
 from monitor.commands.run.messages import BrokerNews, Delivery, Failure, Message, Receipt
 from monitor.config.schema import Config
+from monitor.core.batch import decoder
 from monitor.errors import MonitorError
 
 IN_FLIGHT_BYTES = 1 << 20
 EXIT_WAIT_S = 3
 
-_decode = msgspec.msgpack.Decoder(Message).decode
+_decode = decoder(Message).decode
 
 
 class FeederLink:
@@ -54,7 +55,7 @@ class FeederLink:
         except ConnectionError:
             raise self._death() from None
 
-    def receive(self, timeout_s: float) -> Delivery | BrokerNews | None:
+    def receive(self, timeout_s: float) -> list[Delivery] | BrokerNews | None:
         if not self._connection.poll(timeout_s):
             return None
         try:
@@ -67,15 +68,13 @@ class FeederLink:
             raise error
         return message
 
-    def confirm(self, delivery: Delivery) -> None:
-        """Call once it is counted, by when it holds the engine's rejections too."""
+    def confirm(self, deliveries: list[Delivery]) -> None:
+        """Call once they are counted, by when they hold the core's rejections too."""
         if self._wants_receipts:
-            rejections = delivery.predictions.rejections, delivery.labels.rejections
+            receipts = [Receipt(d.predictions.rejections, d.labels.rejections) for d in deliveries]
             # If the feeder has gone, the next `receive` says why.
             with contextlib.suppress(ConnectionError):
-                self._connection.send_bytes(
-                    msgspec.msgpack.encode(Receipt(delivery.task, *rejections))
-                )
+                self._connection.send_bytes(msgspec.msgpack.encode(receipts))
 
     def _death(self) -> MonitorError:
         return MonitorError(

@@ -2,15 +2,16 @@
 
 from msgspec import Struct
 
-from monitor.core.events import Batch, Label, Prediction, Rejection
+from monitor.core.batch import Batch
+from monitor.core.events import Rejection
 from monitor.sources.kafka.reader import Place
 from monitor.sources.kafka.watcher import Watcher
 
 
-class Delivery(Struct, tag=True):
+class Delivery(Struct):
     task: str
-    predictions: Batch[Prediction]
-    labels: Batch[Label]
+    predictions: Batch
+    labels: Batch
     place: Place  # true once these events are counted
 
 
@@ -19,6 +20,7 @@ class BrokerNews(Struct, tag=True):
     is_out: bool = False  # the last request failed
     missing: dict[str, str | None] = {}  # topics that do not exist, each with the nearest that does
     denial: str | None = None  # why it is out, if TLS or the login is what fails
+    without_offsets: dict[str, list[int]] = {}  # topics, each with the partitions that gave none
     pauses: dict[str, str] = {}  # tasks that wait for the schema registry, each with the cause
     dead_letters: dict[str, dict[str, int]] = {}  # by task, then outcome
 
@@ -26,7 +28,11 @@ class BrokerNews(Struct, tag=True):
     def of(cls, watcher: Watcher) -> "BrokerNews":
         probe = watcher.probe
         return cls(
-            bool(probe), bool(watcher.outage), probe.missing if probe else {}, watcher.denial
+            has_answered=bool(probe),
+            is_out=bool(watcher.outage),
+            missing=probe.missing if probe else {},
+            denial=watcher.denial,
+            without_offsets=dict(probe.without_offsets) if probe else {},
         )
 
     @property
@@ -39,12 +45,14 @@ class Failure(Struct, tag=True):
     exit_status: int
 
 
-Message = Delivery | BrokerNews | Failure
+Message = list[Delivery] | BrokerNews | Failure  # the deliveries of one turn are sent together
 
 
 class Receipt(Struct):
-    """The service has stored a task's oldest delivery. Sent only if there are dead letters."""
+    """The service has stored a delivery. A list of these answers each list of deliveries.
 
-    task: str
+    They are sent only if there are dead letters.
+    """
+
     predictions: list[Rejection]
     labels: list[Rejection]

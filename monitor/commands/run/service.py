@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from monitor.commands.run.link import FeederLink
-from monitor.commands.run.messages import BrokerNews, Delivery
+from monitor.commands.run.messages import BrokerNews
 from monitor.commands.run.troubles import Troubles
 from monitor.commands.run.worker import Worker
 from monitor.config.schema import Config
@@ -52,8 +52,9 @@ class _Service:
                 self._post()
                 next_post = time.monotonic() + POST_INTERVAL_S
             message = feeder.receive(0 if any(w.has_due_work for w in workers) else IDLE_S)
-            if isinstance(message, Delivery):
-                self._workers[message.task].count(message)
+            if isinstance(message, list):
+                for delivery in message:
+                    self._workers[delivery.task].count(delivery)
                 feeder.confirm(message)
             elif message:
                 self._news = message

@@ -52,4 +52,12 @@ class Troubles:
                         + f" Correct tasks.{name}.{stream}.topic, or create the topic."
                     )
                 return trouble
+        for topic in self._config.tasks[name].topics.values():
+            if (numbers := news.without_offsets.get(topic)) is not None:
+                which = "partitions" if len(numbers) > 1 else "partition"
+                part = f"{which} {', '.join(map(str, numbers))} of " if numbers else ""
+                return (
+                    f"Kafka gives no offsets for {part}topic {topic!r}, perhaps for lack of a "
+                    "leader. Check the brokers that hold its replicas."
+                )
         return news.pauses.get(name)

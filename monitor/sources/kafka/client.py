@@ -1,5 +1,6 @@
 """All that the service asks of a Kafka client."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from typing import NamedTuple, Protocol
 
@@ -32,30 +33,98 @@ class Extent(NamedTuple):
     ends: dict[int, int]
 
 
+class Survey(NamedTuple):
+    """A topic that does not exist is in neither."""
+
+    extents: dict[str, Extent]
+    # Topics with partitions that gave no offsets, as when they have no leader: the numbers of
+    # those, or none if the broker does not list the topic's partitions.
+    without_offsets: dict[str, list[int]]
+
+
 class Fetched(NamedTuple):
-    records: dict[str, list[Record]]  # by topic; committed records only
+    by_partition: dict[Partition, list[Record]]  # committed records only
     positions: dict[Partition, int]  # the next offset to read, past any transaction markers
     out_of_range: bool  # the broker no longer holds some position: replace this consumer
 
+    @property
+    def records(self) -> dict[str, list[Record]]:
+        """By topic."""
+        by_topic: dict[str, list[Record]] = {}
+        for (topic, _), records in self.by_partition.items():
+            by_topic.setdefault(topic, []).extend(records)
+        return by_topic
+
 
 class Consumer(Protocol):
+    """It creates no topic. The `max_bytes` that it is opened with bounds what it fetches ahead."""
+
     def poll(self, max_records: int, timeout_s: float) -> Fetched:
-        """Wait until about `max_records` have come, or the time is up."""
+        """Wait until `max_records` have come, or about `max_bytes`, or the time is up."""
 
     def close(self) -> None: ...
 
 
-class Admin(Protocol):
+class TopicLayout(NamedTuple):
+    topic_id: str | None
+    leaders: dict[int, int | None]  # by partition
+
+
+class Admin(ABC):
     """Every call is a fresh request that raises Unavailable if it fails. None creates a topic."""
 
-    def topic_names(self) -> list[str]: ...
+    def survey(self, topics: Collection[str]) -> Survey:
+        """Ends include open transactions."""
+        layouts = self._layouts(topics)
+        leaders = {
+            (topic, number): leader
+            for topic, layout in layouts.items()
+            for number, leader in layout.leaders.items()
+            if leader is not None
+        }
+        starts, ends = self._starts_and_ends(leaders) if leaders else ({}, {})
+        if leaders and not (starts and ends):
+            raise Unavailable("no partition gives its offsets")
+        survey = Survey({}, {})
+        for topic, (topic_id, numbers) in layouts.items():
+            silent = [
+                n for n in numbers if min(starts.get((topic, n), -1), ends.get((topic, n), -1)) < 0
+            ]
+            if silent or not numbers:
+                survey.without_offsets[topic] = sorted(silent)
+            else:
+                survey.extents[topic] = Extent(
+                    topic_id,
+                    {n: starts[topic, n] for n in numbers},
+                    {n: ends[topic, n] for n in numbers},
+                )
+        return survey
 
     def extents(self, topics: Collection[str]) -> dict[str, Extent]:
-        """Topics that do not exist are left out. Ends include open transactions."""
+        """For a caller that needs every partition. Topics that do not exist are left out."""
+        extents, without_offsets = self.survey(topics)
+        if without_offsets:
+            raise Unavailable(f"a partition of {min(without_offsets)} has no offsets")
+        return extents
 
+    @abstractmethod
+    def topic_names(self) -> list[str]: ...
+
+    @abstractmethod
     def commit(self, positions: Mapping[Partition, int]) -> None: ...
 
+    @abstractmethod
     def close(self) -> None: ...
+
+    @abstractmethod
+    def _layouts(self, topics: Collection[str]) -> dict[str, TopicLayout]:
+        """Of those that exist."""
+
+    @abstractmethod
+    def _starts_and_ends(
+        self, leaders: Mapping[Partition, int]
+    ) -> tuple[dict[Partition, int], dict[Partition, int]]:
+        """Two requests to each leader. A partition that fails is left out."""
 
 
 def refusal(detail: str) -> MonitorError:

@@ -1,22 +1,27 @@
 """The client interface on confluent-kafka, which reads several times faster."""
 
 import contextlib
+import time
 from collections.abc import Collection, Iterator, Mapping
+from itertools import groupby, repeat
+from operator import itemgetter
 from typing import Any
 
 import confluent_kafka
-from confluent_kafka import KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Message, TopicCollection, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from monitor.config.schema import KafkaConfig
 from monitor.decode.records import Headers, Record
 from monitor.errors import MonitorError
+from monitor.sources.batching import size_of
 from monitor.sources.kafka.client import (
     CLIENT_ID,
     REQUEST_TIMEOUT_S,
-    Extent,
+    Admin,
     Fetched,
     Partition,
+    TopicLayout,
     Unavailable,
     refusal,
 )
@@ -27,6 +32,9 @@ _DAMAGED = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IM
 # Only a new client reads the credentials again.
 LOGIN_ERRORS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
 _NO_TOPIC_ID = "AAAAAAAAAAAAAAAAAAAAAA"
+# The client decompresses a whole fetch at once, before any bound of its queue applies.
+FETCHES_PER_POLL = 16
+GATHER_S = 0.01  # the sleep between looks at the client's queue, once records are coming
 
 
 def client_settings(config: KafkaConfig) -> dict[str, Any]:
@@ -57,8 +65,14 @@ def _translate(error: KafkaError) -> Exception:
 
 class ConfluentConsumer:
     def __init__(
-        self, config: KafkaConfig, positions: Mapping[Partition, int], with_headers: bool
+        self,
+        config: KafkaConfig,
+        positions: Mapping[Partition, int],
+        with_headers: bool,
+        max_bytes: int = 16 << 20,
     ) -> None:
+        self._max_bytes = max_bytes
+        self._record_bytes = max_bytes // 16  # the mean of the last that came
         self._with_headers = with_headers
         self._positions = dict(positions)
         self._partitions = [TopicPartition(*partition) for partition in positions]
@@ -72,39 +86,58 @@ class ConfluentConsumer:
                 "check.crcs": True,
                 "fetch.wait.max.ms": 100,
                 "fetch.queue.backoff.ms": 10,
-                "fetch.max.bytes": 8 << 20,
-                "queued.min.messages": 30_000,
-                "queued.max.messages.kbytes": 16_384,
+                "fetch.max.bytes": max_bytes // FETCHES_PER_POLL,  # a larger batch still comes
+                "message.max.bytes": 1000,  # only for producers, but it may not exceed the above
+                "queued.min.messages": min(30_000, max_bytes // 128),
+                "queued.max.messages.kbytes": max_bytes >> 10,
             }
         )
         with _translated_errors():
             self._consumer.assign([TopicPartition(*p, offset) for p, offset in positions.items()])
 
     def poll(self, max_records: int, timeout_s: float) -> Fetched:
-        records: dict[str, list[Record]] = {}
-        out_of_range, with_headers = False, self._with_headers
+        fetched: dict[Partition, list[Record]] = {}
+        deadline, room, out_of_range = time.monotonic() + timeout_s, self._max_bytes, False
         with _translated_errors():
-            messages: list[Any] = self._consumer.consume(max_records, timeout_s)
-            for message in messages:
-                if error := message.error():
-                    out_of_range |= self._is_out_of_range(error, message)
-                    continue
-                record = Record(
-                    message.partition(),
-                    message.offset(),
-                    message.timestamp()[1],
-                    message.key(),
-                    message.value(),
-                    _headers(message) if with_headers else (),
-                )
-                try:
-                    records[message.topic()].append(record)
-                except KeyError:
-                    records[message.topic()] = [record]
+            # Only a single message is waited for. A wait for many would have no bound in bytes.
+            messages: list[Any] = self._consumer.consume(1, timeout_s)
+            while messages or (fetched and time.monotonic() < deadline):
+                if any(map(Message.error, messages)):
+                    faults = [self._is_out_of_range(e, m) for m in messages if (e := m.error())]
+                    out_of_range |= any(faults)
+                    messages = [message for message in messages if not message.error()]
+                if messages:
+                    size = self._add(messages, fetched)
+                    room, max_records = room - size, max_records - len(messages)
+                    self._record_bytes = 1 + size // len(messages)
+                if min(room, max_records) <= 0 or out_of_range:
+                    break
+                wanted = min(max_records, 1 + room // self._record_bytes)
+                if not (messages := self._consumer.consume(wanted, 0)):
+                    time.sleep(max(0, min(GATHER_S, deadline - time.monotonic())))
             for found in self._consumer.position(self._partitions):
                 if found.offset >= 0:  # it is not until something has been read
                     self._positions[found.topic, found.partition] = found.offset
-        return Fetched(records, dict(self._positions), out_of_range)
+        return Fetched(fetched, dict(self._positions), out_of_range)
+
+    def _add(self, messages: list[Any], fetched: dict[Partition, list[Record]]) -> int:
+        """Returns their size. The loops are `map`s, which keeps each message out of Python code."""
+        size = 0
+        for topic, of_topic in groupby(messages, Message.topic):
+            for number, group in groupby(of_topic, Message.partition):
+                run = list(group)
+                columns: list[Any] = [
+                    repeat(number),
+                    map(Message.offset, run),
+                    map(itemgetter(1), map(Message.timestamp, run)),
+                    map(Message.key, run),
+                    map(Message.value, run),
+                    map(_headers, run) if self._with_headers else repeat(()),
+                ]
+                records = list(map(Record, *columns))
+                fetched.setdefault((topic or "", number or 0), []).extend(records)
+                size += size_of(records)
+        return size
 
     def close(self) -> None:
         self._consumer.close()
@@ -129,7 +162,7 @@ def _headers(message: Any) -> Headers:
         return ()
 
 
-class ConfluentAdmin:
+class ConfluentAdmin(Admin):
     def __init__(self, config: KafkaConfig) -> None:
         self._group_id = config.group_id
         self._admin: Any = AdminClient(client_settings(config))
@@ -137,25 +170,6 @@ class ConfluentAdmin:
     def topic_names(self) -> list[str]:
         with _translated_errors():
             return list(self._admin.list_topics(timeout=REQUEST_TIMEOUT_S).topics)
-
-    def extents(self, topics: Collection[str]) -> dict[str, Extent]:
-        extents = {}
-        with _translated_errors():
-            answers = self._admin.describe_topics(
-                TopicCollection(list(topics)), request_timeout=REQUEST_TIMEOUT_S
-            )
-            for name, answer in answers.items():
-                error = answer.exception()
-                if error and error.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
-                    continue
-                topic = answer.result()
-                partitions = [TopicPartition(name, each.id) for each in topic.partitions]
-                extents[name] = Extent(
-                    None if str(topic.topic_id) == _NO_TOPIC_ID else _hex(topic.topic_id),
-                    self._offsets(partitions, OffsetSpec.earliest()),  # type: ignore[no-untyped-call]
-                    self._offsets(partitions, OffsetSpec.latest()),  # type: ignore[no-untyped-call]
-                )
-        return extents
 
     def commit(self, positions: Mapping[Partition, int]) -> None:
         offsets = [TopicPartition(*partition, offset) for partition, offset in positions.items()]
@@ -168,16 +182,58 @@ class ConfluentAdmin:
     def close(self) -> None:
         self._admin = None  # it has no other way to be closed
 
-    def _offsets(self, partitions: list[TopicPartition], spec: object) -> dict[int, int]:
-        answers = self._admin.list_offsets(
+    def _layouts(self, topics: Collection[str]) -> dict[str, TopicLayout]:
+        layouts = {}
+        with _translated_errors():
+            answers = self._admin.describe_topics(
+                TopicCollection(list(topics)), request_timeout=REQUEST_TIMEOUT_S
+            )
+            for name, answer in answers.items():
+                code = (error := answer.exception()) and error.args[0].code()
+                if code == KafkaError.LEADER_NOT_AVAILABLE:
+                    layouts[name] = TopicLayout(None, {})
+                elif code != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                    topic = answer.result()
+                    layouts[name] = TopicLayout(
+                        None if str(topic.topic_id) == _NO_TOPIC_ID else _hex(topic.topic_id),
+                        {each.id: _node_id(each.leader) for each in topic.partitions},
+                    )
+        return layouts
+
+    def _starts_and_ends(
+        self, leaders: Mapping[Partition, int]
+    ) -> tuple[dict[Partition, int], dict[Partition, int]]:
+        starts: dict[Partition, int] = {}
+        ends: dict[Partition, int] = {}
+        by_leader: dict[int, list[TopicPartition]] = {}
+        for partition, leader in leaders.items():
+            by_leader.setdefault(leader, []).append(TopicPartition(*partition))
+        specs = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
+        with _translated_errors():
+            # A call for each leader, since one that runs out of time fails for all its partitions.
+            asked = [
+                (offsets, self._ask(partitions, spec))
+                for offsets, spec in zip((starts, ends), specs, strict=True)
+                for partitions in by_leader.values()
+            ]
+        for offsets, answers in asked:
+            for each, answer in answers.items():
+                if not (error := answer.exception()):
+                    offsets[each.topic, each.partition] = answer.result().offset
+                elif error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                    raise _translate(error.args[0])
+        return starts, ends
+
+    def _ask(self, partitions: list[TopicPartition], spec: object) -> Any:
+        return self._admin.list_offsets(
             dict.fromkeys(partitions, spec),
             isolation_level=confluent_kafka.IsolationLevel.READ_UNCOMMITTED,
             request_timeout=REQUEST_TIMEOUT_S,
         )
-        offsets = {p.partition: answer.result().offset for p, answer in answers.items()}
-        if len(offsets) < len(partitions) or min(offsets.values(), default=0) < 0:
-            raise Unavailable("a partition has no offsets")
-        return offsets
+
+
+def _node_id(node: Any) -> int | None:
+    return node.id if node and node.id >= 0 else None
 
 
 def _hex(topic_id: Any) -> str:

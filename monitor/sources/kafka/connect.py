@@ -3,12 +3,16 @@
 from collections.abc import Mapping
 
 from monitor.config.schema import KafkaConfig
+from monitor.sources.batching import Bounds
 from monitor.sources.kafka.access import find_denial
 from monitor.sources.kafka.client import Admin, Consumer, Partition
 
 
 def open_consumer(
-    config: KafkaConfig, positions: Mapping[Partition, int], with_headers: bool = True
+    config: KafkaConfig,
+    positions: Mapping[Partition, int],
+    with_headers: bool = True,
+    max_bytes: int = Bounds().size,
 ) -> Consumer:
     """A consumer of exactly these partitions, from exactly these offsets. Raises Unavailable.
 
@@ -17,10 +21,10 @@ def open_consumer(
     if config.client == "confluent":
         from monitor.sources.kafka.confluent import ConfluentConsumer
 
-        return ConfluentConsumer(config, positions, with_headers)
+        return ConfluentConsumer(config, positions, with_headers, max_bytes)
     from monitor.sources.kafka.kafka_python import KafkaPythonConsumer
 
-    return KafkaPythonConsumer(config, positions)
+    return KafkaPythonConsumer(config, positions, max_bytes)
 
 
 def open_admin(config: KafkaConfig) -> Admin:

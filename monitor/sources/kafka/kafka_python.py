@@ -2,30 +2,37 @@
 
 import contextlib
 import logging
+import sys
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import kafka
 from kafka import errors
-from kafka.protocol.consumer import OffsetSpec
+from kafka.protocol.consumer import ListOffsetsRequest, OffsetSpec
+from kafka.protocol.metadata import MetadataRequest
 
 from monitor.config.schema import KafkaConfig
 from monitor.decode.records import Record
+from monitor.sources.batching import size_of
 from monitor.sources.kafka.client import (
     CLIENT_ID,
     REQUEST_TIMEOUT_S,
-    Extent,
+    Admin,
     Fetched,
     Partition,
+    TopicLayout,
     Unavailable,
     refusal,
 )
-from monitor.sources.kafka.record_batches import read_whole_batches
+from monitor.sources.kafka.record_batches import RecordBatch, read_whole_batches
 from monitor.sources.kafka.security import kafka_python_security
 
 # It logs every reconnection as an error. The service says once what is wrong.
 logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)
+
+MAX_RESPONSE_BYTES = 100_000_000  # as in the other client
 
 
 def client_settings(config: KafkaConfig) -> dict[str, Any]:
@@ -51,7 +58,7 @@ def translated_errors() -> Iterator[None]:
 
 
 def construct(kind: Any, **settings: Any) -> Any:
-    """A client that cannot reach a broker raises, and would leave its thread and sockets open."""
+    """A client that creates no topic, and leaves no thread or socket open if it cannot connect."""
     client = kind.__new__(kind)
     try:
         client.__init__(**settings)
@@ -60,11 +67,17 @@ def construct(kind: Any, **settings: Any) -> Any:
             client._client.close()
             client._net.close()
         raise
+    # The argument of this name never reaches the object that asks for metadata. No topic has been
+    # named to that object yet.
+    metadata = client._metadata if kind is kafka.KafkaProducer else client._manager.cluster
+    metadata.config["allow_auto_create_topics"] = False
     return client
 
 
 class KafkaPythonConsumer:
-    def __init__(self, config: KafkaConfig, positions: Mapping[Partition, int]) -> None:
+    def __init__(
+        self, config: KafkaConfig, positions: Mapping[Partition, int], max_bytes: int
+    ) -> None:
         with translated_errors():
             self._consumer = construct(
                 kafka.KafkaConsumer,
@@ -73,7 +86,8 @@ class KafkaPythonConsumer:
                 auto_offset_reset="none",  # any other value skips lost offsets in silence
                 isolation_level="read_committed",
                 fetch_max_wait_ms=100,
-                fetch_max_bytes=8 << 20,
+                fetch_max_bytes=max_bytes,  # a larger batch still comes
+                receive_message_max_bytes=MAX_RESPONSE_BYTES,
                 metrics_enabled=False,
             )
         read_whole_batches(self._consumer)
@@ -82,41 +96,54 @@ class KafkaPythonConsumer:
         for partition in self._partitions:
             self._consumer.seek(partition, positions[partition])
         self._positions = dict(positions)
+        self._max_bytes = max_bytes
+        self._batches: deque[tuple[Partition, RecordBatch]] = deque()  # fetched, still packed
 
     def poll(self, max_records: int, timeout_s: float) -> Fetched:
-        records: dict[str, list[Record]] = {}
-        deadline = time.monotonic() + timeout_s
-        count = polled = 0
+        fetched: dict[Partition, list[Record]] = {}
+        deadline, room, has_asked = time.monotonic() + timeout_s, self._max_bytes, False
         try:
-            with translated_errors():
-                # What has been fetched already is taken even when the time is up.
-                while count < max_records:
-                    wait_ms = max(0.0, deadline - time.monotonic()) * 1000
-                    # Enough batches to fill half of what is left, at the size seen so far.
-                    wanted = 1 + (max_records - count) * polled // (2 * count + 1)
-                    found = self._consumer.poll(wait_ms, min(wanted, max_records))
-                    for partition, batches in found.items():
-                        for batch in batches:
-                            records.setdefault(partition.topic, []).extend(batch.records)
-                            self._positions[tuple(partition)] = batch.offset + 1
-                            count += len(batch.records)
-                            polled += 1
-                    if not wait_ms and not found:
-                        break
+            while min(room, max_records) > 0:
+                if self._batches:
+                    partition, records = self._unpack(max_records)
+                    if records:
+                        fetched.setdefault(partition, []).extend(records)
+                        room, max_records = room - size_of(records), max_records - len(records)
+                elif (wait_s := deadline - time.monotonic()) > 0 or not has_asked:
+                    has_asked = True
+                    self._fetch(max(0.0, wait_s))
+                else:
+                    break
         except Unavailable as error:
             if isinstance(
                 error.__cause__, errors.OffsetOutOfRangeError | errors.LogTruncationError
             ):
-                return Fetched(records, dict(self._positions), out_of_range=True)
-            if not records:
+                return Fetched(fetched, dict(self._positions), out_of_range=True)
+            if not fetched:
                 raise
-        return Fetched(records, dict(self._positions), out_of_range=False)
+        return Fetched(fetched, dict(self._positions), out_of_range=False)
+
+    def _fetch(self, wait_s: float) -> None:
+        with translated_errors():
+            found = self._consumer.poll(wait_s * 1000, sys.maxsize)
+            if found:  # the next fetch travels while this one is decoded
+                self._consumer._fetcher.send_fetches()
+        self._batches.extend((tuple(p), batch) for p, batches in found.items() for batch in batches)
+
+    def _unpack(self, max_records: int) -> tuple[Partition, list[Record]]:
+        partition, batch = self._batches.popleft()
+        records, position = batch.unpack(), batch.offset + 1
+        if rest := records[max_records:]:
+            self._batches.appendleft((partition, RecordBatch(batch.offset, lambda: rest)))
+            records, position = records[:max_records], rest[0].offset
+        self._positions[partition] = position
+        return partition, records
 
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=1000)
 
 
-class KafkaPythonAdmin:
+class KafkaPythonAdmin(Admin):
     def __init__(self, config: KafkaConfig) -> None:
         self._group_id = config.group_id
         with translated_errors():
@@ -129,31 +156,6 @@ class KafkaPythonAdmin:
     def topic_names(self) -> list[str]:
         with translated_errors():
             return list(self._admin.list_topics())
-
-    def extents(self, topics: Collection[str]) -> dict[str, Extent]:
-        with translated_errors():
-            found = []
-            for topic in self._admin.describe_topics(list(topics)):
-                error = errors.for_code(topic["error_code"])
-                if error is errors.NoError:
-                    found.append(topic)
-                elif error is not errors.UnknownTopicOrPartitionError:
-                    raise error(topic["name"])
-            partitions = [
-                kafka.TopicPartition(topic["name"], partition["partition_index"])
-                for topic in found
-                for partition in topic["partitions"]
-            ]
-            starts = self._offsets(partitions, OffsetSpec.EARLIEST)
-            ends = self._offsets(partitions, OffsetSpec.LATEST)
-        return {
-            topic["name"]: Extent(
-                str(topic["topic_id"]).replace("-", "") if topic.get("topic_id") else None,
-                starts[topic["name"]],
-                ends[topic["name"]],
-            )
-            for topic in found
-        }
 
     def commit(self, positions: Mapping[Partition, int]) -> None:
         offsets = {
@@ -168,15 +170,90 @@ class KafkaPythonAdmin:
     def close(self) -> None:
         self._admin.close()
 
-    def _offsets(self, partitions: list[Any], spec: object) -> dict[str, dict[int, int]]:
-        offsets: dict[str, dict[int, int]] = {}
-        if partitions:
-            found = self._admin.list_partition_offsets(
-                dict.fromkeys(partitions, spec), timeout_ms=REQUEST_TIMEOUT_S * 1000
-            )
-            for partition in partitions:
-                if partition not in found or found[partition].offset < 0:
-                    raise Unavailable(f"no offsets for {partition.topic}/{partition.partition}")
-                by_number = offsets.setdefault(partition.topic, {})
-                by_number[partition.partition] = found[partition].offset
-        return offsets
+    # The admin client's own calls fail for every partition if one fails, and take several times
+    # the CPU, so these two requests are sent through its connections.
+
+    def _layouts(self, topics: Collection[str]) -> dict[str, TopicLayout]:
+        request = MetadataRequest(
+            topics=[MetadataRequest.MetadataRequestTopic(name=topic) for topic in topics],
+            allow_auto_topic_creation=False,
+        )
+        layouts = {}
+        with translated_errors():
+            (response,) = self._send([(None, request)])
+            if isinstance(response, Exception):
+                raise response
+            for topic in response.topics:
+                error = errors.for_code(topic.error_code)
+                if error in (errors.NoError, errors.LeaderNotAvailableError):
+                    layouts[topic.name] = TopicLayout(
+                        topic.topic_id.hex if topic.topic_id else None,
+                        {
+                            each.partition_index: each.leader_id if each.leader_id >= 0 else None
+                            for each in topic.partitions
+                        },
+                    )
+                elif error is not errors.UnknownTopicOrPartitionError:
+                    raise error(topic.name)
+            self._learn_of_brokers(response)
+        return layouts
+
+    def _learn_of_brokers(self, response: Any) -> None:
+        manager = self._admin._manager
+        if any(manager.cluster.broker_metadata(each.node_id) is None for each in response.brokers):
+            manager.cluster.request_update()
+
+    def _starts_and_ends(
+        self, leaders: Mapping[Partition, int]
+    ) -> tuple[dict[Partition, int], dict[Partition, int]]:
+        by_leader: dict[int, dict[str, list[int]]] = {}
+        for (topic, number), leader in leaders.items():
+            by_leader.setdefault(leader, {}).setdefault(topic, []).append(number)
+        requests = [
+            (leader, _offsets_request(numbers, spec))
+            for spec in (OffsetSpec.EARLIEST, OffsetSpec.LATEST)
+            for leader, numbers in by_leader.items()
+        ]
+        with translated_errors():
+            responses = self._send(requests)
+            return _offsets(responses[: len(by_leader)]), _offsets(responses[len(by_leader) :])
+
+    def _send(self, requests: Sequence[tuple[int | None, Any]]) -> list[Any]:
+        """All at once, each to its broker or to any. Returns a response or an error for each."""
+        manager, deadline = self._admin._manager, time.monotonic() + REQUEST_TIMEOUT_S
+
+        async def send() -> list[Any]:
+            responses = []
+            for sent in [manager.send(request, node_id=node) for node, request in requests]:
+                try:
+                    wait_ms = max(0.0, deadline - time.monotonic()) * 1000
+                    responses.append(await manager.wait_for(sent, wait_ms))
+                except errors.KafkaError as error:
+                    responses.append(error)
+            return responses
+
+        return list(manager.run(send))
+
+
+def _offsets_request(numbers: dict[str, list[int]], spec: int) -> Any:
+    of_topic = ListOffsetsRequest.ListOffsetsTopic
+    of_partition = of_topic.ListOffsetsPartition
+    topics = [
+        of_topic(
+            name=topic, partitions=[of_partition(partition_index=n, timestamp=spec) for n in own]
+        )
+        for topic, own in numbers.items()
+    ]
+    return ListOffsetsRequest(isolation_level=0, topics=topics)  # 0 includes open transactions
+
+
+def _offsets(responses: list[Any]) -> dict[Partition, int]:
+    offsets = {}
+    for response in responses:
+        for topic in () if isinstance(response, Exception) else response.topics:
+            for each in topic.partitions:
+                if each.error_code == errors.TopicAuthorizationFailedError.errno:
+                    raise errors.TopicAuthorizationFailedError(topic.name)
+                if not each.error_code:
+                    offsets[topic.name, each.partition_index] = each.offset
+    return offsets

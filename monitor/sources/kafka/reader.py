@@ -2,22 +2,24 @@
 
 - Reading starts from the stored bookmark, never from the group's offsets.
 - Progress is the time of the newest probe whose end offsets have all been reached.
-- Whenever a position has to change, the consumer is replaced, so no client state outlives it.
+- Whenever a position has to change, the reader stops. Its consumer is then replaced, so no client
+  state outlives the position.
 """
 
 import logging
 import time
 from collections import deque
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
+from monitor.clock import wall_time
 from monitor.config.schema import KafkaConfig, TaskConfig
-from monitor.core.events import LONG_AGO, SECOND
+from monitor.core.events import LONG_AGO
 from monitor.decode.records import Record
-from monitor.sources.kafka.client import Consumer, Extent, Partition, Unavailable
-from monitor.sources.kafka.connect import open_consumer
+from monitor.sources.kafka.client import Extent, Partition
 from monitor.sources.kafka.watcher import Probe
 
 log = logging.getLogger(__name__)
@@ -39,9 +41,13 @@ class Bookmark(Struct):
     labels_from: int = LONG_AGO  # labels before this time may have gone unread
     last_gap_time: int | None = None
 
+    def positions(self) -> dict[Partition, int]:
+        topics = self.topics.items()
+        return {(name, n): at for name, topic in topics for n, at in topic.positions.items()}
+
 
 class Place(NamedTuple):
-    """Where reading stands after the records returned so far."""
+    """Where reading stands after the records taken so far."""
 
     bookmark: bytes  # to be stored with their counts
     positions: dict[Partition, int]
@@ -52,18 +58,19 @@ class Place(NamedTuple):
     last_gap_time: int | None
 
     @classmethod
-    def at(
-        cls, bookmark: bytes, progress: int | None = None, lag: dict[str, int] | None = None
-    ) -> "Place":
-        mark = decode_bookmark(bookmark)
-        topics = mark.topics.items()
+    def at(cls, bookmark: bytes) -> "Place":
+        """Before the broker's first answer."""
+        return cls.of(decode_bookmark(bookmark), None, {})._replace(bookmark=bookmark)
+
+    @classmethod
+    def of(cls, mark: Bookmark, progress: int | None, lag: dict[str, int]) -> "Place":
         return cls(
-            bookmark,
-            {(name, n): at for name, topic in topics for n, at in topic.positions.items()},
+            msgspec.msgpack.encode(mark),
+            mark.positions(),
             progress,
             mark.labels_from,
-            lag or {},
-            {name: topic.lost_offsets for name, topic in topics},
+            lag,
+            {name: topic.lost_offsets for name, topic in mark.topics.items()},
             mark.last_gap_time,
         )
 
@@ -73,76 +80,76 @@ def decode_bookmark(bookmark: bytes) -> Bookmark:
 
 
 class Reader:
-    def __init__(
-        self, config: KafkaConfig, task: TaskConfig, bookmark: bytes, with_headers: bool = False
-    ) -> None:
-        self._config = config
-        self._with_headers = with_headers or task.reads_headers
-        self._topics = sorted({task.predictions.topic, task.labels.topic})
+    """Follows the probes and the records that are taken. It holds no client."""
+
+    def __init__(self, config: KafkaConfig, task: TaskConfig, bookmark: bytes) -> None:
+        self.topics = sorted({task.predictions.topic, task.labels.topic})
+        self.is_reading = False  # a probe has found its positions in range
+        self.epoch = 0  # rises with each stop. A consumer serves it for one epoch
+        self._start_from = config.start_from
         self._labels_topic = task.labels.topic
         self._mark = decode_bookmark(bookmark)
         self._progress: int | None = None
-        self._consumer: Consumer | None = None
-        self._closed_at = 0
-        self._moved_at = time.monotonic()
+        self._advanced_at = 0
+        self._stalled_since = time.monotonic()
         self._latest: Probe | None = None
         self._waiting: deque[Probe] = deque()
 
-    def place(self) -> Place:
+    def position(self, partition: Partition) -> int | None:
+        return self._mark.topics[partition[0]].positions.get(partition[1])
+
+    def positions(self) -> dict[Partition, int]:
+        return self._mark.positions()
+
+    def lag(self) -> dict[str, int]:
         latest = self._latest
-        lag = {topic: self._unread(topic, latest) for topic in self._topics} if latest else {}
-        return Place.at(msgspec.msgpack.encode(self._mark), self._progress, lag)
+        return {topic: self._unread(topic, latest) for topic in self.topics} if latest else {}
+
+    def place(self) -> Place:
+        return Place.of(self._mark, self._progress, self.lag())
 
     def observe(self, probe: Probe) -> None:
-        if probe is self._latest or any(topic in probe.missing for topic in self._topics):
+        if any(topic in probe.missing for topic in self.topics):
+            self.stop()  # one that takes its place has other records at the same offsets
+        if any(topic not in probe.extents for topic in self.topics):
             return
-        if self._consumer is None and probe.time < self._closed_at:
+        if not self.is_reading and probe.time < self._advanced_at:
             return  # it may be older than the positions
         self._latest = probe
-        for topic in self._topics:
+        for topic in self.topics:
             self._follow_topic(topic, probe.extents[topic], probe.time)
         if len(self._waiting) >= MAX_WAITING_PROBES:
             self._waiting.pop()
         self._waiting.append(probe)
-        if not any(self._unread(topic, probe) for topic in self._topics):
-            self._moved_at = time.monotonic()
-        if self._consumer is None:
-            self._open(probe)
-        elif time.monotonic() - self._moved_at > STALL_S:
-            self.close()
-
-    def poll(self, max_records: int, timeout_s: float) -> dict[str, list[Record]]:
-        """The next records, by topic."""
-        if self._consumer is None:
-            time.sleep(timeout_s)
-            return {}
-        try:
-            fetched = self._consumer.poll(max_records, timeout_s)
-        except Unavailable:
-            self.close()
-            return {}
-        for (topic, number), offset in fetched.positions.items():
-            if offset != self._mark.topics[topic].positions[number]:
-                self._mark.topics[topic].positions[number] = offset
-                self._moved_at = time.monotonic()
-        self._date_gaps(fetched.records.get(self._labels_topic, []))
-        if fetched.out_of_range:
-            self.close()
-        else:
+        if not any(self.lag().values()):
+            self._stalled_since = time.monotonic()
+        elif time.monotonic() - self._stalled_since > STALL_S:
+            self.stop()
+        if not self.is_reading and probe.time >= self._advanced_at:
+            for topic in self.topics:
+                self._return_to_range(topic, probe.extents[topic], probe.time)
+            self.is_reading, self._stalled_since = True, time.monotonic()
+        if self.is_reading:
             self._update_progress()
-        return fetched.records
 
-    def close(self) -> None:
-        if self._consumer is not None:
-            self._consumer.close()
-            self._consumer = None
-            self._closed_at = int(time.time() * SECOND)
+    def advance(self, topic: str, records: Sequence[Record], positions: Mapping[int, int]) -> None:
+        """These records are taken, and those are the positions after them."""
+        self._mark.topics[topic].positions.update(positions)
+        self._advanced_at, self._stalled_since = wall_time(), time.monotonic()
+        if topic == self._labels_topic:
+            self._date_gaps(records)
+        self._update_progress()
+
+    def stop(self) -> None:
+        """Until a probe that is newer than the positions has been checked against them."""
+        self.is_reading = False
+        self.epoch += 1
 
     def _follow_topic(self, topic: str, extent: Extent, now: int) -> None:
         mark = self._mark.topics.get(topic)
         if mark is None:
             mark = self._mark.topics[topic] = TopicMark(extent.topic_id)
-            if self._config.start_from == "latest":
+            if self._start_from == "latest":
                 mark.positions = dict(extent.ends)
                 if any(extent.ends.values()):
                     self._note_unread(topic, now)
@@ -153,18 +160,7 @@ class Reader:
             mark.positions[number] = extent.starts[number]
             if extent.starts[number]:
                 self._begin_after_gap(mark, number)
-            self.close()
-
-    def _open(self, probe: Probe) -> None:
-        if probe.time < self._closed_at:
-            return
-        for topic in self._topics:
-            self._return_to_range(topic, probe.extents[topic], probe.time)
-        try:
-            self._consumer = open_consumer(self._config, self.place().positions, self._with_headers)
-        except Unavailable:
-            return  # the watcher reports the outage, and its next probe brings another try
-        self._moved_at = time.monotonic()
+            self.stop()
 
     def _return_to_range(self, topic: str, extent: Extent, now: int) -> None:
         mark = self._mark.topics[topic]
@@ -201,7 +197,7 @@ class Reader:
         self._mark.topics[topic].positions = {}
         self._mark.topics[topic].after_gap = set()
         self._note_gap(topic, now)
-        self.close()
+        self.stop()
 
     def _note_gap(self, topic: str, now: int) -> None:
         """Something of unknown size and date is gone, and older probes mean nothing now."""
@@ -213,7 +209,7 @@ class Reader:
         if topic == self._labels_topic:
             self._mark.labels_from = max(self._mark.labels_from, until)
 
-    def _date_gaps(self, labels: list[Record]) -> None:
+    def _date_gaps(self, labels: Sequence[Record]) -> None:
         after_gap = self._mark.topics[self._labels_topic].after_gap
         if after_gap and self._latest:
             for record in labels:
@@ -223,7 +219,7 @@ class Reader:
                     self._note_unread(self._labels_topic, until)
 
     def _update_progress(self) -> None:
-        while self._waiting and not any(self._unread(t, self._waiting[0]) for t in self._topics):
+        while self._waiting and not any(self._unread(t, self._waiting[0]) for t in self.topics):
             self._progress = self._waiting.popleft().time
             # A gap that no record follows reaches up to now.
             if self._mark.topics[self._labels_topic].after_gap:

@@ -1,13 +1,15 @@
 """Makes a kafka-python consumer return whole record batches, parsed here.
 
 kafka-python still connects, fetches, checks and decompresses. Only its loop over the records of a
-batch is replaced, for two reasons. One header name that is not UTF-8 makes that loop fail the rest
-of the batch, good events included, and spin from then on. And it takes longer per record than all
-the rest of this service. The hook is not public API, hence the narrow version range in
-pyproject.toml; the client contract tests cover it.
+batch is replaced, for three reasons. One header name that is not UTF-8 makes that loop fail the
+rest of the batch, good events included, and spin from then on. It takes longer per record than all
+the rest of this service. And a batch can stay compressed until there is room for its records. The
+hook is not public API, hence the narrow version range in pyproject.toml; the client contract tests
+cover it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from kafka.consumer.fetcher import Fetcher
@@ -20,7 +22,7 @@ from monitor.errors import MonitorError
 
 class RecordBatch(NamedTuple):
     offset: int  # the last that it covers, with or without a record
-    records: list[Record]
+    unpack: Callable[[], list[Record]]  # call it once
 
 
 def read_whole_batches(consumer: Any) -> None:
@@ -30,47 +32,54 @@ def read_whole_batches(consumer: Any) -> None:
 
 class _PartitionBatches(Fetcher.PartitionRecords):  # type: ignore[misc]
     def _unpack_records(self, partition: Any, batches: Any, *_: object) -> Iterator[RecordBatch]:
+        number, first = partition.partition, self.fetch_offset
         while (batch := batches.next_batch()) is not None:
+            unpack: Callable[[], list[Record]] = list
             if batch.magic == 2:
-                self.leader_epoch = batch.leader_epoch
-                records, last = self._committed(partition.partition, batch), batch.last_offset
+                self.leader_epoch, last = batch.leader_epoch, batch.last_offset
+                if self._is_committed(batch, is_intact := batch.validate_crc()):
+                    unpack = partial(_records, number, batch, is_intact, first)
             else:  # written before Kafka 0.11
                 records = [
-                    Record(partition.partition, old.offset, old.timestamp or -1, old.key, old.value)
-                    for old in batch
+                    Record(number, o.offset, o.timestamp or -1, o.key, o.value) for o in batch
                 ]
-                last = records[-1].offset
-            if records and records[0].offset < self.fetch_offset:
-                records = [record for record in records if record.offset >= self.fetch_offset]
+                last, unpack = records[-1].offset, partial(_from_offset, records, first)
             self.bytes_read += batch.size_in_bytes
-            self.next_fetch_offset = max(last + 1, self.fetch_offset)
-            yield RecordBatch(last, records)
+            self.next_fetch_offset = max(last + 1, first)
+            yield RecordBatch(last, unpack)
         self.drain()
 
-    def _committed(self, partition: int, batch: Any) -> list[Record]:
-        is_intact = batch.validate_crc()
+    def _is_committed(self, batch: Any, is_intact: bool) -> bool:
         if batch.has_producer_id():
             self._consume_aborted_transactions_up_to(batch.last_offset)
             # Compaction can leave a marker's batch empty.
             if is_intact and batch.records_count and self._contains_abort_marker(batch):
                 self.aborted_producer_ids.discard(batch.producer_id)
             elif self._is_batch_aborted(batch):
-                return []
-        if batch.is_control_batch:
-            return []
-        try:
-            if is_intact:
-                return _parse(partition, batch)
-        except UnsupportedCodecError as error:
-            raise MonitorError(
-                f"Cannot decompress a record batch ({error}). Reinstall classifier-monitor with "
-                "its dependencies."
-            ) from error
-        except Exception:  # each codec has errors of its own
-            pass
-        # Empty values, which the decoder counts as undecodable.
-        offsets = range(batch.base_offset, batch.last_offset + 1)[: batch.records_count]
-        return [Record(partition, offset, -1, None, b"") for offset in offsets]
+                return False
+        return not batch.is_control_batch
+
+
+def _records(partition: int, batch: Any, is_intact: bool, first: int) -> list[Record]:
+    try:
+        if is_intact:
+            return _from_offset(_parse(partition, batch), first)
+    except UnsupportedCodecError as error:
+        raise MonitorError(
+            f"Cannot decompress a record batch ({error}). Reinstall classifier-monitor with "
+            "its dependencies."
+        ) from error
+    except Exception:  # each codec has errors of its own
+        pass
+    # Empty values, which the decoder counts as undecodable.
+    offsets = range(batch.base_offset, batch.last_offset + 1)[: batch.records_count]
+    return [Record(partition, offset, -1, None, b"") for offset in offsets if offset >= first]
+
+
+def _from_offset(records: list[Record], first: int) -> list[Record]:
+    if records and records[0].offset < first:
+        return [record for record in records if record.offset >= first]
+    return records
 
 
 def _parse(partition: int, batch: Any) -> list[Record]:

@@ -25,8 +25,9 @@ HICCUP_S = 3  # failures for less than this, as while a leader is elected, are n
 
 class Probe(NamedTuple):
     time: int  # a whole second, not later than the request
-    extents: dict[str, Extent]
+    extents: dict[str, Extent]  # of the topics whose partitions all gave their offsets
     missing: dict[str, str | None]  # topics that do not exist, each with the nearest that does
+    without_offsets: Mapping[str, list[int]] = {}  # as in a Survey, once it is no hiccup
 
 
 class Watcher:
@@ -40,6 +41,7 @@ class Watcher:
         self._config = config
         self._topics = sorted(topics)
         self._answered_at = time.monotonic()
+        self._silent_since: dict[str, float] = {}  # by topic without offsets
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="watcher", daemon=True)
         # Each is replaced whole, so other threads need no lock.
@@ -102,8 +104,11 @@ class Watcher:
 
     def _ask(self, admin: Admin) -> Probe:
         asked = int(time.time()) * SECOND
-        extents = admin.extents(self._topics)
-        absent = [topic for topic in self._topics if topic not in extents]
+        extents, silent = admin.survey(self._topics)
+        absent = [topic for topic in self._topics if topic not in extents and topic not in silent]
         names = admin.topic_names() if absent else []
         missing = {t: next(iter(difflib.get_close_matches(t, names, n=1)), None) for t in absent}
-        return Probe(asked, extents, missing)
+        now = time.monotonic()
+        since = self._silent_since = {t: self._silent_since.get(t, now) for t in silent}
+        lasting = {topic: silent[topic] for topic in silent if now - since[topic] >= HICCUP_S}
+        return Probe(asked, extents, missing, lasting)

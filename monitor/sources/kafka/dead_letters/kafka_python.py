@@ -25,8 +25,6 @@ class KafkaPythonProducer:
                 linger_ms=5,
                 metrics_enabled=False,
             )
-        # The argument of this name never reaches the object that asks for metadata.
-        self._producer._metadata.config["allow_auto_create_topics"] = False
 
     def write(self, topic: str, letters: Sequence[Letter]) -> list[str | None]:
         try:
