@@ -17,7 +17,7 @@ from monitor.cluster.kafka.founding import Cluster
 from monitor.cluster.kafka.group import Membership
 from monitor.cluster.messages import Origin, Span
 from monitor.core.events import STREAMS
-from monitor.sources.batching import Bounds
+from monitor.sources.kafka.bounds import Bounds
 from monitor.sources.kafka.client import Extent, Partition, Unavailable
 from monitor.sources.kafka.dead_letters.letters import letters_for
 from monitor.sources.kafka.dead_letters.outbox import Outbox

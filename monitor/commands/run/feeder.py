@@ -19,18 +19,19 @@ from monitor.config.schema import Config
 from monitor.core.batch import encode
 from monitor.errors import MonitorError
 from monitor.logs import start_logging
-from monitor.sources.batching import Bounds
+from monitor.sources.kafka.bounds import Bounds
 from monitor.sources.kafka.client import Partition
 from monitor.sources.kafka.dead_letters.outbox import Outbox
 from monitor.sources.kafka.ingest import Ingest
 from monitor.sources.kafka.reader import Place, Reader
-from monitor.sources.kafka.task_input import TaskInput
+from monitor.sources.kafka.task_input import Portion, TaskInput
 from monitor.sources.kafka.watcher import Watcher
 from monitor.sources.task_decoder import TaskDecoder
 
 log = logging.getLogger("monitor.feeder")
 
 BATCH_WAIT_S = 0.1
+IDLE_WAIT_S = 0.25  # in its place after a turn without records, since each poll costs CPU
 LAST_COMMIT_S = 2
 
 
@@ -94,12 +95,14 @@ class _Feeder:
             for name, task in config.tasks.items()
         ]
         ingest = Ingest(config.kafka, self._tasks, Bounds())
+        portions: list[Portion] = []
         while True:
             if self._watcher.denial:
                 ingest.close()  # the next consumers read the credentials again
             elif probe := self._watcher.probe:
                 ingest.observe(probe)
-            if portions := ingest.turn(BATCH_WAIT_S):
+            is_idle = not any(any(portion.records.values()) for portion in portions)
+            if portions := ingest.turn(IDLE_WAIT_S if is_idle else BATCH_WAIT_S):
                 if self._held:
                     self._held.hold(portions)
                 if not self._send(

@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Collection, Iterator, Mapping
-from itertools import groupby, repeat
+from itertools import chain, groupby, repeat
 from operator import itemgetter
 from typing import Any
 
@@ -14,7 +14,6 @@ from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-d
 from monitor.config.schema import KafkaConfig
 from monitor.decode.records import Headers, Record
 from monitor.errors import MonitorError
-from monitor.sources.batching import size_of
 from monitor.sources.kafka.client import (
     CLIENT_ID,
     REQUEST_TIMEOUT_S,
@@ -34,6 +33,7 @@ LOGIN_ERRORS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
 _NO_TOPIC_ID = "AAAAAAAAAAAAAAAAAAAAAA"
 # The client decompresses a whole fetch at once, before any bound of its queue applies.
 FETCHES_PER_POLL = 16
+MESSAGES_PER_CALL = 250  # so few, because the next ones can be far larger than the last
 GATHER_S = 0.01  # the sleep between looks at the client's queue, once records are coming
 
 
@@ -112,7 +112,7 @@ class ConfluentConsumer:
                     self._record_bytes = 1 + size // len(messages)
                 if min(room, max_records) <= 0 or out_of_range:
                     break
-                wanted = min(max_records, 1 + room // self._record_bytes)
+                wanted = min(MESSAGES_PER_CALL, max_records, 1 + room // self._record_bytes)
                 if not (messages := self._consumer.consume(wanted, 0)):
                     time.sleep(max(0, min(GATHER_S, deadline - time.monotonic())))
             for found in self._consumer.position(self._partitions):
@@ -126,17 +126,14 @@ class ConfluentConsumer:
         for topic, of_topic in groupby(messages, Message.topic):
             for number, group in groupby(of_topic, Message.partition):
                 run = list(group)
-                columns: list[Any] = [
-                    repeat(number),
-                    map(Message.offset, run),
-                    map(itemgetter(1), map(Message.timestamp, run)),
-                    map(Message.key, run),
-                    map(Message.value, run),
-                    map(_headers, run) if self._with_headers else repeat(()),
-                ]
-                records = list(map(Record, *columns))
-                fetched.setdefault((topic or "", number or 0), []).extend(records)
-                size += size_of(records)
+                keys, values = list(map(Message.key, run)), list(map(Message.value, run))
+                size += sum(map(len, filter(None, keys))) + sum(map(len, filter(None, values)))
+                times = map(itemgetter(1), map(Message.timestamp, run))
+                columns: list[Any] = [repeat(number), map(Message.offset, run), times, keys, values]
+                if self._with_headers:
+                    columns.append(headers := list(map(_headers, run)))
+                    size += sum(map(len, filter(None, chain(*chain.from_iterable(headers)))))
+                fetched.setdefault((topic or "", number or 0), []).extend(map(Record, *columns))
         return size
 
     def close(self) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from monitor.config.schema import KafkaConfig
-from monitor.sources.batching import Bounds
 from monitor.sources.kafka.access import find_denial
+from monitor.sources.kafka.bounds import Bounds
 from monitor.sources.kafka.client import Admin, Consumer, Partition
 
 

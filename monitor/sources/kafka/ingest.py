@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from monitor.clock import wall_time
 from monitor.config.schema import KafkaConfig
-from monitor.sources.batching import Bounds
+from monitor.sources.kafka.bounds import Bounds
 from monitor.sources.kafka.client import Unavailable
 from monitor.sources.kafka.lanes import Lane, group_into_lanes
 from monitor.sources.kafka.task_input import Portion, TaskInput
@@ -44,7 +44,7 @@ class Ingest:
         if self._has_news:
             self._has_news = False
             # With no room for records, this hands on the progress and lag that the probe brought.
-            news = (task.take(Bounds(0, 0), wall_time())[0] for task in self._tasks)
+            news = (task.take(0, wall_time())[0] for task in self._tasks)
             portions = [portion for portion in news if portion]
         if not self._lanes:
             time.sleep(0 if portions else wait_s)
@@ -86,16 +86,16 @@ class Ingest:
                 for task in lane.tasks:
                     task.reader.stop()
                 return []
-        portions, left, now = [], self._bounds, wall_time()
+        portions, left, now = [], self._bounds.rows, wall_time()
         for _ in range(len(lane.tasks)):
             task = lane.tasks[0]
             lane.tasks.rotate(-1)
             if task.has_fetched:
                 portion, left = task.take(left, now)
                 portions += [portion] if portion else []
-                if min(left) <= 0:
+                if left <= 0:
                     break
         lane.is_busy = bool(portions) and (
-            min(left) <= 0 or any(task.has_fetched or task.has_backlog for task in lane.tasks)
+            left <= 0 or any(task.has_fetched or task.has_backlog for task in lane.tasks)
         )
         return portions

@@ -15,7 +15,6 @@ from kafka.protocol.metadata import MetadataRequest
 
 from monitor.config.schema import KafkaConfig
 from monitor.decode.records import Record
-from monitor.sources.batching import size_of
 from monitor.sources.kafka.client import (
     CLIENT_ID,
     REQUEST_TIMEOUT_S,
@@ -85,7 +84,7 @@ class KafkaPythonConsumer:
                 enable_auto_commit=False,
                 auto_offset_reset="none",  # any other value skips lost offsets in silence
                 isolation_level="read_committed",
-                fetch_max_wait_ms=100,
+                fetch_max_wait_ms=500,  # each request costs CPU, and a record ends the wait
                 fetch_max_bytes=max_bytes,  # a larger batch still comes
                 receive_message_max_bytes=MAX_RESPONSE_BYTES,
                 metrics_enabled=False,
@@ -105,10 +104,10 @@ class KafkaPythonConsumer:
         try:
             while min(room, max_records) > 0:
                 if self._batches:
-                    partition, records = self._unpack(max_records)
+                    partition, records, size = self._unpack(max_records, room)
                     if records:
                         fetched.setdefault(partition, []).extend(records)
-                        room, max_records = room - size_of(records), max_records - len(records)
+                        room, max_records = room - size, max_records - len(records)
                 elif (wait_s := deadline - time.monotonic()) > 0 or not has_asked:
                     has_asked = True
                     self._fetch(max(0.0, wait_s))
@@ -126,18 +125,26 @@ class KafkaPythonConsumer:
     def _fetch(self, wait_s: float) -> None:
         with translated_errors():
             found = self._consumer.poll(wait_s * 1000, sys.maxsize)
-            if found:  # the next fetch travels while this one is decoded
-                self._consumer._fetcher.send_fetches()
+            # The next fetch travels while this one is decoded. One that is sent while an answer
+            # lies unread would leave out the partitions in that answer, and wait for the idle ones.
+            fetcher = self._consumer._fetcher
+            if found and not fetcher.in_flight_fetches() and not fetcher._completed_fetches:
+                fetcher.send_fetches()
         self._batches.extend((tuple(p), batch) for p, batches in found.items() for batch in batches)
 
-    def _unpack(self, max_records: int) -> tuple[Partition, list[Record]]:
+    def _unpack(self, max_records: int, room: int) -> tuple[Partition, list[Record], int]:
+        """As much of the oldest batch as there is room for, and its size."""
         partition, batch = self._batches.popleft()
-        records, position = batch.unpack(), batch.offset + 1
-        if rest := records[max_records:]:
-            self._batches.appendleft((partition, RecordBatch(batch.offset, lambda: rest)))
-            records, position = records[:max_records], rest[0].offset
+        (records, size), position = batch.unpack(), batch.offset + 1
+        count = min(max_records, 1 + room * len(records) // (size + 1))
+        if rest := records[count:]:
+            rest_size = size * len(rest) // len(records)
+            self._batches.appendleft(
+                (partition, RecordBatch(batch.offset, lambda: (rest, rest_size)))
+            )
+            records, size, position = records[:count], size - rest_size, rest[0].offset
         self._positions[partition] = position
-        return partition, records
+        return partition, records, size
 
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=1000)

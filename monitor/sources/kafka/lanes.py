@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Collection, Sequence
 
 from monitor.config.schema import KafkaConfig
-from monitor.sources.batching import Bounds
+from monitor.sources.kafka.bounds import Bounds
 from monitor.sources.kafka.client import Partition
 from monitor.sources.kafka.connect import open_consumer
 from monitor.sources.kafka.task_input import TaskInput

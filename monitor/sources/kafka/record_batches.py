@@ -19,10 +19,12 @@ from kafka.record.util import decode_varint
 from monitor.decode.records import Headers, Record
 from monitor.errors import MonitorError
 
+Unpacked = tuple[list[Record], int]  # and their size in bytes
+
 
 class RecordBatch(NamedTuple):
     offset: int  # the last that it covers, with or without a record
-    unpack: Callable[[], list[Record]]  # call it once
+    unpack: Callable[[], Unpacked]  # call it once
 
 
 def read_whole_batches(consumer: Any) -> None:
@@ -34,7 +36,7 @@ class _PartitionBatches(Fetcher.PartitionRecords):  # type: ignore[misc]
     def _unpack_records(self, partition: Any, batches: Any, *_: object) -> Iterator[RecordBatch]:
         number, first = partition.partition, self.fetch_offset
         while (batch := batches.next_batch()) is not None:
-            unpack: Callable[[], list[Record]] = list
+            unpack: Callable[[], Unpacked] = _nothing
             if batch.magic == 2:
                 self.leader_epoch, last = batch.leader_epoch, batch.last_offset
                 if self._is_committed(batch, is_intact := batch.validate_crc()):
@@ -43,7 +45,8 @@ class _PartitionBatches(Fetcher.PartitionRecords):  # type: ignore[misc]
                 records = [
                     Record(number, o.offset, o.timestamp or -1, o.key, o.value) for o in batch
                 ]
-                last, unpack = records[-1].offset, partial(_from_offset, records, first)
+                size = sum(len(r.value) for r in records if isinstance(r.value, bytes))
+                last, unpack = records[-1].offset, partial(_from_offset, records, size, first)
             self.bytes_read += batch.size_in_bytes
             self.next_fetch_offset = max(last + 1, first)
             yield RecordBatch(last, unpack)
@@ -60,10 +63,14 @@ class _PartitionBatches(Fetcher.PartitionRecords):  # type: ignore[misc]
         return not batch.is_control_batch
 
 
-def _records(partition: int, batch: Any, is_intact: bool, first: int) -> list[Record]:
+def _nothing() -> Unpacked:
+    return [], 0
+
+
+def _records(partition: int, batch: Any, is_intact: bool, first: int) -> Unpacked:
     try:
         if is_intact:
-            return _from_offset(_parse(partition, batch), first)
+            return _from_offset(*_parse(partition, batch), first)
     except UnsupportedCodecError as error:
         raise MonitorError(
             f"Cannot decompress a record batch ({error}). Reinstall classifier-monitor with "
@@ -73,16 +80,16 @@ def _records(partition: int, batch: Any, is_intact: bool, first: int) -> list[Re
         pass
     # Empty values, which the decoder counts as undecodable.
     offsets = range(batch.base_offset, batch.last_offset + 1)[: batch.records_count]
-    return [Record(partition, offset, -1, None, b"") for offset in offsets if offset >= first]
+    return _from_offset([Record(partition, offset, -1, None, b"") for offset in offsets], 0, first)
 
 
-def _from_offset(records: list[Record], first: int) -> list[Record]:
+def _from_offset(records: list[Record], size: int, first: int) -> Unpacked:
     if records and records[0].offset < first:
-        return [record for record in records if record.offset >= first]
-    return records
+        records = [record for record in records if record.offset >= first]
+    return records, size
 
 
-def _parse(partition: int, batch: Any) -> list[Record]:
+def _parse(partition: int, batch: Any) -> Unpacked:
     """Read the records of format 2. Numbers are zigzag varints; the short ones are done inline."""
     iter(batch)  # decompresses
     data, at = bytes(batch._buffer), batch._pos
@@ -125,8 +132,10 @@ def _parse(partition: int, batch: Any) -> list[Record]:
         else:
             key, at = _sized(data, at)
 
-        if (number := data[at]) > 127 and (byte := data[at + 1]) < 128:
-            value: bytes | None = data[at + 2 : (at := at + 2 + (number - 128 >> 1 | byte << 6))]
+        if (number := data[at]) < 128 and number != 1:
+            value: bytes | None = data[at + 1 : (at := at + 1 + (number >> 1))]
+        elif number > 127 and (byte := data[at + 1]) < 128:
+            value = data[at + 2 : (at := at + 2 + (number - 128 >> 1 | byte << 6))]
         else:
             value, at = _sized(data, at)
 
@@ -138,7 +147,7 @@ def _parse(partition: int, batch: Any) -> list[Record]:
             records.append(Record(partition, offset, time_ms, key, value))
     if at != len(data):
         raise ValueError("the records do not fill the batch")
-    return records
+    return records, len(data)
 
 
 def _sized(data: bytes, at: int) -> tuple[bytes | None, int]:

@@ -13,7 +13,6 @@ from monitor.config.schema import Config
 from monitor.core.batch import Batch
 from monitor.core.events import STREAMS, Stream
 from monitor.decode.records import Record
-from monitor.sources.batching import Bounds, size_of
 from monitor.sources.kafka.client import Partition
 from monitor.sources.kafka.reader import Place, Reader
 from monitor.sources.task_decoder import TaskDecoder
@@ -86,31 +85,30 @@ class TaskInput:
             for partition in ours.keys() & theirs.keys()
         )
 
-    def take(self, bounds: Bounds, now: int) -> tuple[Portion | None, Bounds]:
-        """Decode fetched records up to the bounds. Also returns what is left of those."""
+    def take(self, max_rows: int, now: int) -> tuple[Portion | None, int]:
+        """Decode fetched records, up to about `max_rows`. Also returns what is left of that."""
         starts = self.reader.positions()
         batches = {stream: Batch() for stream in STREAMS}
         taken: dict[Stream, Sequence[Record]] = dict.fromkeys(STREAMS, ())
         for topic in dict.fromkeys(topic for topic, _ in self._runs):
-            if min(bounds) <= 0:
+            if max_rows <= 0:
                 break
-            offered = bounds.cut(self._first_records(topic, bounds.rows))
+            offered = self._first_records(topic, max_rows)
             streams = [stream for stream in STREAMS if self._topics[stream] == topic]
-            if (found := self._decode(offered, streams, now, bounds.rows)) is None:
+            if (found := self._decode(offered, streams, now, max_rows)) is None:
                 break
             decoded, records = found
             batches |= decoded
             taken |= dict.fromkeys(streams, records)
             self.reader.advance(topic, records, self._remove(topic, len(records)))
-            rows = max(len(records), sum(batch.rows_read for batch in decoded.values()))
-            bounds = Bounds(bounds.rows - rows, bounds.size - size_of(records))
+            max_rows -= max(len(records), sum(batch.rows_read for batch in decoded.values()))
         if (place := self.reader.place()) == self._place:
-            return None, bounds
+            return None, max_rows
         self._place = place
         portion = Portion(
             self.name, batches["predictions"], batches["labels"], place, now, taken, starts
         )
-        return portion, bounds
+        return portion, max_rows
 
     def _first_records(self, topic: str, count: int) -> list[Record]:
         records: list[Record] = []
