@@ -1,7 +1,7 @@
 """What the counts topic holds: for each shard, a journal of a map with its absolute counts.
 
-The map has a status, and a report that refers to parts by a digest of their content. So a bucket or
-a tally that has not changed is not sent, decoded or added up again. Fields may be added, with a
+The map has a status, and a report that refers to parts by a digest of their content. So a tally
+that has not changed is not sent, decoded or added up again. Fields may be added, with a
 default, but never changed.
 """
 
@@ -12,19 +12,22 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from monitor.core.cells import Cell
+from monitor.core.counts import confusion
 from monitor.core.drift.status import DriftReport
-from monitor.core.engine import Snapshot
 from monitor.core.health import Health
-from monitor.core.probabilities.tally import Pile, Tally
+from monitor.core.names import Legend
+from monitor.core.probabilities.numbering import Numbering
 from monitor.core.rules import Rules
+from monitor.core.snapshot import ModelCounts, Snapshot, WindowStatus
+from monitor.core.tally import Tally
 from monitor.publish.view import RecentRejection
 
-STATUS, REPORT, TIME = b"status", b"report", b"time"
+# Format 1 had its report under another key. Reports last a few seconds, so those are passed over.
+STATUS, REPORT, TIME = b"status", b"report 2", b"time"
 
 Part = bytes  # a key of the map
 _encode = msgspec.msgpack.Encoder(enc_hook=dict).encode  # the hook takes read-only mappings
-decode_cells = msgspec.msgpack.Decoder(list[tuple[Cell, int]]).decode
+decode_legend = msgspec.msgpack.Decoder(Legend).decode
 decode_drift = msgspec.msgpack.Decoder(DriftReport).decode
 
 
@@ -40,29 +43,23 @@ class Status(Struct):
     rejections: list[RecentRejection]
 
 
-class WindowParts(Struct, array_like=True):
-    name: str
-    complete: bool
-    total: Part
-    buckets: list[Part]
-
-
-class TallyParts(Struct, array_like=True):
-    classes: tuple[str, ...]
-    scored: frozenset[str]
-    predictions: dict[str, list[Part]]
-    pairs: dict[str, list[Part]]
+class ModelParts(Struct, array_like=True):
+    totals: dict[str, list[Part]]  # by window name
+    buckets: dict[str, dict[int, list[Part]]]  # only their confusion counts, which charts need
+    numbering: Numbering
 
 
 class Report(Struct):
     """A shard's snapshot, with its windows ending at the map's TIME."""
 
     shape: bytes
-    models: list[str]
+    windows: list[WindowStatus]
+    in_use: list[str]
+    models: dict[str, ModelParts]  # also those that are retired here, since others may use them
+    legend: Part
     health: Health
-    windows: list[WindowParts]
-    probabilities: dict[str, TallyParts]
     drift: dict[str, Part]  # the whole task's, from shard 0 alone
+    still_until: int | None
 
 
 def shape_of(rules: Rules) -> bytes:
@@ -72,41 +69,49 @@ def shape_of(rules: Rules) -> bytes:
 
 
 class ReportWriter:
+    """Encodes only what is new since the last report."""
+
     def __init__(self, rules: Rules) -> None:
         self._shape = shape_of(rules)
         # By the id of an object, which is held so that its id cannot be used again.
-        self._known: dict[int, tuple[object, Part, bytes]] = {}
+        self._known: dict[tuple[int, object], tuple[object, Part, bytes]] = {}
 
-    def write(self, time: int, snapshot: Snapshot) -> dict[bytes, bytes]:
+    def write(
+        self, time: int, snapshot: Snapshot, retired: Mapping[str, ModelCounts]
+    ) -> dict[bytes, bytes]:
         before, parts = self._known, dict[bytes, bytes]()
         self._known = {}
 
         def part(thing: Any, encode: Callable[[Any], bytes]) -> Part:
-            if (known := before.get(id(thing))) is None:
+            if (known := before.get(key := (id(thing), encode))) is None:
                 encoded = encode(thing)
                 known = thing, blake2b(encoded, digest_size=10).digest(), encoded
-            self._known[id(thing)] = known
+            self._known[key] = known
             parts[known[1]] = known[2]
             return known[1]
 
-        def cells(counts: Mapping[Cell, int]) -> Part:
-            return part(counts, lambda _: _encode(list(counts.items()))) if counts else b""
-
-        def piles(by_window: dict[str, Pile]) -> dict[str, list[Part]]:
-            return {name: [part(t, Tally.dump) for t in pile] for name, pile in by_window.items()}
+        def model_parts(own: ModelCounts) -> ModelParts:
+            totals = {
+                name: [part(t, Tally.dump) for t in pile] for name, pile in own.totals.items()
+            }
+            buckets = {
+                name: {n: [part(t, _dump_confusion) for t in pile] for n, pile in piles.items()}
+                for name, piles in own.buckets.items()
+            }
+            return ModelParts(totals, buckets, own.numbering)
 
         report = Report(
             self._shape,
+            snapshot.windows,
             snapshot.models,
+            {model: model_parts(own) for model, own in {**retired, **snapshot.counts}.items()},
+            part(snapshot.legend, _encode),
             snapshot.health,
-            [
-                WindowParts(w.name, w.complete, cells(w.total), list(map(cells, w.buckets)))
-                for w in snapshot.windows
-            ],
-            {
-                model: TallyParts(own.classes, own.scored, piles(own.predictions), piles(own.pairs))
-                for model, own in snapshot.probabilities.items()
-            },
             {model: part(own, _encode) for model, own in snapshot.drift.items()},
+            snapshot.still_until,
         )
         return parts | {REPORT: _encode(report), TIME: b"%d" % time}
+
+
+def _dump_confusion(tally: Tally) -> bytes:
+    return confusion.LAYOUT.of(tally).dump()

@@ -70,7 +70,10 @@ class Admission:
 
     def _slice_values(self, batch: Batch) -> Items:
         roster, groups = self._names.slice_values, self._names.slice_groups
-        table, times = np.empty((len(batch), len(groups)), VALUES.item), batch.times + self._names.lag_us
+        table, times = (
+            np.empty((len(batch), len(groups)), VALUES.item),
+            batch.times + self._names.lag_us,
+        )
         for position, (path, group) in enumerate(groups.items()):
             codes = roster.admit(group, batch.slices[path], times)
             if len(folded := (codes == NO_NAME).nonzero()[0]):
@@ -152,5 +155,7 @@ def _without(batch: Batch, is_refused: Mask, reason: str, detail: str) -> Batch:
 
 
 def _rejections(batch: Batch, is_refused: Mask, reason: str, detail: str) -> list[Rejection]:
-    places = zip(batch.partitions[is_refused].tolist(), batch.offsets[is_refused].tolist(), strict=True)
+    places = zip(
+        batch.partitions[is_refused].tolist(), batch.offsets[is_refused].tolist(), strict=True
+    )
     return [Rejection(reason, detail, partition, offset) for partition, offset in places]

@@ -31,6 +31,7 @@ MAX_STEP_BACK_US = 60 * SECOND
 _ALL, _BUCKETS = b"a", b"b"  # + model, and + _PLACE
 _PLACE = struct.Struct(">Iqq")  # model, span, bucket
 _NO_BUCKET = -1
+_MAX_LEVELS = 32  # since each is under half the size of the one before
 
 
 class Frame(Struct):
@@ -174,8 +175,9 @@ class Windows:
 
     def since_start(self, model: int) -> Pile:
         if model not in self._all:
-            stored = scan_prefix(self._storage, self._prefix + _ALL + packed(model))
-            self._all[model] = tuple(Tally.load(value) for _, value in stored)
+            key = self._prefix + _ALL + packed(model)
+            stored = self._storage.get_many([key + bytes([level]) for level in range(_MAX_LEVELS)])
+            self._all[model] = tuple(map(Tally.load, filter(None, stored)))
         return self._all[model]
 
     def save(self, changes: Changes, in_use: Collection[int]) -> None:

@@ -1,5 +1,9 @@
+import dataclasses
+
+from monitor.publish.metrics import render_metrics
+from monitor.publish.page.render import render_page
 from tests.support.oracle import L, P
-from tests.support.task import Task
+from tests.support.task import Task, slice_cells
 
 
 def pair(id_, time):
@@ -48,7 +52,7 @@ def test_a_slice_that_returns_starts_empty_and_never_goes_negative():
     task.restart(slices={})
     task.restart(slices={"country": "country"})
     task.read(L("1", 1, None), *pair("2", 1), country="FR")
-    assert task.summary().slice_cells == {"country": {"FR": {("a", "a"): 1}}}
+    assert slice_cells(task.summary(), "country") == {"country": {"FR": {("a", "a"): 1}}}
 
 
 def test_a_shorter_horizon_applies_to_what_is_held():
@@ -82,8 +86,9 @@ def test_windows_restart_when_the_clock_is_set_back():
 def test_a_snapshot_does_not_change_afterwards():
     task = Task()
     task.read(*pair("1", 0))
-    snapshot = task.engine.snapshot()
-    before = repr(snapshot)
+    view = task.view()
+    before = render_metrics([view]), render_page([view], "5m")
     task.read(*pair("2", 0), L("1", 1, "b"))
     task.advance(400)
-    assert repr(snapshot) == before
+    later = dataclasses.replace(view)  # which has worked nothing out yet
+    assert (render_metrics([later]), render_page([later], "5m")) == before

@@ -123,3 +123,43 @@ def test_a_broker_that_never_answers_is_unavailable(client):
         open_admin(KafkaConfig(f"127.0.0.1:{silent.getsockname()[1]}", client=client)).extents(
             ["t"]
         )
+
+
+def test_a_consumer_does_not_bring_back_a_deleted_topic(config, topics):
+    topics.send(topics.labels, [b"x"], partition=0)
+    with contextlib.closing(open_consumer(config, {(topics.labels, 0): 0})) as consumer:
+        wait_for(lambda: consumer.poll(1, 0.1).records)
+        topics.broker.admin.delete_topics([topics.labels])[topics.labels].result(60)
+        for _ in range(20):
+            consumer.poll(1, 0.1)
+    assert topics.labels not in topics.broker.topics()
+
+
+def test_a_consumer_of_a_missing_topic_does_not_create_it(config, topics):
+    with contextlib.closing(open_consumer(config, {(f"no-{topics.labels}", 0): 0})) as consumer:
+        for _ in range(10):
+            consumer.poll(1, 0.1)
+    assert f"no-{topics.labels}" not in topics.broker.topics()
+
+
+def test_a_poll_is_bounded_in_bytes_however_well_the_records_compress(config, topics):
+    producer = topics.producer(
+        **{"compression.type": "zstd", "linger.ms": 500, "message.max.bytes": 20 << 20}
+        | {"batch.size": 10 << 20}
+    )
+    for _ in range(300):
+        producer.produce(topics.labels, bytes(100_000), partition=0)
+    assert producer.flush(60) == 0
+    polls = []
+    positions = {(topics.labels, 0): 0}
+    with contextlib.closing(open_consumer(config, positions, max_bytes=1 << 20)) as consumer:
+
+        def has_read_all():
+            fetched = consumer.poll(10_000, 0.5)
+            polls.append([r.offset for r in fetched.records.get(topics.labels, [])])
+            assert fetched.positions[topics.labels, 0] == sum(map(len, polls))
+            return sum(map(len, polls)) == 300
+
+        wait_for(has_read_all, interval_s=0)
+    assert [offset for poll in polls for offset in poll] == list(range(300))
+    assert max(map(len, polls)) == 11  # the one that passes the bound is the last

@@ -143,3 +143,22 @@ def test_offsets_lost_to_retention_are_counted_and_imply_no_label(topics, start)
         assert metrics.confusion() == {("fraud", "ok"): 4}
         assert metrics.value("monitor_lost_offsets_total", stream="labels") == 5
         assert metrics.select("monitor_last_gap_timestamp_seconds")
+
+
+def test_a_deleted_label_topic_stays_deleted_and_no_label_is_implied(topics, start):
+    services = start(join=IMPLIED | {"horizon": "6s"})
+    topics.send(topics.predictions, [{"id": n, "prediction": "ok"} for n in range(10)])
+    sent_at = time.time()
+    for service in services:
+        service.wait_for_events(10)
+    topics.broker.admin.delete_topics([topics.labels])[topics.labels].result(60)
+    deleted_at = time.time()
+    time.sleep(max(0, sent_at + 11 - time.time()))  # well past the horizon and the grace
+    assert topics.labels not in topics.broker.topics()
+    for service in services:
+        status, text = get(f"{service.url}/-/ready")
+        assert status == 503 and f"There is no topic {topics.labels!r}" in text
+        metrics = service.metrics()
+        assert metrics.value("monitor_progress_timestamp_seconds") <= deleted_at + 1
+        assert metrics.value("monitor_implied_labels_total") == 0
+        assert metrics.value("monitor_pending_predictions") == 10

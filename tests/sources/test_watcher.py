@@ -1,5 +1,5 @@
 from monitor.config.schema import KafkaConfig
-from monitor.sources.kafka.client import Extent, Unavailable
+from monitor.sources.kafka.client import Extent, Survey, Unavailable
 from monitor.sources.kafka.watcher import Watcher
 from tests.support.processes import wait_for
 
@@ -8,11 +8,11 @@ def test_one_failed_request_is_not_an_outage(monkeypatch):
     outages_seen = []
 
     class Admin:
-        def extents(self, _):
+        def survey(self, _):
             outages_seen.append(watcher.outage)
             if len(outages_seen) == 1:
                 raise Unavailable("NOT_LEADER_FOR_PARTITION")
-            return {"t": Extent(None, {0: 0}, {0: 0})}
+            return Survey({"t": Extent(None, {0: 0}, {0: 0})}, {})
 
         def close(self):
             pass

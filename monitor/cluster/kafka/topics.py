@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from monitor.cluster.expiry import expired_by
 from monitor.cluster.kafka.clients import MAX_MESSAGE_BYTES
 from monitor.config.schema import TaskConfig
-from monitor.core.engine import expired_by
 
 HOUR_MS = 3_600_000
 # Owners delete what they no longer need, so retention only has to outlast an outage.

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct, field
 
 from monitor.cluster.messages import Ticks
+from monitor.cluster.shards import keys
 from monitor.core.drift.detectors import Detectors
 from monitor.core.drift.status import DriftReport
 from monitor.core.drift.watch import Release, TickCounts, WatchState
@@ -15,7 +16,6 @@ from monitor.core.rules import Rules
 from monitor.core.storage import Changes, Storage
 
 TICKS_PER_STEP = 2000
-WAITING = b"w"  # what the keys of ticks start with, until every shard has sent its own
 
 _TICK = struct.Struct(">Q")
 _decode = msgspec.msgpack.Decoder(TickCounts).decode
@@ -28,22 +28,24 @@ class DriftState(Struct):
 
 
 class SummedDrift:
+    """Holds each tick until every shard has sent its part, and then feeds the detectors."""
+
     def __init__(
         self, rules: Rules, state: DriftState, shards: int, storage: Storage, prefix: bytes
     ) -> None:
         self._state = state
         self._shards = shards
         self._storage = storage
-        self._prefix = prefix + WAITING
+        self._prefix = prefix + keys.WAITING_TICKS
         self._cursor = self._prefix  # which spares the store its own tombstones
-        self._detectors = Detectors(rules, state.fed, storage, prefix)
+        self._detectors = Detectors(rules, storage, prefix + keys.DRIFT)
 
     def add(self, message: Ticks) -> None:
         release = message.release
-        keys = [self._key(tick) for tick, _ in release.ticks]
+        tick_keys = [self._key(tick) for tick, _ in release.ticks]
         changes: Changes = {}
         for key, (_, counts), held in zip(
-            keys, release.ticks, self._storage.get_many(keys), strict=True
+            tick_keys, release.ticks, self._storage.get_many(tick_keys), strict=True
         ):
             total = Counter(dict(_decode(held)) if held else {})
             total.update(dict(counts))
@@ -67,12 +69,14 @@ class SummedDrift:
             state.fed.released = through
         self._cursor = self._key(through + 1) if done else max(taken)
         changes: Changes = dict.fromkeys(taken)
-        self._detectors.feed(Release(ticks, through if done else None, self._models()), changes)
+        self._detectors.feed(
+            Release(ticks, through if done else None, self._models()), state.fed, changes
+        )
         self._storage.write(changes)
         return done
 
     def reports(self) -> dict[str, DriftReport]:
-        return {model: self._detectors.report(model) for model in self._models()}
+        return self._detectors.reports(self._models())
 
     def _models(self) -> list[str]:
         return sorted({model for own in self._state.models.values() for model in own})

@@ -1,21 +1,15 @@
 """What a shard accepts from parcels: each event once, and progress only when all inputs have it."""
 
-from collections.abc import Mapping, Sequence
-from itertools import compress
+from collections.abc import Mapping
 
+import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from monitor.cluster.messages import Origin, Parcel
-from monitor.core.events import (
-    LONG_AGO,
-    SEPARATOR,
-    Batch,
-    Event,
-    Label,
-    Prediction,
-    Rejection,
-    Stream,
-)
+from monitor.core.batch import Batch, Coded
+from monitor.core.columns import mapped
+from monitor.core.events import LONG_AGO, STREAMS, Rejection, Stream
 from monitor.core.rules import Rules
 from monitor.decode.decoder import MISSING
 
@@ -36,23 +30,20 @@ class IntakeState(Struct):
 
 
 class Intake:
+    """Collects a shard's events until its next step."""
+
     def __init__(self, state: IntakeState, topics: Mapping[Stream, str], rules: Rules) -> None:
         self._state = state
         self._topics = topics
         self._rules = rules
-        self._predictions: Batch[Prediction] = Batch()
-        self._labels: Batch[Label] = Batch()
+        self._waiting: dict[Stream, list[Batch]] = {stream: [] for stream in STREAMS}
+        self.size = 0  # the rows that `drain` would return
         self.recreated: set[str] = set()  # topics, until the caller has told of them
 
-    @property
-    def size(self) -> int:
-        """Of what `drain` would return."""
-        return sum(len(b.events) + len(b.rejections) for b in (self._predictions, self._labels))
-
-    def drain(self) -> tuple[Batch[Prediction], Batch[Label]]:
-        batches = self._predictions, self._labels
-        self._predictions, self._labels = Batch(), Batch()
-        return batches
+    def drain(self) -> tuple[Batch, Batch]:
+        predictions, labels = (Batch.joined(self._waiting[stream]) for stream in STREAMS)
+        self._waiting, self.size = {stream: [] for stream in STREAMS}, 0
+        return predictions, labels
 
     def trusted_time(self, now: int) -> int:
         """The least of the clocks, so that one worker's cannot move the shard ahead."""
@@ -64,9 +55,8 @@ class Intake:
         state, origin = self._state, parcel.origin
         self._note_clock(origin)
         repeated = self._follow_spans(origin, now)
-        self._conform(origin, parcel.predictions)
-        self._merge("predictions", parcel, parcel.predictions, repeated, self._predictions)
-        self._merge("labels", parcel, parcel.labels, repeated, self._labels)
+        self._keep("predictions", parcel, self._conform(origin, parcel.predictions), repeated)
+        self._keep("labels", parcel, parcel.labels, repeated)
         state.read_time = max(state.read_time, origin.read_time)
         state.labels_from = max(state.labels_from, origin.labels_from)
         if origin.last_gap_time:
@@ -133,36 +123,35 @@ class Intake:
             if state.missed_at and least > state.missed_at:
                 state.missed_at = None
 
-    def _conform(self, origin: Origin, batch: Batch[Prediction]) -> None:
+    def _conform(self, origin: Origin, batch: Batch) -> Batch:
         """For events that were decoded before a change of the config."""
-        paths = self._rules.slice_paths
-        if origin.slice_paths != paths:
-            for event in batch.events:
-                given = dict(zip(origin.slice_paths, event.slices, strict=True))
-                event.slices = tuple(given.get(path, path + SEPARATOR + MISSING) for path in paths)
-        if origin.scores_source != self._rules.scores_source:
-            batch.has_scores = False
-            for event in batch.events:
-                event.scored_classes, event.scores = "", b""
+        missing = Coded(np.zeros(len(batch), np.int64), [MISSING])
+        is_same_source = origin.scores_source == self._rules.scores_source
+        return replace(
+            batch,
+            slices={path: batch.slices.get(path, missing) for path in self._rules.slice_paths},
+            probabilities=batch.probabilities if is_same_source else None,
+        )
 
-    def _merge(
-        self,
-        stream: Stream,
-        parcel: Parcel,
-        batch: Batch[Event],
-        repeated: dict[str, dict[int, int]],
-        into: Batch[Event],
+    def _keep(
+        self, stream: Stream, parcel: Parcel, batch: Batch, repeated: dict[str, dict[int, int]]
     ) -> None:
         known = repeated.get(self._topics[stream], {})
 
-        def are_new(items: Sequence[Event | Rejection]) -> list[bool]:
-            return [item.offset >= known.get(item.partition, 0) for item in items]
+        def new(faults: list[Rejection]) -> list[Rejection]:
+            return [fault for fault in faults if fault.offset >= known.get(fault.partition, 0)]
 
-        keep = are_new(batch.events) if known else [True] * len(batch.events)
-        into.ids += compress(batch.ids, keep)
-        into.events += compress(batch.events, keep)
-        into.rejections += compress(batch.rejections, are_new(batch.rejections))
-        into.invalid_scores += compress(batch.invalid_scores, are_new(batch.invalid_scores))
-        into.has_scores |= batch.has_scores
-        for partition, offsets in parcel.passed_over.get(stream, {}).items():
-            into.passed_over += sum(offset >= known.get(partition, 0) for offset in offsets)
+        if known:
+            is_new = batch.offsets >= mapped(lambda number: known.get(number, 0), batch.partitions)
+            batch = batch.take(is_new.nonzero()[0])
+            batch.rejections, batch.invalid_scores = (
+                new(batch.rejections),
+                new(batch.invalid_scores),
+            )
+        batch.passed_over = sum(
+            offset >= known.get(partition, 0)
+            for partition, offsets in parcel.passed_over.get(stream, {}).items()
+            for offset in offsets
+        )
+        self._waiting[stream].append(batch)
+        self.size += batch.rows_read

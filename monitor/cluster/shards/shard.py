@@ -1,4 +1,4 @@
-"""One shard: the core's engine between parcels and commits. It does no I/O of its own.
+"""One shard: a task runner between parcels and commits. It does no I/O of its own.
 
 - Its windows end at its progress, which moves in whole seconds, and not at the clock. It reports
   every second that is recent, so that there is always one for which all shards have a report.
@@ -7,35 +7,37 @@
 """
 
 import logging
+from collections.abc import Sequence
 from itertools import dropwhile
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from monitor.cluster import messages
+from monitor.cluster.expiry import expired_by
 from monitor.cluster.journal import JournalWriter
 from monitor.cluster.messages import Parcel, Ticks
 from monitor.cluster.reports import STATUS, ReportWriter, Status
-from monitor.cluster.shards.drift import WAITING, DriftState, SummedDrift
+from monitor.cluster.shards import keys
+from monitor.cluster.shards.drift import DriftState, SummedDrift
 from monitor.cluster.shards.intake import Intake, IntakeState
 from monitor.cluster.shards.storage import StagedStorage
 from monitor.config.schema import TaskConfig
-from monitor.core.drift.watch import TICK_US, Release
-from monitor.core.engine import Engine, Snapshot, expired_by, expiring_prefixes
+from monitor.core.drift.status import DriftReport
+from monitor.core.drift.watch import TICK_US, DriftWatch, Release, WatchState
 from monitor.core.events import LONG_AGO, SECOND
-from monitor.core.probabilities.ledger import ModelTallies
+from monitor.core.runner import TaskRunner
+from monitor.core.snapshot import ModelCounts
 from monitor.core.storage import Changes, Storage
-from monitor.core.windows import ALL
+from monitor.publish.notices import Notices
 from monitor.publish.rejections import RejectionLog
 
 log = logging.getLogger(__name__)
 
 MAX_STAGED_KEYS = 50_000
+MAX_RELEASES = 32  # of drift ticks, in one commit
 STRETCHES = 32  # in one horizon: a rebuild replays up to that fraction more than it needs
-
-_STATE, _DRIFT = b"S", b"D"  # after the prefix, beside the engine's keys
 
 Frames = list[tuple[bytes, bytes]]
 
@@ -60,7 +62,7 @@ class ShardState(Struct):
 
     @classmethod
     def load(cls, lasting: dict[bytes, bytes], prefix: bytes) -> "ShardState":
-        saved = lasting.get(prefix + _STATE)
+        saved = lasting.get(prefix + keys.STATE)
         return msgspec.msgpack.decode(saved, type=cls) if saved else cls()
 
     @property
@@ -88,6 +90,8 @@ class Place(NamedTuple):
 
 
 class Shard:
+    """Drives a task runner by progress. It is also the audience of that runner's drift watch."""
+
     def __init__(
         self, place: Place, disk: Storage, lasting: dict[bytes, bytes], rejections: RejectionLog
     ) -> None:
@@ -95,15 +99,18 @@ class Shard:
         self._rejections = rejections
         rules = self._rules = place.task.rules()
         state = self.state = ShardState.load(lasting, place.prefix)
-        self._expiring = (*expiring_prefixes(place.prefix), place.prefix + _DRIFT + WAITING)
+        self._expiring = tuple(place.prefix + start for start in keys.EXPIRING)
         self._storage = StagedStorage(disk, self._expiring, lasting)
-        self._engine = Engine(rules, self._storage, place.prefix, self._send_ticks)
-        self.intake = Intake(state.intake, place.task.topics, rules)
-        self._drift = SummedDrift(
-            rules, state.drift, place.shards, self._storage, place.prefix + _DRIFT
+        watch = DriftWatch(rules, self._storage, place.prefix, self)
+        runner = self._runner = TaskRunner(rules, self._storage, place.prefix, watch)
+        self._notices = (
+            None if place.number else Notices(rejections.task, runner.forgot_probabilities)
         )
+        self.intake = Intake(state.intake, place.task.topics, rules)
+        self._drift = SummedDrift(rules, state.drift, place.shards, self._storage, place.prefix)
         self._reporter = ReportWriter(rules)
-        self._retired: dict[str, ModelTallies | None] = {}
+        self._retired: dict[str, tuple[int, ModelCounts]] = {}  # the code, and the counts
+        self._retired_as_of = -1
         self._checkpoints, self._counts = JournalWriter(), JournalWriter()
         self._published: dict[bytes, bytes] = {}
         self._count_frames: Frames = []
@@ -133,22 +140,22 @@ class Shard:
 
     def work(self, now: int) -> int:
         """Count what was taken and do some of what is due. Returns the number of events."""
-        state, engine = self.state, self._engine
+        state, runner = self.state, self._runner
         oldest = self._oldest_fresh(now)
         # In a backlog, so that the windows do not keep a bucket for all of its past.
         self._move_clock(self._oldest_fresh(self.intake.trusted_time(now)))
         size, (predictions, labels) = self.intake.size, self.intake.drain()
-        engine.labels_unread_before(state.intake.labels_from)
-        if size or predictions.passed_over or labels.passed_over:
-            engine.read(predictions, labels, now)
+        runner.labels_unread_before(state.intake.labels_from)
+        if size or any(own.passed_over or own.by_position for own in (predictions, labels)):
+            runner.submit(predictions, labels, now)
             self._rejections.note(predictions, labels)
-        while self.has_due_work and len(self._storage.staged) < MAX_STAGED_KEYS:
+        while self.has_due_work and not self._is_full():
             wanted = max(oldest, state.clock, (state.progress or LONG_AGO) + SECOND)
             self._move_clock(progress := min(wanted, state.intake.progress or LONG_AGO))
-            if engine.advance(now, progress) and self._drift.feed():
+            if runner.advance(now, progress, self._is_full) and self._drift.feed():
                 state.progress = progress
                 if progress == wanted:
-                    self._publish(self._reporter.write(progress, self.snapshot()), now)
+                    self._report(progress, now)
         return size
 
     def seal(self, now: int, cases_end: int) -> Commit:
@@ -156,39 +163,47 @@ class Shard:
         if not self._count_frames:
             self._publish(self._published, now)
         self._note_stretch(now, cases_end)
-        self._storage.write({self._place.prefix + _STATE: msgspec.msgpack.encode(self.state)})
+        self._storage.write({self._place.prefix + keys.STATE: msgspec.msgpack.encode(self.state)})
         cases, lasting = self._storage.unstage()
         checkpoint = self._checkpoints.add(lasting, self._storage.lasting)
         commit = Commit(cases, checkpoint, self._count_frames, self._ticks)
         self._count_frames, self._ticks = [], []
         return commit
 
-    def snapshot(self) -> Snapshot:
-        """With the model versions that are idle here, since other shards may still use them."""
-        snapshot = self._engine.snapshot()
-        idle = {cell[1] for cell in snapshot.windows[-1].total} - set(snapshot.models)
-        self._retired = {model: own for model, own in self._retired.items() if model in idle}
-        for model in idle:
-            if model not in self._retired or _is_in_a_window(self._retired[model]):
-                self._retired[model] = self._engine.probabilities(model)
-        tallies = {model: own for model, own in self._retired.items() if own}
-        return replace(
-            snapshot, probabilities=snapshot.probabilities | tallies, drift=self._drift.reports()
-        )
+    def feed(self, release: Release, state: WatchState, changes: Changes) -> None:
+        """Send this shard's ticks to shard 0."""
+        through = self.state.ticks_sent if release.through is None else release.through
+        self._has_advanced = True
+        if release.ticks or through != self.state.ticks_sent:
+            self.state.ticks_sent = through
+            self._ticks.append(messages.encode(Ticks(self._place.number, release)))
+
+    def reports(self, models: Sequence[str]) -> dict[str, DriftReport]:
+        """Of the whole task, whichever model versions are in use here."""
+        return self._drift.reports()
+
+    def _is_full(self) -> bool:
+        return len(self._storage.staged) >= MAX_STAGED_KEYS or len(self._ticks) >= MAX_RELEASES
+
+    def _report(self, progress: int, now: int) -> None:
+        runner = self._runner
+        if self._retired_as_of != runner.names_version:
+            self._retired_as_of = runner.names_version
+            self._retired = {n: (c, runner.counts(c)) for n, c in runner.retired_models().items()}
+        for model, (code, counts) in self._retired.items():
+            if any(counts.buckets.values()) or any(map(counts.totals.get, self._rules.windows_us)):
+                self._retired[model] = code, runner.counts(code)  # it has yet to leave the windows
+        snapshot, retired = runner.snapshot(), {n: own for n, (_, own) in self._retired.items()}
+        if self._notices:
+            self._notices.note(snapshot)
+        self._publish(self._reporter.write(progress, snapshot, retired), now)
 
     def _oldest_fresh(self, now: int) -> int:
         return (now - self._place.stale_after_us) // SECOND * SECOND
 
     def _move_clock(self, time: int) -> None:
         self.state.clock = max(self.state.clock, time)
-        self._engine.pin_clock(self.state.clock)
-
-    def _send_ticks(self, release: Release, _: Changes) -> None:
-        through = self.state.ticks_sent if release.through is None else release.through
-        self._has_advanced = True
-        if release.ticks or through != self.state.ticks_sent:
-            self.state.ticks_sent = through
-            self._ticks.append(messages.encode(Ticks(self._place.number, release)))
+        self._runner.slide(self.state.clock)
 
     def _publish(self, parts: dict[bytes, bytes], now: int) -> None:
         intake = self.state.intake
@@ -209,7 +224,7 @@ class Shard:
 
     def _note_stretch(self, now: int, cases_end: int) -> None:
         state, rules, stretches = self.state, self._rules, self.state.stretches
-        expiring, newest_event = self._expiring, self._engine.newest_event
+        expiring, newest_event = self._expiring, self._runner.newest_event
         if any(value and key.startswith(expiring) for key, value in self._storage.staged.items()):
             if not stretches or now - stretches[-1].began > expired_by(rules, 0, 0) // STRETCHES:
                 stretches.append(Stretch(cases_end, now, now, newest_event))
@@ -223,8 +238,3 @@ class Shard:
         state.stretches = list(
             dropwhile(lambda s: expired_by(rules, s.newest_event, s.written) < passed, stretches)
         )
-
-
-def _is_in_a_window(tallies: ModelTallies | None) -> bool:
-    by_window = [*tallies.predictions.items(), *tallies.pairs.items()] if tallies else []
-    return any(pile for name, pile in by_window if name != ALL)

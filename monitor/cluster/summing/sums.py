@@ -1,21 +1,34 @@
 """Adds the shards' reports for one second into the snapshot that a lone instance would have."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from monitor.cluster.reports import Part, Report, TallyParts, decode_cells, decode_drift
-from monitor.core.cells import Counts
+import numpy as np
+
+from monitor.cluster.reports import ModelParts, Part, Report, decode_drift, decode_legend
+from monitor.core.batch import NO_NAME
+from monitor.core.counts import KINDS
+from monitor.core.counts.cells import NewCodes
 from monitor.core.drift import Drift
 from monitor.core.drift.status import DriftReport
-from monitor.core.engine import Snapshot
 from monitor.core.health import Health
-from monitor.core.probabilities.layout import NO_CLASS, UNNAMED, renumbered
-from monitor.core.probabilities.ledger import ModelTallies
-from monitor.core.probabilities.tally import Pile, Tally
+from monitor.core.names import Legend
+from monitor.core.probabilities.layout import NO_CLASS
+from monitor.core.probabilities.numbering import Numbering
 from monitor.core.rules import Rules
-from monitor.core.windows import WindowCounts
+from monitor.core.snapshot import ModelCounts, Snapshot, WindowStatus
+from monitor.core.tally import Pile, Tally, total
 
 T = TypeVar("T")
+
+
+class _Translation(NamedTuple):
+    """From one shard's codes to those of the sum. Each shard gives codes as it meets the names."""
+
+    key: Hashable  # equal for equal translations
+    classes: Sequence[int]
+    slice_values: Mapping[int, int]
 
 
 class Adder:
@@ -30,17 +43,26 @@ class Adder:
 
     def add(self, time: int, reports: Sequence[Report], parts: Mapping[Part, bytes]) -> Snapshot:
         self._parts, self._before, self._now = parts, self._now, {}
-        models = sorted({model for report in reports for model in report.models})
-        tallies = {
-            model: [r.probabilities[model] for r in reports if model in r.probabilities]
+        legends = tuple(report.legend for report in reports)
+        legend, translations = self._remembered(legends, lambda: self._legend(legends))
+        models = sorted({model for report in reports for model in report.in_use})
+        counts = {
+            model: self._counts(
+                [
+                    (report.models[model], translation)
+                    for report, translation in zip(reports, translations, strict=True)
+                    if model in report.models
+                ]
+            )
             for model in models
         }
         return Snapshot(
-            models,
             [self._window(time, reports, index) for index in range(len(reports[0].windows))],
+            counts,
+            legend,
             _add_health([report.health for report in reports]),
             {model: self._drift(reports[0].drift.get(model)) for model in models},
-            {model: self._tallies(own) for model, own in tallies.items() if own},
+            max(filter(None, (report.still_until for report in reports)), default=None),
         )
 
     def _remembered(self, key: Hashable, work: Callable[[], T]) -> T:
@@ -49,7 +71,21 @@ class Adder:
         result: T = self._now[key]
         return result
 
-    def _window(self, time: int, reports: Sequence[Report], index: int) -> WindowCounts:
+    def _legend(self, parts: tuple[Part, ...]) -> tuple[Legend, list[_Translation]]:
+        classes: dict[str, int] = {}
+        values: dict[tuple[str, str], int] = {}
+        translations = []
+        for own in (decode_legend(self._parts[part]) for part in parts):
+            class_codes = [classes.setdefault(name, len(classes)) for name in own.classes]
+            value_codes = {
+                code: values.setdefault(name, len(values))
+                for code, name in own.slice_values.items()
+            }
+            key = np.array([*class_codes, NO_NAME, *value_codes, *value_codes.values()]).tobytes()
+            translations.append(_Translation(key, class_codes, value_codes))
+        return Legend(tuple(classes), dict(enumerate(values))), translations
+
+    def _window(self, time: int, reports: Sequence[Report], index: int) -> WindowStatus:
         own = [report.windows[index] for report in reports]
         start = time - self._rules.settle_us - self._rules.windows_us.get(own[0].name, 0)
         # A shard that had no prediction before the window began cannot tell, and has no say.
@@ -58,58 +94,43 @@ class Adder:
             for window, report in zip(own, reports, strict=True)
             if window.complete or (report.health.oldest_prediction or start + 1) <= start
         ]
-        by_bucket = zip(*(window.buckets for window in own), strict=True)
-        return WindowCounts(
-            own[0].name,
-            bool(votes) and all(votes),
-            self._cells(tuple(window.total for window in own)),
-            list(map(self._cells, by_bucket)),
-        )
-
-    def _cells(self, parts: tuple[Part, ...]) -> Counts:
-        def work() -> Counts:
-            total: Counts = {}
-            for part in filter(None, parts):
-                for cell, count in decode_cells(self._parts[part]):
-                    total[cell] = total.get(cell, 0) + count
-            return total
-
-        return self._remembered(("cells", parts), work)
+        return WindowStatus(own[0].name, bool(votes) and all(votes), own[0].first_bucket)
 
     def _drift(self, part: Part | None) -> DriftReport:
         if part is None:
             return self._learning
         return self._remembered(("drift", part), lambda: decode_drift(self._parts[part]))
 
-    def _tallies(self, shards: list[TallyParts]) -> ModelTallies:
-        """Each shard numbers the classes in the order in which it met them."""
-        classes = tuple(dict.fromkeys(name for own in shards for name in own.classes))[:NO_CLASS]
-        number_of = {name: number for number, name in enumerate(classes)}
-        numbers = [tuple(number_of.get(name, UNNAMED) for name in own.classes) for own in shards]
-
-        def piles(by_shard: list[dict[str, list[Part]]]) -> dict[str, Pile]:
-            return {
-                window: tuple(
-                    self._tally(part, new)
-                    for own, new in zip(by_shard, numbers, strict=True)
-                    for part in own[window]
-                )
-                for window in by_shard[0]
-            }
-
-        return ModelTallies(
-            classes,
-            frozenset().union(*(own.scored for own in shards)),
-            piles([own.predictions for own in shards]),
-            piles([own.pairs for own in shards]),
+    def _counts(self, shards: list[tuple[ModelParts, _Translation]]) -> ModelCounts:
+        numberings = [own.numbering for own, _ in shards]
+        numbering = Numbering(
+            tuple(dict.fromkeys(name for own in numberings for name in own.names))[:NO_CLASS],
+            tuple(dict.fromkeys(name for own in numberings for name in own.scored)),
         )
+        totals: defaultdict[str, Pile] = defaultdict(tuple)
+        buckets: defaultdict[str, defaultdict[int, Pile]] = defaultdict(lambda: defaultdict(tuple))
+        for own, translation in shards:
+            numbers = tuple(map(numbering.number, own.numbering.names))
+            for window, parts in own.totals.items():
+                totals[window] += tuple(self._tally(p, translation, numbers) for p in parts)
+            for window, by_bucket in own.buckets.items():
+                for bucket, parts in by_bucket.items():
+                    pile = tuple(self._tally(part, translation, numbers) for part in parts)
+                    buckets[window][bucket] += pile
+        by_window = {window: dict(buckets[window]) for window in self._rules.windows_us}
+        return ModelCounts(dict(totals), by_window, numbering)
 
-    def _tally(self, part: Part, numbers: tuple[int, ...]) -> Tally:
+    def _tally(self, part: Part, translation: _Translation, numbers: tuple[int, ...]) -> Tally:
         def work() -> Tally:
             tally = Tally.load(self._parts[part])
-            return tally if numbers == tuple(range(len(numbers))) else renumbered(tally, numbers)
+            new_codes: NewCodes = {
+                "classes": translation.classes.__getitem__,
+                "slice values": lambda code: translation.slice_values.get(code, NO_NAME),
+                "scored classes": numbers.__getitem__,
+            }
+            return total([kind.layout.recoded(tally, new_codes) for kind in KINDS])
 
-        return self._remembered(("tally", part, numbers), work)
+        return self._remembered((part, translation.key, numbers), work)
 
 
 def _add_health(shards: list[Health]) -> Health:

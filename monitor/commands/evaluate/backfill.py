@@ -1,6 +1,6 @@
 """The scores of the past as OpenMetrics, for `promtool tsdb create-blocks-from openmetrics`.
 
-Events are sorted on disk by the first point that they count for, and one engine goes through the
+Events are sorted on disk by the first point that they count for, and one runner goes through the
 points in order. It forgets no id, so at each point it has counted what `evaluate --at` would.
 """
 
@@ -9,14 +9,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from prometheus_client.utils import floatToGoString
 from rich.progress import Progress
 
 from monitor.commands.evaluate.replay import Replay
 from monitor.config.values import Duration
-from monitor.core.events import SECOND, STREAMS, Batch, Stream
+from monitor.core.batch import Batch
+from monitor.core.columns import no_integers
+from monitor.core.events import SECOND, STREAMS, Stream
 from monitor.core.storage import Changes, Storage, prefix_end
 from monitor.core.timeline import Timeline
 from monitor.errors import UsageError
@@ -104,19 +105,15 @@ def backfill(replay: Replay, options: Backfill, progress: Progress) -> tuple[His
     """The history, and the task as it stands at `at`."""
     step = options.step_us
     queues = {stream: Timeline(replay.store, b"Q" + stream.encode()) for stream in STREAMS}
-    for number, (stream, batch) in enumerate(replay.batches(progress, "Sorting")):
-        by_point: defaultdict[int, Batch[Any]] = defaultdict(Batch)
-        for id_, event in zip(batch.ids, batch.events, strict=True):
-            part = by_point[-(-event.time // step)]
-            part.ids.append(id_)
-            part.events.append(event)
+    whole = {stream: side.spool for stream, side in replay.sides.items()}
+    parts = replay.parts() if any(map(replay.borrows_times, STREAMS)) else [whole]
+    batches = ((s, batch) for part in parts for s in STREAMS for batch in replay.batches(part, s))
+    for number, (stream, batch) in enumerate(progress.track(batches, description="Sorting")):
         changes: Changes = {}
-        for point, part in by_point.items():
-            queues[stream].put(point, number, pickle.dumps((part.ids, part.events)), changes)
+        for point, own in batch.grouped(-(-batch.times // step)):
+            queues[stream].put(point, number, pickle.dumps(own), changes)
         replay.store.write(changes)
-        # What is left is the rejections, which have no time.
-        batch.ids, batch.events = [], []
-        replay.read(stream, batch, 0)
+        replay.read({stream: batch.take(no_integers())}, 0)  # the rejections, which have no time
     history = History(replay.store, options.labels)
     for point in progress.track(_points(replay, options), description="Scoring"):
         _read_up_to(replay, queues.items(), point, point * step)
@@ -133,7 +130,7 @@ def _points(replay: Replay, options: Backfill) -> range:
             "No usable event has a time, so there is no history. Run without --format "
             "openmetrics to see what was read."
         )
-    oldest = min(spool.oldest for spool in replay.spools.values())
+    oldest = min(side.oldest for side in replay.sides.values())
     start = oldest if options.start is None else max(oldest, options.start)
     points = range(-(-start // options.step_us), replay.at // options.step_us + 1)
     span = f"From {format_time(start)} to {format_time(replay.at)}"
@@ -155,11 +152,5 @@ def _read_up_to(
         while not is_done:
             # Its deletions are not written: the queue only moves on, and the store is scratch.
             parts, is_done = queue.take(point, EVENT_BYTES_PER_READ, {})
-            batch: Batch[Any] = Batch()
-            for _, payload in parts:
-                ids, events = pickle.loads(payload)
-                batch.ids += ids
-                batch.events += events
-            batch.has_scores = stream == "predictions" and any(e.scores for e in batch.events)
-            if batch.events:
-                replay.read(stream, batch, now)
+            if parts:
+                replay.read({stream: Batch.joined([pickle.loads(own) for _, own in parts])}, now)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NamedTuple
 
-from monitor.core.columns import Integers
+from monitor.core.columns import Integers, mapped
 from monitor.core.names import CLASS_BITS, VALUE_BITS, Names
 from monitor.core.rows import SignedRows
 from monitor.core.tally import Pile, Tally, total
@@ -11,6 +11,7 @@ from monitor.core.tally import Pile, Tally, total
 KEY_BITS = 59  # the four above them hold the kind's number
 
 Codes = Literal["classes", "slice values", "scored classes"]
+NewCodes = Mapping[Codes, Callable[[int], int]]
 
 
 class Field(NamedTuple):
@@ -47,11 +48,12 @@ class Layout:
         tally = total([self.of(each) for each in pile])
         return [*self._split(tally.keys), tally.values]
 
-    def recoded(self, tally: Tally, new_codes: Mapping[Codes, Callable[[Integers], Integers]]) -> Tally:
+    def recoded(self, tally: Tally, new_codes: NewCodes) -> Tally:
         """This kind's cells under other codes, without those whose new code is negative."""
-        own = self.of(tally)
+        if not (own := self.of(tally)):
+            return own
         columns = [
-            new_codes[field.codes](column) if field.codes else column
+            mapped(new_codes[field.codes], column) if field.codes else column
             for field, column in zip(self._fields, self._split(own.keys), strict=True)
         ]
         keys = self.key(*columns)

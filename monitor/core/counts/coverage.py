@@ -28,7 +28,9 @@ LABELLED = Kind(LABELLED_LAYOUT, "labelled", _labelled)
 
 def read_predicted(pile: Pile, classes: Sequence[str]) -> Counter[str]:
     codes, counts = PREDICTED_LAYOUT.read(pile)
-    return Counter(dict(zip(map(classes.__getitem__, codes.tolist()), counts.tolist(), strict=True)))
+    return Counter(
+        dict(zip(map(classes.__getitem__, codes.tolist()), counts.tolist(), strict=True))
+    )
 
 
 def read_labelled(pile: Pile) -> int:

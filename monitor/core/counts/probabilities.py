@@ -59,13 +59,17 @@ def _scored(signed: SignedRows, names: Names) -> _Scored | None:
     models = signed.column("model")[rows]
     predicted = mapped(names.scored_number, models, signed.column("predicted")[rows])
     classes, bins = (entries[field].astype(np.int64) for field in ("class", "bin"))
-    return _Scored(rows, sizes[rows], models, predicted, entries, classes, bins, owners(sizes[rows]))
+    return _Scored(
+        rows, sizes[rows], models, predicted, entries, classes, bins, owners(sizes[rows])
+    )
 
 
 def _prediction_cells(arrivals: SignedRows, names: Names) -> Iterator[Cells]:
     if scored := _scored(arrivals, names):
         base, predicted = PREDICTIONS_LAYOUT.base, scored.predicted
-        bands = key(layout.BAND, predicted[scored.owner], scored.classes, 0, scored.bins >> BAND_SHIFT)
+        bands = key(
+            layout.BAND, predicted[scored.owner], scored.classes, 0, scored.bins >> BAND_SHIFT
+        )
         yield Cells(base | bands, scored.rows[scored.owner])
         yield Cells(base | key(layout.CELL, predicted), scored.rows)
 

@@ -1,0 +1,240 @@
+"""The ingest loop, with lists for topics. tests/integration has it against Apache Kafka."""
+
+import json
+import socket
+import threading
+from collections import Counter, defaultdict
+from multiprocessing import Pipe
+
+import pytest
+
+from monitor.commands.run.feeder import _Feeder
+from monitor.commands.run.messages import Failure, Message
+from monitor.config.load import parse_config
+from monitor.core.batch import decoder
+from monitor.core.events import SECOND
+from monitor.decode.records import Record
+from monitor.sources.kafka.bounds import Bounds
+from monitor.sources.kafka.client import Extent, Fetched
+from monitor.sources.kafka.ingest import Ingest
+from monitor.sources.kafka.lanes import MAX_BACKLOG_LANES
+from monitor.sources.kafka.reader import Reader
+from monitor.sources.kafka.task_input import TaskInput
+from monitor.sources.kafka.watcher import Probe
+from monitor.sources.task_decoder import TaskDecoder
+from tests.support.processes import wait_for
+
+LATER = 4_000_000_000  # seconds; after any record is taken
+BOUNDS = Bounds(rows=100)
+IN_ROWS = {"predictions": {"rows": "rows"}}
+
+
+class Kafka:
+    """Two partitions for each topic, and an ingest loop that reads them."""
+
+    def __init__(self, monkeypatch):
+        self.logs = defaultdict(list)
+        self.consumers = []
+        self.places = {}
+        self.ids = defaultdict(Counter)
+        self.time = LATER
+        monkeypatch.setattr("monitor.sources.kafka.lanes.open_consumer", self._open)
+        monkeypatch.setattr("monitor.sources.kafka.lanes.BACKLOG_ROWS", 500)
+
+    def _open(self, _, positions, *__):
+        self.consumers.append(Consumer(self, dict(positions)))
+        return self.consumers[-1]
+
+    def write(self, topic, values):
+        for n, value in enumerate(values):
+            log = self.logs[topic, n % 2]
+            data = value if isinstance(value, bytes) else json.dumps(value).encode()
+            log.append(Record(n % 2, len(log), 0, None, data))
+
+    def start(self, tasks, **settings):
+        """Each task goes on from its last place."""
+        self.config = config = parse_config(json.dumps({"tasks": tasks, **settings}))
+        self.inputs = {}
+        for name, task in config.tasks.items():
+            bookmark = self.places[name].bookmark if name in self.places else b""
+            reader = Reader(config.kafka, task, bookmark)
+            task_decoder = TaskDecoder(task, config.schema_registry)
+            self.inputs[name] = TaskInput(config, name, reader, task_decoder)
+        self.consumers.clear()
+        self.ingest = Ingest(config.kafka, list(self.inputs.values()), BOUNDS)
+        self.probe()
+
+    def probe(self):
+        self.time += 1
+        extents = {
+            topic: Extent(topic, {0: 0, 1: 0}, {n: len(self.logs[topic, n]) for n in (0, 1)})
+            for topic in self.config.input_topics
+        }
+        self.ingest.observe(Probe(self.time * SECOND, extents, {}))
+
+    def turn(self):
+        """Returns the number of rows."""
+        portions = self.ingest.turn(0)
+        for portion in portions:
+            self.places[portion.task] = portion.place
+            self.ids[portion.task].update(portion.predictions.ids + portion.labels.ids)
+        return sum(p.predictions.rows_read + p.labels.rows_read for p in portions)
+
+    def read_all(self):
+        sizes = [self.turn()]
+        while any(place.progress != self.time * SECOND for place in self.places.values()):
+            sizes.append(self.turn())
+            assert len(sizes) < 2000
+        return sizes
+
+
+class Consumer:
+    def __init__(self, kafka, positions):
+        self._kafka, self._positions = kafka, positions
+
+    def poll(self, max_records, _):
+        found = {}
+        for partition, at in self._positions.items():
+            found[partition] = self._kafka.logs[partition][at : at + max_records]
+            self._positions[partition] += len(found[partition])
+            max_records -= len(found[partition])
+        return Fetched(found, dict(self._positions), out_of_range=False)
+
+    def close(self):
+        self._kafka.consumers.remove(self)
+
+
+@pytest.fixture
+def kafka(monkeypatch):
+    return Kafka(monkeypatch)
+
+
+def events(ids):
+    return [{"id": n, "prediction": "a"} for n in ids]
+
+
+def messages(count, rows=30):
+    return [{"rows": events(range(n * rows, (n + 1) * rows))} for n in range(count)]
+
+
+def once_each(count):
+    return Counter(b"%d" % n for n in range(count))
+
+
+def test_a_batch_is_bounded_in_rows_for_all_tasks_together(kafka):
+    kafka.write("predictions", messages(40))
+    kafka.start(dict.fromkeys("abc", IN_ROWS))
+    assert max(kafka.read_all()) == 120  # the fourth message of 30 rows passes the bound
+    assert kafka.ids == dict.fromkeys("abc", once_each(1200))
+    assert len(kafka.consumers) == 1
+
+
+def test_rejections_count_as_rows(kafka):
+    kafka.write("predictions", [{"rows": [{"no": "id"}] * 50}] * 10)
+    kafka.start({"a": IN_ROWS})
+    assert kafka.read_all() == [100] * 5
+
+
+def test_the_place_describes_the_records_taken_and_a_restart_reads_the_rest(kafka):
+    kafka.write("predictions", messages(12))
+    kafka.start({"a": IN_ROWS})
+    assert kafka.turn() == 120  # of the 360 rows that were fetched
+    place = kafka.places["a"]
+    assert (place.positions["predictions", 0], place.positions["predictions", 1]) == (4, 0)
+    assert (place.lag["predictions"], place.progress) == (8, None)
+    kafka.start({"a": IN_ROWS})
+    kafka.read_all()
+    assert kafka.ids["a"] == once_each(360)
+
+
+def test_the_portions_of_a_task_cover_its_partitions_without_a_hole(kafka):
+    kafka.write("predictions", messages(11))
+    kafka.start({"a": IN_ROWS})
+    for _ in range(3):
+        portion = kafka.ingest.turn(0)[-1]
+        covered = [
+            (number, offset)
+            for (topic, number), end in portion.place.positions.items()
+            for offset in range(portion.starts[topic, number], end)
+        ]
+        assert covered == [(r.partition, r.offset) for r in portion.records["predictions"]] != []
+
+
+def test_streams_on_one_topic_are_cut_at_the_same_record(kafka):
+    labels = [{"id": f"l{n}", "label": "a"} for n in range(600)]
+    for n in range(20):
+        kafka.write("both", [{"is": "p", "id": n, "prediction": "a"}])
+        kafka.write("both", [{"is": "l", "rows": labels[30 * n : 30 * (n + 1)]}])
+    predictions = {"topic": "both", "where": {"is": "p"}}
+    kafka.start({"a": {"predictions": predictions, "labels": {"topic": "both", "rows": "rows"}}})
+    assert max(kafka.read_all()) < 150
+    assert kafka.ids["a"] == once_each(20) + Counter(each["id"].encode() for each in labels)
+
+
+def test_a_task_with_a_backlog_does_not_hold_up_one_that_is_ahead_on_the_same_topic(kafka):
+    kafka.write("predictions", events(range(5000)))
+    kafka.start({"old": {}})
+    kafka.read_all()
+    kafka.write("predictions", events(range(5000, 5010)))
+    kafka.start({"new": {}, "old": {}})
+    kafka.turn(), kafka.turn()
+    assert kafka.ids["old"] == once_each(5010)
+    assert kafka.ids["new"].total() == 100
+    kafka.read_all()
+    kafka.probe(), kafka.turn()
+    assert kafka.ids == {"old": once_each(5010), "new": once_each(5010)}
+    assert len(kafka.consumers) == 1
+
+
+def test_tasks_at_many_offsets_get_each_record_once_from_a_few_consumers(kafka):
+    names = [f"t{n}" for n in range(8)]
+    for n, name in enumerate(names):
+        kafka.write("predictions", events(range(700 * n, 700 * (n + 1))))
+        kafka.places, others = {}, kafka.places
+        kafka.start({name: {}})
+        kafka.read_all()
+        kafka.places |= others
+    kafka.start({name: {} for name in names})
+    most = 0
+    for turn in range(400):
+        if turn % 7 == 0:
+            kafka.probe()
+        kafka.turn()
+        most = max(most, len(kafka.consumers))
+    assert most == 1 + MAX_BACKLOG_LANES
+    assert kafka.ids == dict.fromkeys(names, once_each(5600))
+
+
+def test_idle_tasks_share_one_consumer_and_give_news_once_a_probe(kafka):
+    kafka.start({f"t{n}": {"labels": {"topic": f"l{n}"}} for n in range(50)})
+    assert [len(kafka.ingest.turn(0)) for _ in range(3)] == [50, 0, 0]
+    assert len(kafka.consumers) == 1
+
+
+def test_a_silent_registry_holds_up_only_the_task_that_needs_it(kafka, monkeypatch):
+    monkeypatch.setattr("monitor.sources.registry.stage.RegistryStage.check", lambda _: None)
+    monkeypatch.setattr("monitor.sources.registry.client.REQUEST_TIMEOUT_S", 600)
+    kafka.write("framed", [b"\0\0\0\0\1..."])
+    kafka.write("predictions", events(range(300)))
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        registry = {"url": f"http://127.0.0.1:{silent.getsockname()[1]}"}
+        kafka.start({"a": {"predictions": {"topic": "framed"}}, "b": {}}, schema_registry=registry)
+        wait_for(lambda: all(each.can_read for each in kafka.inputs.values()))
+        wait_for(lambda: kafka.turn() and kafka.ids["b"] == once_each(300), interval_s=0)
+        assert kafka.inputs["a"].decoder.is_waiting
+        assert (kafka.places["a"].lag["framed"], kafka.places["a"].progress) == (1, None)
+        kafka.inputs["a"].decoder.give_up()
+
+
+def test_a_connection_error_in_reading_is_reported(monkeypatch, caplog):
+    def turn(*_):
+        raise ConnectionResetError("by some client")
+
+    monkeypatch.setattr(Ingest, "turn", turn)
+    ours, theirs = Pipe()
+    config = parse_config("tasks: {a: {}}")
+    feeder = _Feeder(theirs, config, {"a": b""})
+    threading.Thread(target=feeder._guard, args=(feeder._feed,)).start()
+    assert ours.poll(30)
+    assert isinstance(decoder(Message).decode(ours.recv_bytes()), Failure)
+    assert "by some client" in caplog.text
