@@ -16,6 +16,7 @@ class WorkerState:
     withheld: str | None  # why there is no sum, if there is none
     stale: Sequence[int] = ()  # the shards without a recent report
     has_joined: bool = False
+    awaits_upgrade: bool = False  # it is ready meanwhile, so that a rolling update goes on
     exports: bool = False  # it is the one whose /metrics has the scores
     running: Sequence[int] = ()
     rebuilding: Sequence[int] = ()
@@ -38,7 +39,7 @@ class WorkerState:
         )
 
     def _why_unready(self) -> str | None:
-        if not self.has_joined:
+        if not (self.has_joined or self.awaits_upgrade):
             return "Joining the cluster."
         return f"Rebuilding {len(self.rebuilding)} of its shards." if self.rebuilding else None
 
