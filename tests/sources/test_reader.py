@@ -10,12 +10,12 @@ from kafka.record.memory_records import MemoryRecordsBuilder
 from monitor.config.schema import KafkaConfig, TaskConfig
 from monitor.core.events import SECOND
 from monitor.decode.records import Record
-from monitor.sources.kafka.client import Extent, Fetched
+from monitor.sources.kafka.client import Extent
 from monitor.sources.kafka.reader import Reader
 from monitor.sources.kafka.record_batches import _PartitionBatches
 from monitor.sources.kafka.watcher import Probe
 
-LATER = 4_000_000_000  # seconds; after any consumer is closed
+LATER = 4_000_000_000  # seconds; after any record is taken
 
 
 def probe(time, start, end):
@@ -26,29 +26,14 @@ def probe(time, start, end):
     return Probe((LATER + time) * SECOND, extents, {})
 
 
-def test_a_jump_over_deleted_labels_does_not_count_as_reaching_an_older_probe(monkeypatch):
-    class Consumer:
-        def __init__(self, _, positions, *__):
-            self.positions = positions
-
-        def poll(self, *_):
-            records, out_of_range = script.pop(0)
-            self.positions["labels", 0] += len(records)
-            return Fetched({"labels": records}, self.positions, out_of_range)
-
-        def close(self):
-            pass
-
-    survivor = Record(0, 50, (LATER + 8000) * 1000, None, b"{}")
-    script = [([], True), ([], False), ([survivor], False)]
-    monkeypatch.setattr("monitor.sources.kafka.reader.open_consumer", Consumer)
+def test_a_jump_over_deleted_labels_does_not_count_as_reaching_an_older_probe():
     reader = Reader(KafkaConfig(), TaskConfig(), b"")
     reader.observe(probe(0, 0, 10))
-    reader.poll(1, 0)
+    reader.stop()  # as when its consumer finds the position out of range
     reader.observe(probe(9000, 50, 60))
-    reader.poll(1, 0)
+    assert reader.position(("labels", 0)) == 50
     assert reader.place().progress is None
-    reader.poll(1, 0)
+    reader.advance("labels", [Record(0, 50, (LATER + 8000) * 1000, None, b"{}")], {0: 51})
     assert reader.place().labels_from == (LATER + 8000) * SECOND
 
 
@@ -61,7 +46,8 @@ def batch_of(*values):
 
 
 def unpack(data):
-    return _PartitionBatches(0, TopicPartition("t", 0), MemoryRecords(bytes(data))).take()
+    batches = _PartitionBatches(0, TopicPartition("t", 0), MemoryRecords(bytes(data))).take()
+    return [(batch.offset, batch.unpack()[0]) for batch in batches]
 
 
 def test_a_transaction_marker_emptied_by_compaction_is_passed():
@@ -73,6 +59,6 @@ def test_a_transaction_marker_emptied_by_compaction_is_passed():
 
 def test_a_damaged_batch_becomes_as_many_undecodable_records():
     data = batch_of(b"one", b"two")
-    assert [record.value for record in unpack(data)[0].records] == [b"one", b"two"]
+    assert [record.value for record in unpack(data)[0][1]] == [b"one", b"two"]
     data[-2] ^= 1
-    assert [(r.offset, r.value) for r in unpack(data)[0].records] == [(0, b""), (1, b"")]
+    assert [(r.offset, r.value) for r in unpack(data)[0][1]] == [(0, b""), (1, b"")]

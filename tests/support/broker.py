@@ -48,14 +48,15 @@ def class_path(pom=POM):
 
 
 class Broker:
-    def __init__(self, directory, port=None, settings=None, heap="512m"):
+    def __init__(self, directory, port=None, settings=None, heap="512m", joins=None):
+        """With `joins`, it is a second broker in that one's cluster."""
         self.directory = Path(directory)
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.process = None
         self._java = ["java", f"-Xmx{heap}", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
         self._java += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", class_path()]
-        controller = f"127.0.0.1:{free_port()}"
+        controller = self._controller = joins._controller if joins else f"127.0.0.1:{free_port()}"
         properties = {
             "process.roles": "broker,controller",
             "node.id": 1,
@@ -79,9 +80,13 @@ class Broker:
             "broker.heartbeat.interval.ms": 500,
             **(settings or {}),
         }
+        if joins:
+            listeners = properties["advertised.listeners"]
+            properties |= {"process.roles": "broker", "node.id": 2, "listeners": listeners}
         self._properties = self.directory / "server.properties"
         self._properties.write_text("".join(f"{k}={v}\n" for k, v in properties.items()))
         cluster = base64.urlsafe_b64encode(b"\0" + uuid.uuid4().bytes[1:]).decode().rstrip("=")
+        cluster = self._cluster = joins._cluster if joins else cluster
         storage = ["kafka.tools.StorageTool", "format", "-t", cluster, "-c", self._properties]
         subprocess.run([*self._java, *storage], check=True, capture_output=True)
 

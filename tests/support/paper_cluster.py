@@ -9,9 +9,9 @@ from monitor.cluster.messages import Origin, Span
 from monitor.cluster.shards.shard import Place, Shard, ShardState
 from monitor.cluster.summing.gathering import Gathering
 from monitor.core.events import LONG_AGO, SECOND, SEPARATOR, STREAMS
+from monitor.decode.formats import open_decoder
 from monitor.publish.rejections import RejectionLog
 from monitor.publish.view import TaskView
-from monitor.sources.task_decoder import TaskDecoder
 from tests.support.oracle import P
 from tests.support.task import T0, MemoryStorage, record, task_config
 
@@ -113,7 +113,7 @@ class PaperCluster:
             *(self.now_us, spans, self.now_us, dict.fromkeys(STREAMS, 2), LONG_AGO, None),
             *(rules.slice_paths, rules.scores_source),
         )
-        batches = TaskDecoder(self.config, None).decode(records, self.now_us)
+        batches = [open_decoder(self.config, s).decode(records[s], self.now_us) for s in STREAMS]
         for number, message in route(origin, records, *batches, self.size):
             if reaches is None or number in reaches:
                 self.shards[number].events.append(message)

@@ -69,6 +69,7 @@ class _Worker:
         upgrade: Upgrade | None = None
         while not self._should_stop():
             news = self._news()
+            news.without_offsets = {}  # joining needs none, and other tasks must not wait for them
             troubles = self._troubles.find(news, begun)
             if news.is_out or news.has_answered:
                 waiting = upgrade.waiting if upgrade else None
