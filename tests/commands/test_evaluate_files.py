@@ -19,8 +19,10 @@ import pytest
 from monitor.commands.setup.check import check
 from monitor.commands.setup.sampling import Effort
 from monitor.config.schema import Config
-from monitor.decode.records import Row
 from monitor.sources.files import documents, read_records
+from monitor.sources.files.source import open_source
+from monitor.sources.files.stream import FileStream
+from tests.support.decoded import events
 from tests.support.evaluation import as_csv, as_json_lines
 from tests.support.task import task_config
 
@@ -274,9 +276,12 @@ def test_parquet_structs_are_reached_by_their_paths(evaluate):
 
 def test_rows_keep_every_column_with_decimal_commas_made_points(evaluate):
     path = evaluate.write("p", "Export\nID;Prediction;scores.Cat;x\n1,5;Cat;0,75;a,b\n")
-    (record,) = read_records(path, task_config())
-    assert record.offset == 3
-    assert record.value == Row({"id": "1,5", "prediction": "Cat", "scores.Cat": "0.75", "x": "a,b"})
+    task = task_config(slices={"x": "x"}, positive_class="Cat")
+    with open_source(path) as source:
+        (batch,) = FileStream(source, task, "predictions").batches(0)
+    (event,) = events(batch)
+    assert (event.offset, event.id, event.class_, event.slices) == (3, "1,5", "Cat", {"x": "a,b"})
+    assert event.probabilities["Cat"] == 0.75
     assert list(next(read_records(path)).value) == ["ID", "Prediction", "scores.Cat", "x"]
 
 

@@ -44,11 +44,10 @@ def unwrap(record: Record, headers: Named, context: Context) -> tuple[Record, Na
     )
     if not is_structured or not isinstance(event, MAPPINGS):
         return record, headers, event
-    headers = headers | {
-        f"ce_{name}": to_bytes(text)
-        for name, value in event.items()
-        if name != "data" and name != "data_base64" and (text := as_text(value))
-    }
+    headers = headers.copy()
+    for name, value in event.items():
+        if name != "data" and name != "data_base64" and (text := as_text(value)):
+            headers[f"ce_{name}"] = to_bytes(text)
     data = event.get("data")
     if event.get("data_base64") is not None:
         data = from_base64(event["data_base64"])

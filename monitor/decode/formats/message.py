@@ -85,4 +85,4 @@ def from_base64(text: object) -> bytes:
 
 def to_bytes(text: str) -> bytes:
     """A lone surrogate becomes bytes that are not UTF-8, which no id or name accepts."""
-    return text.encode(errors="surrogatepass")
+    return text.encode() if text.isascii() else text.encode(errors="surrogatepass")
