@@ -66,9 +66,9 @@ def test_an_open_quote_is_named_by_its_line(read):
 
 
 def test_a_line_that_is_too_long_is_named(read, monkeypatch):
-    monkeypatch.setattr(source, "MAX_LINE_CHARS", 1 << 19)
-    with pytest.raises(UsageError, match="line 202: it has over 524,288 characters"):
-        read("id,prediction\n" + "1,a\n" * 200 + "x" * (1 << 19) + "\n")
+    monkeypatch.setattr(source, "MAX_LINE_CHARS", 1 << 20)
+    with pytest.raises(UsageError, match="line 202: it has over 1,048,576 characters"):
+        read("id,prediction\n" + "1,a\n" * 200 + "x" * (1 << 20) + "\n")
 
 
 def test_scores_by_class_count_between_rows_that_do_not_fit(read):

@@ -10,7 +10,6 @@ from monitor.decode.formats.message import (
     Named,
     first,
     from_base64,
-    has,
     header,
     keys_of,
     to_bytes,
@@ -33,14 +32,13 @@ def cloudevents(record: Record, context: Context) -> Message:
 
 def unwrap(record: Record, headers: Named, context: Context) -> tuple[Record, Named, object]:
     """The record with the attributes as `ce_` headers, all its headers, and the data."""
-    content_type = header(headers, "content-type")
-    content_type = content_type.lower() if isinstance(content_type, str) else ""
-    if content_type.startswith("text/plain") and isinstance(record.value, bytes):
+    content_type = (headers.get("content-type") or b"").lower()
+    if content_type.startswith(b"text/plain") and isinstance(record.value, bytes):
         return record, headers, _data(record.value, context)
     event = document_of(record, context.max_bytes)
     # A file has no headers to tell the mode by.
-    is_structured = content_type.startswith("application/cloudevents") or (
-        "ce_specversion" not in headers and has(event, "specversion")
+    is_structured = content_type.startswith(b"application/cloudevents") or (
+        "ce_specversion" not in headers and "specversion" in keys_of(event)
     )
     if not is_structured or not isinstance(event, MAPPINGS):
         return record, headers, event

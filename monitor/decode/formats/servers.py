@@ -73,8 +73,8 @@ def _is_kserve_kind(headers: Named, context: Context) -> bool:
 def seldon(record: Record, context: Context) -> Message | None:
     if not _is_seldon_kind(headers := dict(record.headers), context):
         return None
-    record, headers, body = unwrap(record, headers, context)
-    if not _is_seldon_kind(headers, context):
+    record, headers, body = unwrap(record, outer := headers, context)
+    if headers is not outer and not _is_seldon_kind(headers, context):
         return None
     request_id, time = header(headers, "requestid", "ce_requestid"), header(headers, "ce_time")
     keys = keys_of(body)

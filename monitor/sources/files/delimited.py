@@ -37,7 +37,7 @@ class _Layout:
 class _Block:
     """Some rows, before they are split into columns."""
 
-    cells: list[str]  # of one row after another
+    cells: list[str]  # of one row after another, without spaces round them
     widths: Integers  # how many cells each has in the file
     lines: Integers  # on which each row begins
 
@@ -77,12 +77,11 @@ def _chunks(
         if not len((block := _fitted(block, layout, faults := Faults())).lines):
             continue
         width = len(layout.header)
-        columns = [list(map(str.strip, block.cells[place::width])) for place in places]
+        columns = [block.cells[place::width] for place in places]
         if held:
             yield held
         held = Cells(block.lines, columns, faults)
-        last = [cell.strip() for cell in block.cells[len(block.cells) - width :]]
-        if not _is_totals(last, int(block.widths[-1])):
+        if not _is_totals(block.cells[len(block.cells) - width :], int(block.widths[-1])):
             yield held
             held = None
     if held:
@@ -115,10 +114,15 @@ def _blocks(source: Source, layout: _Layout, known: set[str]) -> Iterator[_Block
 def _split(lines: str, first: int, separator: str) -> _Block:
     """Without quotes, each separator and line end closes a cell. The csv module is far slower."""
     characters = np.frombuffer(lines.encode(errors="replace"), np.uint8)
-    marks = characters[np.flatnonzero((characters == ord(separator)) | (characters == ord("\n")))]
-    widths = np.diff(np.flatnonzero(marks == ord("\n")), prepend=-1)
+    is_mark = (characters == ord(separator)) | (characters == ord("\n"))
+    ends = np.flatnonzero(is_mark)
+    widths = np.diff(np.flatnonzero(characters[ends] == ord("\n")), prepend=-1)
     cells = lines.replace("\n", separator).split(separator)
     cells.pop()
+    edges = np.concatenate([ends - 1, (ends + 1) % len(characters)])
+    outermost = characters[edges[~is_mark[edges]]]
+    if ((outermost <= ord(" ")) | (outermost > ord("~"))).any():  # any that may be a space
+        cells = list(map(str.strip, cells))
     return _Block(cells, widths, np.arange(len(widths)) + first)
 
 
@@ -147,7 +151,7 @@ def _split_with_quotes(
             "a quote in this row is not closed, or text follows it. Close it, and write a quote "
             'within a quoted cell as ""'
         )
-    yield _Block(cells, small_integers(widths), integers(starts) + first)
+    yield _Block(list(map(str.strip, cells)), small_integers(widths), integers(starts) + first)
     if problem:
         raise source.error(first + done, problem)
 
@@ -161,7 +165,7 @@ def _fitted(block: _Block, layout: _Layout, faults: Faults) -> _Block:
     else:
         firsts = block.cells[:: len(header)]
     # A row that is blank, or the header again, shows in its first cell.
-    firsts, signs = list(map(str.strip, firsts)), {"", CODE_FENCE, *header[:1]}
+    signs = {"", CODE_FENCE, *header[:1]}
     if any(sign in firsts for sign in signs):
         is_odd |= np.array([cell in signs for cell in firsts])
     if not is_odd.any():
@@ -172,7 +176,7 @@ def _fitted(block: _Block, layout: _Layout, faults: Faults) -> _Block:
     odd = np.flatnonzero(is_odd)
     for row, start, end in zip(odd.tolist(), starts[odd].tolist(), ends[odd].tolist(), strict=True):
         fitted += block.cells[done:start]
-        cells, done = list(map(str.strip, block.cells[start:end])), end
+        cells, done = block.cells[start:end], end
         # Files put end to end repeat their header.
         if not any(cells) or cells == header or cells == [CODE_FENCE]:
             dropped.append(row)

@@ -20,7 +20,7 @@ from monitor.errors import MonitorError, UsageError
 
 STANDARD_INPUT = Path("-")
 MAX_LINE_CHARS = 16 << 20
-BLOCK_CHARS = 1 << 18
+BLOCK_CHARS = 1 << 19
 CODE_FENCE = "```"  # comes along with text that is copied from Markdown
 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
