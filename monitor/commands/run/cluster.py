@@ -9,20 +9,24 @@ import time
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+from monitor.cluster.kafka.checkpoint import Checkpoint
 from monitor.cluster.kafka.clients import internal
-from monitor.cluster.kafka.founding import Cluster, dissolve_cluster, found_cluster
+from monitor.cluster.kafka.founding import HOW_TO_RUN_ONCE, Cluster, dissolve_cluster, found_cluster
+from monitor.cluster.kafka.upgrade import Upgrade
 from monitor.cluster.member import Member, view_before_joining
-from monitor.cluster.shards.disk import drop_other_clusters, has_copies
+from monitor.cluster.shards.disk import drop_other_clusters, has_copies, shard_prefix
 from monitor.cluster.stages import StageThread
 from monitor.commands.run.messages import BrokerNews
 from monitor.commands.run.troubles import Troubles
 from monitor.config.schema import Config
+from monitor.core import keys
+from monitor.core.upgrade import decode_state
 from monitor.errors import MonitorError
 from monitor.publish.board import Board
 from monitor.sources.kafka.client import Unavailable
 from monitor.sources.kafka.dead_letters.outbox import Outbox
 from monitor.sources.kafka.watcher import Watcher
-from monitor.store.catalog import check_resets
+from monitor.store.catalog import check_class_order, check_resets
 from monitor.store.rocks import RocksStore
 
 log = logging.getLogger(__name__)
@@ -59,33 +63,48 @@ class _Worker:
         self._watcher.start()
 
     def find_clusters(self, reset: set[str]) -> list[Cluster]:
-        """Nothing, if the worker is stopped meanwhile."""
+        """In this release's format. Nothing, if the worker is stopped meanwhile."""
         config, deadline = self._config, time.monotonic() + FOUNDING_S
         begun = config.tasks if has_copies(self._store) else ()
+        upgrade: Upgrade | None = None
         while not self._should_stop():
             news = self._news()
             troubles = self._troubles.find(news, begun)
             if news.is_out or news.has_answered:
+                waiting = upgrade.waiting if upgrade else None
                 self._board.post(
-                    [view_before_joining(config, n, news.is_up, t) for n, t in troubles.items()]
+                    [
+                        view_before_joining(config, name, news.is_up, trouble, waiting)
+                        for name, trouble in troubles.items()
+                    ]
                 )
-            if any(troubles.values()) or not news.has_answered:
+            try:
+                if news.has_answered and not any(troubles.values()):
+                    upgrade = upgrade or Upgrade(config, self._found(reset))
+                    if upgrade.turn():
+                        return upgrade.clusters
                 deadline = time.monotonic() + FOUNDING_S
-            else:
-                try:
-                    while reset:
-                        dissolve_cluster(config, name := min(reset))
-                        reset.remove(name)
-                        log.info("Task %s was reset. Leave out --reset-task from now on.", name)
-                    return [found_cluster(config, name) for name in config.tasks]
-                except Unavailable as error:
-                    if time.monotonic() > deadline:
-                        raise MonitorError(
-                            f"The cluster's internal topics cannot be set up ({error}). Check the "
-                            "brokers' logs, and start again."
-                        ) from None
+            except Unavailable as error:
+                if time.monotonic() > deadline:
+                    raise MonitorError(
+                        f"The cluster's internal topics cannot be set up ({error}). Check the "
+                        "brokers' logs, and start again."
+                    ) from None
             time.sleep(POST_INTERVAL_S)
         return []
+
+    def _found(self, reset: set[str]) -> list[Checkpoint]:
+        """Shard 0's checkpoint for each task. A config must be refused here, before an upgrade."""
+        while reset:
+            dissolve_cluster(self._config, name := min(reset))
+            reset.remove(name)
+            log.info("Task %s was reset. Leave out --reset-task from now on.", name)
+        checkpoints = []
+        for name, task in self._config.tasks.items():
+            checkpoints.append(first := Checkpoint(found_cluster(self._config, name), 0).read())
+            stored = first.map.get(shard_prefix(first.cluster.identity, 0) + keys.STATE)
+            check_class_order(name, decode_state(stored), task.classes or (), HOW_TO_RUN_ONCE)
+        return checkpoints
 
     def run(self, clusters: list[Cluster]) -> None:
         config, outbox = self._config, None
