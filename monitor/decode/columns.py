@@ -54,7 +54,7 @@ def lengths(values: Iterable[Any]) -> Integers:
     return small_integers(list(map(len, values)))
 
 
-def mapped(
+def map_or(
     convert: Callable[..., Result],
     column: Column,
     otherwise: Callable[[int], Result],
@@ -88,7 +88,7 @@ def put(column: Column, rows: Iterable[int], values: Iterable[object]) -> None:
         column[row] = value
 
 
-def distinct(column: Column) -> tuple[Integers, Column]:
+def distinct_values(column: Column) -> tuple[Integers, Column]:
     """Each row's position among the different values, and those in the order in which they come.
 
     Every list and mapping counts as different.
@@ -123,7 +123,7 @@ _FLAGS = {True: _Boxed(True), False: _Boxed(False)}
 
 def _distinct(column: Column) -> tuple[Integers, Column]:
     code_of: defaultdict[object, int] = defaultdict(count().__next__)
-    codes = mapped(code_of.__getitem__, column, lambda row: code_of[_Boxed(column[row])])
+    codes = map_or(code_of.__getitem__, column, lambda row: code_of[_Boxed(column[row])])
     return small_integers(codes), [key.value if type(key) is _Boxed else key for key in code_of]
 
 
@@ -152,7 +152,7 @@ def coded(
 
     `rows` says where the values lie in the batch, if they are only a part of it.
     """
-    codes, values = distinct(column)
+    codes, values = distinct_values(column)
     names: list[str | None] = []
     failed = Faults()
     for code, value in enumerate(values):
@@ -179,7 +179,7 @@ def follow_all(column: Column, steps: Sequence[PathStep]) -> Column:
 
 def _step(column: Column, step: PathStep) -> Column:
     if isinstance(step, str) and all(type(v) is dict for v in column[:: len(column) // 4 + 1]):
-        return mapped(
+        return map_or(
             dict.get, column, lambda row: follow(column[row], (step,)), repeat(step), repeat(UNSET)
         )
     return [UNSET if value is UNSET else follow(value, (step,)) for value in column]

@@ -18,7 +18,7 @@ from monitor.decode.columns import (
     Faults,
     follow_all,
     integers,
-    mapped,
+    map_or,
     pick,
     put,
     small_integers,
@@ -120,7 +120,7 @@ class JsonReader:
         found: dict[Steps, Column] = {steps: [] for steps in self._steps}
         for start in range(0, len(values), _PARSED_AT_ONCE):
             some = values[start : start + _PARSED_AT_ONCE]
-            structs = mapped(self._decode, some, partial(set_aside, start))
+            structs = map_or(self._decode, some, partial(set_aside, start))
             for steps, column in shape.columns(structs).items():
                 found[steps] += column
         return found, others

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec import UNSET
 
-from monitor.decode.columns import lengths, mapped
+from monitor.decode.columns import lengths, map_or
 from monitor.decode.records import BadEvent, quoted
 from monitor.decode.rows import Rows
 from monitor.syntax.paths import EventPath
@@ -15,7 +15,7 @@ def read_ids(rows: Rows, path: EventPath) -> list[bytes]:
     column = texts = rows.column("id")
     if int in map(type, column[:: len(column) // 8 + 1]):
         texts = [str(raw) if type(raw) is int else raw for raw in column]
-    ids = mapped(str.encode, mapped(str.strip, texts, lambda _: ""), lambda _: b"")
+    ids = map_or(str.encode, map_or(str.strip, texts, lambda _: ""), lambda _: b"")
     sizes = lengths(ids)
     for row in np.flatnonzero((sizes == 0) | (sizes > MAX_ID_CHARS)).tolist():
         if row not in rows.faults:

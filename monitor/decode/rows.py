@@ -14,7 +14,7 @@ from msgspec import UNSET, Struct, field
 from monitor.config.schema import TaskConfig
 from monitor.core.columns import Integers, Mask
 from monitor.core.events import Stream
-from monitor.decode.columns import Column, Faults, distinct, pick
+from monitor.decode.columns import Column, Faults, distinct_values, pick
 from monitor.decode.records import Record
 from monitor.decode.vectors import Values
 from monitor.syntax.paths import EventPath
@@ -95,5 +95,5 @@ def key_in(setting: str, path: EventPath) -> str:
 
 def equals(column: Column, wanted: str) -> Mask:
     """Which rows meet a condition of `where`."""
-    codes, values = distinct(column)
+    codes, values = distinct_values(column)
     return np.array([as_text(value) == wanted for value in values], bool)[codes]

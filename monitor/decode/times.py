@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from monitor.core.columns import Integers
 from monitor.core.events import LONG_AGO, SECOND
-from monitor.decode.columns import Column, by_type, distinct, groups, integers, pick
+from monitor.decode.columns import Column, by_type, distinct_values, groups, integers, pick
 from monitor.decode.records import BadEvent, quoted
 from monitor.decode.rows import Rows
 from monitor.syntax.times import UNITS, parse_time_us
@@ -72,7 +72,7 @@ def layouts(texts: Column) -> Iterator[tuple[str, Integers, Characters]]:
     if len(first) * len(texts) == len(zeroed) and first * len(texts) == zeroed:
         codes, found = np.zeros(len(texts), np.int64), [first[:-1]]
     else:
-        codes, found = distinct(zeroed.split(b"\n")[: len(texts)])
+        codes, found = distinct_values(zeroed.split(b"\n")[: len(texts)])
     sizes = integers([len(layout) + 1 for layout in found])[codes]
     starts, characters = sizes.cumsum() - sizes, np.frombuffer(raw, np.uint8)
     for code, at in groups(codes):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from monitor.core.columns import Integers, Mask
 from monitor.core.probabilities.coding import Floats
-from monitor.decode.columns import Column, by_type, distinct, groups, lengths, mapped, pick
+from monitor.decode.columns import Column, by_type, distinct_values, groups, lengths, map_or, pick
 
 Vector = list[float]
 Shape = tuple[object, ...] | int  # a mapping's keys in their order, or a list's length
@@ -96,7 +96,7 @@ class Vectors:
         keys: Column = reduce(iadd, self.raws, [])
         if keys == keys[: self.width] * len(self.rows):
             return [(tuple(self.raws[0]), np.arange(len(self.rows)))]
-        codes, shapes = distinct(list(map(tuple, self.raws)))
+        codes, shapes = distinct_values(list(map(tuple, self.raws)))
         return [(shapes[code], at) for code, at in groups(codes)]
 
     def largest_keys(self) -> Column:
@@ -127,7 +127,7 @@ class Values:
         for kind in self.kinds.keys() & {float, int, str}:
             values = pick(self.column, self.kinds[kind])
             if kind is not float:
-                values = mapped(float, values, lambda _: math.nan)
+                values = map_or(float, values, lambda _: math.nan)
             numbers[self.kinds[kind]] = _packed(values)
         return numbers
 
