@@ -25,7 +25,7 @@ class Faults(dict[int, BadEvent]):
     """By row. Each row keeps its first fault."""
 
     def add(self, row: int, fault: BadEvent) -> None:
-        self.setdefault(row, fault.with_traceback(None))  # its frames would keep the batch alive
+        self.setdefault(row, fault.bare())
 
     def add_all(self, rows: Integers, fault: BadEvent) -> None:
         for row in rows.tolist():

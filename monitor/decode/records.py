@@ -27,6 +27,10 @@ class BadEvent(Exception):
         self.reason = reason
         self.detail = detail
 
+    def bare(self) -> "BadEvent":
+        """A copy to keep. The original's traceback and context hold the whole batch, in a cycle."""
+        return BadEvent(self.reason, self.detail)
+
 
 REASONS = (
     "undecodable",

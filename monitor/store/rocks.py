@@ -10,24 +10,28 @@ import rocksdict
 from monitor.core.storage import Changes, prefix_end
 from monitor.errors import MonitorError
 
-# Ids are read in no order, so a larger block cache would only duplicate the kernel's.
-CACHE_BYTES = 8 << 20
-MEMTABLE_BYTES = 64 << 20
+# Inserting into a small memtable is quicker, and flushing several together keeps the files large.
+MEMTABLE_BYTES = 8 << 20
+MEMTABLES_PER_FLUSH = 8
 SHARED_READ_KEYS = 1000
 
 
 def _options() -> rocksdict.Options:
     table = rocksdict.BlockBasedOptions()
-    table.set_block_cache(rocksdict.Cache(CACHE_BYTES))
+    # Ids are read in no order, so a block cache would only duplicate the kernel's, at a price.
+    table.disable_cache()
     # Half of all reads are for ids that are not there. Filters and indexes stay in memory, at about
-    # 2 bytes an id: holding them to the cache in partitions makes every read a third slower.
+    # 2 bytes an id: holding them to a cache in partitions makes every read a third slower.
     table.set_bloom_filter(10, False)
     options = rocksdict.Options(raw_mode=True)
     options.create_if_missing(True)
     options.set_block_based_table_factory(table)
     options.set_compression_type(rocksdict.DBCompressionType.lz4())
     options.set_write_buffer_size(MEMTABLE_BYTES)
-    options.set_memtable_prefix_bloom_ratio(0.05)
+    options.set_min_write_buffer_number_to_merge(MEMTABLES_PER_FLUSH)
+    options.set_max_write_buffer_number(2 * MEMTABLES_PER_FLUSH)
+    options.set_allow_concurrent_memtable_write(False)  # one thread writes at a time
+    options.set_memtable_prefix_bloom_ratio(0.02)
     options.set_memtable_whole_key_filtering(True)
     # Without this, expired cases would keep their disk until enough new ones had been written.
     options.add_compact_on_deletion_collector_factory(0, 0, 0.5)
@@ -46,7 +50,7 @@ class RocksStore:
             # RocksDB would start afresh here, and delete what is left.
             if not (directory / "CURRENT").exists() and any(directory.glob("*.sst")):
                 raise ValueError("Corruption: the file CURRENT is missing")
-            # Unless the column family is named, reopening silently drops the filters and the cache.
+            # Unless the column family is named, reopening silently drops the filters.
             self._db = rocksdict.Rdict(str(directory), _options(), {"default": _options()})
         except Exception as error:  # rocksdict raises nothing narrower
             raise self._explain(error) from error

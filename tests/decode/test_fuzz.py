@@ -1,6 +1,7 @@
 """Seeded fuzzing: whatever comes in is an event, a counted rejection, or counted as passed over."""
 
 import contextlib
+import gc
 import json
 import random
 
@@ -90,6 +91,23 @@ def test_every_damaged_record_is_accounted_for(name, stream):
         # Alone, a record may take the quick ways that a damaged neighbour would close.
         alone = [decoder.decode([record], T0 * SECOND) for record in sent]
         assert [event for batch in alone for event in events(batch)] == events(whole)
+
+
+@pytest.mark.parametrize("name", PRODUCERS)
+def test_rejections_leave_no_cycle_that_would_keep_their_batch_in_memory(name):
+    for seed, (own, settings) in enumerate(SETTINGS):
+        task = task_config(predictions=own | {"format": PRODUCERS[name][1]}, **settings)
+        decoder = open_decoder(task, "predictions")
+        sent = list(mutants(name, "predictions", 200, seed))
+        gc.collect()
+        gc.freeze()  # so that the collection below has little to look at
+        gc.disable()
+        try:
+            assert decoder.decode(sent, T0 * SECOND).rejections
+            assert gc.collect() == 0
+        finally:
+            gc.enable()
+            gc.unfreeze()
 
 
 @pytest.mark.parametrize("name", PRODUCERS)

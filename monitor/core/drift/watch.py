@@ -45,6 +45,7 @@ TickCounts = list[tuple[tuple[str, str | None, str], int]]
 
 class WatchState(Struct):
     released: int = LONG_AGO // TICK_US  # the last tick that the detectors have been given
+    is_drained: bool = False  # no tick up to that one is still stored
     accepted_at: int | None = None  # the last `accept_at` that they have obeyed
     # With implied labels: a progress, and the clock when it was reached. See `_safe_progress`.
     held: tuple[int, int] | None = None
@@ -76,7 +77,6 @@ class DriftWatch:
         self._key = prefix + keys.WATCH
         self._ticks = Timeline(storage, prefix + keys.TICKS)
         self._loaded: WatchState | None = None
-        self._is_drained = False
 
     @property
     def _state(self) -> WatchState:
@@ -102,14 +102,14 @@ class DriftWatch:
     def advance(self, now: int, progress: int, names: Names, step: Step) -> bool:
         state = self._state
         if (safe := self._safe_progress(now, progress)) is not None:
-            self._is_drained &= state.released == safe // TICK_US - 1
+            state.is_drained &= state.released == safe // TICK_US - 1
             state.released = safe // TICK_US - 1
-        cells = np.empty(0, TICK_CELL) if self._is_drained else self._take(step)
+        cells = np.empty(0, TICK_CELL) if state.is_drained else self._take(step)
         models = [entry.name for entry in names.models.in_use.values()]
-        through = state.released if self._is_drained else None
+        through = state.released if state.is_drained else None
         self._audience.feed(Release(_named(cells, names), through, models), state, step.changes)
         step.changes[self._key] = msgspec.msgpack.encode(state)
-        return self._is_drained
+        return state.is_drained
 
     def reports(self, models: Sequence[str]) -> Mapping[str, DriftReport]:
         return self._audience.reports(models)
@@ -130,8 +130,8 @@ class DriftWatch:
         """Some of the cells that are complete: all of each slot, so that no tick is split."""
         released, cells = self._state.released, np.empty(0, TICK_CELL)
         last_slot = released // TICKS_PER_SLOT
-        taken, self._is_drained = self._ticks.take(last_slot, BYTES_PER_STEP, step.changes)
-        is_whole = self._is_drained
+        taken, self._state.is_drained = self._ticks.take(last_slot, BYTES_PER_STEP, step.changes)
+        is_whole = self._state.is_drained
         while taken:
             cells = _summed([cells, *(np.frombuffer(payload, TICK_CELL) for _, payload in taken)])
             if is_whole:

@@ -64,7 +64,7 @@ class _Opened(Struct, gc=False):
 
 
 def _rejected(record: Record, fault: BadEvent) -> _Opened:
-    return _Opened(Message(record, None), fixed={}, fault=fault.with_traceback(None))
+    return _Opened(Message(record, None), fixed={}, fault=fault.bare())
 
 
 class Unpacker:

@@ -88,7 +88,7 @@ class RegistryStage:
                 try:
                     value = _as_value(self._read(value, header))
                 except BadEvent as fault:
-                    value = BadEvent(fault.reason, fault.detail)  # without the frames it holds
+                    value = fault.bare()
         return Record(record.partition, record.offset, record.time_ms, key, value, headers)
 
     def _read(self, data: bytes, header: bytes | None) -> object:
