@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
+import gc
 import logging
 import signal
 import sys
@@ -336,6 +337,8 @@ def _stop_on_signal() -> Callable[[], bool]:
 
 
 def main() -> None:
+    # Batches make many short-lived objects and no cycles; the default setting scans them all.
+    gc.set_threshold(100_000)
     start_logging()
     try:
         app(prog_name="monitor")

@@ -28,9 +28,7 @@ class Origin(Struct):
     partitions: dict[str, int]  # how many each topic had, at that time or later
     labels_from: int
     last_gap_time: int | None
-    # The settings that the events were decoded with, which a restart can change.
-    slice_paths: tuple[str, ...]
-    scores_source: str
+    scores_source: str  # that the events were decoded with, which a restart can change
 
 
 class Parcel(Struct, tag="Columns"):

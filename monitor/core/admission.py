@@ -145,10 +145,8 @@ def _rows(batch: Batch, dtype: np.dtype[np.void]) -> Records:
 
 def _without(batch: Batch, is_refused: Mask, reason: str, detail: str) -> Batch:
     """The result shares its lists of rejections with the batch that was given."""
-    if not is_refused.any():
-        return batch
     batch.rejections += _rejections(batch, is_refused, reason, detail)
-    return batch.take((~is_refused).nonzero()[0])
+    return batch.where(~is_refused)
 
 
 def _rejections(batch: Batch, is_refused: Mask, reason: str, detail: str) -> list[Rejection]:

@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from monitor.core.columns import Integers, no_integers, runs, spans, starts_of
+from monitor.core.columns import Integers, Mask, no_integers, rows_by_value, runs, starts_of
 from monitor.core.events import Rejection
 from monitor.core.probabilities.coding import CODE
 
@@ -44,6 +44,8 @@ class Coded(Struct, array_like=True):
     def take(self, rows: Integers) -> "Coded":
         """With only the names that those rows use, in the order in which they first do."""
         codes = self.codes[rows]
+        if len(self.names) == 1 and not codes.all():
+            return Coded(codes, self.names)
         first = np.full(len(self.names) + 1, len(codes))
         np.minimum.at(first, codes, np.arange(len(codes)))
         used = np.flatnonzero(first[:-1] < len(codes))
@@ -117,11 +119,17 @@ class Batch(Struct):
             probabilities=self.probabilities and self.probabilities.take(rows),
         )
 
+    def where(self, is_kept: Mask) -> "Batch":
+        """The same, by a mask."""
+        return self if is_kept.all() else self.take(is_kept.nonzero()[0])
+
     def by_id(self, count: int) -> list["Batch"]:
         """Split by a hash of the id, which is part of a cluster's format. Rejections go by offset.
 
         So a record always goes to the same parts, however it is batched.
         """
+        if count == 1:
+            return [self]
         numbers = np.fromiter(map(crc32, self.ids), np.int64, len(self.ids)) % count
         parts = [Batch(by_position=self.by_position) for _ in range(count)]
         for number, part in self.grouped(numbers):
@@ -135,10 +143,8 @@ class Batch(Struct):
 
     def grouped(self, groups: Integers) -> Iterator[tuple[int, "Batch"]]:
         """The events of each group, without any rejections."""
-        order = groups.argsort(kind="stable")
-        for group, span in spans(groups[order]):
-            events = self.take(order[span])
-            yield group, replace(events, rejections=[], invalid_scores=[], passed_over=0)
+        for group, rows in rows_by_value(groups):
+            yield group, replace(self.take(rows), rejections=[], invalid_scores=[], passed_over=0)
 
     @classmethod
     def joined(cls, batches: Sequence["Batch"]) -> "Batch":

@@ -54,23 +54,41 @@ def spans(column: Integers) -> Iterator[tuple[int, slice]]:
 
 def distinct(column: Integers) -> tuple[Integers, Integers]:
     """The different values in order, and each row's position among them."""
-    if len(column) and int(column.max()) - (least := int(column.min())) <= 4 * len(column):
-        shifted = column - least  # so few that a table is quicker than sorting
-        is_present = np.bincount(shifted) > 0
-        return is_present.nonzero()[0] + least, (is_present.cumsum() - 1)[shifted]
+    if len(column) and (width := int(column.max()) - (least := int(column.min()))) < 32 * len(
+        column
+    ):
+        shifted = column - least  # so near each other that a table is quicker than sorting
+        is_present, positions = np.zeros(width + 1, np.bool), np.empty(width + 1, np.int64)
+        is_present[shifted] = True
+        values = is_present.nonzero()[0]
+        positions[values] = np.arange(len(values))
+        return values + least, positions.take(shifted)
     return np.unique(column, return_inverse=True)
 
 
 def combinations(columns: Sequence[Integers]) -> tuple[Integers, Integers]:
     """One row that has each different combination of values, in order, and each row's number."""
-    numbers = np.zeros(len(columns[0]), np.int64)
-    for column in columns:
-        values, positions = distinct(column)
-        if len(values) > 1:
-            _, numbers = distinct(numbers * len(values) + positions)
-    examples = np.empty(int(numbers.max(initial=-1)) + 1, np.int64)
+    numbers, most = np.zeros(len(columns[0]), np.int64), 1
+    for column in columns if len(numbers) else ():
+        least = int(column.min())
+        if (width := int(column.max()) - least + 1) * most >= 2**62:
+            (_, numbers), (_, column) = distinct(numbers), distinct(column)
+            least, width, most = 0, len(column), len(numbers)
+        if width > 1:
+            numbers, most = numbers * width + (column - least), most * width
+    values, numbers = distinct(numbers)
+    examples = np.empty(len(values), np.int64)
     examples[numbers] = np.arange(len(numbers))
     return examples, numbers
+
+
+def rows_by_value(column: Integers) -> Iterator[tuple[int, Integers]]:
+    """Each different value in order, with its rows in order."""
+    values, positions = distinct(column)
+    # The narrower the type, the quicker the sort.
+    order = positions.astype(np.min_scalar_type(len(values))).argsort(kind="stable")
+    edges = pairwise([0, *np.bincount(positions).cumsum().tolist()])
+    return zip(values.tolist(), (order[start:end] for start, end in edges), strict=True)
 
 
 def mapped(function: Callable[..., int], *columns: Integers) -> Integers:
@@ -82,7 +100,7 @@ def mapped(function: Callable[..., int], *columns: Integers) -> Integers:
 
 def sums(groups: Integers, amounts: Integers, count: int) -> Integers:
     totals = np.zeros(count, np.int64)
-    np.add.at(totals, groups, amounts)
+    np.add.at(totals, groups, np.ascontiguousarray(amounts, np.int64))
     return totals
 
 

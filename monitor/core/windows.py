@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from monitor.core.columns import Integers, combinations, spans
+from monitor.core.columns import Integers, combinations, rows_by_value
 from monitor.core.events import LONG_AGO, SECOND
 from monitor.core.keys import packed
 from monitor.core.storage import Changes, Storage, scan_prefix
@@ -30,7 +30,6 @@ MAX_STEP_BACK_US = 60 * SECOND
 # After the prefix. Each key ends in the tally's level in its pile.
 _ALL, _BUCKETS = b"a", b"b"  # + model, and + _PLACE
 _PLACE = struct.Struct(">Iqq")  # model, span, bucket
-_NO_BUCKET = -1
 _MAX_LEVELS = 32  # since each is under half the size of the one before
 
 
@@ -79,14 +78,18 @@ class _Window:
         self.buckets: dict[int, dict[int, Pile]] = {}  # by model, then bucket
         self.totals: dict[int, Pile] = {}  # by model
 
+    @property
+    def no_bucket(self) -> int:
+        """It stands for all that have left. No real time is before 1970."""
+        return max(self.first, 0) - 1
+
     def holds(self, bucket: int) -> bool:
         return self.first <= bucket <= self.first + PARTS
 
     def buckets_of(self, times: Integers, epochs: Integers) -> Integers:
-        # No real time is before 1970, and LONG_AGO would overflow.
-        buckets = times.clip(-self.span_us) * PARTS // self.span_us
-        is_heard = (buckets >= max(self.first, 0)) & (epochs >= self.epoch)
-        return np.where(is_heard, buckets, _NO_BUCKET)
+        """For each thing its bucket, or `no_bucket`."""
+        buckets = times.clip(-self.span_us) * PARTS // self.span_us  # LONG_AGO would overflow
+        return np.where(epochs >= self.epoch, buckets.clip(self.no_bucket), self.no_bucket)
 
     def add_to_total(self, model: int, tally: Tally) -> None:
         if tally:
@@ -123,15 +126,11 @@ class Windows:
         columns = [models, *(window.buckets_of(times, epochs) for window in windows)]
         # Things that go to the same buckets are tallied together, once for all the windows.
         examples, groups = combinations(columns)
-        groups = groups.astype(np.min_scalar_type(len(examples)))[things]  # which sorts quickly
-        if len(examples) > 1:
-            order = groups.argsort(kind="stable")
-            groups, keys, amounts = groups.take(order), keys.take(order), amounts.take(order)
         places = np.array(columns)[:, examples].T.tolist()
         by_model: defaultdict[int, list[tuple[list[int], Tally]]] = defaultdict(list)
-        for group, cells in spans(groups):
+        for group, cells in rows_by_value(groups[things]):
             model, *buckets = places[group]
-            by_model[model].append((buckets, Tally.summing(keys[cells], amounts[cells])))
+            by_model[model].append((buckets, Tally.summing(keys.take(cells), amounts.take(cells))))
         for model, parts in by_model.items():
             self._add_parts(model, windows, parts)
 
@@ -201,7 +200,7 @@ class Windows:
         for position, window in enumerate(windows):
             by_bucket, held = defaultdict(list), []
             for number, (buckets, _) in enumerate(parts):
-                if (bucket := buckets[position]) != _NO_BUCKET:
+                if (bucket := buckets[position]) != window.no_bucket:
                     by_bucket[bucket].append(number)
                     held += [number] * window.holds(bucket)
             for bucket, numbers in by_bucket.items():

@@ -5,7 +5,7 @@ it may not send its neighbours down a slower way.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import compress, count, repeat
 from typing import Any, TypeVar
 
@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import UNSET
 
 from monitor.core.batch import Coded
-from monitor.core.columns import Integers, Mask
+from monitor.core.columns import Integers, Mask, rows_by_value
 from monitor.decode.records import BadEvent
 from monitor.syntax.paths import PathStep, follow
 
@@ -127,22 +127,13 @@ def _distinct(column: Column) -> tuple[Integers, Column]:
     return small_integers(codes), [key.value if type(key) is _Boxed else key for key in code_of]
 
 
-def groups(codes: Integers) -> Iterator[tuple[int, Integers]]:
-    """Each code that occurs, with its rows in ascending order. No code may be negative."""
-    sizes = np.bincount(codes)
-    found = sizes.nonzero()[0].tolist()
-    if len(found) <= 8:
-        return ((code, np.flatnonzero(codes == code)) for code in found)
-    return zip(found, np.split(codes.argsort(kind="stable"), sizes[found].cumsum()), strict=False)
-
-
 def by_type(column: Column) -> dict[type, Integers]:
     """The rows of each type."""
     types = list(map(type, column))
     if types and types.count(types[0]) == len(types):
         return {types[0]: np.arange(len(types))}
     codes, kinds = _distinct(types)
-    return {kinds[code]: rows for code, rows in groups(codes)}
+    return {kinds[code]: rows for code, rows in rows_by_value(codes)}
 
 
 def coded(

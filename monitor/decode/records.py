@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from msgspec import Struct
 
 # A write to the store holds the GIL, so larger batches would delay scrapes.
-BATCH_RECORDS = 10_000
+BATCH_RECORDS = 25_000
 
 Headers = Sequence[tuple[str, bytes | None]]
 

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from monitor.config.schema import TaskConfig
 from monitor.core.batch import Coded, Probabilities
-from monitor.core.columns import Integers, Mask
+from monitor.core.columns import Integers, Mask, rows_by_value
 from monitor.core.probabilities.coding import CODE, MAX_CLASSES, REST, TOO_MANY, Floats, encode
 from monitor.decode.classes import ClassReader
-from monitor.decode.columns import Column, Faults, distinct_values, groups, pick, put
+from monitor.decode.columns import Column, Faults, distinct_values, pick, put
 from monitor.decode.records import BadEvent, quoted
 from monitor.decode.rows import Rows, key_in
 from monitor.decode.vectors import Shape, Values, every, totals
@@ -170,7 +170,7 @@ def _by_classes_given(columns: dict[str, Column], is_wanted: Mask) -> Iterator[_
     is_given = np.column_stack([is_wanted & ~each.are(*_ABSENT) for each in values])
     numbers = np.column_stack([each.floats for each in values])
     patterns, _ = distinct_values(is_given.view(f"V{len(values)}").ravel().tolist())
-    for _, rows in groups(patterns):
+    for _, rows in rows_by_value(patterns):
         if (given := is_given[rows[0]]).any():
             yield tuple(compress(columns, given)), rows, numbers[rows][:, given]
 

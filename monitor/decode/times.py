@@ -12,9 +12,9 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 from numpy.lib.stride_tricks import sliding_window_view
 
-from monitor.core.columns import Integers
+from monitor.core.columns import Integers, rows_by_value
 from monitor.core.events import LONG_AGO, SECOND
-from monitor.decode.columns import Column, by_type, distinct_values, groups, integers, pick
+from monitor.decode.columns import Column, by_type, distinct_values, integers, pick
 from monitor.decode.records import BadEvent, quoted
 from monitor.decode.rows import Rows
 from monitor.syntax.times import UNITS, parse_time_us
@@ -75,7 +75,7 @@ def layouts(texts: Column) -> Iterator[tuple[str, Integers, Characters]]:
         codes, found = distinct_values(zeroed.split(b"\n")[: len(texts)])
     sizes = integers([len(layout) + 1 for layout in found])[codes]
     starts, characters = sizes.cumsum() - sizes, np.frombuffer(raw, np.uint8)
-    for code, at in groups(codes):
+    for code, at in rows_by_value(codes):
         layout = found[code].decode()
         yield layout, at, sliding_window_view(characters, len(layout))[starts[at]]
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.core.columns import Integers, Mask
+from monitor.core.columns import Integers, Mask, rows_by_value
 from monitor.core.probabilities.coding import Floats
-from monitor.decode.columns import Column, by_type, distinct_values, groups, lengths, map_or, pick
+from monitor.decode.columns import Column, by_type, distinct_values, lengths, map_or, pick
 
 Vector = list[float]
 Shape = tuple[object, ...] | int  # a mapping's keys in their order, or a list's length
@@ -97,7 +97,7 @@ class Vectors:
         if keys == keys[: self.width] * len(self.rows):
             return [(tuple(self.raws[0]), np.arange(len(self.rows)))]
         codes, shapes = distinct_values(list(map(tuple, self.raws)))
-        return [(shapes[code], at) for code, at in groups(codes)]
+        return [(shapes[code], at) for code, at in rows_by_value(codes)]
 
     def largest_keys(self) -> Column:
         """Of each mapping, the key of its first largest number."""
@@ -138,7 +138,7 @@ class Values:
         for kind, rows in self.kinds.items():
             if issubclass(kind, (list, Mapping)):
                 raws = pick(self.column, rows)
-                widths = groups(lengths(raws))
+                widths = rows_by_value(lengths(raws))
                 found += [Vectors(rows[at], pick(raws, at)) for width, at in widths if width]
         return found
 

@@ -20,6 +20,7 @@ def _options() -> rocksdict.Options:
     table = rocksdict.BlockBasedOptions()
     # Ids are read in no order, so a block cache would only duplicate the kernel's, at a price.
     table.disable_cache()
+    table.set_block_size(2048)  # a whole block is unpacked for each id that is read
     # Half of all reads are for ids that are not there. Filters and indexes stay in memory, at about
     # 2 bytes an id: holding them to a cache in partitions makes every read a third slower.
     table.set_bloom_filter(10, False)

@@ -215,5 +215,6 @@ def test_files_too_large_for_one_part_give_the_same_result(
     settings = SETTINGS | {"join": {"horizon": "10m", "implied_label": "a"}, "time_basis": "label"}
     whole = evaluate(*files, *options, output=output, **settings)
     monkeypatch.setattr("monitor.commands.evaluate.replay.PART_EVENTS", 50)
+    monkeypatch.setattr("monitor.commands.evaluate.replay.PART_BYTES", 12_000)
     assert evaluate(*files, *options, output=output, **settings) == whole
     assert whole.status == 0 and "the first on line 9" in whole.err

@@ -111,7 +111,7 @@ class PaperCluster:
             spans.append(Span(stream, "id", number, start, len(self.inputs[stream, number])))
         origin = Origin(
             *(self.now_us, spans, self.now_us, dict.fromkeys(STREAMS, 2), LONG_AGO, None),
-            *(rules.slice_paths, rules.scores_source),
+            rules.scores_source,
         )
         batches = [open_decoder(self.config, s).decode(records[s], self.now_us) for s in STREAMS]
         for number, message in route(origin, records, *batches, self.size):

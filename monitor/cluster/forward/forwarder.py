@@ -126,7 +126,6 @@ class Forwarder:
             partitions={t: len(self._probe.extents[t].ends) for t in self._topics.values()},
             labels_from=mark.labels_from,
             last_gap_time=mark.last_gap_time,
-            slice_paths=self._rules.slice_paths,
             scores_source=self._rules.scores_source,
         )
         parcels = route(origin, portion.records, *batches, cluster.shards)

@@ -143,7 +143,7 @@ class Intake:
 
         if known:
             is_new = batch.offsets >= mapped(lambda number: known.get(number, 0), batch.partitions)
-            batch = batch.take(is_new.nonzero()[0])
+            batch = batch.where(is_new)
             batch.rejections, batch.invalid_scores = (
                 new(batch.rejections),
                 new(batch.invalid_scores),

@@ -4,7 +4,6 @@ Events are sorted on disk by the first point that they count for, and one runner
 points in order. It forgets no id, so at each point it has counted what `evaluate --at` would.
 """
 
-import pickle
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,9 +12,10 @@ from dataclasses import dataclass
 from prometheus_client.utils import floatToGoString
 from rich.progress import Progress
 
-from monitor.commands.evaluate.replay import Replay
+from monitor.commands.evaluate.replay import PART_EVENTS, Replay
+from monitor.commands.evaluate.spool import gathered
 from monitor.config.values import Duration
-from monitor.core.batch import Batch
+from monitor.core.batch import Batch, decoder, encode
 from monitor.core.columns import no_integers
 from monitor.core.events import SECOND, STREAMS, Stream
 from monitor.core.storage import Changes, Storage, prefix_end
@@ -29,6 +29,8 @@ from monitor.syntax.times import format_time
 MAX_POINTS = 200_000
 EVENT_BYTES_PER_READ = 1 << 20
 BUFFERED_SAMPLES = 100_000
+
+_decode = decoder(Batch).decode
 
 
 @dataclass(frozen=True)
@@ -105,13 +107,16 @@ def backfill(replay: Replay, options: Backfill, progress: Progress) -> tuple[His
     """The history, and the task as it stands at `at`."""
     step = options.step_us
     queues = {stream: Timeline(replay.store, b"Q" + stream.encode()) for stream in STREAMS}
-    whole = {stream: side.spool for stream, side in replay.sides.items()}
-    parts = replay.parts() if any(map(replay.borrows_times, STREAMS)) else [whole]
-    batches = ((s, batch) for part in parts for s in STREAMS for batch in replay.batches(part, s))
-    for number, (stream, batch) in enumerate(progress.track(batches, description="Sorting")):
+    batches = (
+        (stream, batch)
+        for part in replay.parts(progress, "Sorting")
+        for stream in STREAMS
+        for batch in gathered(replay.batches(part, stream), PART_EVENTS)
+    )
+    for number, (stream, batch) in enumerate(batches):
         changes: Changes = {}
         for point, own in batch.grouped(-(-batch.times // step)):
-            queues[stream].put(point, number, pickle.dumps(own), changes)
+            queues[stream].put(point, number, encode(own), changes)
         replay.store.write(changes)
         replay.read({stream: batch.take(no_integers())}, 0)  # the rejections, which have no time
     history = History(replay.store, options.labels)
@@ -153,4 +158,4 @@ def _read_up_to(
             # Its deletions are not written: the queue only moves on, and the store is scratch.
             parts, is_done = queue.take(point, EVENT_BYTES_PER_READ, {})
             if parts:
-                replay.read({stream: Batch.joined([pickle.loads(own) for _, own in parts])}, now)
+                replay.read({stream: Batch.joined([_decode(own) for _, own in parts])}, now)

@@ -9,7 +9,7 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -17,19 +17,23 @@ from msgspec.structs import replace
 from rich.progress import Progress
 
 from monitor.clock import wall_time
-from monitor.commands.evaluate.spool import Spool
+from monitor.commands.evaluate.spool import Spool, gathered
 from monitor.config.schema import TaskConfig
 from monitor.core.batch import Batch
 from monitor.core.drift.detectors import Detectors
 from monitor.core.drift.watch import DriftWatch
 from monitor.core.events import LONG_AGO, STREAMS, Rejection, Stream
 from monitor.core.runner import TaskRunner
+from monitor.decode.records import BATCH_RECORDS
 from monitor.publish.view import TaskView
 from monitor.sources.files.source import Source, open_source
 from monitor.sources.files.stream import FileStream
 from monitor.store.rocks import RocksStore
 
 PART_EVENTS = 100_000
+# The files are split by their size as they are read. A part that turns out large is split again.
+PART_BYTES = 3 << 20
+MAX_FIRST_PARTS = 48
 
 _PARTNER: dict[Stream, Stream] = {"predictions": "labels", "labels": "predictions"}
 
@@ -55,17 +59,25 @@ class Side:
 
     source: Source
     keys_seen: list[str]
-    spool: Spool
+    spools: list[Spool]  # one for each part
     oldest: int = -LONG_AGO  # of the events that have a time
     newest: int = LONG_AGO
     has_undated: bool = False
+    _waiting: list[Batch] = field(default_factory=list)  # small ones are not worth splitting
 
     def add(self, batch: Batch) -> None:
         is_dated = batch.times > LONG_AGO
         self.oldest = int(batch.times.min(initial=self.oldest, where=is_dated))
         self.newest = int(batch.times.max(initial=self.newest))
         self.has_undated |= not is_dated.all()
-        self.spool.add(batch)
+        self._waiting.append(batch)
+        if sum(each.rows_read + each.passed_over for each in self._waiting) >= BATCH_RECORDS:
+            self.flush()
+
+    def flush(self) -> None:
+        batch, self._waiting = Batch.joined(self._waiting), []
+        for spool, own in zip(self.spools, batch.by_id(len(self.spools)), strict=True):
+            spool.add(own)
 
 
 class Replay:
@@ -97,8 +109,8 @@ class Replay:
 
     def run(self, progress: Progress) -> TaskView:
         self._runner.slide(self.at)
-        for part in progress.track(self.parts(), description="Joining"):
-            if sum(spool.events for spool in part.values()) <= 2 * PART_EVENTS:
+        for part in self.parts(progress, "Joining"):
+            if sum(spool.rows for spool in part.values()) <= 2 * PART_EVENTS:
                 whole = {s: Batch.joined(list(self.batches(part, s))) for s in STREAMS}
                 self._runner.submit_whole_cases(whole["predictions"], whole["labels"], self.at)
                 self._note_faults(whole)
@@ -108,17 +120,19 @@ class Replay:
                     self.read({stream: batch}, self.at)
         return self.advance(self.at)
 
-    def parts(self) -> list[Part]:
-        count = 1 + sum(side.spool.events for side in self.sides.values()) // PART_EVENTS
-        dealt = [side.spool.dealt(count, PART_EVENTS) for side in self.sides.values()]
-        return [dict(zip(self.sides, own, strict=True)) for own in zip(*dealt, strict=True)]
+    def parts(self, progress: Progress, title: str) -> Iterator[Part]:
+        firsts = list(zip(*(side.spools for side in self.sides.values()), strict=True))
+        for number, spools in enumerate(progress.track(firsts, description=title)):
+            count = sum(spool.rows for spool in spools) // PART_EVENTS
+            split = [_split(spool, count, number, len(firsts)) for spool in spools]
+            yield from (dict(zip(self.sides, own, strict=True)) for own in zip(*split, strict=True))
 
-    def borrows_times(self, stream: Stream) -> bool:
+    def _borrows_times(self, stream: Stream) -> bool:
         return self.sides[stream].has_undated and self.sides[_PARTNER[stream]].newest > LONG_AGO
 
     def batches(self, part: Part, stream: Stream) -> Iterator[Batch]:
         """The events up to `at`. One that has no time has been given its partner's."""
-        lent = _times_by_id(part, _PARTNER[stream]) if self.borrows_times(stream) else {}
+        lent = _times_by_id(part, _PARTNER[stream]) if self._borrows_times(stream) else {}
         for batch in part[stream]:
             times = batch.times
             if lent:
@@ -126,9 +140,8 @@ class Replay:
                 times = np.where(times == LONG_AGO, borrowed, times)
             # All is read before its time passes, so no grace is needed.
             batch = replace(batch, times=times, read_times=np.full(len(batch), LONG_AGO))
-            kept = (times <= self.at).nonzero()[0]
-            self.ignored[stream] += len(batch) - len(kept)
-            yield batch if len(kept) == len(batch) else batch.take(kept)
+            self.ignored[stream] += int((times > self.at).sum())
+            yield batch.where(times <= self.at)
 
     def read(self, batches: Mapping[Stream, Batch], now: int) -> None:
         self._runner.slide(now)
@@ -151,6 +164,17 @@ class Replay:
             for fault in batch.invalid_scores:
                 if fault.offset < self.first_invalid_scores.setdefault(fault.reason, fault).offset:
                     self.first_invalid_scores[fault.reason] = fault
+
+
+def _split(spool: Spool, count: int, number: int, of: int) -> list[Spool]:
+    """Into `count` parts, given that it is itself part `number` of so many."""
+    if count < 2:
+        return [spool]
+    parts = [Spool(spool.file) for _ in range(count)]
+    for batch in gathered(spool, PART_EVENTS):
+        for part, own in zip(parts, batch.by_id(count * of)[number::of], strict=True):
+            part.add(own)
+    return parts
 
 
 def _times_by_id(part: Part, stream: Stream) -> dict[bytes, int]:
@@ -177,19 +201,27 @@ def open_replay(
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="monitor-")))
         spool_file = stack.enter_context(open(scratch / "spool", "w+b"))
         is_one_file = inputs.is_one_file
-        # If labels have a `where` of their own, the file is a copy of a shared topic.
-        holds_both = is_one_file and config.labels.where in ({}, config.predictions.where)
         sides: dict[Stream, Side] = {}
-        files = {}
+        files, size = {}, 0
         for stream in STREAMS:  # both headers are checked before the long work begins
             if not sides or not is_one_file:
                 source = stack.enter_context(open_source(inputs.paths[stream], inputs.encoding))
-            file = FileStream(source, config, stream, inputs.date_style, holds_both=holds_both)
-            files[stream], sides[stream] = file, Side(source, file.keys_seen, Spool(spool_file))
-        for stream, side in sides.items():
-            bar = progress.add_task(f"Reading {stream}", total=side.source.path.stat().st_size)
-            for batch in files[stream].batches(wall_time()):
-                side.add(batch)
-                progress.update(bar, completed=side.source.position)
+                size += source.path.stat().st_size
+            file = FileStream(source, config, stream, inputs.date_style, shares_file=is_one_file)
+            files[stream], sides[stream] = file, Side(source, file.keys_seen, [])
+        count = min(1 + size // PART_BYTES, MAX_FIRST_PARTS)
+        for side in sides.values():
+            side.spools += [Spool(spool_file) for _ in range(count)]
+        bar = progress.add_task("Reading", total=size)
+        for stream, batch in files["predictions"].batches_with([files["labels"]], wall_time()):
+            sides[stream].add(batch)
+            done = (
+                0
+                if is_one_file or stream == "predictions"
+                else sides["predictions"].source.position
+            )
+            progress.update(bar, completed=done + sides[stream].source.position)
+        for side in sides.values():
+            side.flush()
         store = stack.enter_context(RocksStore(scratch / "state"))
         yield Replay(name, config, sides, store, at, forgets=forgets)

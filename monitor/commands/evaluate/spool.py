@@ -1,53 +1,44 @@
-"""Keeps decoded batches on disk, and deals them into parts that each hold all of their ids."""
+"""Keeps decoded batches on disk."""
 
 import os
-import pickle
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import IO
 
-from monitor.core.batch import Batch
+from monitor.core.batch import Batch, decoder, encode
 from monitor.sources.files.source import no_room
+
+_decode = decoder(Batch).decode
 
 
 class Spool:
-    """A list of batches in a scratch file, which several may share and only this process uses."""
+    """A list of batches in a scratch file, which several may share."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self.file = file
-        self.events = 0
-        self._starts: list[int] = []
+        self.rows = 0
+        self._places: list[tuple[int, int]] = []  # where each begins, and its size
 
     def add(self, batch: Batch) -> None:
         try:
-            self._starts.append(self.file.seek(0, os.SEEK_END))
-            pickle.dump(batch, self.file, pickle.HIGHEST_PROTOCOL)
+            start = self.file.seek(0, os.SEEK_END)
+            self._places.append((start, self.file.write(encode(batch))))
             self.file.flush()
         except OSError as error:
             raise no_room(error) from None
-        self.events += len(batch)
+        self.rows += batch.rows_read
 
     def __iter__(self) -> Iterator[Batch]:
-        for start in self._starts:
+        for start, size in self._places:
             self.file.seek(start)
-            yield pickle.load(self.file)
-
-    def dealt(self, parts: int, events_at_once: int) -> Sequence["Spool"]:
-        """Each id's events stay in their order."""
-        if parts == 1:
-            return [self]
-        spools = [Spool(self.file) for _ in range(parts)]
-        for batch in gathered(self, events_at_once):
-            for spool, own in zip(spools, batch.by_id(parts), strict=True):
-                spool.add(own)
-        return spools
+            yield _decode(self.file.read(size))
 
 
-def gathered(batches: Iterable[Batch], events: int) -> Iterator[Batch]:
+def gathered(parts: Iterable[Batch], events: int) -> Iterator[Batch]:
     """Joined into batches of about that many events."""
     waiting, size = [], 0
-    for batch in batches:
+    for batch in parts:
         waiting.append(batch)
-        if (size := size + len(batch)) >= events:
+        if (size := size + batch.rows_read) >= events:
             yield Batch.joined(waiting)
             waiting, size = [], 0
     if waiting:

@@ -120,9 +120,7 @@ class _Worker:
             log.info("Joining the cluster %s, of %d shards.", cluster.names.stem, cluster.shards)
         stopping = threading.Event()
         threads = [StageThread(stage, stopping) for member in members for stage in member.stages]
-        # Batches make many short-lived objects and no cycles; the default setting scans them all.
-        gc.freeze()
-        gc.set_threshold(100_000)
+        gc.freeze()  # so that the collections below have little to look at
         for thread in threads:
             thread.start()
         failure, next_collection = None, 0.0

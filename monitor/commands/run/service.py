@@ -1,6 +1,5 @@
 """A lone instance's service process: counts what the feeder delivers, and posts views."""
 
-import gc
 import logging
 import time
 from collections.abc import Callable, Collection
@@ -32,9 +31,6 @@ def serve(
             check_class_order(name, stored_state(store, prefixes[name]), task.classes or ())
         tasks = {n: LoneTask(n, task, store, prefixes[n]) for n, task in config.tasks.items()}
         feeder.start_reading(config, {name: task.place.bookmark for name, task in tasks.items()})
-        # Batches make many short-lived objects and no cycles; the default setting scans them all.
-        gc.freeze()
-        gc.set_threshold(100_000)
         _Service(config, tasks, board).run(feeder, should_stop)
 
 

@@ -4,14 +4,14 @@ Every case has a timer at or before the next time that something is due for it. 
 early is set again, so timers never have to be found or cancelled.
 """
 
-from itertools import chain
+from itertools import chain, count
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from monitor.core import keys
-from monitor.core.columns import Integers, Records, spans
+from monitor.core.columns import Integers, Records, distinct, rows_by_value
 from monitor.core.events import SECOND
 from monitor.core.join import cases, codec
 from monitor.core.join.cases import Cases, Outcome, Terms
@@ -21,7 +21,7 @@ from monitor.core.state import State
 from monitor.core.storage import Step, Storage
 from monitor.core.timeline import Timeline
 
-TIMER_BYTES_PER_STEP = 400_000  # about 10,000 ids
+TIMER_BYTES_PER_STEP = 2_000_000  # about 50,000 ids. The store is quicker with many at once
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_keys = msgspec.msgpack.Decoder(list[bytes]).decode
@@ -58,20 +58,20 @@ class Join:
         state.waits_us = waits
 
     def add(self, events: Events, terms: Terms, step: Step) -> Delta:
-        # The store is quicker in key order.
-        ids = sorted({*events.prediction_ids, *events.label_ids})
+        ids, case = _numbered(events)
+        order = sorted(range(len(ids)), key=ids.__getitem__)  # the store is quicker in key order
         prefix = self._prefix
-        case_keys = [prefix + id_ for id_ in ids]
+        case_keys = [prefix + ids[number] for number in order]
         held = codec.decode(self._storage.get_many(case_keys), self._upgrade)
-        outcome = _add(held, ids, events, terms)
+        outcome = _add(held, np.argsort(order)[case], events, terms)
         step.changes.update(zip(case_keys, codec.encode(outcome.cases), strict=True))
         self._set_timers(case_keys, outcome.timer_case, outcome.timer_due, step)
         return outcome.delta
 
     def add_whole_cases(self, events: Events, progress: int, terms: Terms) -> list[Delta]:
         """For ids that have no other events, before or after. Nothing needs to be stored."""
-        ids = list(dict.fromkeys(chain(events.prediction_ids, events.label_ids)))
-        added = _add(codec.decode([None] * len(ids), self._upgrade), ids, events, terms)
+        ids, case = _numbered(events)
+        added = _add(codec.decode([None] * len(ids), self._upgrade), case, events, terms)
         return [added.delta, cases.age(added.cases, progress, terms).delta]
 
     def advance(self, progress: int, terms: Terms, step: Step) -> tuple[Delta | None, bool]:
@@ -102,16 +102,19 @@ class Join:
         self, case_keys: list[bytes], timer_case: Integers, dues: Integers, step: Step
     ) -> None:
         slots = -(-(dues + self._state.timer_lead_us) // SECOND)
-        order = slots.argsort(kind="stable")
-        in_order = list(map(case_keys.__getitem__, timer_case[order].tolist()))
-        for slot, span in spans(slots[order]):
-            self._timers.put(slot, step.number, _encode(in_order[span]), step.changes)
+        for slot, rows in rows_by_value(slots):
+            own = list(map(case_keys.__getitem__, timer_case[rows].tolist()))
+            self._timers.put(slot, step.number, _encode(own), step.changes)
 
 
-def _add(held: Cases, ids: list[bytes], events: Events, terms: Terms) -> Outcome:
-    case_of = dict(zip(ids, range(len(ids)), strict=True)).__getitem__
-    prediction_case, label_case = (
-        np.fromiter(map(case_of, own), np.int64, len(own))
-        for own in (events.prediction_ids, events.label_ids)
-    )
+def _numbered(events: Events) -> tuple[list[bytes], Integers]:
+    """The different ids, and for each prediction and then each label its position among them."""
+    first_of: dict[bytes, int] = {}
+    firsts = map(first_of.setdefault, chain(events.prediction_ids, events.label_ids), count())
+    _, positions = distinct(np.fromiter(firsts, np.int64))
+    return list(first_of), positions
+
+
+def _add(held: Cases, case: Integers, events: Events, terms: Terms) -> Outcome:
+    prediction_case, label_case = np.split(case, [len(events.prediction_ids)])
     return cases.add(held, events.predictions, prediction_case, events.labels, label_case, terms)

@@ -13,7 +13,7 @@ from msgspec import UNSET
 
 from monitor.config.schema import TaskConfig
 from monitor.core.events import Stream
-from monitor.decode.columns import Column
+from monitor.decode.columns import Column, Faults
 from monitor.decode.records import BadEvent, quoted
 from monitor.decode.rows import Rows, equals, field_paths
 from monitor.sources.files.columns import column_name
@@ -66,9 +66,23 @@ class CellReader:
         used = {name for path in paths for name in _spellings(path)} | set(self._score_classes)
         self._places = {name: place for place, name in enumerate(names) if name in used}
 
-    def read(self, max_rows: int) -> Iterator[Rows]:
-        for chunk in self._table.chunks(list(self._places.values())):
-            yield from map(self._rows, chunk.split(max_rows))
+    def read(self, max_rows: int, *others: "CellReader") -> Iterator[list[Rows]]:
+        """The rows of this reader, and of others of the same table, which is parsed only once."""
+        readers = [self, *others]
+        places = sorted({place for reader in readers for place in reader._places.values()})
+        for chunk in self._table.chunks(places):
+            for cells in chunk.split(max_rows):
+                columns = dict(zip(places, cells.columns, strict=True))
+                yield [
+                    reader._rows(
+                        Cells(
+                            cells.offsets,
+                            [columns[p] for p in reader._places.values()],
+                            Faults(cells.faults),
+                        )
+                    )
+                    for reader in readers
+                ]
 
     def _rows(self, cells: Cells) -> Rows:
         texts = {

@@ -2,16 +2,15 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from monitor.config.schema import TaskConfig
 from monitor.core.batch import NO_NAME, Batch
-from monitor.core.events import Stream
+from monitor.core.events import STREAMS, Stream
 from monitor.decode.documents import parse_json
 from monitor.decode.formats import open_decoder
 from monitor.decode.records import BATCH_RECORDS, BadEvent, Record
@@ -40,18 +39,21 @@ class FileStream:
         stream: Stream,
         date_style: str | None = None,
         *,
-        holds_both: bool = False,
+        shares_file: bool = False,
     ) -> None:
+        """`shares_file` says that the other stream is read from the same source."""
         self.task = task
         self.keys_seen: list[str] = []  # of JSON events that seem to lack an id or a class
         self._source = source
         self._stream = stream
         self._config = task.stream(stream)
-        self._holds_both = holds_both
+        # If labels have a `where` of their own, the file is a copy of a shared topic.
+        self._holds_both = shares_file and task.labels.where in ({}, task.predictions.where)
         self._is_numbered = False
         self._paths = columns.paths_in_use(task, stream)
         self._form: CellReader | Iterator[Record]
-        form = open_form(source, [column_name(path) for path in self._paths])
+        known = [path for own in STREAMS for path in columns.paths_in_use(task, own)]
+        form = open_form(source, list(map(column_name, known if shares_file else self._paths)))
         if self._config.format != "json" or self._config.rows is not None:
             # The paths lead into what the preset unpacks.
             self._form = map(_refused, form.records()) if isinstance(form, Table) else form
@@ -62,13 +64,33 @@ class FileStream:
 
     def batches(self, now: int, max_rows: int = BATCH_RECORDS) -> Iterator[Batch]:
         """Only a message of several rows can take a batch over `max_rows`."""
-        batches = self._decoded(now, max_rows)
-        return map(_labelled, batches) if self._holds_both and self._stream == "labels" else batches
+        return (batch for _, batch in self.batches_with([], now, max_rows))
+
+    def batches_with(
+        self, others: Sequence["FileStream"], now: int, max_rows: int = BATCH_RECORDS
+    ) -> Iterator[tuple[Stream, Batch]]:
+        """Those of other streams too. A table that holds them all is parsed only once."""
+        files = [self, *others]
+        readers = [
+            f._form for f in files if f._source is self._source and isinstance(f._form, CellReader)
+        ]
+        if len(readers) < len(files):
+            for file in files:
+                yield from map(file._finished, file._decoded(now, max_rows))
+            return
+        decoders = [open_decoder(file.task, file._stream) for file in files]
+        for together in readers[0].read(max_rows, *readers[1:]):
+            for file, decoder, rows in zip(files, decoders, together, strict=True):
+                yield file._finished(decoder.decode_rows(rows, now))
+
+    def _finished(self, batch: Batch) -> tuple[Stream, Batch]:
+        is_beside_prediction = self._holds_both and self._stream == "labels"
+        return self._stream, _labelled(batch) if is_beside_prediction else batch
 
     def _decoded(self, now: int, max_rows: int) -> Iterator[Batch]:
         decoder = open_decoder(self.task, self._stream)
         if isinstance(self._form, CellReader):
-            for rows in self._form.read(max_rows):
+            for (rows,) in self._form.read(max_rows):
                 yield decoder.decode_rows(rows, now)
             return
         for chunk in _chunks(self._form, max_rows):
@@ -144,5 +166,4 @@ def _chunks(records: Iterable[Record], max_rows: int) -> Iterator[list[Record]]:
 def _labelled(batch: Batch) -> Batch:
     """Beside its prediction, an empty label is neither bad nor a withdrawal: it has yet to come."""
     rejections = [each for each in batch.rejections if each.reason != "no_class"]
-    labelled = batch.take(np.flatnonzero(batch.classes.codes != NO_NAME))
-    return replace(labelled, rejections=rejections)
+    return replace(batch.where(batch.classes.codes != NO_NAME), rejections=rejections)
