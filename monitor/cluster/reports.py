@@ -49,13 +49,16 @@ class ModelParts(Struct, array_like=True):
     numbering: Numbering
 
 
+decode_models = msgspec.msgpack.Decoder(dict[str, ModelParts]).decode
+
+
 class Report(Struct):
     """A shard's snapshot, with its windows ending at the map's TIME."""
 
     shape: bytes
     windows: list[WindowStatus]
-    in_use: list[str]
-    models: dict[str, ModelParts]  # also those that are retired here, since others may use them
+    in_use: dict[str, ModelParts]
+    retired: Part  # the same for those that are retired here, since other shards may use them
     legend: Part
     health: Health
     drift: dict[str, Part]  # the whole task's, from shard 0 alone
@@ -68,49 +71,70 @@ def shape_of(rules: Rules) -> bytes:
     return blake2b(_encode(settings), digest_size=8).digest()
 
 
+class _Parts:
+    """Some parts. It encodes only what its predecessor had not."""
+
+    def __init__(self, before: "_Parts | None" = None) -> None:
+        self.map: dict[Part, bytes] = {}
+        # By the id of an object, which is held so that its id cannot be used again.
+        self._known: dict[tuple[int, object], tuple[object, Part, bytes]] = {}
+        self._before = before._known if before else {}
+
+    def add(self, thing: Any, encode: Callable[[Any], bytes] = _encode) -> Part:
+        if (known := self._before.get(key := (id(thing), encode))) is None:
+            encoded = encode(thing)
+            known = thing, blake2b(encoded, digest_size=10).digest(), encoded
+        self._known[key] = known
+        self.map[known[1]] = known[2]
+        return known[1]
+
+    def add_models(self, counts: Mapping[str, ModelCounts]) -> dict[str, ModelParts]:
+        return {
+            model: ModelParts(
+                {
+                    name: [self.add(t, Tally.dump) for t in pile]
+                    for name, pile in own.totals.items()
+                },
+                {
+                    name: {
+                        n: [self.add(t, _dump_confusion) for t in pile] for n, pile in piles.items()
+                    }
+                    for name, piles in own.buckets.items()
+                },
+                own.numbering,
+            )
+            for model, own in counts.items()
+        }
+
+
 class ReportWriter:
-    """Encodes only what is new since the last report."""
+    """Turns one shard's snapshots into maps."""
 
     def __init__(self, rules: Rules) -> None:
         self._shape = shape_of(rules)
-        # By the id of an object, which is held so that its id cannot be used again.
-        self._known: dict[tuple[int, object], tuple[object, Part, bytes]] = {}
+        self._parts, self._retired_parts = _Parts(), _Parts()
+        self._retired: Mapping[str, ModelCounts] | None = None
+        self._retired_part = b""
 
     def write(
         self, time: int, snapshot: Snapshot, retired: Mapping[str, ModelCounts]
     ) -> dict[bytes, bytes]:
-        before, parts = self._known, dict[bytes, bytes]()
-        self._known = {}
-
-        def part(thing: Any, encode: Callable[[Any], bytes]) -> Part:
-            if (known := before.get(key := (id(thing), encode))) is None:
-                encoded = encode(thing)
-                known = thing, blake2b(encoded, digest_size=10).digest(), encoded
-            self._known[key] = known
-            parts[known[1]] = known[2]
-            return known[1]
-
-        def model_parts(own: ModelCounts) -> ModelParts:
-            totals = {
-                name: [part(t, Tally.dump) for t in pile] for name, pile in own.totals.items()
-            }
-            buckets = {
-                name: {n: [part(t, _dump_confusion) for t in pile] for n, pile in piles.items()}
-                for name, piles in own.buckets.items()
-            }
-            return ModelParts(totals, buckets, own.numbering)
-
+        """`retired` costs little for as long as it is the same object."""
+        if retired is not self._retired:
+            parts = self._retired_parts = _Parts(self._retired_parts)
+            self._retired, self._retired_part = retired, parts.add(parts.add_models(retired))
+        parts = self._parts = _Parts(self._parts)
         report = Report(
             self._shape,
             snapshot.windows,
-            snapshot.models,
-            {model: model_parts(own) for model, own in {**retired, **snapshot.counts}.items()},
-            part(snapshot.legend, _encode),
+            parts.add_models(snapshot.counts),
+            self._retired_part,
+            parts.add(snapshot.legend),
             snapshot.health,
-            {model: part(own, _encode) for model, own in snapshot.drift.items()},
+            {model: parts.add(own) for model, own in snapshot.drift.items()},
             snapshot.still_until,
         )
-        return parts | {REPORT: _encode(report), TIME: b"%d" % time}
+        return {**self._retired_parts.map, **parts.map, REPORT: _encode(report), TIME: b"%d" % time}
 
 
 def _dump_confusion(tally: Tally) -> bytes:

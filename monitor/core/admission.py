@@ -74,7 +74,7 @@ class Admission:
         for position, (path, group) in enumerate(groups.items()):
             codes = roster.admit(group, batch.slices[path], batch.times)
             if len(folded := (codes == NO_NAME).nonzero()[0]):
-                codes[folded] = roster.named(group, OTHER).code
+                codes[folded] = roster.use(roster.named(group, OTHER)).code
                 self._state.health.folded_slice_values += len(folded)
             table[:, position] = codes
         return Items(VALUES, np.full(len(batch), len(groups)), table.ravel())

@@ -104,6 +104,13 @@ def sums(groups: Integers, amounts: Integers, count: int) -> Integers:
     return totals
 
 
+def greatest(groups: Integers, values: Integers, count: int) -> Integers:
+    """Of each group. One without a value gets the least integer."""
+    found = np.full(count, np.iinfo(np.int64).min)
+    np.maximum.at(found, groups, values)
+    return found
+
+
 def joined(parts: Sequence[Records]) -> Records:
     """`np.concatenate` copies a field at a time, which is several times slower."""
     return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)

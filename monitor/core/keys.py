@@ -7,7 +7,7 @@ from typing import Final
 
 STATE: Final = b"s"  # `state.State`
 CASES: Final = b"c"  # + id: the case, as `join.codec` writes it
-TIMERS: Final = b"t"  # + second, step: the keys of the cases for which something is due then
+TIMERS: Final = b"t"  # + second, serial: the keys of the cases for which something is due then
 CLASSES: Final = b"l"  # the list of classes, whose positions are their codes
 MODELS: Final = b"m"  # + a roster's keys
 SLICE_VALUES: Final = b"v"  # + a roster's keys
@@ -16,7 +16,7 @@ WINDOWS: Final = b"w"  # + a window engine's keys, for pairs and settled predict
 ARRIVAL_WINDOWS: Final = b"a"  # + the same, for predictions as they arrive
 PARKED: Final = b"x"  # + slice value, model: its counts in `all`, while it is not in use
 WATCH: Final = b"e"  # `drift.watch.WatchState`
-TICKS: Final = b"b"  # + hour, step: counts that wait for the drift detectors
+TICKS: Final = b"b"  # + hour, serial: counts that wait for the drift detectors
 DETECTORS: Final = b"d"  # + model name
 
 # These grow with the events, and progress deletes them.

@@ -36,6 +36,10 @@ class Ledger:
         for signed in (delta.settled, delta.pairs):
             if len(signed.signs):
                 models.touch(signed.column("model"), signed.column(signed.time_field))
+        if self._names.slice_groups:
+            _, sizes, values = delta.pairs.predictions.extra(slices.VALUES)
+            times = delta.pairs.column("pair_time").repeat(sizes)
+            self._names.slice_values.touch(values.astype(np.int64), times)
         codes, positions = distinct(delta.pending.column("model"))
         changes = sums(positions, delta.pending.signs, len(codes))
         for code, change in zip(codes.tolist(), changes.tolist(), strict=True):
@@ -60,6 +64,10 @@ class Ledger:
         totals[ALL] = windows.since_start(model) + arrivals.since_start(model)
         buckets = {name: windows.buckets(model, span) for name, span in spans}
         return ModelCounts(totals, buckets, self._names.scored[model])
+
+    def changed_models(self) -> set[int]:
+        """Since the last call."""
+        return self.windows.take_changed() | self.arrival_windows.take_changed()
 
     def save(self, changes: Changes) -> None:
         """Call it before the names are saved."""
@@ -94,7 +102,7 @@ class Ledger:
             for key, value in scan_prefix(self._storage, prefix):
                 self.windows.add_to_all(int.from_bytes(key[len(prefix) :]), Tally.load(value))
                 changes[key] = None
-        if not roster.has_retired:
+        if not roster.thinned:
             return
         not_in_use = partial(slices.of_other_values, list(roster.in_use))
         for model in self._names.models.in_use:

@@ -26,6 +26,7 @@ class Legend(NamedTuple):
 
     classes: tuple[str, ...] = ()
     slice_values: Mapping[int, tuple[str, str]] = {}  # path and value, for those in use
+    thinned_slices: tuple[str, ...] = ()  # paths. `all` has pairs of other values of these
 
 
 class Names:
@@ -41,7 +42,7 @@ class Names:
         self.implied_class = NO_CLASS if implied is None else self.class_code(implied)
         self._max_classes = min(rules.max_classes + (implied is not None), (1 << CLASS_BITS) - 100)
 
-        self._frame, self._settle_us = state.frame, rules.settle_us
+        self._state, self._settle_us = state, rules.settle_us
         longest = max(rules.windows_us.values(), default=IDLE_WITHOUT_WINDOWS_US)
         idle_us = longest if rules.retires else None
         self.models = Roster(
@@ -84,12 +85,13 @@ class Names:
             paths = {group: path for path, group in self.slice_groups.items()}
             entries = self.slice_values.in_use.items()
             values = {code: (paths[entry.group], entry.name) for code, entry in entries}
-            self._legend, self._legend_of = Legend(tuple(self.classes), values), current
+            thinned = tuple(paths[group] for group in self._state.thinned_slices if group in paths)
+            self._legend, self._legend_of = Legend(tuple(self.classes), values, thinned), current
         return self._legend
 
     def begin_step(self, now: int) -> None:
         # In a backlog the settled windows have yet to move.
-        windows_end = max(self._frame.end, now - self._settle_us)
+        windows_end = max(self._state.frame.end, now - self._settle_us)
         self.models.begin_step(now, windows_end)
         self.slice_values.begin_step(now, windows_end)
 
@@ -101,6 +103,8 @@ class Names:
         if self._saved_classes < len(self.classes):
             self._saved_classes = len(self.classes)
             changes[self._classes_key] = msgspec.msgpack.encode(self.classes)
+        if thinned := self.slice_values.thinned:
+            self._state.thinned_slices = sorted({*self._state.thinned_slices, *thinned})
         self.models.save(changes)
         self.slice_values.save(changes)
         self.scored.save(changes, self.models.in_use)

@@ -2,19 +2,22 @@
 
 A name keeps its code for ever, because stored cases refer to it. But only the names *in use* are
 in memory and count against the limit. One that is retired comes back with its next event.
+
+A name gives way to another if nothing with it has been read for the idle time, or if its events are
+that much older than the other's. So names come and go in a backlog as they would have done live.
+OTHER is outside the limit.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from operator import attrgetter
+from heapq import heapify, heappop, heappush
 
 import msgspec
-import numpy as np
 from msgspec import Struct
 
 from monitor.core.batch import NO_NAME, Coded
-from monitor.core.columns import Integers, distinct
-from monitor.core.events import LONG_AGO, SEPARATOR
+from monitor.core.columns import Integers, distinct, greatest
+from monitor.core.events import LONG_AGO, OTHER, SEPARATOR
 from monitor.core.keys import packed
 from monitor.core.storage import Changes, Storage, scan_prefix
 
@@ -22,6 +25,7 @@ from monitor.core.storage import Changes, Storage, scan_prefix
 _IN_USE, _RETIRED = b"u", b"r"  # + code: its entry
 _CODES, _NEXT_CODE = b"n", b"c"  # + group and name: its code; and the next that is free
 _SAVES_PER_IDLE = 60  # how finely the times of use are stored
+_UNREAD = 4 * LONG_AGO  # puts a name before all that have been read lately
 
 
 class Entry(Struct, array_like=True, gc=False):
@@ -31,7 +35,6 @@ class Entry(Struct, array_like=True, gc=False):
     read_at: int = LONG_AGO  # when an event with this name was last read or counted
     newest: int = LONG_AGO  # the time of the newest of them
     pending: int = 0  # for a model version, its predictions that wait for a label
-    saved_at: int = LONG_AGO
 
 
 _decode = msgspec.msgpack.Decoder(Entry).decode
@@ -48,11 +51,12 @@ class Roster:
         self._prefix = prefix
         self._limit = limit
         self._idle_us = idle_us
+        self._grain_us = (idle_us or -LONG_AGO) // _SAVES_PER_IDLE
         self._codes = codes
         self._now = self._end = LONG_AGO
         self.in_use: dict[int, Entry] = {}  # by code
         self.version = 0  # rises whenever that gains or loses an entry
-        self.has_retired = False  # in this step
+        self.thinned: set[str] = set()  # the groups that have retired a name in this step
         self._groups: defaultdict[str, dict[str, Entry]] = defaultdict(dict)  # in use, by name
         self._was_in_use: dict[int, bool] = {}  # of the entries that are to be saved
         self._loaded: dict[int, Entry] = {}  # retired ones, until the step ends
@@ -91,33 +95,32 @@ class Roster:
 
     def admit(self, group: str, column: Coded, times: Integers) -> Integers:
         """Each row's code, or NO_NAME if there is no room for its name."""
-        members = self._groups[group]
-        if new := [name for name in column.names if name not in members]:
-            self._make_room(group, len(new), set(column.names))
+        members, newest = self._groups[group], greatest(column.codes, times, len(column.names))
+        codes, new = [NO_NAME] * len(column.names), []
+        for position, (name, time) in enumerate(zip(column.names, newest.tolist(), strict=True)):
+            if entry := members.get(name):
+                codes[position] = self._touch(entry, time)
+            else:
+                new.append((position, name, time))
+        oldest = self._by_age(members) if new else []
+        for position, name, time in new:
             # Some codes are kept back for the names that cannot be refused.
-            room = min(self._limit - len(members), self._codes * 99 // 100 - self._next_code)
-            for name in new[: max(0, room)]:
-                self.use(self.named(group, name))
-        codes = column.looked_up(
-            members[name].code if name in members else NO_NAME for name in column.names
-        )
-        self.touch(codes[codes != NO_NAME], times[codes != NO_NAME])
-        return codes
+            if name == OTHER or (
+                self._next_code < self._codes * 99 // 100
+                and (self._excess(members) < 0 or self._give_way(oldest, time))
+            ):
+                entry = self.use(self.named(group, name))
+                codes[position] = self._touch(entry, time)
+                if name != OTHER:
+                    heappush(oldest, (entry.newest, entry.code))
+        return column.looked_up(codes)
 
     def touch(self, codes: Integers, times: Integers) -> None:
         """Note events with these codes and times."""
         codes, positions = distinct(codes)
-        newest = np.full(len(codes), LONG_AGO)
-        np.maximum.at(newest, positions, times)
-        now, in_use = self._now, self.in_use
-        stale_before = now - (self._idle_us or 0) // _SAVES_PER_IDLE
+        newest = greatest(positions, times, len(codes))
         for code, time in zip(codes.tolist(), newest.tolist(), strict=True):
-            entry = in_use.get(code) or self.use(self[code])
-            entry.read_at = now
-            if time > entry.newest:
-                entry.newest = time
-            if entry.saved_at < stale_before:
-                self._note(entry)
+            self._touch(self.in_use.get(code) or self.use(self[code]), time)
 
     def add_pending(self, code: int, amount: int) -> None:
         self[code].pending += amount
@@ -134,14 +137,17 @@ class Roster:
         self._note(entry)
         self._loaded[entry.code] = self.in_use.pop(entry.code)
         del self._groups[entry.group][entry.name]
-        self.has_retired = True
+        self.thinned.add(entry.group)
         self.version += 1
 
     def keep_to_limit(self, groups: Collection[str]) -> None:
         """Late labels bring names back whatever the limit. Those of other groups all go."""
         for group, members in self._groups.items():
             if group in groups:
-                self._make_room(group, 0, ())
+                if self._excess(members) > 0:
+                    oldest, newest = self._by_age(members), max(e.newest for e in members.values())
+                    while self._excess(members) > 0 and self._give_way(oldest, newest):
+                        pass
             else:
                 for entry in list(members.values()):
                     self.retire(entry)
@@ -168,7 +174,6 @@ class Roster:
     def save(self, changes: Changes) -> None:
         for code, was_in_use in self._was_in_use.items():
             entry, is_in_use = self[code], code in self.in_use
-            entry.saved_at = self._now
             own, other = (_IN_USE, _RETIRED) if is_in_use else (_RETIRED, _IN_USE)
             changes[self._prefix + own + packed(code)] = msgspec.msgpack.encode(entry)
             if was_in_use != is_in_use:
@@ -176,21 +181,38 @@ class Roster:
         if self._new:
             changes.update((key, b"%d" % code) for key, code in self._new.items())
             changes[self._prefix + _NEXT_CODE] = b"%d" % self._next_code
-        self._was_in_use, self._loaded, self._new, self.has_retired = {}, {}, {}, False
+        self._was_in_use, self._loaded, self._new, self.thinned = {}, {}, {}, set()
 
-    def _make_room(self, group: str, wanted: int, needed: Collection[str]) -> None:
-        """Retire as many as it takes, of those that are idle or whose events are in no window."""
-        members = self._groups[group]
-        if self._idle_us is None or (excess := len(members) + wanted - self._limit) <= 0:
-            return
-        idle = [
-            entry
+    def _touch(self, entry: Entry, time: int) -> int:
+        now, newest, grain = self._now, max(time, entry.newest), self._grain_us
+        if now // grain != entry.read_at // grain or newest // grain != entry.newest // grain:
+            self._note(entry)
+        entry.read_at, entry.newest = now, newest
+        return entry.code
+
+    def _excess(self, members: dict[str, Entry]) -> int:
+        return len(members) - (OTHER in members) - self._limit
+
+    def _by_age(self, members: dict[str, Entry]) -> list[tuple[int, int]]:
+        """A heap of (the time of its newest event, code). Unread ones count as the oldest."""
+        if self._idle_us is None:
+            return []
+        unread_before = self._now - self._idle_us
+        oldest = [
+            (entry.newest + _UNREAD * (entry.read_at < unread_before), entry.code)
             for entry in members.values()
-            if max(self._now - entry.read_at, self._end - entry.newest) > self._idle_us
-            and entry.name not in needed
+            if entry.name != OTHER
         ]
-        for entry in sorted(idle, key=attrgetter("newest"))[:excess]:
-            self.retire(entry)
+        heapify(oldest)
+        return oldest
+
+    def _give_way(self, oldest: list[tuple[int, int]], time: int) -> bool:
+        """Retire the first of the heap, if it is idle beside an event of that time."""
+        if self._idle_us is None or not oldest:
+            return False
+        if is_idle := oldest[0][0] < min(time, self._end) - self._idle_us:
+            self.retire(self.in_use[heappop(oldest)[1]])
+        return is_idle
 
     def _note(self, entry: Entry) -> None:
         self._was_in_use.setdefault(entry.code, entry.code in self.in_use)

@@ -9,7 +9,7 @@ the state as it was after some step. What a write means is up to the storage. No
 on anything else, and after an exception the runner must not be used again.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Protocol
 
@@ -35,7 +35,7 @@ from monitor.core.windows import ALL, MAX_STEP_BACK_US
 class Listener(Protocol):
     """Follows what a runner counts. What it adds to a step is written with that step."""
 
-    def record(self, deltas: Sequence[Delta], labels_from: int, step: Step) -> None: ...
+    def record(self, delta: Delta, labels_from: int, step: Step) -> None: ...
 
     def advance(self, now: int, progress: int, names: Names, step: Step) -> bool:
         """Everything up to `progress` has been recorded. False if it has more to do."""
@@ -67,6 +67,7 @@ class TaskRunner:
         self._admission = Admission(rules, state, self._names)
         self._join = Join(rules, state, storage, prefix, upgrade.CaseUpgrade(state, self._names))
         self._ledger = Ledger(rules, state, self._names, storage, prefix)
+        self._shown = set(self._names.models.in_use)  # the model versions of the last snapshot
         self.forgot_probabilities = is_other_source and self._ledger.forget_probabilities()
         self._names.begin_step(state.arrivals_frame.clock)
         self._write({})
@@ -97,7 +98,7 @@ class TaskRunner:
             self._state.bookmark = bookmark
             events = self._admission.admit(predictions, labels, now)
             if events.prediction_ids or events.label_ids:
-                self._count([self._join.add(events, self._terms(), step)], step)
+                self._count(self._join.add(events, self._terms(), step), step)
 
     def submit_whole_cases(self, predictions: Batch, labels: Batch, progress: int) -> None:
         """Count ids that have no other events as they stand at `progress`, and store no case."""
@@ -116,13 +117,13 @@ class TaskRunner:
         self._slide_settled(progress)
         while True:
             with self._step(now) as step:
-                delta, done = self._join.advance(progress, self._terms(), step)
-                if delta:
-                    self._count([delta], step)
+                due, done = self._join.take_due(progress, step)
+                if due:
+                    self._count(self._join.age(due, progress, self._terms(), step), step)
                 # The listener reads from the store, so what it has just been told must be there.
                 elif done := self._listener.advance(now, progress, self._names, step):
                     self._names.models.retire_idle(progress)
-            if done and not delta:
+            if done and not due:
                 return True
             if not done and should_pause():
                 return False
@@ -134,31 +135,25 @@ class TaskRunner:
             heard_from = max(frame.starts[span][1], state.labels_from)
             complete = oldest is not None and max(oldest, heard_from) <= frame.end - span
             windows.append(WindowStatus(name, complete, frame.first_bucket(span)))
-        in_use = self._names.models.in_use.items()
-        counts = {entry.name: self._ledger.counts(code) for code, entry in in_use}
+        models = self._names.models
+        counts = {entry.name: self._ledger.counts(code) for code, entry in models.in_use.items()}
+        changed = (self._ledger.changed_models() | self._shown) - models.in_use.keys()
+        self._shown = set(models.in_use)
         moves_at = frame.end + self._rules.settle_us
+        stands_still = frame.clock > LONG_AGO and moves_at > frame.clock + MAX_STEP_BACK_US
         return Snapshot(
             [*windows, WindowStatus(ALL, True)],
             counts,
             self._names.legend(),
             msgspec.msgpack.decode(msgspec.msgpack.encode(state.health), type=Health),
             self._listener.reports(list(counts)),
-            moves_at
-            if frame.clock > LONG_AGO and moves_at > frame.clock + MAX_STEP_BACK_US
-            else None,
+            moves_at if stands_still else None,
+            {models[code].name: self._ledger.counts(code) for code in changed},
         )
 
-    @property
-    def names_version(self) -> int:
-        """It rises whenever a model version or a slice value comes into use, or goes out of it."""
-        return self._names.models.version + self._names.slice_values.version
-
-    def retired_models(self) -> dict[str, int]:
-        """The codes of the model versions that a snapshot leaves out."""
-        return {entry.name: entry.code for entry in self._names.models.retired()}
-
-    def counts(self, model: int) -> ModelCounts:
-        return self._ledger.counts(model)
+    def retired_counts(self) -> dict[str, ModelCounts]:
+        """Of every model version that is not in use. Snapshots then tell of changes to them."""
+        return {e.name: self._ledger.counts(e.code) for e in self._names.models.retired()}
 
     def _slide_settled(self, progress: int) -> None:
         if self._rules.time_basis == "prediction":
@@ -169,17 +164,17 @@ class TaskRunner:
         state = self._state
         return Terms(self._rules, state.frame.epoch, self._names.implied_class, state.labels_from)
 
-    def _count(self, deltas: Sequence[Delta], step: Step) -> None:
+    def _count(self, deltas: Iterable[Delta], step: Step) -> None:
         for delta in deltas:
             self._ledger.add(delta)
             self._state.health.add_delta(delta)
-        self._listener.record(deltas, self._state.labels_from, step)
+            self._listener.record(delta, self._state.labels_from, step)
 
     @contextmanager
     def _step(self, now: int) -> Iterator[Step]:
-        self._state.steps += 1
         self._names.begin_step(now)
-        yield (step := Step(self._state.steps, {}))
+        yield (step := Step(self._state.serial))
+        self._state.serial = step.serial
         self._write(step.changes)
 
     def _write(self, changes: Changes) -> None:

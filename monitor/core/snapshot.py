@@ -31,6 +31,8 @@ class Snapshot(Struct, frozen=True):
     drift: Mapping[str, DriftReport]  # by model version
     # After `settle` was raised, the windows stand still until progress reaches this time.
     still_until: int | None = None
+    # The versions out of use that were retired, or whose counts changed, since the last snapshot.
+    retired: Mapping[str, ModelCounts] = {}
 
     @property
     def models(self) -> list[str]:

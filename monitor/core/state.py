@@ -11,7 +11,7 @@ FORMAT = 2  # of all that a task stores
 
 class State(Struct):
     format: int = FORMAT
-    steps: int = 0
+    serial: int = 0  # see `Step`
     bookmark: bytes = b""  # where reading stood, in the reader's own words
     labels_from: int = LONG_AGO  # an earlier label may have gone unread
     health: Health = field(default_factory=Health)
@@ -22,6 +22,7 @@ class State(Struct):
     frame: Frame = field(default_factory=Frame)
     arrivals_frame: Frame = field(default_factory=Frame)  # it always ends at the clock
     slice_epochs: dict[str, int] = {}  # path: when the slice was added
+    thinned_slices: list[str] = []  # the roster's groups that have ever retired a value
     scores_source: str = ""
     scores_epoch: int = 0  # of arrivals: when that last changed
 

@@ -1,7 +1,7 @@
 """What the core needs from a store: ordered keys, and atomic writes."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 # Everything that one step changes. None deletes the key.
 Changes = dict[bytes, bytes | None]
@@ -35,8 +35,13 @@ def apply(changes: Changes, target: dict[bytes, bytes]) -> None:
             target[key] = value
 
 
-class Step(NamedTuple):
+class Step:
     """One atomic write, while it is being put together."""
 
-    number: int  # it never repeats within a task
-    changes: Changes
+    def __init__(self, serial: int) -> None:
+        self.changes: Changes = {}
+        self.serial = serial  # the last number given out, in this step or an earlier one
+
+    def next_serial(self) -> int:
+        self.serial += 1
+        return self.serial

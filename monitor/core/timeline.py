@@ -2,7 +2,7 @@
 
 import struct
 
-from monitor.core.storage import Changes, Storage
+from monitor.core.storage import Changes, Step, Storage
 
 _KEY = struct.Struct(">QQ")
 _ZERO = 2**63  # slots can be negative, and keys must sort like them
@@ -15,10 +15,9 @@ class Timeline:
         # Nothing is stored before this key. Starting there spares the store its own tombstones.
         self._cursor = prefix
 
-    def put(self, slot: int, step: int, payload: bytes, changes: Changes) -> None:
-        """Add a payload. A step, whose number never repeats, adds at most one to a slot."""
-        key = self._key(slot, step)
-        changes[key] = payload
+    def put(self, slot: int, payload: bytes, step: Step) -> None:
+        key = self._key(slot, step.next_serial())
+        step.changes[key] = payload
         self._cursor = min(self._cursor, key)
 
     def take(
@@ -38,5 +37,5 @@ class Timeline:
             self._cursor = end
         return taken, True
 
-    def _key(self, slot: int, step: int) -> bytes:
-        return self._prefix + _KEY.pack(slot + _ZERO, step)
+    def _key(self, slot: int, serial: int) -> bytes:
+        return self._prefix + _KEY.pack(slot + _ZERO, serial)

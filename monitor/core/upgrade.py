@@ -76,7 +76,7 @@ class _State1(Struct):
     def current(self) -> State:
         health = self.health | {"pending": sum(self.health["pending"].values())}
         return State(
-            steps=self.steps + 1,
+            serial=self.steps,
             bookmark=self.bookmark,
             labels_from=self.join.labels_from,
             health=msgspec.convert(health, Health),
@@ -160,6 +160,9 @@ class _CountsUpgrade:
     def write(self, old: _State1) -> None:
         self._names_in_use(old)
         self._cells()
+        last_active = max(old.models.values(), default=old.ledger.clock.end)
+        for entry in self._names.slice_values.in_use.values():
+            entry.read_at = entry.newest = last_active
         self._probabilities()
         self._ticks()
         changes = self._changes
@@ -179,7 +182,7 @@ class _CountsUpgrade:
         return self._names.models.named(MODELS, name).code
 
     def _names_in_use(self, old: _State1) -> None:
-        names, last_active = self._names, max(old.models.values(), default=old.ledger.clock.end)
+        names = self._names
         for name, active_at in old.models.items():
             entry = names.models.use(names.models.named(MODELS, name))
             entry.read_at = entry.newest = active_at
@@ -191,8 +194,6 @@ class _CountsUpgrade:
                 names.class_code(name)
             for value in sorted(set().union(*roster.slice_values.values())):
                 names.slice_values.use(names.slice_values[_value_code(names, value)])
-        for entry in names.slice_values.in_use.values():
-            entry.read_at = entry.newest = last_active
 
     def _cells(self) -> None:
         names, code = self._names, self._names.class_code
@@ -252,7 +253,9 @@ class _CountsUpgrade:
             for (model, truth, name), count in _decode(payload, type=TickCounts)
         ]
         new = Timeline(self._storage, self._prefix + keys.TICKS)
-        file_ticks(new, np.array(cells, TICK_CELL), Step(self._state.steps, self._changes))
+        file_ticks(new, np.array(cells, TICK_CELL), step := Step(self._state.serial))
+        self._state.serial = step.serial
+        self._changes |= step.changes
 
 
 class CaseUpgrade:

@@ -106,6 +106,7 @@ class Windows:
         self._prefix = prefix
         self._all: dict[int, Pile] = {}  # by model, read from the store when first needed
         self._unsaved: dict[bytes, Tally | None] = {}
+        self._changed: set[int] = set()  # models
         self._windows = {
             span: _Window(span, epoch, frame.first_bucket(span))
             for span, (epoch, _) in frame.starts.items()
@@ -179,6 +180,11 @@ class Windows:
             self._all[model] = tuple(map(Tally.load, filter(None, stored)))
         return self._all[model]
 
+    def take_changed(self) -> set[int]:
+        """The models whose counts have changed or moved since the last call."""
+        changed, self._changed = self._changed, set()
+        return changed
+
     def save(self, changes: Changes, in_use: Collection[int]) -> None:
         """Once the changes are written, `all` is in memory only for the models in use."""
         for key, tally in self._unsaved.items():
@@ -208,6 +214,7 @@ class Windows:
             window.add_to_total(model, summed(held))
 
     def _slide(self, window: _Window, epoch: int, first: int) -> None:
+        self._changed.update(window.buckets)
         for model, buckets in list(window.buckets.items()):
             entering: list[Tally] = []
             leaving: list[Tally] = []
@@ -240,6 +247,7 @@ class Windows:
     def _set_all(self, model: int, pile: Pile) -> None:
         self._note(self._prefix + _ALL + packed(model), self.since_start(model), pile)
         self._all[model] = pile
+        self._changed.add(model)
 
     def _note(self, key: bytes, old: Pile, new: Pile) -> None:
         for level, (was, tally) in enumerate(zip_longest(old, new)):

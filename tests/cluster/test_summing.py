@@ -151,3 +151,20 @@ def test_the_reason_for_withholding_names_the_shards_and_their_worker():
     assert "no recent report from shards 1, 2 (last run by w1, w2)" in why(6)
     assert "no shard is up to date" in why(60)
     assert "This worker's clock is behind" in why(-60)
+
+
+def test_a_slice_value_that_one_shard_has_retired_is_left_out_of_all_until_it_is_whole():
+    def shops(window):
+        return {shop: own.pairs for shop, own in cluster.summary(window).slices("shop").items()}
+
+    cluster = PaperCluster(2, slices={"shop": "shop"}, limits={"slice_values": 1}, windows=["10s"])
+    cluster.publish(*pairs(20), shop="x")
+    cluster.advance(0)
+    cluster.now = 100
+    cluster.publish(*pairs(1, 100, first=20), shop="y")
+    cluster.advance(100)
+    assert shops("all") == shops("10s") == {"y": 1}
+    cluster.now = 200
+    cluster.publish(*pairs(20, 200, first=30), shop="x")
+    cluster.advance(200)
+    assert shops("all") == {"x": 40}

@@ -144,3 +144,13 @@ def test_label_delay_is_known_within_a_tenth():
     assert task.summary("5m").delay_s(0.5) == pytest.approx(3000, rel=0.1)
     assert task.summary("5m").delay_s(0.9) == pytest.approx(5400, rel=0.1)
     assert task.health.delay_sum_s == 60 * 5050
+
+
+def test_a_step_whose_cases_are_loaded_in_pieces_counts_and_expires_them_all(monkeypatch):
+    monkeypatch.setattr("monitor.core.join.keeper.PIECE_BYTES", 300)
+    task = Task(join=IMPLIED, time_basis="label")
+    task.read(*(P(n, 0, "ok", model) for n in range(30) for model in "mn"))
+    task.read(*(L(n, 1, "bad") for n in range(20, 40)), P(0, 1, "bad"), at=1)
+    task.advance(200)
+    assert task.cells() == {("bad", "ok"): 10, ("ok", "ok"): 19, ("ok", "bad"): 1}
+    assert (task.cases_held, task.health.unmatched["no_prediction"]) == (0, 10)

@@ -1,6 +1,8 @@
 import gc
 from inspect import ismodule
 
+import pytest
+
 from monitor.store.rocks import RocksStore
 from tests.support.oracle import L, P
 from tests.support.task import Task
@@ -75,10 +77,12 @@ def test_an_idle_model_with_a_pending_prediction_makes_room_and_returns_with_its
     assert (task.view().models, task.health.pending, task.health.expired) == ([], 0, 1)
 
 
-def test_a_backlog_of_successive_versions_is_not_held_to_the_limit():
+@pytest.mark.parametrize("batch", [1, 10])
+def test_a_backlog_of_successive_versions_is_not_held_to_the_limit(batch):
     task = Task(limits={"models": 2}, windows=["5m"])
-    for n in range(10):
-        task.read(P(n, -1000 * (9 - n), "a", f"v{n}"))
+    made = [P(n, -1000 * (9 - n), "a", f"v{n}") for n in range(10)]
+    for start in range(0, 10, batch):
+        task.read(*made[start : start + batch])
     assert task.health.rejected["predictions"] == {}
     assert task.summary("5m", "v9").predictions == 1
 
@@ -96,13 +100,41 @@ def test_idle_slice_values_make_room_and_return_with_their_counts():
     assert task.summary(model="n") is None
     visit(task, 5, "p")
     visit(task, 6, "q")
-    assert pairs_by_value(task) == pairs_by_value(task, "5m") == {"p": 1, "q": 1}
+    assert pairs_by_value(task, "5m") == {"p": 1, "q": 1}
+    assert pairs_by_value(task) == {"p": 1, "q": 1, "__other__": 1}
     task.restart()
     task.advance(2000)
     task.read(L(0, 2000, None))
     visit(task, 7, "x")
     visit(task, 8, "x", "n")
     assert (pairs_by_value(task)["x"], pairs_by_value(task, model="n")) == (2, {"x": 2})
+
+
+def test_ids_taken_for_slice_values_are_held_to_the_limit_in_an_old_backlog_too():
+    task = Task(slices={"shop": "shop"}, limits={"slice_values": 2}, windows=["5m"])
+    for n in range(20):
+        task.read(P(n, n - 9000, "a"), L(n, n - 9000, "a"), shop=f"id {n}")
+    assert pairs_by_value(task) == {"id 0": 1, "id 1": 1, "__other__": 18}
+
+
+def test_a_restart_after_a_backlog_does_not_take_busy_values_for_idle():
+    task = Task(slices={"shop": "shop"}, limits={"slice_values": 2}, windows=["5m"])
+    for time in (-9000, 0):
+        for shop in "xy":
+            task.read(P(f"{shop}{time}", time, "a"), L(f"{shop}{time}", time, "a"), shop=shop)
+    task.restart()
+    visit(task, 1, "junk")
+    assert pairs_by_value(task) == {"x": 2, "y": 2, "__other__": 1}
+
+
+def test_the_value_for_all_others_takes_none_of_the_room():
+    task = Task(slices={"shop": "shop"}, limits={"slice_values": 2}, windows=["5m"])
+    for n, shop in enumerate("xyz"):
+        visit(task, n, shop)
+    task.advance(1000)
+    for n, shop in enumerate("xp", 3):
+        visit(task, n, shop)
+    assert pairs_by_value(task) == {"x": 2, "p": 1, "__other__": 1}
 
 
 def test_an_idle_slice_value_stays_in_all_while_there_is_room():
@@ -124,7 +156,7 @@ def test_memory_does_not_grow_with_retired_versions_and_slice_values(tmp_path):
             task.advance(task.now + 20)
             task.view()
             held.append(reachable_objects(task.runner) if n in (29, 299) else None)
-    assert held[299] < 1.02 * held[29]
+    assert held[299] - held[29] < 20  # far less than one object for each
 
 
 def reachable_objects(root):

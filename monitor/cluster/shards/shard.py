@@ -28,7 +28,6 @@ from monitor.core.drift.status import DriftReport
 from monitor.core.drift.watch import TICK_US, DriftWatch, Release, WatchState
 from monitor.core.events import LONG_AGO, SECOND
 from monitor.core.runner import TaskRunner
-from monitor.core.snapshot import ModelCounts
 from monitor.core.storage import Changes, Storage
 from monitor.publish.notices import Notices
 from monitor.publish.rejections import RejectionLog
@@ -109,8 +108,7 @@ class Shard:
         self.intake = Intake(state.intake, place.task.topics, rules)
         self._drift = SummedDrift(rules, state.drift, place.shards, self._storage, place.prefix)
         self._reporter = ReportWriter(rules)
-        self._retired: dict[str, tuple[int, ModelCounts]] = {}  # the code, and the counts
-        self._retired_as_of = -1
+        self._retired = runner.retired_counts()  # replaced whole when it changes
         self._checkpoints, self._counts = JournalWriter(), JournalWriter()
         self._published: dict[bytes, bytes] = {}
         self._count_frames: Frames = []
@@ -186,17 +184,12 @@ class Shard:
         return len(self._storage.staged) >= MAX_STAGED_KEYS or len(self._ticks) >= MAX_RELEASES
 
     def _report(self, progress: int, now: int) -> None:
-        runner = self._runner
-        if self._retired_as_of != runner.names_version:
-            self._retired_as_of = runner.names_version
-            self._retired = {n: (c, runner.counts(c)) for n, c in runner.retired_models().items()}
-        for model, (code, counts) in self._retired.items():
-            if any(counts.buckets.values()) or any(map(counts.totals.get, self._rules.windows_us)):
-                self._retired[model] = code, runner.counts(code)  # it has yet to leave the windows
-        snapshot, retired = runner.snapshot(), {n: own for n, (_, own) in self._retired.items()}
+        snapshot = self._runner.snapshot()
+        if snapshot.retired:
+            self._retired = {**self._retired, **snapshot.retired}
         if self._notices:
             self._notices.note(snapshot)
-        self._publish(self._reporter.write(progress, snapshot, retired), now)
+        self._publish(self._reporter.write(progress, snapshot, self._retired), now)
 
     def _oldest_fresh(self, now: int) -> int:
         return (now - self._place.stale_after_us) // SECOND * SECOND

@@ -1,12 +1,19 @@
 """Adds the shards' reports for one second into the snapshot that a lone instance would have."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
+import msgspec
 
-from monitor.cluster.reports import ModelParts, Part, Report, decode_drift, decode_legend
+from monitor.cluster.reports import (
+    ModelParts,
+    Part,
+    Report,
+    decode_drift,
+    decode_legend,
+    decode_models,
+)
 from monitor.core.batch import NO_NAME
 from monitor.core.counts import KINDS
 from monitor.core.counts.cells import NewCodes
@@ -14,11 +21,12 @@ from monitor.core.drift import Drift
 from monitor.core.drift.status import DriftReport
 from monitor.core.health import Health
 from monitor.core.names import Legend
-from monitor.core.probabilities.layout import NO_CLASS
+from monitor.core.probabilities.layout import NO_NUMBER
 from monitor.core.probabilities.numbering import Numbering
 from monitor.core.rules import Rules
 from monitor.core.snapshot import ModelCounts, Snapshot, WindowStatus
 from monitor.core.tally import Pile, Tally, total
+from monitor.core.windows import ALL
 
 T = TypeVar("T")
 
@@ -29,6 +37,7 @@ class _Translation(NamedTuple):
     key: Hashable  # equal for equal translations
     classes: Sequence[int]
     slice_values: Mapping[int, int]
+    slice_values_in_all: Mapping[int, int]
 
 
 class Adder:
@@ -46,14 +55,12 @@ class Adder:
         legends = tuple(report.legend for report in reports)
         legend, translations = self._remembered(legends, lambda: self._legend(legends))
         models = sorted({model for report in reports for model in report.in_use})
+        shards = [
+            (ChainMap(report.in_use, self._retired(report.retired)), translation)
+            for report, translation in zip(reports, translations, strict=True)
+        ]
         counts = {
-            model: self._counts(
-                [
-                    (report.models[model], translation)
-                    for report, translation in zip(reports, translations, strict=True)
-                    if model in report.models
-                ]
-            )
+            model: self._counts([(own[model], codes) for own, codes in shards if model in own])
             for model in models
         }
         return Snapshot(
@@ -71,18 +78,26 @@ class Adder:
         result: T = self._now[key]
         return result
 
+    def _retired(self, part: Part) -> dict[str, ModelParts]:
+        return self._remembered(("retired", part), lambda: decode_models(self._parts[part]))
+
     def _legend(self, parts: tuple[Part, ...]) -> tuple[Legend, list[_Translation]]:
-        classes: dict[str, int] = {}
-        values: dict[tuple[str, str], int] = {}
+        legends = [decode_legend(self._parts[part]) for part in parts]
+        classes = _codes(name for own in legends for name in own.classes)
+        values = _codes(name for own in legends for name in own.slice_values.values())
+        # A shard that has retired a value reports none of its `all`, and part of a sum is wrong.
+        whole = set(values)
+        for own in legends:
+            whole -= {v for v in whole if v[0] in own.thinned_slices} - {*own.slice_values.values()}
         translations = []
-        for own in (decode_legend(self._parts[part]) for part in parts):
-            class_codes = [classes.setdefault(name, len(classes)) for name in own.classes]
-            value_codes = {
-                code: values.setdefault(name, len(values))
-                for code, name in own.slice_values.items()
+        for own in legends:
+            class_codes = [classes[name] for name in own.classes]
+            value_codes = {code: values[name] for code, name in own.slice_values.items()}
+            in_all = {
+                code: values[name] for code, name in own.slice_values.items() if name in whole
             }
-            key = np.array([*class_codes, NO_NAME, *value_codes, *value_codes.values()]).tobytes()
-            translations.append(_Translation(key, class_codes, value_codes))
+            key = msgspec.msgpack.encode((class_codes, value_codes, in_all))
+            translations.append(_Translation(key, class_codes, value_codes, in_all))
         return Legend(tuple(classes), dict(enumerate(values))), translations
 
     def _window(self, time: int, reports: Sequence[Report], index: int) -> WindowStatus:
@@ -104,7 +119,7 @@ class Adder:
     def _counts(self, shards: list[tuple[ModelParts, _Translation]]) -> ModelCounts:
         numberings = [own.numbering for own, _ in shards]
         numbering = Numbering(
-            tuple(dict.fromkeys(name for own in numberings for name in own.names))[:NO_CLASS],
+            tuple(dict.fromkeys(name for own in numberings for name in own.names))[:NO_NUMBER],
             tuple(dict.fromkeys(name for own in numberings for name in own.scored)),
         )
         totals: defaultdict[str, Pile] = defaultdict(tuple)
@@ -112,7 +127,9 @@ class Adder:
         for own, translation in shards:
             numbers = tuple(map(numbering.number, own.numbering.names))
             for window, parts in own.totals.items():
-                totals[window] += tuple(self._tally(p, translation, numbers) for p in parts)
+                totals[window] += tuple(
+                    self._tally(p, translation, numbers, window == ALL) for p in parts
+                )
             for window, by_bucket in own.buckets.items():
                 for bucket, parts in by_bucket.items():
                     pile = tuple(self._tally(part, translation, numbers) for part in parts)
@@ -120,17 +137,24 @@ class Adder:
         by_window = {window: dict(buckets[window]) for window in self._rules.windows_us}
         return ModelCounts(dict(totals), by_window, numbering)
 
-    def _tally(self, part: Part, translation: _Translation, numbers: tuple[int, ...]) -> Tally:
+    def _tally(
+        self, part: Part, translation: _Translation, numbers: tuple[int, ...], is_all: bool = False
+    ) -> Tally:
         def work() -> Tally:
             tally = Tally.load(self._parts[part])
+            values = translation.slice_values_in_all if is_all else translation.slice_values
             new_codes: NewCodes = {
                 "classes": translation.classes.__getitem__,
-                "slice values": lambda code: translation.slice_values.get(code, NO_NAME),
+                "slice values": lambda code: values.get(code, NO_NAME),
                 "scored classes": numbers.__getitem__,
             }
             return total([kind.layout.recoded(tally, new_codes) for kind in KINDS])
 
-        return self._remembered((part, translation.key, numbers), work)
+        return self._remembered((part, translation.key, numbers, is_all), work)
+
+
+def _codes(names: Iterable[T]) -> dict[T, int]:
+    return {name: code for code, name in enumerate(dict.fromkeys(names))}
 
 
 def _add_health(shards: list[Health]) -> Health:

@@ -18,7 +18,7 @@ from monitor.config.values import Duration
 from monitor.core.batch import Batch, decoder, encode
 from monitor.core.columns import no_integers
 from monitor.core.events import SECOND, STREAMS, Stream
-from monitor.core.storage import Changes, Storage, prefix_end
+from monitor.core.storage import Changes, Step, Storage, prefix_end
 from monitor.core.timeline import Timeline
 from monitor.errors import UsageError
 from monitor.publish.exposition import LabelTexts
@@ -113,11 +113,13 @@ def backfill(replay: Replay, options: Backfill, progress: Progress) -> tuple[His
         for stream in STREAMS
         for batch in gathered(replay.batches(part, stream), PART_EVENTS)
     )
-    for number, (stream, batch) in enumerate(batches):
-        changes: Changes = {}
+    serial = 0
+    for stream, batch in batches:
+        write = Step(serial)
         for point, own in batch.grouped(-(-batch.times // step)):
-            queues[stream].put(point, number, encode(own), changes)
-        replay.store.write(changes)
+            queues[stream].put(point, encode(own), write)
+        replay.store.write(write.changes)
+        serial = write.serial
         replay.read({stream: batch.take(no_integers())}, 0)  # the rejections, which have no time
     history = History(replay.store, options.labels)
     for point in progress.track(_points(replay, options), description="Scoring"):

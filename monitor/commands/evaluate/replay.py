@@ -212,7 +212,7 @@ def open_replay(
         count = min(1 + size // PART_BYTES, MAX_FIRST_PARTS)
         for side in sides.values():
             side.spools += [Spool(spool_file) for _ in range(count)]
-        bar = progress.add_task("Reading", total=size)
+        bar = progress.add_task("Reading predictions and labels", total=size)
         for stream, batch in files["predictions"].batches_with([files["labels"]], wall_time()):
             sides[stream].add(batch)
             done = (

@@ -20,7 +20,6 @@ def _cells(pairs: SignedRows, names: Names) -> Iterator[Cells]:
     if names.slice_groups:
         _, sizes, codes = pairs.predictions.extra(VALUES)
         rows, values = owners(sizes), codes.astype(np.int64)
-        names.slice_values.touch(values, pairs.column("pair_time")[rows])
         classes = (pairs.column(field)[rows] for field in ("truth", "predicted"))
         yield Cells(LAYOUT.key(values, *classes), rows)
 

@@ -88,15 +88,15 @@ class DriftWatch:
             )
         return self._loaded
 
-    def record(self, deltas: Sequence[Delta], labels_from: int, step: Step) -> None:
+    def record(self, delta: Delta, labels_from: int, step: Step) -> None:
         """File what was counted, each thing under the progress at which it is complete."""
         # Where no label could be implied, the stated ones are all of one kind.
         fair_from = LONG_AGO if self._rules.implied_label is None else labels_from
-        parts = []
-        for delta in deltas:
-            pairs, is_fair = delta.pairs, delta.pairs.column("time") >= fair_from
-            parts.append(self._cells(pairs, pairs.column("truth"), self._rules.settle_us, is_fair))
-            parts.append(self._cells(delta.arrivals, NO_CLASS, 0, True))
+        pairs, is_fair = delta.pairs, delta.pairs.column("time") >= fair_from
+        parts = [
+            self._cells(pairs, pairs.column("truth"), self._rules.settle_us, is_fair),
+            self._cells(delta.arrivals, NO_CLASS, 0, True),
+        ]
         file_ticks(self._ticks, _summed(parts), step)
 
     def advance(self, now: int, progress: int, names: Names, step: Step) -> bool:
@@ -158,7 +158,7 @@ class DriftWatch:
 def file_ticks(timeline: Timeline, cells: Records, step: Step) -> None:
     """The cells are in the order of their ticks."""
     for slot, span in spans(cells["tick"] // TICKS_PER_SLOT):
-        timeline.put(slot, step.number, cells[span].tobytes(), step.changes)
+        timeline.put(slot, cells[span].tobytes(), step)
 
 
 def _summed(parts: Sequence[Records]) -> Records:

@@ -4,14 +4,16 @@ Every case has a timer at or before the next time that something is due for it. 
 early is set again, so timers never have to be found or cancelled.
 """
 
+from collections.abc import Iterator
 from itertools import chain, count
-from typing import NamedTuple
+from operator import length_hint
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 
 from monitor.core import keys
-from monitor.core.columns import Integers, Records, distinct, rows_by_value
+from monitor.core.columns import Integers, Records, distinct, rows_by_value, spans
 from monitor.core.events import SECOND
 from monitor.core.join import cases, codec
 from monitor.core.join.cases import Cases, Outcome, Terms
@@ -22,7 +24,9 @@ from monitor.core.storage import Step, Storage
 from monitor.core.timeline import Timeline
 
 TIMER_BYTES_PER_STEP = 2_000_000  # about 50,000 ids. The store is quicker with many at once
+PIECE_BYTES = 4 << 20  # of stored cases
 
+_Times = TypeVar("_Times", int, Integers)
 _encode = msgspec.msgpack.Encoder().encode
 _decode_keys = msgspec.msgpack.Decoder(list[bytes]).decode
 
@@ -34,6 +38,13 @@ class Events(NamedTuple):
     predictions: Predictions
     label_ids: list[bytes]
     labels: Records
+
+
+class _Loaded(NamedTuple):
+    first: int  # the position of its first case among all that were asked for
+    keys: list[bytes]
+    stored: list[bytes | None]
+    cases: Cases
 
 
 class Join:
@@ -57,16 +68,15 @@ class Join:
         state.timer_lead_us += max(0, *(a - b for a, b in zip(state.waits_us, waits, strict=True)))
         state.waits_us = waits
 
-    def add(self, events: Events, terms: Terms, step: Step) -> Delta:
+    def add(self, events: Events, terms: Terms, step: Step) -> Iterator[Delta]:
         ids, case = _numbered(events)
         order = sorted(range(len(ids)), key=ids.__getitem__)  # the store is quicker in key order
-        prefix = self._prefix
-        case_keys = [prefix + ids[number] for number in order]
-        held = codec.decode(self._storage.get_many(case_keys), self._upgrade)
-        outcome = _add(held, np.argsort(order)[case], events, terms)
-        step.changes.update(zip(case_keys, codec.encode(outcome.cases), strict=True))
-        self._set_timers(case_keys, outcome.timer_case, outcome.timer_due, step)
-        return outcome.delta
+        prefix, case = self._prefix, np.argsort(order)[case]
+        for first, own_keys, _, held in self._loaded([prefix + ids[number] for number in order]):
+            outcome = _add(held, case - first, events, terms)
+            step.changes.update(zip(own_keys, codec.encode(outcome.cases), strict=True))
+            self._set_timers(own_keys, outcome.timer_case, outcome.timer_due, step)
+            yield outcome.delta
 
     def add_whole_cases(self, events: Events, progress: int, terms: Terms) -> list[Delta]:
         """For ids that have no other events, before or after. Nothing needs to be stored."""
@@ -74,37 +84,45 @@ class Join:
         added = _add(codec.decode([None] * len(ids), self._upgrade), case, events, terms)
         return [added.delta, cases.age(added.cases, progress, terms).delta]
 
-    def advance(self, progress: int, terms: Terms, step: Step) -> tuple[Delta | None, bool]:
-        """Do some of what is due by `progress`. Also says whether that was all of it."""
-        last_slot = -(-(progress + self._state.timer_lead_us) // SECOND)
-        fired, done = self._timers.take(last_slot, TIMER_BYTES_PER_STEP, step.changes)
-        if not fired:
-            return None, done
-        case_keys = sorted(set(chain.from_iterable(_decode_keys(each) for _, each in fired)))
+    def take_due(self, progress: int, step: Step) -> tuple[list[bytes], bool]:
+        """The keys of some cases whose timers have fired, and whether that is all of them."""
+        fired, done = self._timers.take(self._slot(progress), TIMER_BYTES_PER_STEP, step.changes)
+        return sorted(set(chain.from_iterable(_decode_keys(each) for _, each in fired))), done
+
+    def age(self, due: list[bytes], progress: int, terms: Terms, step: Step) -> Iterator[Delta]:
+        next_slot_time = (self._slot(progress) + 1) * SECOND - self._state.timer_lead_us
+        for _, own_keys, stored, held in self._loaded(due):
+            outcome = cases.age(held, progress, terms)
+            kept = outcome.timer_case.tolist() if terms.rules.forgets else range(len(stored))
+            # Most are finished, so all are deleted first, and then the others put back.
+            step.changes.update(dict.fromkeys(own_keys))
+            values = codec.encode(outcome.cases) if kept else []
+            for case in kept:
+                if values[case] != stored[case] and stored[case]:
+                    step.changes[own_keys[case]] = values[case]
+                else:
+                    del step.changes[own_keys[case]]
+            dues = outcome.timer_due.clip(next_slot_time)
+            self._set_timers(own_keys, outcome.timer_case, dues, step)
+            yield outcome.delta
+
+    def _loaded(self, case_keys: list[bytes]) -> Iterator[_Loaded]:
+        """A piece at a time, because a case with many model versions is large once unpacked."""
         stored = self._storage.get_many(case_keys)
-        outcome = cases.age(codec.decode(stored, self._upgrade), progress, terms)
-        kept = outcome.timer_case.tolist() if terms.rules.forgets else range(len(stored))
-        # By far the most are finished, so all are deleted first, and then the others put back.
-        step.changes.update(dict.fromkeys(case_keys))
-        values = codec.encode(outcome.cases) if kept else []
-        for case in kept:
-            if values[case] != stored[case] and stored[case]:
-                step.changes[case_keys[case]] = values[case]
-            else:
-                del step.changes[case_keys[case]]
-        next_slot_time = (last_slot + 1) * SECOND - self._state.timer_lead_us
-        self._set_timers(
-            case_keys, outcome.timer_case, outcome.timer_due.clip(next_slot_time), step
-        )
-        return outcome.delta, done
+        ends = np.fromiter(map(length_hint, stored), np.int64, len(stored)).cumsum()
+        for _, piece in spans(ends // PIECE_BYTES):
+            held = codec.decode(stored[piece], self._upgrade)
+            yield _Loaded(piece.start, case_keys[piece], stored[piece], held)
+
+    def _slot(self, time: _Times) -> _Times:
+        return -(-(time + self._state.timer_lead_us) // SECOND)
 
     def _set_timers(
         self, case_keys: list[bytes], timer_case: Integers, dues: Integers, step: Step
     ) -> None:
-        slots = -(-(dues + self._state.timer_lead_us) // SECOND)
-        for slot, rows in rows_by_value(slots):
+        for slot, rows in rows_by_value(self._slot(dues)):
             own = list(map(case_keys.__getitem__, timer_case[rows].tolist()))
-            self._timers.put(slot, step.number, _encode(own), step.changes)
+            self._timers.put(slot, _encode(own), step)
 
 
 def _numbered(events: Events) -> tuple[list[bytes], Integers]:
@@ -116,5 +134,8 @@ def _numbered(events: Events) -> tuple[list[bytes], Integers]:
 
 
 def _add(held: Cases, case: Integers, events: Events, terms: Terms) -> Outcome:
-    prediction_case, label_case = np.split(case, [len(events.prediction_ids)])
-    return cases.add(held, events.predictions, prediction_case, events.labels, label_case, terms)
+    """Those of the events whose number in `case` is that of a held case."""
+    is_held, split = (case >= 0) & (case < held.size), len(events.prediction_ids)
+    made, told = is_held[:split].nonzero()[0], is_held[split:].nonzero()[0]
+    predictions, labels = events.predictions.take(made), events.labels.take(told)
+    return cases.add(held, predictions, case[made], labels, case[split + told], terms)

@@ -22,7 +22,7 @@ from monitor.core.tally import Pile, Tally
 
 RANK, PLACE, BAND, CELL, CLAIM, CLAIMED, LOSS, BRIER = range(8)
 UNNAMED = 0  # the number of REST, and of any true class past the limit
-NO_CLASS = 63
+NO_NUMBER = 63
 TENTHS = 10
 
 

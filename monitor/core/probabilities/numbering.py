@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from monitor.core.keys import packed
 from monitor.core.probabilities.coding import MAX_CLASSES, REST
-from monitor.core.probabilities.layout import NO_CLASS, UNNAMED
+from monitor.core.probabilities.layout import NO_NUMBER, UNNAMED
 from monitor.core.storage import Changes, Storage, scan_prefix
 
 
@@ -45,7 +45,7 @@ class Numberings:
         self._unsaved[self._prefix + packed(model)] = msgspec.msgpack.encode(numbering)
 
     def positive_number(self, model: int) -> int:
-        return self[model].number(self._positive_class) or NO_CLASS
+        return self[model].number(self._positive_class) or NO_NUMBER
 
     def enrol(self, model: int, scored: Sequence[str], other: str) -> bool:
         """Give numbers to all these classes, or to none if there is no room."""
