@@ -5,6 +5,7 @@ processes, start-up included.
 """
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -86,6 +87,7 @@ def _run(command: Sequence[str | Path], scratch: Path, **variables: str) -> tupl
 
 def measure(options: argparse.Namespace, scratch: Path) -> Report:
     code, rows = release(options.release), []
+    compileall.compile_dir(code / "monitor", quiet=1)  # as pip does, and has done for pandas
 
     def add(name: str, size: int, result: Result, target: str = "", met: bool = True) -> None:
         file = f"{size:,} rows, {table.path.stat().st_size / 1e6:,.0f} MB"

@@ -9,7 +9,7 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +24,6 @@ from monitor.core.drift.detectors import Detectors
 from monitor.core.drift.watch import DriftWatch
 from monitor.core.events import LONG_AGO, STREAMS, Rejection, Stream
 from monitor.core.runner import TaskRunner
-from monitor.decode.records import BATCH_RECORDS
 from monitor.publish.view import TaskView
 from monitor.sources.files.source import Source, open_source
 from monitor.sources.files.stream import FileStream
@@ -32,7 +31,7 @@ from monitor.store.rocks import RocksStore
 
 PART_EVENTS = 100_000
 # The files are split by their size as they are read. A part that turns out large is split again.
-PART_BYTES = 3 << 20
+PART_BYTES = 4 << 20
 MAX_FIRST_PARTS = 48
 
 _PARTNER: dict[Stream, Stream] = {"predictions": "labels", "labels": "predictions"}
@@ -63,19 +62,12 @@ class Side:
     oldest: int = -LONG_AGO  # of the events that have a time
     newest: int = LONG_AGO
     has_undated: bool = False
-    _waiting: list[Batch] = field(default_factory=list)  # small ones are not worth splitting
 
     def add(self, batch: Batch) -> None:
         is_dated = batch.times > LONG_AGO
         self.oldest = int(batch.times.min(initial=self.oldest, where=is_dated))
         self.newest = int(batch.times.max(initial=self.newest))
         self.has_undated |= not is_dated.all()
-        self._waiting.append(batch)
-        if sum(each.rows_read + each.passed_over for each in self._waiting) >= BATCH_RECORDS:
-            self.flush()
-
-    def flush(self) -> None:
-        batch, self._waiting = Batch.joined(self._waiting), []
         for spool, own in zip(self.spools, batch.by_id(len(self.spools)), strict=True):
             spool.add(own)
 
@@ -221,7 +213,5 @@ def open_replay(
                 else sides["predictions"].source.position
             )
             progress.update(bar, completed=done + sides[stream].source.position)
-        for side in sides.values():
-            side.flush()
         store = stack.enter_context(RocksStore(scratch / "state"))
         yield Replay(name, config, sides, store, at, forgets=forgets)
