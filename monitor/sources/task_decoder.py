@@ -21,7 +21,10 @@ from monitor.sources.registry.stage import RegistryStage
 
 REGISTRY_WAIT_S = 0.2
 REGISTRY_RETRY_S = 1
-STAGED_RECORDS = 500  # at a time: few enough for that wait, and all that a paused task holds
+STAGED_RECORDS = 500  # at a time, which is all that a paused task holds
+
+# By partition and offset: a record as it was read, and as it was staged.
+_Staged = dict[tuple[int, int], tuple[Record, Record]]
 
 
 class TaskDecoder:
@@ -30,7 +33,9 @@ class TaskDecoder:
         self._stage = RegistryStage(registry, task) if registry else None
         self._job: Future[list[Record]] | None = None
         self._giving_up = threading.Event()
-        self._wait_s = REGISTRY_WAIT_S
+        # What was staged too late is kept, or a slow registry would be asked for ever.
+        self._late: dict[Stream, _Staged] = {stream: {} for stream in STREAMS}
+        self._on_done: Callable[[list[Record]], None] = lambda _: None
         self.pause: str | None = None  # why the last records could not be decoded
         self.rows_per_record: dict[Stream, float] = {}  # in the last batch of each stream
         if self._stage:
@@ -41,7 +46,7 @@ class TaskDecoder:
         """For the registry. Offer no records meanwhile. Raises what a person must mend."""
         if self._job and self._job.done():
             job, self._job = self._job, None
-            job.result()
+            self._on_done(job.result())
         return self._job is not None
 
     def decode_some(
@@ -66,17 +71,32 @@ class TaskDecoder:
     def _staged(
         self, stage: RegistryStage, records: Sequence[Record], stream: Stream
     ) -> list[Record] | None:
+        """The first of them. It ends after any that had to be waited for, so that those count."""
         staged: list[Record] = []
         for at in range(0, len(records), STAGED_RECORDS):
-            decode = partial(stage.decode, records[at : at + STAGED_RECORDS], stream)
+            some = records[at : at + STAGED_RECORDS]
+            ready = self._staged_before(some, stream)
+            missing = [each for each in some if _place(each) not in ready] if ready else some
+            decode = partial(stage.decode, missing, stream)
             job = self._start(partial(self._insist, decode, self._giving_up))
-            if not wait([job], self._wait_s).done:
-                self._wait_s *= 2  # or records that are slow to unpack would never get through
-                return None
+            while not wait([job], REGISTRY_WAIT_S).done:
+                if self.pause or stage.is_asking:
+                    self._late[stream] = ready
+                    self._on_done = partial(_keep, ready, missing)
+                    return None
             self._job = None
+            if ready:
+                _keep(ready, missing, job.result())
+                return staged + [ready[_place(each)][1] for each in some]
             staged += job.result()
-        self._wait_s = REGISTRY_WAIT_S
+        self._late[stream] = {}
         return staged
+
+    def _staged_before(self, records: Sequence[Record], stream: Stream) -> _Staged:
+        if not (late := self._late[stream]):
+            return {}
+        pairs = ((record, late.get(_place(record))) for record in records)
+        return {_place(record): kept for record, kept in pairs if kept and kept[0] == record}
 
     def _insist(
         self, decode: Callable[[], list[Record]], given_up: threading.Event
@@ -106,6 +126,14 @@ class TaskDecoder:
 
         threading.Thread(target=run, name="registry", daemon=True).start()
         return job
+
+
+def _place(record: Record) -> tuple[int, int]:
+    return record.partition, record.offset
+
+
+def _keep(kept: _Staged, records: Sequence[Record], staged: list[Record]) -> None:
+    kept.update(zip(map(_place, records), zip(records, staged, strict=False), strict=False))
 
 
 def _check(stage: RegistryStage) -> list[Record]:

@@ -1,5 +1,7 @@
 """What the core relies on in a batch, whichever way its records were read."""
 
+import tracemalloc
+
 import pytest
 
 from monitor.core.events import LONG_AGO, SECOND
@@ -81,3 +83,16 @@ def test_odd_records_keep_their_places_in_a_long_batch(own):
         for n in range(1500)
         if n not in (600, 1100)
     ]
+
+
+@pytest.mark.parametrize("large", ["7" * 100_000, [0.5] * 20_000])
+@pytest.mark.parametrize("field", ["id", "timestamp", "scores", "model", "country"])
+def test_a_large_value_is_not_copied_for_each_row_of_its_message(field, large):
+    sent = {"id": "m", "rows": ["a"] * 5000} | {field: large}
+    tracemalloc.start()
+    batch = decode(sent, predictions={"rows": "rows"}, slices={"c": "country"})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6
+    assert len(batch) == (5000 if field in ("scores", "country") else 0)
+    assert len(batch.invalid_scores) == (5000 if field == "scores" else 0)

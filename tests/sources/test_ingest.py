@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+import time
 from collections import Counter, defaultdict
 from multiprocessing import Pipe
 
@@ -13,7 +14,7 @@ from monitor.commands.run.messages import Failure, Message
 from monitor.config.load import parse_config
 from monitor.core.batch import decoder
 from monitor.core.events import SECOND
-from monitor.decode.records import Record
+from monitor.decode.records import BadEvent, Record
 from monitor.sources.kafka.bounds import Bounds
 from monitor.sources.kafka.client import Extent, Fetched
 from monitor.sources.kafka.ingest import Ingest
@@ -224,6 +225,28 @@ def test_a_silent_registry_holds_up_only_the_task_that_needs_it(kafka, monkeypat
         assert kafka.inputs["a"].decoder.is_waiting
         assert (kafka.places["a"].lag["framed"], kafka.places["a"].progress) == (1, None)
         kafka.inputs["a"].decoder.give_up()
+
+
+@pytest.mark.parametrize("topics", [{}, {"labels": {"topic": "predictions"}}])
+def test_records_get_through_a_registry_that_is_slow_every_time(kafka, monkeypatch, topics):
+    def slowly(*_):
+        time.sleep(0.02)
+        raise BadEvent("unknown_schema", "there is none")
+
+    monkeypatch.setattr("monitor.sources.registry.stage.RegistryStage.check", lambda _: None)
+    monkeypatch.setattr("monitor.sources.registry.client.RegistryClient.schema", slowly)
+    monkeypatch.setattr("monitor.sources.registry.schemas.FAILURE_MEMORY_S", 0)
+    monkeypatch.setattr("monitor.sources.task_decoder.REGISTRY_WAIT_S", 0.005)
+    monkeypatch.setattr("monitor.sources.task_decoder.STAGED_RECORDS", 4)
+    sent = [{"id": n, "prediction": "a", "label": "a"} for n in range(40)]
+    sent[5::7] = [b"\0\0\0\0\1..."] * 5
+    kafka.write("predictions", sent)
+    kafka.start({"a": topics}, schema_registry={"url": "http://127.0.0.1:1"})
+    expected = Counter({str(n).encode(): 1 + len(topics) for n in range(40) if n % 7 != 5})
+    wait_for(
+        lambda: (kafka.turn() and kafka.ids["a"] == expected) or kafka.probe(), interval_s=0.001
+    )
+    assert kafka.places["a"].lag["predictions"] == 0
 
 
 def test_a_connection_error_in_reading_is_reported(monkeypatch, caplog):

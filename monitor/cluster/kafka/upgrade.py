@@ -70,6 +70,8 @@ class Upgrade:
                 marks = [pool.submit(self._mark, *shard) for shard in self._due()[:MARKS_AT_ONCE]]
             for mark in marks:
                 mark.result()
+            if not marks:  # all are written, and cannot be read yet
+                self._pause()
 
     def _due(self) -> list[tuple[Cluster, int]]:
         unmarked = [

@@ -30,9 +30,10 @@ from monitor.decode.formats.tensors import is_tensor, rows_of
 from monitor.decode.records import BadEvent, Record
 from monitor.decode.rows import Rows, field_paths
 from monitor.syntax.paths import EventPath, follow
-from monitor.syntax.text import as_text
+from monitor.syntax.text import MAX_ID_CHARS, as_text
 
 MAX_ROWS = 10_000
+MAX_SHARED = MAX_ID_CHARS * MAX_ROWS  # bytes of a message's own field, times its rows
 ROW_MARK = "#"
 # Parsed messages are held only until there are so many, or their records have so many bytes.
 HELD_MESSAGES = 200
@@ -294,8 +295,17 @@ def _spread(found: Column, entries: dict[int, Column], counts: list[int]) -> Col
     if len(entries) == len(counts):
         return reduce(iadd, map(entries.__getitem__, range(len(counts))), column)
     for at, count in enumerate(counts):
-        column += entries[at] if at in entries else [found[at]] * count
+        column += entries[at] if at in entries else [_shared(found[at], count)] * count
     return column
+
+
+def _shared(value: object, rows: int) -> object:
+    """Each row pays for what it shares, so a large value gives way to one that no field accepts."""
+    if isinstance(value, str):
+        text = value.strip()
+        return text[: MAX_ID_CHARS + 1] if len(text) * rows > MAX_SHARED else text
+    is_large = isinstance(value, (list, *MAPPINGS)) and len(value) * rows * 8 > MAX_SHARED
+    return [None, None] if is_large and rows > 1 else value
 
 
 def _without_known(own: Column, opened: list[_Opened]) -> Column:
@@ -311,8 +321,8 @@ def _without_known(own: Column, opened: list[_Opened]) -> Column:
 def _row_ids(id_: object, count: int) -> list[object]:
     """An id that the decoder would reject is left as it is, so that it does."""
     text = as_text(id_)
-    if not text or (isinstance(id_, float) and abs(id_) >= 2**53):
-        return [id_] * count
+    if not text or len(text) > MAX_ID_CHARS or (isinstance(id_, float) and abs(id_) >= 2**53):
+        return [_shared(id_, count)] * count
     text += ROW_MARK
     return [text + number for number in _ROW_NUMBERS[:count]]
 

@@ -31,6 +31,7 @@ Read = Callable[[bytes], object]
 
 class Schemas:
     def __init__(self, client: RegistryClient) -> None:
+        self.is_asking = False
         self._client = client
         self._readers: dict[SchemaId, Read] = {}
         self._failures: dict[SchemaId, tuple[float, str, str]] = {}  # until, reason, detail
@@ -46,6 +47,13 @@ class Schemas:
         if isinstance(schema_id, int) and schema_id >= 1 << 31:  # no registry could have it
             raise unknown_schema(f"schema {schema_id}")
         is_likely = is_in_header or (isinstance(schema_id, int) and schema_id < LIKELY_IDS)
+        self.is_asking = True
+        try:
+            return self._look_up(schema_id, is_likely)
+        finally:
+            self.is_asking = False
+
+    def _look_up(self, schema_id: SchemaId, is_likely: bool) -> Read:
         self._await_ration(schema_id, is_likely)
         try:
             read = _build_reader(schema_id, self._fetch(schema_id, is_likely))

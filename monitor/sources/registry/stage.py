@@ -61,6 +61,11 @@ class RegistryStage:
         self._all_keys = all_keys
         self._key_uses = {stream: _key_use(task, stream) for stream in STREAMS}
 
+    @property
+    def is_asking(self) -> bool:
+        """Whether `decode` is waiting for a schema. Any thread may ask."""
+        return self._schemas.is_asking
+
     def check(self) -> None:
         """Try the address and the credentials. Raises as `decode` does."""
         self._client.check()
