@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from monitor.config import values
 from monitor.config.changes import AT_ONCE, RESTARTS_DETECTORS
-from monitor.config.values import ClassName, Conflict, Duration, Share
+from monitor.config.values import ClassName, Conflict, Duration, Name, Share
 from monitor.core.drift import DriftSettings
 from monitor.core.scores import headlines
 
@@ -41,6 +41,9 @@ class AlertsConfig(Struct, frozen=True):
     """Read by `monitor generate`. The status page shows the objectives too."""
 
     objectives: dict[Annotated[str, _parse_headline], Share] = {}
+    class_objectives: dict[ClassName, dict[Literal["precision", "recall", "f1"], Share]] = {}
+    slice_objectives: dict[Annotated[str, _parse_headline], Share] = {}
+    ignore_versions: tuple[Name, ...] = ()
     window: str | None = None
     min_pairs: int = 200
     for_: Duration = field(default=Duration.parse("5m"), name="for")

@@ -24,7 +24,7 @@ REFUSED = OnChange("is refused until --reset-task, since the key gives counts th
 # These are stored by position: a new key with this mark starts all probabilities afresh, once.
 RESTARTS_PROBABILITIES = OnChange("starts the probabilities afresh")
 
-STARTS_EMPTY = OnChange("adds a window or a slice, which starts empty")
+STARTS_EMPTY = OnChange("adds a count, such as a window or a slice, which starts empty")
 RESTARTS_DETECTORS = OnChange("makes drift detectors start again")
 AT_ONCE = OnChange("applies at once")
 

@@ -29,6 +29,7 @@ _NO_BREAK_LAYOUT = re.compile(r"^[ \xa0]*(?:-[ \xa0]+)?(?:[\w.]+\xa0*:[ \xa0]*)?
 _MERGE = "tag:yaml.org,2002:merge"
 _PARSERS: dict[object, Callable[[str], object]] = {
     str: str,
+    bool: values.parse_flag,
     int: values.parse_count,
     float: values.parse_number,
 }
@@ -86,6 +87,11 @@ def _convert(node: yaml.Node, kind: Any, key: str) -> object:
         mappings = [one for one in arguments if get_origin(one) is dict]
         chosen = mappings[0] if mappings and isinstance(node, yaml.MappingNode) else arguments[0]
         return None if _is_null(node) else _convert(node, chosen, key)
+    if origin is Annotated and values.OR_ONE in arguments:
+        if _is_null(node) or node.value == []:
+            raise _Problem(node, f"{key} has no value. Give one, or a list")
+        is_list = isinstance(node, yaml.SequenceNode)
+        return _convert(node, arguments[0], key) if is_list else (_scalar(node, str, key),)
     if origin is tuple:
         if not isinstance(node, yaml.SequenceNode):
             raise _Problem(node, f"{key} must be a list. Write it like [a, b]")

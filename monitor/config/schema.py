@@ -14,10 +14,18 @@ from monitor.config.changes import (
     REFUSED,
     RESTARTS_PROBABILITIES,
     STARTS_EMPTY,
+    OnChange,
     stored_values,
 )
 from monitor.config.registry import RegistryConfig
 from monitor.config.security import BasicAuth, HttpTls, KafkaTls, Sasl
+from monitor.config.streams import (
+    REFUSED_IF_SET,
+    LabelsConfig,
+    PredictionsConfig,
+    StreamConfig,
+    key_in,
+)
 from monitor.config.values import Address, ClassName, Conflict, Duration, Name, Topic
 from monitor.core.events import SECOND, STREAMS, Stream
 from monitor.core.rules import Rules, TimeBasis
@@ -26,7 +34,6 @@ from monitor.core.windows import ALL
 from monitor.syntax.paths import EventPath
 
 MAX_SHARDS = 256
-Format = Literal["json", "oip", "kserve", "seldon", "sagemaker", "cloudevents", "debezium"]
 
 
 def _parse_window(text: str) -> Duration:
@@ -37,24 +44,8 @@ def _parse_window(text: str) -> Duration:
     return window
 
 
-def _stored_path(stream: "StreamConfig", path: EventPath | None) -> str | None:
-    if path is None:
-        return None
-    return "the format's own" if path.is_default and stream.format != "json" else path.text
-
-
-def _stored_where(_: object, where: dict[EventPath, str]) -> dict[str, str] | None:
-    return {path.text: value for path, value in where.items()} or None
-
-
-def _stored_scores(
-    _: object, scores: EventPath | dict[str, EventPath] | None
-) -> list[tuple[str, str]]:
-    paths = scores if isinstance(scores, dict) else {"": scores} if scores else {}
-    return sorted((name, path.text) for name, path in paths.items())
-
-
-_PATH_REFUSED = REFUSED.stored_as(_stored_path)
+def _refused_unless(default: str) -> OnChange:
+    return REFUSED.stored_as(lambda _, value: None if value == default else value)
 
 
 class KafkaConfig(Struct, frozen=True):
@@ -101,35 +92,6 @@ class HttpConfig(Struct, frozen=True):
     basic_auth: BasicAuth | None = None
 
 
-class StreamConfig(Struct, frozen=True):
-    """The keys that both streams have, with the defaults for labels."""
-
-    topic: Annotated[Topic, REFUSED] = "labels"
-    format: Annotated[
-        Format, REFUSED.stored_as(lambda _, name: None if name == "json" else name)
-    ] = "json"
-    rows: Annotated[EventPath | None, _PATH_REFUSED] = None
-    where: Annotated[dict[EventPath, str], REFUSED.stored_as(_stored_where)] = {}
-    id: Annotated[EventPath, _PATH_REFUSED] = EventPath.default("id")
-    class_: Annotated[EventPath, _PATH_REFUSED] = field(
-        default=EventPath.default("label"), name="class"
-    )
-    time: Annotated[EventPath | None, _PATH_REFUSED] = EventPath.default("timestamp")
-
-
-class PredictionsConfig(StreamConfig, frozen=True):
-    topic: Annotated[Topic, REFUSED] = "predictions"
-    class_: Annotated[EventPath, _PATH_REFUSED] = field(
-        default=EventPath.default("prediction"), name="class"
-    )
-    model: Annotated[EventPath | None, _PATH_REFUSED] = EventPath.default("model")
-    version: Annotated[EventPath | None, _PATH_REFUSED] = EventPath.default("model_version")
-    scores: Annotated[
-        EventPath | dict[ClassName, EventPath] | None,
-        RESTARTS_PROBABILITIES.stored_as(_stored_scores),
-    ] = EventPath.default("scores")
-
-
 class JoinConfig(Struct, frozen=True):
     horizon: Annotated[Duration, AT_ONCE] = Duration.parse("7d")
     grace: Annotated[Duration, AT_ONCE] = Duration.parse("1m")
@@ -172,11 +134,12 @@ class ExportCaps(Struct, frozen=True):
 
 class TaskConfig(Struct, frozen=True):
     predictions: PredictionsConfig = PredictionsConfig()
-    labels: StreamConfig = StreamConfig()
+    labels: LabelsConfig = LabelsConfig()
+    kind: Annotated[Literal["single", "multilabel"], _refused_unless("single")] = "single"
     classes: Annotated[tuple[ClassName, ...] | None, RESTARTS_PROBABILITIES] = None
-    class_map: Annotated[
-        dict[ClassName, ClassName], REFUSED.stored_as(lambda _, names: names or None)
-    ] = {}
+    class_map: Annotated[dict[ClassName, ClassName], REFUSED_IF_SET] = {}
+    ignore_case: Annotated[bool, REFUSED_IF_SET] = False
+    unknown_predictions: Annotated[Literal["reject", "wrong"], _refused_unless("reject")] = "reject"
     positive_class: Annotated[
         ClassName | None,
         RESTARTS_PROBABILITIES,
@@ -189,6 +152,7 @@ class TaskConfig(Struct, frozen=True):
         map(Duration.parse, ("5m", "1h", "24h"))
     )
     betas: Annotated[tuple[Annotated[float, values.parse_beta], ...], AT_ONCE] = (0.5, 2.0)
+    top_k: Annotated[tuple[Annotated[int, values.parse_top_k], ...], STARTS_EMPTY] = ()
     slices: Annotated[dict[Name, EventPath], STARTS_EMPTY] = {}
     drift: DriftConfig = DriftConfig()
     estimates: Annotated[EstimatesConfig, AT_ONCE] = EstimatesConfig()
@@ -207,40 +171,97 @@ class TaskConfig(Struct, frozen=True):
             raise Conflict(
                 "alerts.window", f"is not a window. Use one of {', '.join(self.window_names)}"
             )
-        for score in self.alerts.objectives:
-            if headlines()[score].takes_beta and not self.betas:
-                raise Conflict(f"alerts.objectives.{score}", "needs `betas`. List one, such as [2]")
+        for key in ("objectives", "slice_objectives"):
+            for score in getattr(self.alerts, key):
+                if headlines()[score].takes_beta and not self.betas:
+                    raise Conflict(f"alerts.{key}.{score}", "needs `betas`. List one, such as [2]")
+        if self.alerts.slice_objectives and not self.slices:
+            raise Conflict("alerts.slice_objectives", "needs `slices`. Name one, or remove it")
+        if self.labels.sample_rate and self.join.implied_label is not None:
+            raise Conflict(
+                "labels.sample_rate",
+                "says that cases without a label were not audited, and join.implied_label that "
+                "they are of one class. Remove one",
+            )
+        if self.top_k and not self.score_paths:
+            raise Conflict("top_k", "needs `predictions.scores`. Set that, or remove it")
         self._check_classes()
-        if self.threshold is not None and (len(self.classes or ()) != 2 or not self.positive_class):
+        if self.is_multilabel:
+            self._check_multilabel()
+        elif self.threshold is not None and (
+            len(self.classes or ()) != 2 or not self.positive_class
+        ):
             raise Conflict(
                 "threshold",
                 "needs two `classes` and a `positive_class`, such as "
                 "`classes: [ok, fraud]` and `positive_class: fraud`",
             )
 
+    def _check_multilabel(self) -> None:
+        for key, is_set in {
+            "top_k": self.top_k,
+            "positive_class": self.positive_class,
+            "predictions.sample_rate": isinstance(self.predictions.sample_rate, dict),
+            "labels.sample_rate": isinstance(self.labels.sample_rate, dict),
+        }.items():
+            if is_set:
+                remedy = "Give the path of a field" if "." in key else "Remove it"
+                raise Conflict(key, f"needs one class for each case, not a set of tags. {remedy}")
+
     def _check_classes(self) -> None:
         if self.classes is not None and not 2 <= len(self.classes) <= self.limits.classes:
             raise Conflict(
                 "classes", f"must list from 2 to {self.limits.classes} classes (limits.classes)"
             )
-        named = {
+        fold, spellings = self.fold, dict[str, str]()
+        listed = set(self.classes or ())
+        renamed = {fold(spelling): name for spelling, name in self.class_map.items()}
+        for key, name in self.named_classes().items():
+            if renamed.get(fold(name), name) != name and not key.startswith("classes."):
+                raise Conflict(
+                    key, f"is {name!r}, which class_map renames. Use {renamed[fold(name)]!r}"
+                )
+            if listed and name not in listed:
+                raise Conflict(key, f"is {name!r}, which is not in `classes`. Add it there")
+            if (first := spellings.setdefault(fold(name), name)) != name:
+                raise Conflict("ignore_case", f"makes {first!r} and {name!r} one class. Keep one")
+
+    def named_classes(self) -> dict[str, str]:
+        """Every class that the config names, by the key that does."""
+        named = {f"classes.{name}": name for name in self.classes or ()} | {
             "positive_class": self.positive_class,
             "join.implied_label": self.join.implied_label,
+            "labels.constant": self.labels.constant,
         }
         named |= {f"class_map.{spelling}": name for spelling, name in self.class_map.items()}
-        for key in ("baseline_recall", "baseline_shares"):
-            named |= {f"drift.{key}.{name}": name for name in getattr(self.drift, key)}
-        if isinstance(scores := self.predictions.scores, dict):
-            named |= {f"predictions.scores.{name}": name for name in scores}
-        for key, name in named.items():
-            if name is None:
-                continue
-            if self.class_map.get(name, name) != name:
-                raise Conflict(
-                    key, f"is {name!r}, which class_map renames. Use {self.class_map[name]!r}"
-                )
-            if self.classes is not None and name not in self.classes:
-                raise Conflict(key, f"is {name!r}, which is not in `classes`. Add it there")
+        renamed = set(map(self.fold, self.class_map))
+        by_class: dict[str, object] = {
+            "drift.baseline_recall": self.drift.baseline_recall,
+            "drift.baseline_shares": self.drift.baseline_shares,
+            "alerts.class_objectives": self.alerts.class_objectives,
+            "predictions.scores": self.predictions.scores,
+        }
+        for stream in STREAMS:
+            by_class[f"{stream}.sample_rate"] = self.stream(stream).sample_rate
+            for spelling, name in self.stream(stream).class_map.items():
+                if self.fold(name) not in renamed:
+                    named[f"{stream}.class_map.{spelling}"] = name
+        for key, setting in by_class.items():
+            if isinstance(setting, dict):
+                named |= {f"{key}.{name}": name for name in setting}
+        return {key: name for key, name in named.items() if name is not None}
+
+    def fold(self, name: str) -> str:
+        """What two spellings of one class have in common."""
+        return name.casefold() if self.ignore_case else name
+
+    @property
+    def is_multilabel(self) -> bool:
+        return self.kind == "multilabel"
+
+    @property
+    def is_weighted(self) -> bool:
+        return any(own.sample_rate or own.weight for own in (self.predictions, self.labels))
 
     @property
     def basis(self) -> TimeBasis:
@@ -271,13 +292,19 @@ class TaskConfig(Struct, frozen=True):
 
     @property
     def reads_headers(self) -> bool:
-        paths = [self.predictions.model, self.predictions.version, *self.slice_paths]
-        paths += self.score_paths
-        for stream in (self.predictions, self.labels):
-            if stream.format in ("kserve", "seldon", "cloudevents", "debezium"):
-                return True
-            paths += [stream.id, stream.class_, stream.time, *stream.where]
-        return any(path and path.origin == "header" for path in paths)
+        formats = {self.predictions.format, self.labels.format}
+        return bool(formats & {"kserve", "seldon", "cloudevents", "debezium"}) or any(
+            path.origin == "header" for stream in STREAMS for path in self.paths(stream)
+        )
+
+    def fields(self, stream: Stream) -> dict[str, EventPath]:
+        """The paths that are read from each event, by config key. For several, see `key_in`."""
+        slices = self.slice_paths if stream == "predictions" else []
+        return self.stream(stream).fields() | {key_in("slices", path): path for path in slices}
+
+    def paths(self, stream: Stream) -> list[EventPath]:
+        """Those of the fields, and of the conditions."""
+        return [*self.fields(stream).values(), *self.stream(stream).where]
 
     @property
     def topics(self) -> dict[Stream, str]:
@@ -304,6 +331,8 @@ class TaskConfig(Struct, frozen=True):
             positive_class=self.positive_class,
             scores_source=self._scores_source(),
             classes=self.classes or (),
+            is_multilabel=self.is_multilabel,
+            is_weighted=self.is_weighted,
         )
 
     def _scores_source(self) -> str:

@@ -5,12 +5,15 @@ import re
 from dataclasses import dataclass
 from typing import Annotated
 
+from monitor.core.weights import LEAST_RATE
 from monitor.syntax.text import MAX_NAME_CHARS, is_name, without_zero_fraction
 from monitor.syntax.times import format_time, parse_time_us
 
 _UNITS_US = {"ms": 10**3, "s": 10**6, "m": 60 * 10**6, "h": 3600 * 10**6}
 _UNITS_US |= {"d": 24 * _UNITS_US["h"], "w": 168 * _UNITS_US["h"]}
 _PART = r"([0-9]{1,12}(?:\.[0-9]+)?)(ms|s|m|h|d|w)"
+OR_ONE = "or one"  # marks a list that may be written as its only value
+MAX_TOP_K = 20
 _MAX_DURATION_US = 36_500 * _UNITS_US["d"]
 
 
@@ -91,6 +94,28 @@ def parse_number(text: str) -> float:
     if not math.isfinite(number):
         raise ValueError("is not a number. Write it like 0.5")
     return number
+
+
+def is_number(text: str) -> bool:
+    return re.fullmatch(r"[0-9]*\.[0-9]+|[0-9]+ ?%|1|10+", text) is not None
+
+
+def parse_flag(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise ValueError("is not valid. Use true or false")
+    return text.lower() == "true"
+
+
+def parse_rate(text: str) -> float:
+    if not LEAST_RATE <= (rate := parse_number(text)) <= 1:
+        raise ValueError(f"is not a rate. Use a number from {LEAST_RATE:f} to 1, such as 0.1")
+    return rate
+
+
+def parse_top_k(text: str) -> int:
+    if not 1 <= (k := parse_count(text)) <= MAX_TOP_K:
+        raise ValueError(f"is not valid. Use a number from 1 to {MAX_TOP_K}")
+    return k
 
 
 def parse_beta(text: str) -> float:

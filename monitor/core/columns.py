@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 Integers = np.ndarray[Any, np.dtype[np.int64]]
+Floats = np.ndarray[Any, np.dtype[np.float64]]
 Mask = np.ndarray[Any, np.dtype[np.bool]]
 Records = np.ndarray[Any, Any]  # of a structured type, so that `records["time"]` is a column
 Buffer = np.ndarray[Any, np.dtype[np.uint8]]

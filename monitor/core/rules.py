@@ -25,6 +25,8 @@ class Rules(Struct, frozen=True, kw_only=True):
     positive_class: str | None
     scores_source: str  # changes whenever the same event could be read as other probabilities
     classes: tuple[str, ...]  # as configured, which is the order of a vector; or none
+    is_multilabel: bool  # a class is a set of tags
+    is_weighted: bool
     # A replay of files turns these off, to report on all that they hold.
     forgets: bool = True  # cases are dropped when nothing more is due for them
     retires: bool = True  # idle model versions and slice values go out of use

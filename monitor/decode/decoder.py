@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import UNSET
 
 from monitor.config.schema import TaskConfig
+from monitor.config.streams import key_in
 from monitor.core.batch import Batch, Coded
 from monitor.core.columns import Integers
 from monitor.core.events import OTHER, SEPARATOR, Rejection, Stream
@@ -17,7 +18,7 @@ from monitor.decode.columns import Faults, coded, pick
 from monitor.decode.fields import JsonReader
 from monitor.decode.ids import read_ids
 from monitor.decode.records import BadEvent, Record, quoted
-from monitor.decode.rows import RowReader, Rows, key_in
+from monitor.decode.rows import RowReader, Rows
 from monitor.decode.scores import ScoreReader
 from monitor.decode.times import read_times
 from monitor.syntax.text import NAME_RULE, as_text, is_name, without_zero_fraction

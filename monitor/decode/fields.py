@@ -25,7 +25,7 @@ from monitor.decode.columns import (
 )
 from monitor.decode.documents import MAX_DEPTH, decode_text, document_of, field_at
 from monitor.decode.records import BadEvent, Record
-from monitor.decode.rows import Rows, equals, field_paths
+from monitor.decode.rows import Rows, is_among
 from monitor.syntax.paths import EventPath, PathStep
 
 Steps = tuple[PathStep, ...]
@@ -38,7 +38,7 @@ class JsonReader:
     def __init__(self, task: TaskConfig, stream: Stream) -> None:
         self._stream = stream
         self._max_bytes = task.limits.event_bytes
-        self._paths = field_paths(task, stream)
+        self._paths = task.fields(stream)
         self._where = task.stream(stream).where
         paths = [*self._paths.values(), *self._where]
         self._steps = {path.steps for path in paths if path.origin == "value"}
@@ -68,7 +68,7 @@ class JsonReader:
             return rows, len(records)
         is_wanted = np.ones(len(records), bool)
         for path, wanted in self._where.items():
-            is_met = equals(column(path), wanted)
+            is_met = is_among(column(path), wanted)
             if path.origin == "value":
                 is_met[tombstones] = True  # they have no value to fail a condition with
             is_wanted &= is_met

@@ -4,27 +4,25 @@ JSON records, a preset's messages and a table's cells are all turned into this. 
 field, give the stream's config a path for it. Its column is then here, under its config key.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Protocol
 
-import msgspec
 import numpy as np
 from msgspec import UNSET, Struct, field
 
-from monitor.config.schema import TaskConfig
 from monitor.core.columns import Integers, Mask
-from monitor.core.events import Stream
 from monitor.decode.columns import Column, Faults, distinct_values, pick
 from monitor.decode.records import Record
 from monitor.decode.vectors import Values
-from monitor.syntax.paths import EventPath
 from monitor.syntax.text import as_text
 
 
 class Rows(Struct):
     partitions: Integers
     offsets: Integers
-    columns: dict[str, Column]  # by the keys of `field_paths`; UNSET where a path leads nowhere
+    columns: dict[
+        str, Column
+    ]  # by the keys of `TaskConfig.fields`; UNSET where a path leads nowhere
     faults: Faults = field(default_factory=Faults)
     # Of each row's record, for a row without a time of its own. Negative if there is none.
     times_ms: list[int] | None = None
@@ -69,31 +67,7 @@ class RowReader(Protocol):
         """The first records, and how many. It stops at the one that makes `max_rows` rows."""
 
 
-def field_paths(task: TaskConfig, stream: Stream) -> dict[str, EventPath]:
-    """By config key, such as `class`. For a mapping of paths, see `key_in`."""
-    config = task.stream(stream)
-    settings = {
-        each.encode_name: getattr(config, each.name)
-        for each in msgspec.structs.fields(config)
-        if each.name not in ("rows", "where")
-    }
-    if stream == "predictions":
-        settings["slices"] = task.slices
-    paths = {}
-    for key, setting in settings.items():
-        if isinstance(setting, EventPath):
-            paths[key] = setting
-        elif isinstance(setting, Mapping):
-            paths |= {key_in(key, p): p for p in setting.values() if isinstance(p, EventPath)}
-    return paths
-
-
-def key_in(setting: str, path: EventPath) -> str:
-    """The key of one of several paths, such as those of `slices`."""
-    return f"{setting} {path.text}"
-
-
-def equals(column: Column, wanted: str) -> Mask:
-    """Which rows meet a condition of `where`."""
+def is_among(column: Column, wanted: Collection[str]) -> Mask:
+    """Which rows meet a condition of `where` or `exclude`."""
     codes, values = distinct_values(column)
-    return np.array([as_text(value) == wanted for value in values], bool)[codes]
+    return np.array([as_text(value) in wanted for value in values], bool)[codes]

@@ -12,13 +12,14 @@ from msgspec import UNSET, UnsetType
 from numpy.typing import NDArray
 
 from monitor.config.schema import TaskConfig
+from monitor.config.streams import key_in
 from monitor.core.batch import Coded, Probabilities
 from monitor.core.columns import Integers, Mask, rows_by_value
 from monitor.core.probabilities.coding import CODE, MAX_CLASSES, REST, TOO_MANY, Floats, encode
 from monitor.decode.classes import ClassReader
 from monitor.decode.columns import Column, Faults, distinct_values, pick, put
 from monitor.decode.records import BadEvent, quoted
-from monitor.decode.rows import Rows, key_in
+from monitor.decode.rows import Rows
 from monitor.decode.vectors import Shape, Values, every, totals
 
 SCORE_REASONS = ("not_probabilities", "unknown_classes", "too_many_classes")

@@ -8,7 +8,7 @@ from typing import Any
 from monitor.commands.setup import shapes
 from monitor.commands.setup.config_text import Setting, is_writable
 from monitor.commands.setup.shapes import OWN, Fields, columns_of, flatten, words
-from monitor.config.schema import Format
+from monitor.config.streams import Format
 from monitor.core.events import Stream
 from monitor.decode.formats.message import Message, at
 from monitor.decode.formats.tensors import CLASS_NAMES, SCORE_NAMES

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import UNSET
 
 from monitor.commands.setup.config_text import is_writable
-from monitor.config.schema import Format, Limits
+from monitor.config.schema import Limits
+from monitor.config.streams import Format
 from monitor.core.events import Stream
 from monitor.decode.documents import MAX_KEY_BYTES, decode_text, document_of, parse_json
 from monitor.decode.formats.debezium import is_envelope, without_schema

@@ -17,7 +17,8 @@ from operator import iadd
 import numpy as np
 from msgspec import UNSET, Struct, UnsetType
 
-from monitor.config.schema import Format, TaskConfig
+from monitor.config.schema import TaskConfig
+from monitor.config.streams import Format
 from monitor.core.events import Stream
 from monitor.decode.columns import Column, Faults, follow_all, integers, small_integers
 from monitor.decode.documents import decode_text, field_at
@@ -28,7 +29,7 @@ from monitor.decode.formats.sagemaker import sagemaker
 from monitor.decode.formats.servers import kserve, oip, seldon
 from monitor.decode.formats.tensors import is_tensor, rows_of
 from monitor.decode.records import BadEvent, Record
-from monitor.decode.rows import Rows, field_paths
+from monitor.decode.rows import Rows
 from monitor.syntax.paths import EventPath, follow
 from monitor.syntax.text import MAX_ID_CHARS, as_text
 
@@ -73,7 +74,7 @@ class Unpacker:
         self._task = task
         self._config = config = task.stream(stream)
         self._context = Context(stream, task.limits.event_bytes)
-        self._paths = field_paths(task, stream)
+        self._paths = task.fields(stream)
         self._preset = PRESETS[config.format]
         self._prefers_scores = task.threshold is not None and stream == "predictions"
 
@@ -138,7 +139,7 @@ class Unpacker:
         for path, wanted in config.where.items():
             if path.origin == "header" and as_text(field_at(record, None, path)) not in (
                 None,
-                wanted,
+                *wanted,
             ):
                 return None
         message: Message | None
@@ -154,7 +155,7 @@ class Unpacker:
             found = field_at(message.record, message.payload, path)
             # A deletion need not hold the values that a condition asks about.
             is_excused = message.is_deletion and path.origin == "value" and first(found) is UNSET
-            if as_text(found) != wanted and not is_excused:
+            if as_text(found) not in wanted and not is_excused:
                 return None
         return message
 

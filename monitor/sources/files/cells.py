@@ -15,7 +15,7 @@ from monitor.config.schema import TaskConfig
 from monitor.core.events import Stream
 from monitor.decode.columns import Column, Faults
 from monitor.decode.records import BadEvent, quoted
-from monitor.decode.rows import Rows, equals, field_paths
+from monitor.decode.rows import Rows, is_among
 from monitor.sources.files.columns import column_name
 from monitor.sources.files.dates import DateReader, UnclearDate
 from monitor.sources.files.source import Source
@@ -47,7 +47,7 @@ class CellReader:
         self._source = source
         self._table = table
         self._is_numbered = is_numbered
-        self._paths = field_paths(task, stream)
+        self._paths = task.fields(stream)
         config = task.stream(stream)
         self._id, self._class = column_name(config.id), column_name(config.class_)
         self._time = column_name(config.time) if config.time else None
@@ -94,7 +94,7 @@ class CellReader:
         texts[self._class] = self._classes(texts[self._class])
         for path, wanted in self._where.items():
             column = texts[column_name(path)]
-            texts[column_name(path)] = list(map(_booleans({wanted}).get, column, column))
+            texts[column_name(path)] = list(map(_booleans(set(wanted)).get, column, column))
         _refuse_rounded_ids(texts[self._id], cells)
         if self._time in texts:
             texts[self._time] = self._times(texts[self._time], cells)
@@ -105,7 +105,9 @@ class CellReader:
         rows = Rows(np.zeros(count, np.int64), cells.offsets, columns, cells.faults)
         for name, class_ in self._score_classes.items():
             rows.scores_by_class[class_] = _without_empty(texts[name])
-        met = [equals(_values(texts, path, count), wanted) for path, wanted in self._where.items()]
+        met = [
+            is_among(_values(texts, path, count), wanted) for path, wanted in self._where.items()
+        ]
         return rows.passing(np.logical_and.reduce(met)) if met else rows
 
     def _classes(self, column: list[str]) -> list[str]:

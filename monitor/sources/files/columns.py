@@ -3,9 +3,8 @@
 import difflib
 from collections.abc import Collection, Sequence
 
-from msgspec.structs import astuple
-
-from monitor.config.schema import StreamConfig, TaskConfig
+from monitor.config.schema import TaskConfig
+from monitor.config.streams import StreamConfig
 from monitor.core.events import STREAMS, Stream
 from monitor.decode.records import listed, quoted
 from monitor.errors import UsageError
@@ -18,13 +17,6 @@ _OTHER_NAMES = {
     "model": ("model", "modelname", "modelid"),
     "version": ("modelversion", "version"),
 }
-
-
-def paths_in_use(task: TaskConfig, stream: Stream) -> list[EventPath]:
-    values: list[object] = [*task.slice_paths] if stream == "predictions" else []
-    for value in astuple(task.stream(stream)):
-        values += [*value, *value.values()] if isinstance(value, dict) else [value]
-    return [value for value in values if isinstance(value, EventPath)]
 
 
 def column_name(path: EventPath) -> str:

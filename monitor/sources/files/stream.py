@@ -50,9 +50,9 @@ class FileStream:
         # If labels have a `where` of their own, the file is a copy of a shared topic.
         self._holds_both = shares_file and task.labels.where in ({}, task.predictions.where)
         self._is_numbered = False
-        self._paths = columns.paths_in_use(task, stream)
+        self._paths = task.paths(stream)
         self._form: CellReader | Iterator[Record]
-        known = [path for own in STREAMS for path in columns.paths_in_use(task, own)]
+        known = [path for own in STREAMS for path in task.paths(own)]
         form = open_form(source, list(map(column_name, known if shares_file else self._paths)))
         if self._config.format != "json" or self._config.rows is not None:
             # The paths lead into what the preset unpacks.

@@ -35,10 +35,7 @@ class _KeyUse(NamedTuple):
 
 def _key_use(task: TaskConfig, name: Stream) -> _KeyUse:
     stream = task.stream(name)
-    paths = [stream.id, stream.class_, stream.time, *stream.where]
-    if name == "predictions":
-        paths += [task.predictions.model, task.predictions.version, *task.slice_paths]
-    in_key = [path for path in paths if path and path.origin == "key"]
+    in_key = [path for path in task.paths(name) if path.origin == "key"]
     return _KeyUse(
         always=bool(in_key),
         in_tombstones=name == "labels" and stream.id.origin != "header",

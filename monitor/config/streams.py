@@ -1,0 +1,118 @@
+"""The config keys of a task's two streams: where each field is, and which events count."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Struct, field
+
+from monitor.config import values
+from monitor.config.changes import REFUSED, RESTARTS_PROBABILITIES, STARTS_EMPTY
+from monitor.config.values import ClassName, Conflict, Topic
+from monitor.syntax.paths import EventPath
+
+Format = Literal["json", "oip", "kserve", "seldon", "sagemaker", "cloudevents", "debezium"]
+Conditions = dict[EventPath, Annotated[tuple[str, ...], values.OR_ONE]]
+Rates = dict[ClassName, Annotated[float, values.parse_rate]]  # by predicted class
+
+
+def _stored_path(stream: "StreamConfig", path: EventPath | None) -> str | None:
+    if path is None:
+        return None
+    return "the format's own" if path.is_default and stream.format != "json" else path.text
+
+
+def _stored_conditions(_: object, conditions: Conditions) -> dict[str, object] | None:
+    return {p.text: sorted(own) if own[1:] else own[0] for p, own in conditions.items()} or None
+
+
+def _stored_rate(stream: "StreamConfig", rate: EventPath | Rates | None) -> str | None:
+    """The numbers may change, as the sampling does. Each event keeps the rate it was read with."""
+    return "by predicted class" if isinstance(rate, dict) else _stored_path(stream, rate)
+
+
+def _stored_scores(
+    _: object, scores: EventPath | dict[str, EventPath] | None
+) -> list[tuple[str, str]]:
+    paths = scores if isinstance(scores, dict) else {"": scores} if scores else {}
+    return sorted((name, path.text) for name, path in paths.items())
+
+
+def key_in(setting: str, path: EventPath) -> str:
+    """The key of one of a setting's several paths, such as those of `slices`."""
+    return f"{setting} {path.text}"
+
+
+_PATH_REFUSED = REFUSED.stored_as(_stored_path)
+_CONDITIONS_REFUSED = REFUSED.stored_as(_stored_conditions)
+REFUSED_IF_SET = REFUSED.stored_as(lambda _, value: value or None)
+
+
+class StreamConfig(Struct, frozen=True):
+    """The keys that both streams have, with the defaults for labels."""
+
+    topic: Annotated[Topic, REFUSED] = "labels"
+    format: Annotated[
+        Format, REFUSED.stored_as(lambda _, name: None if name == "json" else name)
+    ] = "json"
+    rows: Annotated[EventPath | None, _PATH_REFUSED] = None
+    where: Annotated[Conditions, _CONDITIONS_REFUSED] = {}
+    id: Annotated[EventPath, _PATH_REFUSED] = EventPath.default("id")
+    class_: Annotated[EventPath, _PATH_REFUSED] = field(
+        default=EventPath.default("label"), name="class"
+    )
+    time: Annotated[EventPath | None, _PATH_REFUSED] = EventPath.default("timestamp")
+    class_map: Annotated[dict[ClassName, ClassName], REFUSED_IF_SET] = {}
+    exclude: Annotated[Conditions, _CONDITIONS_REFUSED] = {}
+    sample_rate: Annotated[EventPath | Rates | None, REFUSED.stored_as(_stored_rate)] = None
+    weight: Annotated[EventPath | None, _PATH_REFUSED] = None
+
+    def __post_init__(self) -> None:
+        for key in ("sample_rate", "weight"):
+            path = getattr(self, key)
+            if isinstance(path, EventPath) and values.is_number(path.text):
+                raise Conflict(
+                    key,
+                    "is one number for all events, which changes no score. Give the path of a "
+                    "field" + ", or rates by predicted class, like {ok: 0.1}" * (key != "weight"),
+                )
+
+    def fields(self) -> dict[str, EventPath]:
+        """The paths that are read from each event, by config key. For several, see `key_in`."""
+        paths = {}
+        for each in msgspec.structs.fields(self):
+            key, setting = each.encode_name, getattr(self, each.name)
+            if isinstance(setting, EventPath):
+                paths[key] = setting
+            elif isinstance(setting, Mapping) and key != "where":
+                own = setting if key == "exclude" else setting.values()
+                paths |= {key_in(key, p): p for p in own if isinstance(p, EventPath)}
+        paths.pop("rows", None)
+        return paths
+
+
+class LabelsConfig(StreamConfig, frozen=True):
+    constant: Annotated[ClassName | None, REFUSED] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.constant is not None and not self.class_.is_default:
+            raise Conflict("constant", "gives every label its class. Remove it, or remove `class`")
+
+    def fields(self) -> dict[str, EventPath]:
+        is_read = self.constant is None
+        return {key: path for key, path in super().fields().items() if is_read or key != "class"}
+
+
+class PredictionsConfig(StreamConfig, frozen=True):
+    topic: Annotated[Topic, REFUSED] = "predictions"
+    class_: Annotated[EventPath, _PATH_REFUSED] = field(
+        default=EventPath.default("prediction"), name="class"
+    )
+    model: Annotated[EventPath | None, _PATH_REFUSED] = EventPath.default("model")
+    version: Annotated[EventPath | None, _PATH_REFUSED] = EventPath.default("model_version")
+    scores: Annotated[
+        EventPath | dict[ClassName, EventPath] | None,
+        RESTARTS_PROBABILITIES.stored_as(_stored_scores),
+    ] = EventPath.default("scores")
+    value: Annotated[EventPath | None, STARTS_EMPTY] = None
