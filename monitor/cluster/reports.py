@@ -12,14 +12,14 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from monitor.core.counts import confusion
+from monitor.core.counts import confusion, weights
 from monitor.core.drift.status import DriftReport
 from monitor.core.health import Health
 from monitor.core.names import Legend
 from monitor.core.probabilities.numbering import Numbering
 from monitor.core.rules import Rules
 from monitor.core.snapshot import ModelCounts, Snapshot, WindowStatus
-from monitor.core.tally import Tally
+from monitor.core.tally import Tally, total
 from monitor.publish.view import RecentRejection
 
 # Format 1 had its report under another key. Reports last a few seconds, so those are passed over.
@@ -138,4 +138,4 @@ class ReportWriter:
 
 
 def _dump_confusion(tally: Tally) -> bytes:
-    return confusion.LAYOUT.of(tally).dump()
+    return total([confusion.LAYOUT.of(tally), weights.LAYOUT.of(tally)]).dump()

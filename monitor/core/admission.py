@@ -1,20 +1,24 @@
 """Turns batches into the join's rows, within the limits that protect memory."""
 
+from itertools import chain
+from zlib import crc32
+
 import numpy as np
 
-from monitor.core.batch import NO_NAME, Batch, Probabilities
-from monitor.core.columns import Integers, Mask, Records, mapped, owners, starts_of
-from monitor.core.counts.probabilities import SCORES
+from monitor.core.batch import NO_NAME, Batch, Coded
+from monitor.core.columns import Integers, Mask, Records, runs, starts_of
+from monitor.core.counts.ranks import RANKED
 from monitor.core.counts.slices import VALUES
-from monitor.core.events import OTHER, SECOND, Rejection
+from monitor.core.enrolment import admit_scores
+from monitor.core.events import OTHER, SECOND, SEPARATOR, Rejection
 from monitor.core.join.keeper import Events
 from monitor.core.names import MODELS, Names
-from monitor.core.probabilities.coding import CODE, TOO_MANY
-from monitor.core.rows import LABEL, NO_CLASS, NO_DELAY, PREDICTION, Items, Predictions
+from monitor.core.outcomes import TAGS
+from monitor.core.rows import LABEL, NO_CLASS, NO_DELAY, PREDICTION, EventRows, Items
 from monitor.core.rules import Rules
 from monitor.core.state import State
+from monitor.core.weights import LABEL_WEIGHT, WORTH
 
-_REFUSED = -2
 _DAY_US = 86_400 * SECOND
 
 
@@ -31,27 +35,51 @@ class Admission:
 
     def admit(self, predictions: Batch, labels: Batch, now: int) -> Events:
         self._note_vectors(predictions, labels)
-        predictions, predicted = self._classes(predictions)
-        labels, truths = self._classes(labels)
-        predictions, made = self._predictions(predictions, predicted)
+        predictions, labels = self._within_classes(predictions), self._within_classes(labels)
+        predictions, made = self._predictions(predictions)
         self._note_history(predictions.times, now)
-        self._state.health.add_batch("predictions", predictions)
-        self._state.health.add_batch("labels", labels)
-        label_rows = _rows(labels, LABEL)
-        label_rows["truth"] = truths
-        return Events(predictions.ids, made, labels.ids, label_rows)
+        self._state.health.add_batch("predictions", predictions, now)
+        self._state.health.add_batch("labels", labels, now)
+        if "excluded" in labels.numbers:
+            labels = labels.where(labels.numbers["excluded"] == 0)
+        rows = _rows(labels, LABEL)
+        rows["truth"], extras = self._classes(labels)
+        if "weight" in labels.numbers:
+            extras.append(
+                Items(LABEL_WEIGHT, np.ones(len(rows), np.int64), labels.numbers["weight"])
+            )
+        return Events(predictions.ids, made, labels.ids, EventRows.with_extras(rows, extras))
 
-    def _classes(self, batch: Batch) -> tuple[Batch, Integers]:
-        admitted = self._names.admit_classes(batch.classes.names)
-        codes = batch.classes.looked_up(_REFUSED if code is None else code for code in admitted)
-        limit = self._rules.max_classes
+    def _codes(self, column: Coded) -> list[list[int | None]]:
+        """For each name its class's code, or those of its tags. None if there is no room."""
+        if not self._rules.is_multilabel:
+            return [[code] for code in self._names.admit_classes(column.names)]
+        sets = [name.split(SEPARATOR) if name else [] for name in column.names]
+        tags = list(dict.fromkeys(chain.from_iterable(sets)))
+        code_of = dict(zip(tags, self._names.admit_classes(tags), strict=True))
+        return [[code_of[tag] for tag in own] for own in sets]
+
+    def _within_classes(self, batch: Batch) -> Batch:
+        is_refused = batch.classes.looked_up(None in own for own in self._codes(batch.classes)) > 0
+        limit = min(self._rules.max_classes, self._names.max_classes)
         detail = f"more than {limit} classes: check the `class` path, or raise limits.classes"
-        is_refused = codes == _REFUSED
-        return _without(batch, is_refused, "too_many_classes", detail), codes[~is_refused]
+        return _without(batch, is_refused, "too_many_classes", detail)
 
-    def _predictions(self, batch: Batch, predicted: Integers) -> tuple[Batch, Predictions]:
+    def _classes(self, batch: Batch) -> tuple[Integers, list[Items]]:
+        """Each event's class. For tags that is a digest, and they are an extra."""
+        column = batch.classes
+        codes = [[code or 0 for code in own] for own in self._codes(column)]
+        if not self._rules.is_multilabel:
+            return column.looked_up(own[0] for own in codes), []
+        sizes = np.array([*map(len, codes), 0])
+        tags = np.fromiter(chain.from_iterable(codes), TAGS.item)
+        own = tags[runs(starts_of(sizes)[column.codes], sizes[column.codes])]
+        digests = column.looked_up(crc32(name.encode()) >> 1 for name in column.names)
+        return digests, [Items(TAGS, sizes[column.codes], own)]
+
+    def _predictions(self, batch: Batch) -> tuple[Batch, EventRows]:
         if not batch.ids or batch.models is None:
-            return batch, Predictions.with_extras(np.empty(0, PREDICTION))
+            return batch, EventRows.with_extras(np.empty(0, PREDICTION))
         models = self._names.models.admit(MODELS, batch.models, batch.times)
         detail = (
             f"more than {self._rules.max_models} model versions in use: check the `model` and "
@@ -60,13 +88,31 @@ class Admission:
         is_refused = models == NO_NAME
         batch, models = _without(batch, is_refused, "too_many_models", detail), models[~is_refused]
         rows = _rows(batch, PREDICTION)
-        rows["model"], rows["predicted"] = models, predicted[~is_refused]
-        rows["truth"], rows["delay_bin"] = NO_CLASS, NO_DELAY
+        rows["predicted"], extras = self._classes(batch)
+        rows["model"], rows["truth"], rows["delay_bin"] = models, NO_CLASS, NO_DELAY
         rows["arrival_epoch"] = self._state.arrivals_frame.epoch
-        extras = [self._slice_values(batch)] if self._names.slice_groups else []
+        if self._names.slice_groups:
+            extras.append(self._slice_values(batch))
         if batch.probabilities:
-            extras.append(self._probabilities(batch, batch.probabilities, models))
-        return batch, Predictions.with_extras(rows, extras)
+            extras.append(
+                admit_scores(batch.probabilities, batch.classes, models, self._names.scored)
+            )
+        if batch.ranked:
+            extras.append(self._ranked(batch))
+        if batch.numbers.keys() - {"excluded"}:
+            worth = np.empty(len(batch), WORTH.item)
+            for key in worth.dtype.names or ():
+                worth[key] = batch.number(key)
+            extras.append(Items(WORTH, np.ones(len(batch), np.int64), worth))
+        return batch, EventRows.with_extras(rows, extras)
+
+    def _ranked(self, batch: Batch) -> Items:
+        table = np.empty((len(batch), len(batch.ranked)), RANKED.item)
+        for rank, column in enumerate(batch.ranked):
+            codes = self._names.admit_classes(column.names)
+            table[:, rank] = column.looked_up(NO_CLASS if code is None else code for code in codes)
+        has_any = batch.ranked[0].codes != NO_NAME
+        return Items(RANKED, has_any * len(batch.ranked), table[has_any].ravel())
 
     def _slice_values(self, batch: Batch) -> Items:
         roster, groups = self._names.slice_values, self._names.slice_groups
@@ -78,48 +124,6 @@ class Admission:
                 self._state.health.folded_slice_values += len(folded)
             table[:, position] = codes
         return Items(VALUES, np.full(len(batch), len(groups)), table.ravel())
-
-    def _probabilities(self, batch: Batch, given: Probabilities, models: Integers) -> Items:
-        """Scores over the limit on classes are dropped, but not their events."""
-        if (is_refused := self._enrol(batch, given, models)).any():
-            batch.invalid_scores += _rejections(batch, is_refused, "too_many_classes", TOO_MANY)
-            kept = given.take((~is_refused).nonzero()[0])
-            given = Probabilities(given.sizes * ~is_refused, kept.classes, kept.codes)
-        numberings, names = self._names.scored, given.classes.names
-        items = np.empty(len(given.codes), [("class", "u1"), ("code", f"V{CODE.itemsize}")])
-        items["code"] = given.codes.view(f"V{CODE.itemsize}")
-        items["class"] = mapped(
-            lambda model, code: numberings[model].number(names[code]),
-            models.repeat(given.sizes),
-            given.classes.codes,
-        )
-        return Items(SCORES, given.sizes, items.view(SCORES.item))
-
-    def _enrol(self, batch: Batch, given: Probabilities, models: Integers) -> Mask:
-        """Number the classes that are new to each model. Says for which rows there is no room."""
-        numberings, names, predicted = self._names.scored, given.classes.names, batch.classes
-        owner, scored = owners(given.sizes), given.classes.codes
-        is_news = (given.sizes > 0) & mapped(
-            lambda model, code: predicted.names[code] not in numberings[model].names,
-            models,
-            predicted.codes,
-        ).astype(np.bool)
-        is_unknown = mapped(
-            lambda model, code: names[code] not in numberings[model].scored, models[owner], scored
-        )
-        is_news[owner[is_unknown > 0]] = True
-        is_refused = np.zeros(len(batch), np.bool)
-        if is_news.any():
-            starts, codes = starts_of(given.sizes).tolist(), scored.tolist()
-            columns = (models, predicted.codes, given.sizes, np.arange(len(batch)))
-            has_room: dict[tuple[int, ...], bool] = {}
-            for model, code, size, row in zip(*(c[is_news].tolist() for c in columns), strict=True):
-                own = codes[starts[row] : starts[row] + size]
-                if (shape := (model, code, *own)) not in has_room:
-                    classes = [names[each] for each in own]
-                    has_room[shape] = numberings.enrol(model, classes, predicted.names[code])
-                is_refused[row] = not has_room[shape]
-        return is_refused
 
     def _note_history(self, times: Integers, now: int) -> None:
         if len(times):

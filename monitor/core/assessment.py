@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from monitor.core.confusion import Confusion
-from monitor.core.probabilities import layout, measures
+from monitor.core.confusion import Confusion, Mass
+from monitor.core.events import INVALID
+from monitor.core.probabilities import layout
+from monitor.core.probabilities.coding import CHOSEN
 from monitor.core.probabilities.estimates import Calibration, ExpectedConfusion, confusion_matrix
-from monitor.core.probabilities.layout import ModelTallies
+from monitor.core.probabilities.layout import NO_NUMBER, Counted, ModelTallies
 from monitor.core.probabilities.measures import Reliability, ScoredPairs, Threshold
 from monitor.core.scores import Score, estimated_scores, headline_scores, probability_scores
 from monitor.core.tally import Tally, total
@@ -49,7 +51,7 @@ def assess(
     assessor = _Assessor(tallies, positive_class, betas, min_pairs)
     return Assessment(
         positive_class,
-        measures.count(assessor.all_pairs),
+        assessor.all_pairs.size,
         assessor.calibration is not None,
         {name: assessor.window(name) for name in tallies.pairs},
     )
@@ -64,47 +66,59 @@ class _Assessor:
         self._positive = None if positive is None else tallies.classes.index(positive)
         self._betas = betas
         self._min_pairs = min_pairs
-        self.all_pairs = total(tallies.pairs[ALL])
+        number_of = {name: number for number, name in enumerate(tallies.classes)}
+        self._chosen, self._invalid = (number_of.get(name, NO_NUMBER) for name in (CHOSEN, INVALID))
+        self._all = total(tallies.pairs[ALL])
+        self.all_pairs = self._counted(self._all)
         self.calibration = self._calibrate(self.all_pairs)
 
     def window(self, name: str) -> WindowAssessment:
-        predictions = total(self._tallies.predictions[name])
-        pairs = self.all_pairs if name == ALL else total(self._tallies.pairs[name])
+        predictions = self._counted(total(self._tallies.predictions[name]))
+        tally = self._all if name == ALL else total(self._tallies.pairs[name])
+        pairs = self.all_pairs if name == ALL else self._counted(tally)
         numbers = range(1, self._size) if self._positive is None else [self._positive]
-        scored = ScoredPairs(pairs, numbers, is_binary=len(self._tallies.scored) == 2)
+        scored = ScoredPairs(pairs, numbers, len(self._tallies.scored) == 2, self._chosen)
         betas = () if self._positive is None else self._betas
         return WindowAssessment(
-            measures.count(predictions),
-            scored.count,
+            predictions.size,
+            pairs.size,
             probability_scores(scored, self._betas),
             [best for beta in betas if (best := scored.rankings[0].best_threshold(beta))],
             scored.curve,
             self._estimate(self.calibration, predictions),
-            self._check(pairs),
+            [] if name == ALL else self._check(tally, pairs),
         )
 
-    def _calibrate(self, pairs: Tally) -> Calibration | None:
+    def _counted(self, tally: Tally) -> Counted:
+        return Counted.of(tally, self._tallies.is_weighted)
+
+    def _calibrate(self, pairs: Counted) -> Calibration | None:
         """Labels of a single class are a sign that only one kind of outcome is reported."""
-        support = confusion_matrix(pairs, self._size).sum(axis=0)
-        if support.sum() < self._min_pairs or (support > 0).sum() < 2:
+        support = confusion_matrix(pairs.weighted, self._size).sum(axis=0)
+        if pairs.size < self._min_pairs or (support > 0).sum() < 2:
             return None
         return Calibration(pairs, self._size, self._positive)
 
-    def _estimate(self, calibration: Calibration | None, predictions: Tally) -> list[Score]:
-        if calibration is None or not predictions:
+    def _estimate(self, calibration: Calibration | None, predictions: Counted) -> list[Score]:
+        if calibration is None or not len(predictions.weighted.keys):
             return []
-        matrix = ExpectedConfusion(calibration.expected_matrix(predictions))
+        expected, is_full = (
+            calibration.expected_matrix(predictions.weighted),
+            predictions.is_full(self._chosen),
+        )
+        matrix = ExpectedConfusion(expected, predictions.size, self._invalid, is_full)
         return estimated_scores(matrix, self._betas)
 
-    def _check(self, pairs: Tally) -> list[Check]:
-        if not pairs or pairs is self.all_pairs:
+    def _check(self, tally: Tally, pairs: Counted) -> list[Check]:
+        if not tally:
             return []
-        needed = layout.key(layout.BAND), layout.key(layout.CELL + 1)
-        earlier = total([self.all_pairs.between(*needed), -pairs.between(*needed)])
+        needed = layout.bands_and_cells
+        earlier = self._counted(total([needed(self._all), -needed(tally)]))
         estimates = self._estimate(self._calibrate(earlier), pairs)
-        names, cells = self._tallies.classes, layout.entries(pairs, layout.CELL)
-        counts = zip(cells.second, cells.first, cells.values.tolist(), strict=True)
-        confusion = Confusion({(names[t], names[p]): count for t, p, count in counts})
+        names, cells = self._tallies.classes, pairs.weighted.entries(layout.CELL)
+        weights = zip(cells.second, cells.first, cells.values.tolist(), strict=True)
+        masses = {(names[t], names[p]): Mass(weight) for t, p, weight in weights}
+        confusion = Confusion(dict.fromkeys(masses, 1), masses)
         actual = {(s.name, s.beta): s.value for s in headline_scores(confusion, self._betas)}
         return [
             Check(estimate, value)

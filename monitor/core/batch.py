@@ -13,11 +13,14 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from monitor.core.columns import Integers, Mask, no_integers, rows_by_value, runs, starts_of
+from monitor.core.columns import Floats, Integers, Mask, no_integers, rows_by_value, runs, starts_of
 from monitor.core.events import Rejection
-from monitor.core.probabilities.coding import CODE
+from monitor.core.probabilities import coding
+from monitor.core.probabilities.coding import CHOSEN, CODE, REST
 
 NO_NAME = -1
+# The columns of numbers that a batch may have, and what it means to lack one. See `weights`.
+NUMBERS = {"excluded": 0.0, "weight": 1.0, "audit": 1.0, "value": 0.0}
 
 
 class Coded(Struct, array_like=True):
@@ -78,6 +81,22 @@ class Probabilities(Struct, array_like=True):
         entries = runs(starts_of(self.sizes)[rows], sizes)
         return Probabilities(sizes, self.classes.take(entries), self.codes.take(entries))
 
+    @classmethod
+    def joined(cls, parts: Sequence["Probabilities"]) -> "Probabilities":
+        return cls(
+            np.concatenate([part.sizes for part in parts]),
+            Coded.joined([part.classes for part in parts]),
+            np.frombuffer(b"".join(part.codes.tobytes() for part in parts), CODE),
+        )
+
+    def with_confidences(self, rows: Integers, confidences: Floats) -> "Probabilities":
+        """Those predictions get nothing but the probability of the class that they predict."""
+        classes = Coded(np.tile([0, 1], len(rows)), [CHOSEN, REST])
+        codes = coding.encode(np.column_stack([confidences, 1 - confidences])).ravel()
+        order = np.arange(len(self.sizes))
+        order[rows] = len(order) + np.arange(len(rows))
+        return self.joined([self, Probabilities(np.full(len(rows), 2), classes, codes)]).take(order)
+
 
 class Batch(Struct):
     """Times are microseconds since the epoch."""
@@ -87,14 +106,16 @@ class Batch(Struct):
     read_times: Integers = field(default_factory=no_integers)
     partitions: Integers = field(default_factory=no_integers)
     offsets: Integers = field(default_factory=no_integers)
-    classes: Coded = field(default_factory=Coded)  # None withdraws a label
-    # Only predictions have the next three.
+    classes: Coded = field(default_factory=Coded)  # None withdraws a label, or is excluded
+    numbers: dict[str, Floats] = {}
+    # Only predictions have the next four.
+    ranked: list[Coded] = []  # the likeliest class, the next, and so on
     models: Coded | None = None  # a name and a version, joined by SEPARATOR
     slices: dict[str, Coded] = {}  # by the text of the slice's path
     probabilities: Probabilities | None = None  # None if no prediction has any
     by_position: bool = False  # some class was read from its position in a vector
     rejections: list[Rejection] = []
-    invalid_scores: list[Rejection] = []  # their events are kept
+    invalid_scores: list[Rejection] = []  # or amounts. Their events are kept
     passed_over: int = 0
 
     def __len__(self) -> int:
@@ -103,6 +124,9 @@ class Batch(Struct):
     @property
     def rows_read(self) -> int:
         return len(self.ids) + len(self.rejections)
+
+    def number(self, key: str) -> Floats:
+        return self.numbers[key] if key in self.numbers else np.full(len(self), NUMBERS[key])
 
     def take(self, rows: Integers) -> "Batch":
         """The events at those positions, with all the rejections."""
@@ -114,6 +138,8 @@ class Batch(Struct):
             partitions=self.partitions[rows],
             offsets=self.offsets[rows],
             classes=self.classes.take(rows),
+            numbers={key: column[rows] for key, column in self.numbers.items()},
+            ranked=[column.take(rows) for column in self.ranked],
             models=self.models and self.models.take(rows),
             slices={path: column.take(rows) for path, column in self.slices.items()},
             probabilities=self.probabilities and self.probabilities.take(rows),
@@ -166,11 +192,7 @@ def _joined_events(batches: Sequence[Batch]) -> Batch:
     models, probabilities = [batch.models for batch in batches if batch.models], None
     if any(batch.probabilities for batch in batches):
         parts = [batch.probabilities or Probabilities.none(len(batch)) for batch in batches]
-        probabilities = Probabilities(
-            np.concatenate([part.sizes for part in parts]),
-            Coded.joined([part.classes for part in parts]),
-            np.frombuffer(b"".join(part.codes.tobytes() for part in parts), CODE),
-        )
+        probabilities = Probabilities.joined(parts)
     return Batch(
         ids,
         np.concatenate([batch.times for batch in batches]),
@@ -178,6 +200,12 @@ def _joined_events(batches: Sequence[Batch]) -> Batch:
         np.concatenate([batch.partitions for batch in batches]),
         np.concatenate([batch.offsets for batch in batches]),
         Coded.joined([batch.classes for batch in batches]),
+        {
+            key: np.concatenate([batch.number(key) for batch in batches])
+            for key in {key for batch in batches for key in batch.numbers}
+        },
+        # They differ in depth only just after `top_k` was changed.
+        list(map(Coded.joined, zip(*(batch.ranked for batch in batches), strict=False))),
         Coded.joined(models) if models else None,
         {path: Coded.joined([b.slices[path] for b in batches]) for path in batches[0].slices},
         probabilities,
@@ -185,7 +213,7 @@ def _joined_events(batches: Sequence[Batch]) -> Batch:
 
 
 # A column is a msgpack extension, whose number is the position of its type here.
-_COLUMN_TYPES = (np.dtype("<i8"), CODE)
+_COLUMN_TYPES = (np.dtype("<i8"), CODE, np.dtype("<f8"))
 
 
 def _pack_column(column: np.ndarray[Any, Any]) -> msgspec.msgpack.Ext:

@@ -4,13 +4,20 @@ import numpy as np
 from msgspec import Struct, field
 
 from monitor.core.batch import Batch
-from monitor.core.events import SECOND, STREAMS, Stream
+from monitor.core.events import BAD_VALUE, SECOND, STREAMS, Stream
 from monitor.core.rows import Delta
 
 UNMATCHED_REASONS = ("no_prediction", "outside_horizon")
 # Upper bounds of the label delay histogram. Counts are stored by position.
 DELAY_BUCKETS_S = (1, 10, 60, 300, 1800, 3600, 21600, 86400, 259200, 604800, 2592000)
 _DELAY_BOUNDS_US = np.array(DELAY_BUCKETS_S) * SECOND
+
+
+_SLOT_US = 600 * SECOND
+
+
+def _is_late(slot: int, now: int) -> bool:
+    return slot >= now // _SLOT_US - 6
 
 
 def _per_stream() -> dict[str, int]:
@@ -38,12 +45,32 @@ class Health(Struct):
     delay_counts: list[int] = field(default_factory=lambda: [0] * (len(DELAY_BUCKETS_S) + 1))
     delay_sum_s: float = 0.0
     invalid_scores: dict[str, int] = {}  # by reason
+    invalid_values: int = 0
+    excluded: dict[str, int] = field(default_factory=_per_stream)
+    replaced: int = 0  # predictions for an id that had one of another time or class
+    # By stream and the slot of reading: events, and those of them that were rejected.
+    lately: dict[str, dict[int, list[int]]] = {}
+
+    def rejected_lately(self, stream: Stream, now: int) -> tuple[int, int]:
+        """The events rejected in about the last hour, and all that were read in it."""
+        slots = [own for slot, own in self.lately.get(stream, {}).items() if _is_late(slot, now)]
+        return sum(rejected for _, rejected in slots), sum(events for events, _ in slots)
 
     def matching_nothing(self) -> dict[str, int]:
         """Labels that count for no prediction, whether still held or dropped, by reason."""
         return {reason: held + self.unmatched[reason] for reason, held in self.waiting.items()}
 
-    def add_batch(self, stream: Stream, admitted: Batch) -> None:
+    def add_batch(self, stream: Stream, admitted: Batch, now: int) -> None:
+        if admitted.rows_read:
+            slots = {n: own for n, own in self.lately.get(stream, {}).items() if _is_late(n, now)}
+            events, rejected = slots.get(now // _SLOT_US, (0, 0))
+            slots[now // _SLOT_US] = [
+                events + admitted.rows_read,
+                rejected + len(admitted.rejections),
+            ]
+            self.lately[stream] = slots
+        if "excluded" in admitted.numbers:
+            self.excluded[stream] += int(admitted.numbers["excluded"].sum())
         self.events[stream] += admitted.rows_read
         self.passed_over[stream] += admitted.passed_over
         for counts, faults in (
@@ -52,12 +79,14 @@ class Health(Struct):
         ):
             for fault in faults:
                 counts[fault.reason] = counts.get(fault.reason, 0) + 1
+        self.invalid_values += self.invalid_scores.pop(BAD_VALUE, 0)
         if admitted.ids:
             newest = int(admitted.times.max())
             self.newest_event[stream] = max(newest, self.newest_event.get(stream, newest))
 
     def add_delta(self, delta: Delta) -> None:
         self.pending += int(delta.pending.signs.sum())
+        self.replaced += delta.notes.replaced
         self.expired += delta.notes.expired
         self.implied += delta.notes.implied
         for totals, counts in (

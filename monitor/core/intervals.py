@@ -1,13 +1,13 @@
-"""95 % intervals for the headline scores, from a sparse confusion matrix.
+"""95 % intervals for the scores, from a sparse confusion matrix.
 
 Standard errors come from the delta method on a smoothed matrix, so that a class with no errors yet
 still adds uncertainty. Estimates are never smoothed. The work is linear in cells and classes.
 """
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
 
-from monitor.core.confusion import Confusion
+from monitor.core.confusion import Confusion, Mass
 
 _Z = 1.959963984540054
 
@@ -31,43 +31,103 @@ def interval(estimate: float, standard_error: float) -> tuple[float, float]:
     return max(0.0, min(estimate, centre - reach)), min(1.0, max(estimate, centre + reach))
 
 
-def share_error(right: int, total: int) -> float:
-    return math.sqrt(_share_variance(right, total))
+def accuracy_error(matrix: Confusion, _: float) -> float:
+    return math.sqrt(_share_variance(*matrix.case_masses, matrix.usual_weight))
 
 
-def mean_share_error(shares: Sequence[tuple[int, int]]) -> float:
-    """Of the mean of independent shares, each given as (right, total)."""
-    return math.sqrt(sum(_share_variance(*share) for share in shares)) / len(shares)
+def balanced_accuracy_error(matrix: Confusion, _: float) -> float:
+    """Each class's recall is a share of other pairs, so they are independent."""
+    usual, variances = matrix.usual_weight, []
+    for name in matrix.classes:
+        right, missed, false = matrix.masses[name]
+        shares = [(right, missed)]
+        if matrix.is_multilabel:
+            absent = Mass.plus(*matrix.case_masses).less(right.plus(missed))
+            shares.append((absent.less(false), false))
+        own = [_share_variance(a, b, usual) for a, b in shares if a.weight + b.weight]
+        variances += [sum(own) / len(own) ** 2] if own else []
+    return math.sqrt(sum(variances) * _clustering(matrix)) / len(variances)
 
 
 def macro_fbeta_error(matrix: Confusion, beta: float) -> float:
-    """The variance is the sum over smoothed cells of count times squared gradient.
+    """The variance is the sum over smoothed cells of squared weights times squared gradient.
 
-    Scaling every count leaves the score as it is, so the gradient's mean is zero. A wrong
+    Scaling every weight leaves the score as it is, so the gradient's mean is zero. A wrong
     cell's gradient is a term for its row plus a term for its column.
     """
-    classes, weight = len(matrix.classes), beta * beta
-    if classes == 1:
-        # There is no second class to smooth towards, and the score equals accuracy.
-        return share_error(matrix.pairs, matrix.pairs)
+    classes, weight, usual = len(matrix.classes), beta * beta, matrix.usual_weight
+    if classes == 1:  # there is no second class to smooth towards
+        is_flawless = matrix.right == matrix.total and not matrix.is_multilabel
+        name = matrix.classes[0]
+        return accuracy_error(matrix, beta) if is_flawless else fbeta_error(matrix, name, beta)
+    masses = {name: matrix.masses[name] for name in matrix.classes}
+    added = {name: _added(own.right, own.missed, usual) for name, own in masses.items()}
+    all_missed = sum(missed for _, missed in added.values())
     total = 0.0
-    slopes = {}
-    for name, (right, true, predicted) in matrix.totals.items():
-        denominator = weight * (true + 2 * _SMOOTHING) + predicted + 2 * _SMOOTHING
-        score = (1 + weight) * (right + _SMOOTHING) / denominator
-        total += (right + _SMOOTHING) * ((1 + weight) * (1 - score) / denominator) ** 2
+    slopes = defaultdict[str, float](float)
+    for name, (right, missed) in added.items():
+        true = matrix.true[name] + _SMOOTHING * (right + missed)
+        false = (all_missed - missed) / (classes - 1)
+        denominator = weight * true + matrix.predicted[name] + _SMOOTHING * (right + false)
+        score = (1 + weight) * (matrix.correct[name] + _SMOOTHING * right) / denominator
+        squares = masses[name].right.squares + _SMOOTHING * right**2
+        total += squares * ((1 + weight) * (1 - score) / denominator) ** 2
         slopes[name] = score / denominator
-    for (row, column), count in matrix.cells.items():
-        if row != column:
-            total += count * (weight * slopes[row] + slopes[column]) ** 2
-    # The sum of (weight * slopes[i] + slopes[j])² over all i != j, expanded.
-    squares = sum(slope * slope for slope in slopes.values())
-    crossed = sum(slopes.values()) ** 2 - squares
-    total += _SMOOTHING * ((weight**2 + 1) * squares + 2 * weight * crossed / (classes - 1))
-    return math.sqrt(total / classes**2)
+    plain, squared = sum(slopes.values()), sum(slope * slope for slope in slopes.values())
+    for name, (_, missed) in added.items():
+        # The mean of (weight * slope + another's slope)² over the other classes, expanded.
+        slope = slopes[name]
+        others = (2 * weight * slope * (plain - slope) + squared - slope**2) / (classes - 1)
+        total += _SMOOTHING * missed**2 * ((weight * slope) ** 2 + others)
+    for cell in matrix.cells:
+        if cell[0] != cell[1]:
+            total += matrix.mass(cell).squares * (weight * slopes[cell[0]] + slopes[cell[1]]) ** 2
+    return math.sqrt(total * _clustering(matrix)) / classes
 
 
-def _share_variance(right: int, total: int) -> float:
-    size = total + 2 * _SMOOTHING
-    share = (right + _SMOOTHING) / size
-    return share * (1 - share) / size
+def precision_error(matrix: Confusion, name: str, _: float) -> float:
+    right, _missed, false = matrix.masses[name]
+    return math.sqrt(_share_variance(right, false, right.plus(false).usual(1)))
+
+
+def recall_error(matrix: Confusion, name: str, _: float) -> float:
+    right, missed, _false = matrix.masses[name]
+    return math.sqrt(_share_variance(right, missed, matrix.usual_weight))
+
+
+def fbeta_error(matrix: Confusion, name: str, beta: float) -> float:
+    """F-beta is the share of the right among the right, the missed and the false, each scaled."""
+    right, missed, false = matrix.masses[name]
+    of_missed = beta * beta / (1 + beta * beta)
+    mistaken = Mass(
+        of_missed * missed.weight + (1 - of_missed) * false.weight,
+        of_missed**2 * missed.squares + (1 - of_missed) ** 2 * false.squares,
+    )
+    return math.sqrt(_share_variance(right, mistaken, of_missed * matrix.usual_weight))
+
+
+def _added(right: Mass, mistaken: Mass, usual: float) -> tuple[float, float]:
+    """The weights of the smoothing's pairs. Heavy mistakes may be too rare to have been seen."""
+    return right.usual(usual), max(mistaken.usual(usual), usual)
+
+
+def _share_variance(right: Mass, mistaken: Mass, usual: float) -> float:
+    right, mistaken = (
+        own.plus(Mass(_SMOOTHING * added, _SMOOTHING * added**2))
+        for own, added in zip((right, mistaken), _added(right, mistaken, usual), strict=True)
+    )
+    spread = mistaken.weight**2 * right.squares + right.weight**2 * mistaken.squares
+    return spread / (right.weight + mistaken.weight) ** 4
+
+
+def _clustering(matrix: Confusion) -> float:
+    """How much more the number of a case's wrong tags varies than if each erred by itself."""
+    if not matrix.is_multilabel:
+        return 1
+    rates = [matrix.tag_mistakes(name) / matrix.total for name in matrix.classes]
+    alone = sum(rate * (1 - rate) for rate in rates)
+    mean, square = (
+        sum(n**power * weight for n, weight in matrix.wrong_tags.items()) / matrix.total
+        for power in (1, 2)
+    )
+    return max(1, (square - mean**2) / alone) if alone > 0 else 1

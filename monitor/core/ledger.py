@@ -7,7 +7,7 @@ import numpy as np
 
 from monitor.core import keys
 from monitor.core.columns import distinct, sums
-from monitor.core.counts import KINDS, probabilities, slices
+from monitor.core.counts import KINDS, probabilities, ranks, slices
 from monitor.core.names import Names
 from monitor.core.rows import Delta, SignedRows
 from monitor.core.rules import Rules
@@ -33,7 +33,7 @@ class Ledger:
 
     def add(self, delta: Delta) -> None:
         models = self._names.models
-        for signed in (delta.settled, delta.pairs):
+        for signed in (delta.settled, delta.excluded, delta.pairs):
             if len(signed.signs):
                 models.touch(signed.column("model"), signed.column(signed.time_field))
         if self._names.slice_groups:
@@ -44,7 +44,7 @@ class Ledger:
         changes = sums(positions, delta.pending.signs, len(codes))
         for code, change in zip(codes.tolist(), changes.tolist(), strict=True):
             models.add_pending(code, change)
-        self._count(delta, ("pairs", "labelled", "settled"), self.windows)
+        self._count(delta, ("pairs", "labelled", "settled", "excluded"), self.windows)
         self._count(delta, ("arrivals",), self.arrival_windows)
 
     def follow(self) -> None:
@@ -53,9 +53,9 @@ class Ledger:
 
     def forget_probabilities(self) -> bool:
         """Says whether there were any."""
-        if had_any := self._names.scored.forget():
-            self.windows.discard(probabilities.of_both)
-            self.arrival_windows.discard(probabilities.of_both)
+        had_any = self._names.scored.forget()
+        self.windows.discard(lambda own: total([probabilities.of_both(own), ranks.LAYOUT.of(own)]))
+        self.arrival_windows.discard(probabilities.of_both)
         return had_any
 
     def counts(self, model: int) -> ModelCounts:

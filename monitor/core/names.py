@@ -6,7 +6,9 @@ from typing import NamedTuple
 import msgspec
 
 from monitor.core import keys
-from monitor.core.events import SECOND, SEPARATOR
+from monitor.core.confusion import MOST_WRONG, NO_TAG, wrong
+from monitor.core.events import INVALID, SECOND, SEPARATOR
+from monitor.core.probabilities.coding import CHOSEN
 from monitor.core.probabilities.numbering import Numberings
 from monitor.core.roster import Roster
 from monitor.core.rows import NO_CLASS
@@ -15,10 +17,12 @@ from monitor.core.state import State
 from monitor.core.storage import Changes, Storage
 
 CLASS_BITS = 17
+WEIGHTED_CLASS_BITS = 14  # which leaves room in a slice's cell for the digits of a weight
 VALUE_BITS = 25
 MODEL_BITS = 31
 MODELS = ""  # the one group of their roster
 IDLE_WITHOUT_WINDOWS_US = 86_400 * SECOND
+_NOT_TAGS = (NO_TAG, *map(wrong, range(MOST_WRONG + 1)))
 
 
 class Legend(NamedTuple):
@@ -40,7 +44,9 @@ class Names:
         self._saved_classes = len(self.classes)
         implied = rules.implied_label
         self.implied_class = NO_CLASS if implied is None else self.class_code(implied)
-        self._max_classes = min(rules.max_classes + (implied is not None), (1 << CLASS_BITS) - 100)
+        self.is_multilabel, self.is_weighted = rules.is_multilabel, rules.is_weighted
+        bits = WEIGHTED_CLASS_BITS if rules.is_weighted else CLASS_BITS
+        self.max_classes = min(rules.max_classes + (implied is not None), (1 << bits) - 100)
 
         self._state, self._settle_us = state, rules.settle_us
         longest = max(rules.windows_us.values(), default=IDLE_WITHOUT_WINDOWS_US)
@@ -69,14 +75,19 @@ class Names:
 
     def admit_classes(self, names: Sequence[str]) -> list[int | None]:
         """None for those that there is no room for."""
-        known = self._class_codes
+        known, limit = self._class_codes, self.max_classes
+        if self.is_multilabel:
+            limit += sum(name in known for name in _NOT_TAGS)
         return [
-            self.class_code(name) if name in known or len(known) < self._max_classes else None
+            self.class_code(name)
+            if name in known or name == INVALID or len(known) - (INVALID in known) < limit
+            else None
             for name in names
         ]
 
     def scored_number(self, model: int, class_code: int) -> int:
-        name = self.classes[class_code]
+        """NO_CLASS stands for the predicted class, of which only the probability is kept."""
+        name = CHOSEN if class_code == NO_CLASS else self.classes[class_code]
         self.scored.enrol(model, (), name)
         return self.scored[model].number(name)
 

@@ -1,7 +1,7 @@
 """Predictions and labels as the join holds them, and the signed rows that it gives out.
 
 Rows are stored as they are, so their types are part of the state format. Whatever else a kind of
-count needs of a prediction is an *extra*: bytes that the join carries and never reads.
+count needs of an event is an *extra*: bytes that the join carries and never reads.
 """
 
 from collections.abc import Sequence
@@ -27,12 +27,12 @@ NO_DELAY = 255
 PENDING, EXPIRED, IMPLIED = range(3)  # a prediction's fate: what it means to have no label
 
 _EVENT = [("time", "<i8"), ("read_time", "<i8"), ("offset", "<i8"), ("partition", "<i4")]
-LABEL = np.dtype([*_EVENT, ("truth", "<i4")])  # NO_CLASS withdraws the label
+LABEL = np.dtype([*_EVENT, ("truth", "<i4"), ("extras_size", "<u2")])  # NO_CLASS withdraws it
 PREDICTION = np.dtype(
     [
         *_EVENT,
         ("model", "<i4"),
-        ("predicted", "<i4"),
+        ("predicted", "<i4"),  # NO_CLASS if it is excluded: it takes its label, and counts nowhere
         # The rest records how it is counted now. Undoing from the record, and not from the rules,
         # stays exact after a change of settings. An epoch says which windows existed at the time.
         ("truth", "<i4"),
@@ -43,28 +43,29 @@ PREDICTION = np.dtype(
         ("delay_bin", "u1"),  # NO_DELAY unless its label is a stated one
         ("fate", "u1"),
         ("extras_size", "<u2"),
+        ("label", "u1"),  # if labels have extras: which of its case's, from 1. 0 is none
     ]
 )
 _EXTRA_HEAD = np.dtype([("number", "<u2"), ("size", "<u2")])
 
 
 class Extra(NamedTuple):
-    """One kind of extra: any number of items for each prediction."""
+    """One kind of extra: any number of items for each event."""
 
     number: int  # stored, so never used for another
     item: np.dtype[Any]
 
 
 class Items(NamedTuple):
-    """An extra's items: the first `sizes[0]` belong to the first prediction, and so on."""
+    """An extra's items: the first `sizes[0]` belong to the first event, and so on."""
 
     extra: Extra
     sizes: Integers
     items: Records
 
 
-class Predictions:
-    """PREDICTION rows, and for each where its extras begin in a buffer."""
+class EventRows:
+    """PREDICTION or LABEL rows, and for each where its extras begin in a buffer."""
 
     __slots__ = ("buffer", "extras_at", "rows")
 
@@ -74,7 +75,7 @@ class Predictions:
         self.buffer = buffer
 
     @classmethod
-    def with_extras(cls, rows: Records, extras: Sequence[Items] = ()) -> "Predictions":
+    def with_extras(cls, rows: Records, extras: Sequence[Items] = ()) -> "EventRows":
         sizes = [
             (e.sizes * e.items.itemsize + _EXTRA_HEAD.itemsize) * (e.sizes > 0) for e in extras
         ]
@@ -93,17 +94,21 @@ class Predictions:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __add__(self, other: "Predictions") -> "Predictions":
+    def __add__(self, other: "EventRows") -> "EventRows":
         if not self or not other:
             return self or other
         rows = joined([self.rows, other.rows])
         if self.buffer is other.buffer:
-            return Predictions(rows, np.concatenate([self.extras_at, other.extras_at]), self.buffer)
+            return EventRows(rows, np.concatenate([self.extras_at, other.extras_at]), self.buffer)
         extras_at = np.concatenate([self.extras_at, other.extras_at + len(self.buffer)])
-        return Predictions(rows, extras_at, np.concatenate([self.buffer, other.buffer]))
+        return EventRows(rows, extras_at, np.concatenate([self.buffer, other.buffer]))
 
-    def take(self, positions: Integers) -> "Predictions":
-        return Predictions(self.rows.take(positions), self.extras_at.take(positions), self.buffer)
+    def take(self, positions: Integers) -> "EventRows":
+        return EventRows(self.rows.take(positions), self.extras_at.take(positions), self.buffer)
+
+    @property
+    def has_extras(self) -> bool:
+        return bool(self.rows["extras_size"].any())
 
     def extra(self, extra: Extra) -> Items:
         starts, sizes = np.zeros((2, len(self)), np.int64)
@@ -122,11 +127,12 @@ class Predictions:
 class SignedRows(NamedTuple):
     """Things to count (sign +1) and retractions (sign -1), with what places them in the windows."""
 
-    predictions: Predictions
+    predictions: EventRows
     signs: Integers
     is_revision: Mask  # it retracts or replaces something that was given out before
     time_field: str
     epoch_field: str
+    labels: EventRows | None = None  # the label of each pair, if any of them has extras
 
     def column(self, field: str) -> Integers:
         return self.predictions.rows[field].astype(np.int64)
@@ -139,6 +145,7 @@ class Notes(Struct):
     corrections: dict[str, int] = {}
     waiting: dict[str, int] = {}  # by reason
     unmatched: dict[str, int] = {}
+    replaced: int = 0
     expired: int = 0
     implied: int = 0
 
@@ -150,6 +157,7 @@ class Delta(NamedTuple):
     settled: SignedRows  # predictions, once they enter the windows
     pairs: SignedRows  # settled predictions that have a label, by pair time
     pending: SignedRows  # predictions that wait for a label
+    excluded: SignedRows  # the excluded predictions, once they would enter the windows
     first_delays_us: Integers  # of the predictions that got their first label
     notes: Notes
 

@@ -30,3 +30,7 @@ class Rules(Struct, frozen=True, kw_only=True):
     # A replay of files turns these off, to report on all that they hold.
     forgets: bool = True  # cases are dropped when nothing more is due for them
     retires: bool = True  # idle model versions and slice values go out of use
+
+    @property
+    def listed_tags(self) -> int | None:
+        return len(self.classes) if self.is_multilabel else None

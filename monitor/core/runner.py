@@ -35,7 +35,7 @@ from monitor.core.windows import ALL, MAX_STEP_BACK_US
 class Listener(Protocol):
     """Follows what a runner counts. What it adds to a step is written with that step."""
 
-    def record(self, delta: Delta, labels_from: int, step: Step) -> None: ...
+    def record(self, delta: Delta, labels_from: int, names: Names, step: Step) -> None: ...
 
     def advance(self, now: int, progress: int, names: Names, step: Step) -> bool:
         """Everything up to `progress` has been recorded. False if it has more to do."""
@@ -168,7 +168,7 @@ class TaskRunner:
         for delta in deltas:
             self._ledger.add(delta)
             self._state.health.add_delta(delta)
-            self._listener.record(delta, self._state.labels_from, step)
+            self._listener.record(delta, self._state.labels_from, self._names, step)
 
     @contextmanager
     def _step(self, now: int) -> Iterator[Step]:

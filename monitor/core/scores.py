@@ -7,6 +7,7 @@ Scores equal scikit-learn's.
 - A collapsed model gets bad numbers, not none: a class that is always missed has F-beta 0, and a
   model that predicts one class has MCC 0.
 - Any other 0/0 is None.
+- Every score is weighted, if pairs have weights.
 """
 
 import math
@@ -27,6 +28,10 @@ class Definition(Struct, frozen=True, kw_only=True):
     title: str  # as written inside a sentence. A beta is appended to it
     help: str
     takes_beta: bool = False  # it is given once for each of the task's betas. If not, beta is 1
+    from_confidence: bool = (
+        False  # it, or its estimate, needs only the predicted class's probability
+    )
+    for_tags: bool | None = None  # True if only multi-label tasks have it, False if only others
 
     @property
     def heading(self) -> str:
@@ -55,6 +60,7 @@ class PerClass(Definition, frozen=True, kw_only=True):
     """Of one class against the rest."""
 
     formula: Callable[[Confusion, str, float], float | None]
+    standard_error: Callable[[Confusion, str, float], float]
 
 
 class OfProbabilities(Definition, frozen=True, kw_only=True):
@@ -68,12 +74,34 @@ def fbeta(matrix: Confusion, name: str, beta: float) -> float | None:
     # The denominator is (1 + b²)·TP + b²·FN + FP, regrouped.
     weight = beta * beta
     return _ratio(
-        (1 + weight) * matrix.correct[name], weight * matrix.support[name] + matrix.predicted[name]
+        (1 + weight) * matrix.correct[name], weight * matrix.true[name] + matrix.predicted[name]
     )
 
 
 def macro_fbeta(matrix: Confusion, beta: float) -> float | None:
-    return _mean([fbeta(matrix, name, beta) or 0 for name in matrix.classes])
+    return _mean([fbeta(matrix, name, beta) or 0 for name in matrix.classes if matrix.total])
+
+
+def _balanced_accuracy(matrix: Confusion, _: float) -> float | None:
+    """For tags, each has its own: the mean of its recall, and that of its absence."""
+    means = []
+    for name in matrix.classes:
+        recalls = [_ratio(matrix.correct[name], matrix.true[name])]
+        absent = matrix.total - matrix.true[name]
+        if matrix.is_multilabel and matrix.support[name] < matrix.pairs:
+            recalls.append(_ratio(absent - matrix.predicted[name] + matrix.correct[name], absent))
+        means.append(_mean([recall for recall in recalls if recall is not None]))
+    return _mean([mean for mean in means if mean is not None])
+
+
+def _micro_f1(matrix: Confusion, _: float) -> float | None:
+    right = math.fsum(2 * matrix.correct[name] for name in matrix.classes)
+    return _ratio(right, right + math.fsum(map(matrix.tag_mistakes, matrix.classes)))
+
+
+def _hamming_loss(matrix: Confusion, _: float) -> float | None:
+    tags = max(matrix.listed_tags or 0, len(matrix.classes))
+    return _ratio(math.fsum(map(matrix.tag_mistakes, matrix.classes)), matrix.total * tags)
 
 
 def _expected_macro_fbeta(matrix: ExpectedConfusion, beta: float) -> float:
@@ -83,26 +111,27 @@ def _expected_macro_fbeta(matrix: ExpectedConfusion, beta: float) -> float:
 
 
 def _weighted_fbeta(matrix: Confusion, beta: float) -> float | None:
-    total = math.fsum(n * (fbeta(matrix, name, beta) or 0) for name, n in matrix.support.items())
-    return _ratio(total, matrix.pairs)
+    sizes = {name: matrix.true[name] for name in matrix.classes}
+    total = math.fsum(n * (fbeta(matrix, name, beta) or 0) for name, n in sizes.items())
+    return _ratio(total, sum(sizes.values()))
 
 
 def _mcc(matrix: Confusion, _: float) -> float | None:
-    if len(matrix.predicted) == 1:
+    if sum(map(bool, matrix.predicted.values())) == 1:
         return 0.0
-    square = matrix.pairs**2
-    true_spread = square - sum(n * n for n in matrix.support.values())
-    predicted_spread = square - sum(n * n for n in matrix.predicted.values())
-    return _ratio(_beyond_chance(matrix), math.sqrt(true_spread * predicted_spread))
+    true, predicted = (
+        sum(n * (matrix.total - n) for n in own.values()) for own in (matrix.true, matrix.predicted)
+    )
+    return _ratio(_beyond_chance(matrix), math.sqrt(max(0, true * predicted)))
 
 
-def _by_chance(matrix: Confusion) -> int:
-    """The agreement expected by chance, times pairs²."""
-    return sum(n * matrix.predicted[name] for name, n in matrix.support.items())
+def _by_chance(matrix: Confusion) -> float:
+    """The agreement expected by chance, times the total squared."""
+    return sum(matrix.true[name] * matrix.predicted[name] for name in matrix.classes)
 
 
-def _beyond_chance(matrix: Confusion) -> int:
-    return matrix.correct.total() * matrix.pairs - _by_chance(matrix)
+def _beyond_chance(matrix: Confusion) -> float:
+    return matrix.right * matrix.total - _by_chance(matrix)
 
 
 def _mean(values: Sequence[float]) -> float | None:
@@ -120,19 +149,18 @@ SCORES: list[Definition] = [
         title="accuracy",
         help="Share of pairs whose prediction equals the label",
         hint="The share of pairs that are right. It hides rare classes.",
-        formula=lambda m, _: _ratio(m.correct.total(), m.pairs),
-        standard_error=lambda m, _: intervals.share_error(m.correct.total(), m.pairs),
+        formula=lambda m, _: _ratio(m.right, m.total),
+        standard_error=intervals.accuracy_error,
         estimate=lambda m, _: float(m.correct.sum() / m.pairs),
+        from_confidence=True,
     ),
     Headline(
         name="balanced_accuracy",
         title="balanced accuracy",
         help="Mean recall of the classes that are true",
         hint="Mean recall. The class mix does not move it.",
-        formula=lambda m, _: _mean([m.correct[name] / n for name, n in m.support.items()]),
-        standard_error=lambda m, _: intervals.mean_share_error(
-            [(correct, true) for correct, true, _predicted in m.totals.values() if true]
-        ),
+        formula=_balanced_accuracy,
+        standard_error=intervals.balanced_accuracy_error,
         estimate=lambda m, _: m.mean_over_true(m.correct, m.support),
     ),
     Headline(
@@ -167,27 +195,63 @@ SCORES: list[Definition] = [
         takes_beta=True,
         formula=_weighted_fbeta,
     ),
-    Secondary(name="mcc", title="MCC", help="Matthews correlation coefficient", formula=_mcc),
+    Secondary(
+        name="mcc",
+        title="MCC",
+        help="Matthews correlation coefficient",
+        formula=_mcc,
+        for_tags=False,
+    ),
     Secondary(
         name="cohen_kappa",
         title="Cohen's kappa",
         help="Cohen's kappa",
-        formula=lambda m, _: _ratio(_beyond_chance(m), m.pairs**2 - _by_chance(m)),
+        formula=lambda m, _: _ratio(_beyond_chance(m), m.total**2 - _by_chance(m)),
+        for_tags=False,
+    ),
+    Secondary(
+        name="micro_f1",
+        title="micro-F1",
+        help="F1 of all the tags taken together",
+        formula=_micro_f1,
+        for_tags=True,
+    ),
+    Secondary(
+        name="hamming_loss",
+        title="Hamming loss",
+        help="Share of the decisions, one for each pair and tag, that are wrong",
+        formula=_hamming_loss,
+        for_tags=True,
     ),
     PerClass(
         name="precision",
         title="precision",
         help="Share of the pairs predicted as the class that are of it",
         formula=lambda m, name, _: _ratio(m.correct[name], m.predicted[name]),
+        standard_error=intervals.precision_error,
     ),
     PerClass(
         name="recall",
         title="recall",
         help="Share of the pairs of the class that were predicted as it",
-        formula=lambda m, name, _: _ratio(m.correct[name], m.support[name]),
+        formula=lambda m, name, _: _ratio(m.correct[name], m.true[name]),
+        standard_error=intervals.recall_error,
     ),
-    PerClass(name="f1", title="F1", help="F1 of the class", formula=fbeta),
-    PerClass(name="fbeta", title="F", help="F-beta of the class", takes_beta=True, formula=fbeta),
+    PerClass(
+        name="f1",
+        title="F1",
+        help="F1 of the class",
+        formula=fbeta,
+        standard_error=intervals.fbeta_error,
+    ),
+    PerClass(
+        name="fbeta",
+        title="F",
+        help="F-beta of the class",
+        takes_beta=True,
+        formula=fbeta,
+        standard_error=intervals.fbeta_error,
+    ),
     OfProbabilities(
         name="roc_auc",
         title="ROC AUC",
@@ -206,7 +270,7 @@ SCORES: list[Definition] = [
         name="log_loss",
         title="log loss",
         help="Mean negative natural logarithm of the probability given to the true class",
-        formula=lambda pairs, _: _ratio(pairs.total(layout.LOSS), pairs.count),
+        formula=lambda pairs, _: _ratio(pairs.total(layout.LOSS), pairs.weight),
         panel="losses",
     ),
     OfProbabilities(
@@ -215,7 +279,7 @@ SCORES: list[Definition] = [
         help="Mean squared error of the probabilities",
         # Halved for two classes, which is the usual binary form, from 0 to 1.
         formula=lambda pairs, _: _ratio(
-            pairs.total(layout.BRIER), pairs.count * (2 if pairs.is_binary else 1)
+            pairs.total(layout.BRIER), pairs.weight * (2 if pairs.is_binary else 1)
         ),
         panel="losses",
     ),
@@ -224,12 +288,15 @@ SCORES: list[Definition] = [
         title="calibration error",
         help="Mean gap between stated probability and outcome, over ten equal bins",
         formula=lambda pairs, _: _ratio(
-            sum(p.pairs * abs(p.claimed - p.observed) for p in pairs.curve),
-            sum(p.pairs for p in pairs.curve),
+            sum(p.weight * abs(p.claimed - p.observed) for p in pairs.curve),
+            sum(p.weight for p in pairs.curve),
         ),
+        from_confidence=True,
         panel="losses",
     ),
 ]
+
+BY_AMOUNT = ("precision", "recall")  # the scores of a class that are also given by `value`
 
 _Kind = TypeVar("_Kind", bound=Definition)
 
@@ -255,6 +322,10 @@ class Score(NamedTuple):
     def name(self) -> str:
         return self.definition.name
 
+    def is_under(self, objective: float | None) -> bool:
+        """With its whole interval, as an alert demands."""
+        return objective is not None and self.bounds is not None and self.bounds[1] < objective
+
 
 def _each(kind: type[_Kind], betas: Sequence[float]) -> list[tuple[_Kind, float | None]]:
     return [(d, beta) for d in declared(kind) for beta in d.betas(betas)]
@@ -275,18 +346,37 @@ def bounded_headline_scores(matrix: Confusion, betas: Sequence[float]) -> list[S
 
 
 def secondary_scores(matrix: Confusion, betas: Sequence[float]) -> list[Score]:
-    return [Score(d, beta, d.formula(matrix, beta or 1)) for d, beta in _each(Secondary, betas)]
+    return [
+        Score(d, beta, d.formula(matrix, beta or 1))
+        for d, beta in _each(Secondary, betas)
+        if d.for_tags in (None, matrix.is_multilabel)
+    ]
 
 
 def class_scores(matrix: Confusion, name: str, betas: Sequence[float]) -> list[Score]:
     return [Score(d, b, d.formula(matrix, name, b or 1)) for d, b in _each(PerClass, betas)]
 
 
+def bounded_class_scores(matrix: Confusion, name: str, betas: Sequence[float]) -> list[Score]:
+    scores = []
+    for d, beta in _each(PerClass, betas):
+        value, bounds = d.formula(matrix, name, beta or 1), None
+        if value is not None:
+            bounds = intervals.interval(value, d.standard_error(matrix, name, beta or 1))
+        scores.append(Score(d, beta, value, bounds))
+    return scores
+
+
 def probability_scores(pairs: ScoredPairs, betas: Sequence[float]) -> list[Score]:
-    return [Score(d, b, d.formula(pairs, b or 1)) for d, b in _each(OfProbabilities, betas)]
+    return [
+        Score(d, b, d.formula(pairs, b or 1) if pairs.is_full or d.from_confidence else None)
+        for d, b in _each(OfProbabilities, betas)
+    ]
 
 
 def estimated_scores(matrix: ExpectedConfusion, betas: Sequence[float]) -> list[Score]:
     return [
-        Score(d, b, d.estimate(matrix, b or 1)) for d, b in _each(Headline, betas) if d.estimate
+        Score(d, b, d.estimate(matrix, b or 1))
+        for d, b in _each(Headline, betas)
+        if d.estimate and (matrix.is_full or d.from_confidence)
     ]

@@ -3,21 +3,23 @@
 from collections import Counter
 from functools import cached_property
 
-from monitor.core.confusion import Confusion
-from monitor.core.counts import confusion, coverage, delays
+from monitor.core.confusion import Confusion, Mass
+from monitor.core.counts import confusion, coverage, delays, ranks, weights
 from monitor.core.counts.confusion import Matrix
 from monitor.core.counts.slices import Slices
 from monitor.core.delays import quantile_s
 from monitor.core.names import Legend
+from monitor.core.rules import Rules
 from monitor.core.tally import Pile
 
 
 class Summary:
     """One model version in one window."""
 
-    def __init__(self, pile: Pile, legend: Legend) -> None:
+    def __init__(self, pile: Pile, legend: Legend, rules: Rules) -> None:
         self._pile = pile
         self._legend = legend
+        self._rules = rules
 
     @cached_property
     def cells(self) -> Matrix:
@@ -25,7 +27,19 @@ class Summary:
 
     @cached_property
     def confusion(self) -> Confusion:
-        return Confusion(self.cells)
+        rules, classes = self._rules, self._legend.classes
+        masses = weights.read_masses(self._pile, classes) if rules.is_weighted else None
+        return Confusion(self.cells, masses, rules.listed_tags)
+
+    @cached_property
+    def amounts(self) -> Confusion:
+        """The matrix in which each pair weighs its weight times its amount."""
+        values = weights.read_values(self._pile, self._legend.classes)
+        masses = {cell: Mass(value) for cell, value in values.items()}
+        return Confusion(self.cells, masses, self._rules.listed_tags)
+
+    def top_k_accuracy(self, k: int) -> float | None:
+        return ranks.top_k_accuracy(self._pile, k)
 
     @cached_property
     def predicted(self) -> Counter[str]:
@@ -33,7 +47,7 @@ class Summary:
 
     @cached_property
     def labelled(self) -> int:
-        return coverage.read_labelled(self._pile)
+        return coverage.read_total(coverage.LABELLED, self._pile)
 
     @property
     def predictions(self) -> int:
@@ -44,16 +58,33 @@ class Summary:
         """The share of the window's predictions that have a label."""
         return self.labelled / self.predictions if self.predictions else None
 
+    @property
+    def excluded_share(self) -> float | None:
+        """Of the predictions made in the window."""
+        excluded = coverage.read_total(coverage.EXCLUDED, self._pile)
+        return excluded / (excluded + self.predictions) if excluded or self.predictions else None
+
+    @property
+    def implied_share(self) -> float | None:
+        """Of the pairs."""
+        pairs, stated = self.confusion.pairs, sum(delays.read(self._pile).values())
+        return (pairs - stated) / pairs if pairs else None
+
+    @property
+    def invalid_share(self) -> float | None:
+        """Of the pairs, weighted as the scores are."""
+        return self.confusion.invalid / self.confusion.total if self.confusion.total else None
+
     def delay_s(self, share: float) -> float | None:
         return quantile_s(delays.read(self._pile), share)
 
     def slices(self, path: str, most: int | None = None) -> dict[str, Confusion]:
         """The matrices of the `most` largest values, largest first."""
-        return {value: Confusion(own) for value, own in self._slices.largest(path, most).items()}
+        return self._slices.largest(path, most)
 
     def slice_values(self, path: str) -> int:
         return self._slices.size(path)
 
     @cached_property
     def _slices(self) -> Slices:
-        return Slices(self._pile, self._legend.classes, self._legend.slice_values)
+        return Slices(self._pile, self._legend, self._rules)

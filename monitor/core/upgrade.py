@@ -24,7 +24,7 @@ from monitor.core.ledger import Ledger
 from monitor.core.names import MODELS, Names
 from monitor.core.probabilities.coding import CODE
 from monitor.core.probabilities.numbering import Numbering
-from monitor.core.rows import LABEL, NO_CLASS, NO_DELAY, PREDICTION, Items, Predictions
+from monitor.core.rows import LABEL, NO_CLASS, NO_DELAY, PREDICTION, EventRows, Items
 from monitor.core.rules import Rules
 from monitor.core.state import FORMAT, State
 from monitor.core.storage import Changes, Step, Storage, scan_prefix
@@ -248,9 +248,16 @@ class _CountsUpgrade:
         old = Timeline(self._storage, self._prefix + keys.OLD_TICKS)
         taken, _ = old.take(-LONG_AGO, _OLD_TICKS_PER_TAKE, self._changes)
         cells = [
-            (tick, self._model(model), _class(self._names, truth), _class(self._names, name), count)
+            (
+                tick,
+                self._model(model),
+                _class(self._names, truth),
+                _class(self._names, name),
+                0,
+                count,
+            )
             for tick, payload in taken
-            for (model, truth, name), count in _decode(payload, type=TickCounts)
+            for (model, truth, name, _), count in _decode(payload, type=TickCounts)
         ]
         new = Timeline(self._storage, self._prefix + keys.TICKS)
         file_ticks(new, np.array(cells, TICK_CELL), step := Step(self._state.serial))
@@ -269,7 +276,7 @@ class CaseUpgrade:
         cases = [_decode(value, type=_Case1) for value in values]
         held = [prediction for case in cases for prediction in case.predictions]
         labels = [
-            (old.time, old.read_time, old.offset, old.partition, _class(self._names, old.truth))
+            (old.time, old.read_time, old.offset, old.partition, _class(self._names, old.truth), 0)
             for case in cases
             for old in case.labels
         ]
@@ -290,9 +297,9 @@ class CaseUpgrade:
         ]
         return codec.encode(
             Cases(
-                Predictions.with_extras(rows, extras),
+                EventRows.with_extras(rows, extras),
                 owners(_sizes([case.predictions for case in cases])),
-                np.array(labels, LABEL),
+                EventRows.with_extras(np.array(labels, LABEL)),
                 owners(_sizes([case.labels for case in cases])),
                 np.array([(None, *UNMATCHED_REASONS).index(case.unmatched) for case in cases]),
             )
@@ -305,7 +312,7 @@ class CaseUpgrade:
             names.models.named(MODELS, old.model).code,
             *(_class(names, old.predicted), _class(names, old.truth), old.pair_time),
             *(old.scores_epoch, old.epoch, old.pair_epoch),
-            *(NO_DELAY if old.delay_bin is None else old.delay_bin, old.fate, 0),
+            *(NO_DELAY if old.delay_bin is None else old.delay_bin, old.fate, 0, 0),
         )
 
     def _slice_values(self, old: Prediction1) -> list[int]:

@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.core.columns import Floats, Integers, is_first
-from monitor.core.rows import Extra, Predictions
+from monitor.core.rows import Extra, SignedRows
 
 LEAST_RATE = 1e-6
 LEAST_WEIGHT, MOST_WEIGHT = 1e-6, 1e9  # of one event, after dividing by its rate. 0 is allowed too
 MOST_VALUE = 1e15
 
-# The prediction's weight over its rate; the same for the audit of its class; and its amount.
-WORTH = Extra(2, np.dtype([("weight", "<f8"), ("audit", "<f4"), ("value", "<f4")]))
+# A prediction's weight over its rate; 1 over the rate at which its class is audited; its amount.
+WORTH = Extra(2, np.dtype([("weight", "<f8"), ("audit", "<f8"), ("value", "<f8")]))
+LABEL_WEIGHT = Extra(3, np.dtype("<f8"))  # a label's weight over its rate
 
 PLACE_BITS = 4
 _DIGIT_BITS = 24
@@ -32,13 +33,16 @@ class Worth(NamedTuple):
     value: Floats
 
 
-def worth_of(predictions: Predictions) -> Worth:
-    _, sizes, items = predictions.extra(WORTH)
-    own, audit, value = np.ones((3, len(predictions)))
+def worth_of(signed: SignedRows) -> Worth:
+    _, sizes, items = signed.predictions.extra(WORTH)
+    (own, of_label), value = np.ones((2, len(sizes))), np.zeros(len(sizes))
     has_any = sizes > 0
-    own[has_any], audit[has_any] = items["weight"], items["audit"]
-    value[has_any], value[~has_any] = items["value"], 0
-    return Worth(own, own * audit * predictions.rows["label_weight"], value)
+    own[has_any], of_label[has_any] = items["weight"], items["audit"]
+    value[has_any] = items["value"]
+    if signed.labels:
+        _, sizes, weights = signed.labels.extra(LABEL_WEIGHT)
+        of_label[sizes > 0] *= weights
+    return Worth(own, own * of_label, value)
 
 
 class Digits(NamedTuple):

@@ -5,13 +5,13 @@ from msgspec import UNSET
 
 from monitor.config.schema import TaskConfig
 from monitor.core.batch import NO_NAME, Coded
-from monitor.core.columns import Integers, Mask
-from monitor.core.probabilities.coding import Floats
+from monitor.core.columns import Floats, Integers, Mask
+from monitor.core.events import INVALID, Stream
+from monitor.decode.class_names import ClassNames
 from monitor.decode.columns import Faults, coded, pick
 from monitor.decode.records import BadEvent, quoted
+from monitor.decode.tags import TagReader
 from monitor.decode.vectors import Values, Vectors
-from monitor.syntax.paths import EventPath
-from monitor.syntax.text import NAME_RULE, as_text, is_fraction, is_name, without_zero_fraction
 
 
 class Classes:
@@ -31,55 +31,32 @@ class Classes:
 
 
 class ClassReader:
-    def __init__(self, task: TaskConfig, path: EventPath) -> None:
+    def __init__(self, task: TaskConfig, stream: Stream) -> None:
         self._task = task
-        self._listed = None if task.classes is None else frozenset(task.classes)
-        self._where = f"`{path.text}`"
+        self._stream = stream
+        self._names = ClassNames(task, stream)
+        self._tags = TagReader(task, stream) if task.is_multilabel else None
+        self._where = self._names.where
 
-    def predicted(self, values: Values, faults: Faults) -> Classes:
-        if self._task.threshold is None:
-            return self._named(values, faults, is_label=False)
-        return self._by_threshold(values, faults)
-
-    def true(self, values: Values, faults: Faults) -> Classes:
-        """Null has no name: it withdraws the label."""
-        return self._named(values, faults, is_label=True)
-
-    def name(self, raw: object) -> str:
-        text = as_text(raw)
-        if raw is UNSET or raw is None or text == "":
-            raise BadEvent(
-                "no_class",
-                f"there is no class at {self._where}: send one, or if it is elsewhere set `class`",
-            )
-        if text is None or not is_name(text):
-            raise BadEvent(
-                "bad_class", f"the class at {self._where} is {quoted(raw)}; it must be {NAME_RULE}"
-            )
-        text = without_zero_fraction(text)
-        if text in self._task.class_map:
-            return self._task.class_map[text]
-        if self._listed is not None and text in self._listed:
-            return text
-        if is_fraction(text):
-            raise BadEvent(
-                "bad_class",
-                f"{quoted(raw)} is a fraction, not a class: if predictions hold a score, set "
-                "`threshold`; if it is a class after all, list it under `classes`",
-            )
-        if self._listed is not None:
-            raise BadEvent(
-                "unknown_class",
-                f"{quoted(text)} is not in `classes`: add it there, or map it in `class_map`",
-            )
-        return text
+    def read(self, values: Values, faults: Faults) -> Classes:
+        """A null label has no name: it withdraws the label."""
+        is_label, classes = self._stream == "labels", Classes(len(values.column))
+        if is_label and (constant := self._task.labels.constant) is not None:
+            classes.names = Coded(np.where(values.are(type(None)), NO_NAME, 0), [constant])
+        elif self._tags:
+            classes.names, classes.by_position[:] = self._tags.read(values.column, faults)
+        elif is_label or self._task.threshold is None:
+            self._named(classes, values, faults, is_label=is_label)
+        else:
+            self._by_threshold(classes, values, faults)
+        return classes
 
     def _name_or_withdrawal(self, raw: object) -> str | None:
-        return None if raw is None else self.name(raw)
+        return None if raw is None else self._names.name(raw)
 
-    def _named(self, values: Values, faults: Faults, *, is_label: bool) -> Classes:
+    def _named(self, classes: Classes, values: Values, faults: Faults, *, is_label: bool) -> None:
         column = values.column
-        classes, is_left = Classes(len(column)), np.ones(len(column), bool)
+        is_left = np.ones(len(column), bool)
         for vectors in values.vectors:
             is_left[vectors.rows[vectors.is_numeric]] = False
             if is_label:
@@ -88,23 +65,22 @@ class ClassReader:
                     ~vectors.is_one_hot,
                     faults,
                     f"the label at {self._where} is several numbers, but not one 1 among 0s: if "
-                    "each is the label of a row, set `rows`",
+                    "each is the label of a row, set `rows`; if they are tags, `kind: multilabel`",
                 )
             self._fill_largest(classes, vectors, faults)
         rows = np.flatnonzero(is_left)
-        name = self._name_or_withdrawal if is_label else self.name
+        name = self._name_or_withdrawal if is_label else self._names.answer
         classes.fill(rows, coded(name, pick(column, rows), faults, rows))
-        return classes
 
     def _fill_largest(self, classes: Classes, vectors: Vectors, faults: Faults) -> None:
         """The first of the largest, as with numpy's argmax. Logits do as well as probabilities."""
         at = np.flatnonzero(vectors.is_numeric)
         rows, positions = vectors.rows[at], vectors.numbers.argmax(axis=1)[at]
         is_probabilities, is_whole = vectors.is_probabilities, vectors.is_whole
-        classes.is_distribution[vectors.rows] = is_probabilities & ~is_whole
+        classes.is_distribution[vectors.rows] = is_probabilities & ~is_whole | vectors.is_ranked
         if vectors.is_named:
             # Without this, any object of numbers would pass, and its keys would become classes.
-            if self._listed is None:
+            if not self._names.is_listed and not vectors.is_ranked:
                 _refuse(
                     vectors,
                     ~is_probabilities,
@@ -112,7 +88,9 @@ class ClassReader:
                     f"the numbers at {self._where} do not add up to 1: if their names are classes, "
                     "list them under `classes`",
                 )
-            classes.fill(rows, coded(self.name, pick(vectors.largest_keys(), at), faults, rows))
+            classes.fill(
+                rows, coded(self._names.answer, pick(vectors.largest_keys(), at), faults, rows)
+            )
             return
         if is_whole.any():
             _refuse(
@@ -123,26 +101,29 @@ class ClassReader:
                 "set `rows`",
             )
         try:
-            classes.fill(rows, Coded(positions, self._classes_of(vectors.width)))
+            classes.fill(rows, Coded(positions, self._names.of_positions(vectors.width)))
             classes.by_position[rows] = True
         except BadEvent as fault:
             faults.add_all(rows, fault)
 
-    def _by_threshold(self, values: Values, faults: Faults) -> Classes:
+    def _by_threshold(self, classes: Classes, values: Values, faults: Faults) -> None:
         """The positive class from the threshold up, and the other below it."""
         task = self._task
         assert task.threshold is not None and task.classes and task.positive_class
-        classes, scores = Classes(len(values.column)), values.floats.copy()
+        scores = values.floats.copy()
         for vectors in values.vectors:
             scores[vectors.rows] = self._positive_shares(vectors, faults)
             classes.by_position[vectors.rows] = not vectors.is_named
             classes.is_distribution[vectors.rows] = ~vectors.is_whole
-        for row in np.flatnonzero(~np.isfinite(scores)).tolist():
-            faults.add(row, self._not_a_score(values.column[row]))
         other = task.classes[task.classes[0] == task.positive_class]
         is_positive = scores >= task.threshold
         classes.names = Coded(is_positive.astype(np.int64), [other, task.positive_class])
-        return classes
+        unscored = np.flatnonzero(~np.isfinite(scores))
+        if self._names.forgives:
+            classes.fill(unscored, Coded(np.zeros_like(unscored), [INVALID]))
+            return
+        for row in unscored.tolist():
+            faults.add(row, self._not_a_score(values.column[row]))
 
     def _not_a_score(self, raw: object) -> BadEvent:
         if raw is UNSET or raw is None:
@@ -160,7 +141,11 @@ class ClassReader:
         for shape, at in vectors.shapes:
             at = at[vectors.is_numeric[at]]
             try:
-                names = self._classes_of(shape) if isinstance(shape, int) else map(self.name, shape)
+                names = (
+                    self._names.of_positions(shape)
+                    if isinstance(shape, int)
+                    else map(self._names.name, shape)
+                )
                 positions = {name: position for position, name in enumerate(names)}
             except BadEvent as fault:
                 faults.add_all(vectors.rows[at], fault)
@@ -175,16 +160,6 @@ class ClassReader:
             "of the two classes: point `class` at the one score, or remove `threshold`",
         )
         return shares
-
-    def _classes_of(self, width: int) -> list[str]:
-        classes = self._task.classes or ()
-        if len(classes) != width:
-            raise BadEvent(
-                "bad_class",
-                f"{self._where} holds {width} numbers and `classes` lists {len(classes)}: "
-                "list the class of each position, in order",
-            )
-        return list(classes)
 
 
 def _refuse(vectors: Vectors, is_wrong: Mask, faults: Faults, detail: str) -> None:

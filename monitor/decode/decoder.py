@@ -10,10 +10,10 @@ from msgspec import UNSET
 
 from monitor.config.schema import TaskConfig
 from monitor.config.streams import key_in
-from monitor.core.batch import Batch, Coded
-from monitor.core.columns import Integers
+from monitor.core.batch import NO_NAME, Batch, Coded
+from monitor.core.columns import Floats, Integers
 from monitor.core.events import OTHER, SEPARATOR, Rejection, Stream
-from monitor.decode.classes import ClassReader
+from monitor.decode.classes import Classes, ClassReader
 from monitor.decode.columns import Faults, coded, pick
 from monitor.decode.fields import JsonReader
 from monitor.decode.ids import read_ids
@@ -21,6 +21,7 @@ from monitor.decode.records import BadEvent, Record, quoted
 from monitor.decode.rows import RowReader, Rows
 from monitor.decode.scores import ScoreReader
 from monitor.decode.times import read_times
+from monitor.decode.worth import WorthReader
 from monitor.syntax.text import NAME_RULE, as_text, is_name, without_zero_fraction
 
 MISSING = "__missing__"
@@ -35,7 +36,8 @@ class Decoder:
         """Without a `reader`, each record is one event in plain JSON."""
         self._task = task
         self._reader = reader or JsonReader(task, self._stream)
-        self._classes = ClassReader(task, task.stream(self._stream).class_)
+        self._classes = ClassReader(task, self._stream)
+        self._worth = WorthReader(task, self._stream)
 
     def decode(self, records: Sequence[Record], now: int) -> Batch:
         return self.decode_some(records, now, sys.maxsize)[0]
@@ -54,27 +56,40 @@ class Decoder:
             return batch
         ids = read_ids(rows, self._task.stream(self._stream).id)
         times = read_times(rows, now, self._task.join.max_future.us)
-        kept = self._add_own(batch, rows)
+        invalid = Faults()  # of amounts, which cost only themselves
+        classes, numbers = self._classes_and_numbers(rows, invalid)
+        kept = self._add_own(batch, rows, classes)
         batch.ids, batch.times = pick(ids, kept), times[kept]
         batch.read_times = np.full(len(kept), now)
         batch.partitions, batch.offsets = rows.partitions[kept], rows.offsets[kept]
+        batch.classes = classes.names.take(kept)
+        batch.by_position = bool(classes.by_position[kept].any())
+        batch.numbers = {key: column[kept] for key, column in numbers.items()}
         batch.rejections = _rejections(rows, rows.faults)
+        invalid = Faults({row: fault for row, fault in invalid.items() if row not in rows.faults})
+        batch.invalid_scores += _rejections(rows, invalid)
         return batch
 
-    def _add_own(self, batch: Batch, rows: Rows) -> Integers:
+    def _classes_and_numbers(
+        self, rows: Rows, invalid: Faults
+    ) -> tuple[Classes, dict[str, Floats]]:
+        """An excluded row needs neither, and has no class."""
+        is_excluded, faults = self._worth.excluded(rows), Faults()
+        classes = self._classes.read(rows.values("class"), faults)
+        classes.names.codes[is_excluded] = NO_NAME
+        numbers = self._worth.numbers(rows, classes.names, is_excluded, faults, invalid)
+        for row, fault in faults.items():
+            if not is_excluded[row]:
+                rows.faults.setdefault(row, fault)
+        return classes, numbers
+
+    def _add_own(self, batch: Batch, rows: Rows, classes: Classes) -> Integers:
         """Reads the stream's own fields, and gives the rows that are then without a fault."""
-        raise NotImplementedError
+        return np.flatnonzero(rows.faults.free(len(rows)))
 
 
 class LabelDecoder(Decoder):
     _stream = "labels"
-
-    def _add_own(self, batch: Batch, rows: Rows) -> Integers:
-        classes = self._classes.true(rows.values("class"), rows.faults)
-        kept = np.flatnonzero(rows.faults.free(len(rows)))
-        batch.classes = classes.names.take(kept)
-        batch.by_position = bool(classes.by_position[kept].any())
-        return kept
 
 
 class PredictionDecoder(Decoder):
@@ -84,22 +99,19 @@ class PredictionDecoder(Decoder):
         super().__init__(task, reader)
         self._scores = ScoreReader(task)
 
-    def _add_own(self, batch: Batch, rows: Rows) -> Integers:
+    def _add_own(self, batch: Batch, rows: Rows, classes: Classes) -> Integers:
         faults = rows.faults
-        classes = self._classes.predicted(rows.values("class"), faults)
         names = coded(partial(_model_part, "default"), rows.column("model"), faults)
         versions = coded(partial(_model_part, "unknown"), rows.column("version"), faults)
         is_kept = faults.free(len(rows))
         kept = np.flatnonzero(is_kept)
-        batch.classes = classes.names.take(kept)
-        batch.by_position = bool(classes.by_position[kept].any())
         batch.models = _models(names, versions, kept)
         batch.slices = {
             path.text: coded(_slice, rows.column(key_in("slices", path)), faults).take(kept)
             for path in self._task.slice_paths
         }
         invalid = Faults()
-        batch.probabilities = self._scores.read(rows, classes.is_distribution, is_kept, invalid)
+        batch.probabilities, batch.ranked = self._scores.read(rows, classes, is_kept, invalid)
         batch.invalid_scores = _rejections(rows, invalid)
         return kept
 

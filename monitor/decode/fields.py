@@ -85,7 +85,7 @@ class JsonReader:
         rows.ids_from_keys = np.zeros(len(rows), bool)
         rows.ids_from_keys[keyed] = True
         if self._stream == "labels":
-            classes = rows.columns["class"] = rows.columns["class"].copy()
+            classes = rows.columns["class"] = rows.column("class").copy()
             put(classes, tombstones, [None] * len(tombstones))
 
     def _values(

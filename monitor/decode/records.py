@@ -44,6 +44,7 @@ REASONS = (
     "bad_class",
     "unknown_class",
     "bad_model",
+    "bad_weight",
     "bad_time",
     "future_time",
     "too_many_classes",

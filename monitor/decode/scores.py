@@ -13,15 +13,19 @@ from numpy.typing import NDArray
 
 from monitor.config.schema import TaskConfig
 from monitor.config.streams import key_in
-from monitor.core.batch import Coded, Probabilities
-from monitor.core.columns import Integers, Mask, rows_by_value
-from monitor.core.probabilities.coding import CODE, MAX_CLASSES, REST, TOO_MANY, Floats, encode
-from monitor.decode.classes import ClassReader
-from monitor.decode.columns import Column, Faults, distinct_values, pick, put
+from monitor.core.batch import NO_NAME, Coded, Probabilities
+from monitor.core.columns import Floats, Integers, Mask, rows_by_value
+from monitor.core.events import INVALID
+from monitor.core.probabilities.coding import CODE, MAX_CLASSES, REST, encode
+from monitor.decode.class_names import ClassNames
+from monitor.decode.classes import Classes
+from monitor.decode.columns import Column, Faults, coded, distinct_values, pick, put
+from monitor.decode.ranking import Entries
 from monitor.decode.records import BadEvent, quoted
 from monitor.decode.rows import Rows
-from monitor.decode.vectors import Shape, Values, every, totals
+from monitor.decode.vectors import Shape, Values, Vectors, every, totals
 
+# Only stored state from before confidences were kept has the last.
 SCORE_REASONS = ("not_probabilities", "unknown_classes", "too_many_classes")
 MAX_OVERSHOOT = 1e-6  # single precision can round a probability to just over 1
 MAX_CELL_CHARS = 10_000
@@ -34,6 +38,10 @@ _Alike = tuple[Shape | None, Integers, Floats]
 class _Plan(NamedTuple):
     classes: list[str]
     sources: list[int] | None  # for each value given, its class's place; None for one number
+
+    def entries(self, rows: Integers, given: Floats) -> Entries:
+        codes = np.tile(self.sources or [], len(rows)).astype(np.int64)
+        return Entries(rows.repeat(given.shape[1]), Coded(codes, self.classes), given.ravel())
 
 
 class _Group(NamedTuple):
@@ -48,26 +56,109 @@ class ScoreReader:
     def __init__(self, task: TaskConfig) -> None:
         self._task = task
         self._where = "`" + "`, `".join(path.text for path in task.score_paths[:3]) + "`"
-        self._classes = ClassReader(task, task.predictions.class_)
+        self._names = ClassNames(task, "predictions")
         self._class_serves = 0 < (task.threshold or 0) < 1
         self._plan = lru_cache(1024)(self._make_plan)
 
     def read(
-        self, rows: Rows, is_distribution: Mask, is_kept: Mask, faults: Faults
-    ) -> Probabilities | None:
-        """Of the rows that are kept. `is_distribution` says whose class is probabilities itself."""
-        if not self._task.score_paths:
-            return None
-        values, by_class = self._gather(rows, is_distribution)
+        self, rows: Rows, classes: Classes, is_kept: Mask, faults: Faults
+    ) -> tuple[Probabilities | None, list[Coded]]:
+        """Of the rows that are kept: their probabilities, and their likeliest classes."""
+        task, predicted = self._task, classes.names
+        if not task.score_paths or task.is_multilabel:
+            return None, []
+        values, by_class = self._gather(rows, classes.is_distribution)
+        is_wanted = is_kept & (predicted.codes != NO_NAME)
         column, valid = values.column, []
-        for shape, at, given in chain(_by_shape(values), by_class):
-            if not (is_wanted := is_kept[at]).all():
-                at, given = at[is_wanted], given[is_wanted]
+        scored: list[Entries] = []  # of the rows that are ranked, or have only a confidence
+        is_confidence = np.zeros(len(rows), bool)
+
+        def add_confidences(entries: Entries, at: Integers, given: Floats) -> None:
+            is_confidence[at] = self._are_some_probabilities(at, given, column, faults)
+            scored.append(entries)
+
+        is_left = is_wanted.copy()
+        for vectors in values.vectors:
+            if len(at := np.flatnonzero(self._are_top_few(vectors) & is_left[vectors.rows])):
+                is_left[vectors.rows[at]] = False
+                add_confidences(*self._named_entries(vectors, at, faults))
+        for shape, at, given in chain(_by_shape(values, is_left), by_class):
+            if not (is_own := is_left[at]).all():
+                at, given = at[is_own], given[is_own]
             if isinstance(plan := self._plan(shape), BadEvent):
                 faults.add_all(at, plan)
-            elif len((group := self._read_alike(plan, at, given, column, faults)).rows):
-                valid.append(group)
-        return _merged(valid, is_kept) if valid else None
+            elif len(plan.classes) > MAX_CLASSES:
+                add_confidences(plan.entries(at, given), at, given)
+            else:
+                if task.top_k and plan.sources is not None:
+                    scored.append(plan.entries(at, given))
+                if len((group := self._read_alike(plan, at, given, column, faults)).rows):
+                    valid.append(group)
+        kept, probabilities = np.flatnonzero(is_kept), _merged(valid, is_kept) if valid else None
+        if is_confidence.any():
+            confidences = Entries.joined(scored).confidences(predicted)[is_confidence]
+            probabilities = (probabilities or Probabilities.none(len(kept))).with_confidences(
+                np.flatnonzero(is_confidence[kept]), confidences
+            )
+        return probabilities, [own.take(kept) for own in self._ranked(scored, predicted)]
+
+    def _ranked(self, scored: list[Entries], predicted: Coded) -> list[Coded]:
+        """An invalid prediction is a mistake at any k, whatever its scores."""
+        if not self._task.top_k:
+            return []
+        is_invalid = predicted.looked_up(name == INVALID for name in predicted.names) > 0
+        at = np.flatnonzero(is_invalid)
+        parts = [Entries(at, Coded(np.zeros_like(at), [INVALID]), np.ones(len(at)))]
+        for rows, classes, numbers in scored:
+            is_dropped = is_invalid.copy()
+            is_dropped[rows[~np.isfinite(numbers)]] = True
+            own = np.flatnonzero(~is_dropped[rows])
+            parts.append(Entries(rows[own], classes.take(own), numbers[own]))
+        return Entries.joined(parts).likeliest(len(is_invalid), max(self._task.top_k))
+
+    def _are_top_few(self, vectors: Vectors) -> Mask:
+        """Which are read by their own names, and give only the predicted class's probability."""
+        listed = len(self._task.classes or ())
+        is_short = vectors.is_ranked and vectors.width < max(2, listed)
+        if vectors.is_named and (listed > MAX_CLASSES or is_short):
+            return np.ones(len(vectors.rows), bool)
+        if vectors.is_ranked or (vectors.is_named and self._task.top_k):
+            return ~vectors.is_probabilities
+        return np.zeros(len(vectors.rows), bool)
+
+    def _named_entries(
+        self, vectors: Vectors, at: Integers, faults: Faults
+    ) -> tuple[Entries, Integers, Floats]:
+        """Of the mappings whose keys are all classes. Also gives their rows and their numbers."""
+        rows, unknown = vectors.rows[at].repeat(vectors.width), Faults()
+        classes = coded(self._names.name, list(chain(*pick(vectors.raws, at))), unknown, rows)
+        for row, fault in unknown.items():
+            faults.add(row, self._unknown(fault))
+        at = at[is_known := ~np.isin(vectors.rows[at], list(unknown))]
+        own, given = np.flatnonzero(is_known.repeat(vectors.width)), vectors.numbers[at]
+        return Entries(rows[own], classes.take(own), given.ravel()), vectors.rows[at], given
+
+    def _are_some_probabilities(
+        self, rows: Integers, given: Floats, column: Column, faults: Faults
+    ) -> Mask:
+        in_range = every((given >= 0) & (given <= 1 + MAX_OVERSHOOT))
+        sums = totals(np.where(in_range[:, None], given, 0))
+        is_valid = in_range & (sums <= 1 + _slack(given))
+        self._report(rows, is_valid, np.where(in_range, sums, np.nan), column, faults)
+        return is_valid
+
+    def _report(
+        self, rows: Integers, is_valid: Mask, sums: Floats, column: Column, faults: Faults
+    ) -> None:
+        """A sum is NaN if some value is no probability."""
+        for at in np.flatnonzero(~is_valid).tolist():
+            row, total = int(rows[at]), None if np.isnan(sums[at]) else float(sums[at])
+            raw = {} if column[row] is UNSET else column[row]  # it has a field for each class
+            faults.add(row, self._improbable(raw.strip() if type(raw) is str else raw, total))
+
+    def _unknown(self, fault: BadEvent) -> BadEvent:
+        cause = fault.detail.partition(". To count")[0]
+        return BadEvent("unknown_classes", f"in the scores at {self._where}, {cause}")
 
     def _gather(self, rows: Rows, is_distribution: Mask) -> tuple[Values, list[_Alike]]:
         """What each row gives in one field, and what those give that have one for each class."""
@@ -93,20 +184,16 @@ class ScoreReader:
         self, plan: _Plan, rows: Integers, given: Floats, column: Column, faults: Faults
     ) -> _Group:
         in_range = every((given >= 0) & (given <= 1 + MAX_OVERSHOOT))
-        given[~in_range] = 0
+        given = np.where(in_range[:, None], given, 0)
         if plan.sources is None:
             probabilities = np.hstack([given, 1 - given])
         else:
             probabilities = np.zeros((len(rows), len(plan.classes)))
             for source, place in enumerate(plan.sources):
                 probabilities[:, place] += given[:, source]
-        # Each value may have been rounded to two decimals.
-        sums, slack = totals(probabilities), max(0.02, 0.005 * given.shape[1]) + 1e-9
-        is_valid = in_range & (np.abs(sums - 1) <= slack)
-        for at in np.flatnonzero(~is_valid).tolist():
-            row, total = int(rows[at]), float(sums[at]) if in_range[at] else None
-            raw = {} if column[row] is UNSET else column[row]  # it has a field for each class
-            faults.add(row, self._improbable(raw.strip() if type(raw) is str else raw, total))
+        sums = totals(probabilities)
+        is_valid = in_range & (np.abs(sums - 1) <= _slack(given))
+        self._report(rows, is_valid, np.where(in_range, sums, np.nan), column, faults)
         valid = probabilities.compress(is_valid, axis=0).clip(0, 1)
         return _Group(rows[is_valid], plan.classes, encode(valid))
 
@@ -127,21 +214,20 @@ class ScoreReader:
         try:
             names = self._class_names(shape)
         except BadEvent as fault:
-            return BadEvent("unknown_classes", f"in the scores at {self._where}, {fault.detail}")
+            return self._unknown(fault)
         if names == [task.positive_class]:
             others = [name for name in task.classes or () if name != task.positive_class]
             return _Plan([*names, others[0] if len(others) == 1 else REST], None)
         classes = sorted(set(names))
-        if len(classes) > MAX_CLASSES:
-            return BadEvent("too_many_classes", TOO_MANY)
-        return _Plan(classes, [classes.index(name) for name in names])
+        place_of = {name: place for place, name in enumerate(classes)}
+        return _Plan(classes, [place_of[name] for name in names])
 
     def _class_names(self, shape: Shape | None) -> list[str]:
         task = self._task
         if isinstance(shape, tuple):
             if any(not str(key).strip() for key in shape):
                 raise BadEvent("", "a class has no name: give it one")
-            return [self._classes.name(key) for key in shape]
+            return [self._names.name(key) for key in shape]
         if shape in (None, 1):
             if task.positive_class is None:
                 raise BadEvent("", "a single value needs `positive_class`: set it")
@@ -156,9 +242,14 @@ def _replaced(values: Values, rows: Integers, others: Column) -> Values:
     return Values(column)
 
 
-def _by_shape(values: Values) -> Iterator[_Alike]:
+def _slack(given: Floats) -> float:
+    """Each value may have been rounded to two decimals."""
+    return min(max(0.02, 0.005 * int(given.shape[1])), 0.5) + 1e-9
+
+
+def _by_shape(values: Values, is_wanted: Mask) -> Iterator[_Alike]:
     for vectors in values.vectors:
-        for shape, at in vectors.shapes:
+        for shape, at in vectors.shapes if is_wanted[vectors.rows].any() else ():
             yield shape, vectors.rows[at], vectors.numbers.take(at, axis=0)
     if lone := [kind for kind in values.kinds if not issubclass(kind, (list, Mapping, *_ABSENT))]:
         rows = np.flatnonzero(values.are(*lone))

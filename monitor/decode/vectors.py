@@ -2,22 +2,25 @@
 
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property, reduce
 from operator import getitem, iadd
 from typing import Any
 
 import numpy as np
+from msgspec import UNSET
 from numpy.typing import NDArray
 
-from monitor.core.columns import Integers, Mask, rows_by_value
-from monitor.core.probabilities.coding import Floats
+from monitor.core.columns import Floats, Integers, Mask, rows_by_value
 from monitor.decode.columns import Column, by_type, distinct_values, lengths, map_or, pick
+from monitor.syntax.paths import follow
+from monitor.syntax.text import as_text
 
 Vector = list[float]
 Shape = tuple[object, ...] | int  # a mapping's keys in their order, or a list's length
 
 SUM_TOLERANCE = 0.02  # producers round
+_RANKED_KEYS = ("label", "class", "name"), ("score", "probability", "confidence", "prob")
 
 
 def numbers_of(raw: object) -> Vector | None:
@@ -41,6 +44,21 @@ def is_one_hot(numbers: Vector) -> bool:
     return numbers.count(1) == 1 and numbers.count(0) == len(numbers) - 1
 
 
+class Ranked(dict[object, object]):
+    """A list of classes with their scores, as a mapping. It may hold only the top few."""
+
+
+def as_ranked(items: Sequence[object]) -> Ranked | None:
+    if not items or not isinstance(first := items[0], Mapping):
+        return None
+    label, score = (next((key for key in own if key in first), "") for own in _RANKED_KEYS)
+    pairs = [(as_text(follow(item, (label,))), follow(item, (score,))) for item in items]
+    if any(name is None or number is UNSET for name, number in pairs):
+        return None
+    ranked = Ranked(sorted(pairs, key=lambda pair: pair[0] or ""))  # so that fewer shapes differ
+    return ranked if len(ranked) == len(items) else None
+
+
 class Vectors:
     """The lists, or the mappings, of one length in a column. Each mask has a value for each."""
 
@@ -48,6 +66,7 @@ class Vectors:
         self.rows = rows
         self.raws = raws
         self.is_named = not isinstance(raws[0], list)
+        self.is_ranked = type(raws[0]) is Ranked
         self.width = len(raws[0])
         inner = map(type(raws[0]).values, raws) if self.is_named else raws
         values: Column = reduce(iadd, inner, [])
@@ -70,7 +89,11 @@ class Vectors:
     def is_numeric(self) -> Mask:
         """As `numbers_of` has it."""
         is_number = self._is_number & (np.abs(self.numbers) < 1e300)
-        return every(is_number) & (self.width > 1)
+        return every(is_number) & (self.width > 1 or self.is_ranked)
+
+    @property
+    def holds_only_numbers(self) -> bool:
+        return bool(self._is_number.all())
 
     @property
     def is_whole(self) -> Mask:
@@ -140,7 +163,15 @@ class Values:
                 raws = pick(self.column, rows)
                 widths = rows_by_value(lengths(raws))
                 found += [Vectors(rows[at], pick(raws, at)) for width, at in widths if width]
-        return found
+        return [part for vectors in found for part in _with_ranked(vectors)]
+
+
+def _with_ranked(vectors: Vectors) -> list[Vectors]:
+    """The lists that are ranked classes, apart from the others."""
+    if vectors.is_named or vectors.holds_only_numbers:
+        return [vectors]
+    raws = [as_ranked(raw) or raw for raw in vectors.raws]
+    return [Vectors(vectors.rows[at], pick(raws, at)) for at in by_type(raws).values()]
 
 
 def _packed(numbers: Column) -> Floats:

@@ -21,6 +21,9 @@ def count_families(task: TaskView, hidden: Counter[str]) -> Iterator[Family]:
         "Records that did not match the stream's `where`",
         health.passed_over.get,
     )
+    yield _by_stream(
+        "excluded_events_total", "Events that matched the stream's `exclude`", health.excluded.get
+    )
     # Every reason is there from the start, or rate() would miss its first rejection.
     yield Family(
         "rejected_events_total",
@@ -40,6 +43,11 @@ def count_families(task: TaskView, hidden: Counter[str]) -> Iterator[Family]:
         "corrected_events_total",
         "Events that differed from an earlier one for their id",
         health.corrections.get,
+    )
+    yield single(
+        "replaced_predictions_total",
+        "Predictions for an id that already had one of another time or class",
+        health.replaced,
     )
     yield _by_stream(
         "last_event_timestamp_seconds",
@@ -76,6 +84,11 @@ def count_families(task: TaskView, hidden: Counter[str]) -> Iterator[Family]:
         "Predictions counted without their probabilities, which were invalid",
         "reason",
         {reason: health.invalid_scores.get(reason, 0) for reason in SCORE_REASONS},
+    )
+    yield single(
+        "invalid_values_total",
+        "Predictions counted with an amount of 0, because theirs was invalid",
+        health.invalid_values if task.config.predictions.value else None,
     )
     yield by_label(
         "hidden",

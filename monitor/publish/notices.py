@@ -1,8 +1,9 @@
-"""Says in the log what a changed config has done to a task's counts."""
+"""Says in the log what a changed config, or reused ids, have done to a task's counts."""
 
 import logging
 
 from monitor.core.snapshot import Snapshot
+from monitor.publish.caveats import reused_ids
 from monitor.publish.wording import standing_still
 
 log = logging.getLogger(__name__)
@@ -14,6 +15,8 @@ class Notices:
     def __init__(self, name: str, forgot_probabilities: bool) -> None:
         self._name = name
         self._still_until: int | None = None
+        self._has_warned_of_ids = False
+        self._at_start: tuple[int, int] | None = None  # replaced predictions, and all
         if forgot_probabilities:
             log.warning(
                 "Task %s: `classes`, `positive_class` or `predictions.scores` has changed, so the "
@@ -22,6 +25,15 @@ class Notices:
             )
 
     def note(self, snapshot: Snapshot) -> None:
+        if not self._has_warned_of_ids:
+            replaced, read = snapshot.health.replaced, snapshot.health.events["predictions"]
+            before = self._at_start = self._at_start or (replaced, read)
+            warning = reused_ids(replaced, read) or reused_ids(
+                replaced - before[0], read - before[1]
+            )
+            if warning:
+                self._has_warned_of_ids = True
+                log.warning("Task %s: %s", self._name, warning)
         if snapshot.still_until and snapshot.still_until != self._still_until:
             self._still_until = snapshot.still_until
             log.warning("Task %s: %s", self._name, standing_still(snapshot.still_until))

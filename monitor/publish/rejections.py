@@ -11,6 +11,7 @@ from monitor.config.schema import TaskConfig
 from monitor.core.batch import Batch
 from monitor.core.events import Rejection, Stream
 from monitor.publish.view import RecentRejection
+from monitor.publish.wording import spoiled_part
 
 log = logging.getLogger(__name__)
 
@@ -29,15 +30,16 @@ class RejectionLog:
     def note(self, predictions: Batch, labels: Batch) -> None:
         self._note("predictions", predictions.rejections)
         self._note("labels", labels.rejections)
-        self._note("predictions", predictions.invalid_scores, "the scores of ")
+        self._note("predictions", predictions.invalid_scores, is_part=True)
 
     def recent(self) -> list[RecentRejection]:
         return most_recent(chain(*self._recent.values()))
 
-    def _note(self, stream: Stream, rejections: list[Rejection], part: str = "") -> None:
+    def _note(self, stream: Stream, rejections: list[Rejection], is_part: bool = False) -> None:
         now, read_at, topic = time.monotonic(), wall_time(), self._config.stream(stream).topic
         for reason, detail, partition, offset in rejections:
-            if not part:
+            part = f"the {spoiled_part(reason)} of " * is_part
+            if not is_part:
                 recent = RecentRejection(read_at, reason, topic, partition, offset)
                 self._recent[reason].append(recent)
             last = self._logged_at.get((stream, reason))

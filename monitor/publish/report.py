@@ -5,11 +5,14 @@ from typing import Any
 
 from monitor.config.values import shortest
 from monitor.core.assessment import WindowAssessment
+from monitor.core.confusion import Confusion
 from monitor.core.drift.status import DriftReport
 from monitor.core.events import STREAMS, split_model
 from monitor.core.probabilities.layout import TENTHS
 from monitor.core.scores import (
+    BY_AMOUNT,
     Score,
+    bounded_class_scores,
     bounded_headline_scores,
     class_scores,
     headline_scores,
@@ -36,6 +39,7 @@ def json_report(task: TaskView, ignored: dict[str, int]) -> Json:
                 "duplicate": health.duplicates[stream],
                 "corrected": health.corrections[stream],
                 "passed_over": health.passed_over[stream],
+                "excluded": health.excluded[stream],
                 "after_at": ignored[stream],
             }
             for stream in STREAMS
@@ -43,6 +47,8 @@ def json_report(task: TaskView, ignored: dict[str, int]) -> Json:
         "pending_predictions": health.pending,
         "expired_predictions": health.expired,
         "invalid_scores": health.invalid_scores,
+        "invalid_values": health.invalid_values,
+        "replaced_predictions": health.replaced,
         "implied_labels": health.implied,
         "unmatched_labels": health.matching_nothing(),
         "models": [_model(task, model) for model in task.snapshot.models],
@@ -86,27 +92,27 @@ def _drift(report: DriftReport) -> Json:
 
 
 def _window(task: TaskView, summary: Summary) -> Json:
-    confusion, betas = summary.confusion, task.config.betas
-    matrix: dict[str, dict[str, int]] = {}
-    for (truth, predicted), count in sorted(summary.cells.items()):
-        matrix.setdefault(truth, {})[predicted] = count
+    config, confusion, betas = task.config, summary.confusion, task.config.betas
+    optional: Json = {}
+    if config.top_k:
+        optional["top_k_accuracy"] = {str(k): summary.top_k_accuracy(k) for k in config.top_k}
+    if config.predictions.value:
+        optional["confusion_value"] = _matrix(summary.amounts)
     return {
         "pairs": confusion.pairs,
         "predictions": summary.predictions,
         "label_coverage": summary.coverage,
+        "implied_share": summary.implied_share,
+        "excluded_share": summary.excluded_share,
+        "invalid_share": summary.invalid_share,
         "label_delay_median_seconds": summary.delay_s(0.5),
         "label_delay_p90_seconds": summary.delay_s(0.9),
         **_scores(
             [*bounded_headline_scores(confusion, betas), *secondary_scores(confusion, betas)]
         ),
-        "classes": {
-            name: {
-                "support": confusion.support[name],
-                **_scores(class_scores(confusion, name, betas)),
-            }
-            for name in confusion.classes
-        },
-        "confusion": matrix,
+        "classes": {name: _class(task, summary, name) for name in confusion.classes},
+        "confusion": _matrix(confusion),
+        **optional,
         "slices": {
             name: {
                 value: {"pairs": part.pairs, **_scores(headline_scores(part, betas))}
@@ -115,6 +121,24 @@ def _window(task: TaskView, summary: Summary) -> Json:
             for name, path in task.config.slices.items()
         },
     }
+
+
+def _class(task: TaskView, summary: Summary, name: str) -> Json:
+    config, confusion = task.config, summary.confusion
+    scores = bounded_class_scores if name in config.alerts.class_objectives else class_scores
+    result = {"support": confusion.support[name], **_scores(scores(confusion, name, config.betas))}
+    for score in class_scores(summary.amounts, name, ()) if config.predictions.value else ():
+        if score.name in BY_AMOUNT:
+            result[f"value_{score.name}"] = score.value
+    return result
+
+
+def _matrix(confusion: Confusion) -> Json:
+    """Tags have none."""
+    matrix: dict[str, dict[str, float]] = {}
+    for (truth, predicted), weight in () if confusion.is_multilabel else confusion.weights.items():
+        matrix.setdefault(truth, {})[predicted] = weight
+    return matrix
 
 
 def _probabilities(window: WindowAssessment) -> Json:

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from monitor.core import scores
-from monitor.core.events import split_model
+from monitor.core.confusion import Confusion
+from monitor.core.events import INVALID, split_model
 from monitor.core.scores import Definition, Headline, PerClass, Score, Secondary
 from monitor.core.summary import Summary
 from monitor.publish.families import Family, Labels, Sample, with_beta
@@ -65,7 +66,7 @@ class _Section:
             for labels, summary in self._windows
         ]
         yield from _score_families(Headline, headline)
-        yield from _interval_families(headline)
+        yield from _interval_families(Headline, headline)
         yield from _score_families(
             Secondary,
             (
@@ -84,6 +85,16 @@ class _Section:
             "Share of the predictions made in the window that have a label",
             lambda s: s.coverage,
         )
+        yield from self._assumptions()
+        yield Family(
+            "top_k_accuracy",
+            "Share of pairs whose label is among the prediction's k likeliest classes",
+            [
+                ({**labels, "k": str(k)}, summary.top_k_accuracy(k))
+                for labels, summary in self._windows
+                for k in self._task.config.top_k
+            ],
+        )
         yield self._by_window(
             "label_delay_median_seconds",
             "Median time from prediction to first label",
@@ -100,8 +111,30 @@ class _Section:
             [({**self._labels, "window": w.name}, w.complete) for w in self._task.snapshot.windows],
         )
 
+    def _assumptions(self) -> Iterator[Family]:
+        config = self._task.config
+        yield self._by_window(
+            "implied_share",
+            "Share of the pairs whose label is the implied one, for want of any other",
+            lambda s: s.implied_share,
+        )
+        yield self._by_window(
+            "excluded_share",
+            "Share of the predictions made in the window that are excluded from every score",
+            lambda s: s.excluded_share if config.predictions.exclude else None,
+        )
+        yield self._by_window(
+            "invalid_share",
+            "Share of the pairs whose prediction is no class, and counts as a mistake",
+            lambda s: s.invalid_share if config.unknown_predictions == "wrong" else None,
+        )
+
     def per_class(self) -> Iterator[Family]:
-        cap = self._task.config.export.classes
+        config = self._task.config
+        objectives = config.alerts.class_objectives
+        cap = max(
+            config.export.classes, len({*objectives, config.positive_class} if objectives else ())
+        )
         self._hidden["classes"] += len(self._classes[cap:])
         rows = [
             ({**labels, "class": name}, summary.confusion, name)
@@ -118,33 +151,65 @@ class _Section:
             "Pairs whose label is the class",
             [(own, matrix.support[name]) for own, matrix, name in rows],
         )
+        bounded = [
+            (own, scores.bounded_class_scores(matrix, name, ()))
+            for own, matrix, name in rows
+            if name in objectives
+        ]
+        yield from _interval_families(PerClass, bounded, prefix="class_")
+        by_amount = [
+            ({**labels, "class": name}, scores.class_scores(summary.amounts, name, ()))
+            for labels, summary in (self._windows if config.predictions.value else ())
+            for name in self._classes[:cap]
+        ]
+        for family in _score_families(PerClass, by_amount, "class_value_", ", by amount"):
+            if family.name.removeprefix("class_value_") in scores.BY_AMOUNT:
+                yield family
 
     def confusion(self) -> Iterator[Family]:
-        fits = len(self._classes) <= self._task.config.export.confusion_classes
+        config = self._task.config
+        fits = len(self._classes) <= config.export.confusion_classes and not config.is_multilabel
+        is_invalid_possible = config.unknown_predictions == "wrong"
+        columns = dict.fromkeys([*self._classes, *[INVALID] * is_invalid_possible])
+        cells = [
+            (
+                {**labels, "true_class": truth, "predicted_class": predicted},
+                summary,
+                (truth, predicted),
+            )
+            for labels, summary in (self._windows if fits else ())
+            for truth in self._classes
+            for predicted in columns
+        ]
         yield Family(
             "confusion",
             "Pairs with this true and this predicted class",
+            [(own, summary.confusion.weights.get(cell, 0)) for own, summary, cell in cells],
+        )
+        yield Family(
+            "confusion_value",
+            "The amounts of the pairs with this true and this predicted class",
             [
-                (
-                    {**labels, "true_class": truth, "predicted_class": predicted},
-                    summary.cells.get((truth, predicted), 0),
-                )
-                for labels, summary in (self._windows if fits else ())
-                for truth in self._classes
-                for predicted in self._classes
+                (own, summary.amounts.weights.get(cell, 0))
+                for own, summary, cell in (cells if config.predictions.value else ())
             ],
         )
 
     def slices(self) -> Iterator[Family]:
-        cap = self._task.config.export.slice_values
-        rows = []
-        for name, path in self._task.config.slices.items():
-            most = max(summary.slice_values(path.text) for _, summary in self._windows)
-            self._hidden["slice_values"] += max(0, most - cap)
+        config, rows = self._task.config, []
+        for name, path in config.slices.items():
+            shown = [
+                self._slice_values(summary, path.text, labels["window"])
+                for labels, summary in self._windows
+            ]
+            self._hidden["slice_values"] += max(
+                summary.slice_values(path.text) - len(own)
+                for (_, summary), own in zip(self._windows, shown, strict=True)
+            )
             rows += [
                 ({**labels, "slice": name, "slice_value": value}, matrix)
-                for labels, summary in self._windows
-                for value, matrix in summary.slices(path.text, cap).items()
+                for (labels, _), own in zip(self._windows, shown, strict=True)
+                for value, matrix in own.items()
             ]
         yield from _score_families(
             Headline,
@@ -153,6 +218,29 @@ class _Section:
             where=", in one slice",
         )
         yield Family("slice_pairs", "Pairs in one slice", [(own, m.pairs) for own, m in rows])
+        bounded = [(own, self._with_objectives(matrix)) for own, matrix in rows]
+        yield from _interval_families(Headline, bounded, prefix="slice_")
+
+    def _slice_values(self, summary: Summary, path: str, window: str) -> dict[str, Confusion]:
+        """The largest, and any other that an alert would name."""
+        config = self._task.config
+        cap, objectives = config.export.slice_values, config.alerts.slice_objectives
+        if not objectives or window != config.alert_window:
+            return summary.slices(path, cap)
+        return {
+            value: matrix
+            for rank, (value, matrix) in enumerate(summary.slices(path).items())
+            if rank < cap
+            or (
+                matrix.pairs >= config.alerts.min_pairs
+                and any(s.is_under(objectives[s.name]) for s in self._with_objectives(matrix))
+            )
+        }
+
+    def _with_objectives(self, matrix: Confusion) -> list[Score]:
+        objectives = self._task.config.alerts.slice_objectives
+        bounded = scores.bounded_headline_scores(matrix, self._betas) if objectives else []
+        return [score for score in bounded if score.name in objectives]
 
     def drift_and_probabilities(self) -> Iterator[Family]:
         status = self._task.snapshot.drift[self._model].status
@@ -196,16 +284,18 @@ def _score_families(
         yield Family(prefix + each.name, each.help + where, samples[each.name])
 
 
-def _interval_families(rows: list[tuple[Labels, list[Score]]]) -> Iterator[Family]:
-    for headline in scores.declared(Headline):
+def _interval_families(
+    kind: type[Definition], rows: list[tuple[Labels, list[Score]]], prefix: str = ""
+) -> Iterator[Family]:
+    for definition in scores.declared(kind):
         for side, end in enumerate(("lower", "upper")):
             yield Family(
-                f"{headline.name}_{end}",
-                f"The {end} end of the 95 % interval of classifier_{headline.name}",
+                f"{prefix}{definition.name}_{end}",
+                f"The {end} end of the 95 % interval of classifier_{prefix}{definition.name}",
                 [
                     (with_beta(labels, score.beta), score.bounds[side])
                     for labels, row in rows
                     for score in row
-                    if score.definition is headline and score.bounds
+                    if score.definition is definition and score.bounds
                 ],
             )

@@ -7,18 +7,23 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from monitor.core.confusion import Confusion
 from monitor.core.drift.status import DriftReport
-from monitor.core.events import STREAMS
+from monitor.core.events import INVALID, STREAMS
 from monitor.core.scores import (
+    BY_AMOUNT,
+    Score,
     bounded_headline_scores,
     class_scores,
     headline_scores,
     secondary_scores,
 )
 from monitor.core.summary import Summary
+from monitor.publish import caveats
 from monitor.publish.view import TaskView
 from monitor.publish.wording import (
     KIND_TITLES,
+    amount,
     decimal,
     detector_state,
     duration,
@@ -68,8 +73,13 @@ def score_table(task: TaskView, model: str, windows: Sequence[str], *, full: boo
         columns.append(
             [
                 *column,
+                *(
+                    (f"Top-{k} accuracy", decimal(summary.top_k_accuracy(k)))
+                    for k in task.config.top_k
+                ),
                 ("Pairs", f"{summary.confusion.pairs:,}"),
                 ("Label coverage", percent(summary.coverage)),
+                *((title, percent(share)) for title, share in caveats.shares(task, summary)),
                 ("Median label delay", duration(summary.delay_s(0.5))),
             ]
         )
@@ -99,7 +109,13 @@ def detail_tables(task: TaskView, model: str, window: str) -> Iterator[Renderabl
     yield _class_table(task, summary, classes[:MAX_ROWS], window)
     if len(classes) > MAX_ROWS:
         yield Text(f"{len(classes) - MAX_ROWS:,} smaller classes are in --format json.")
-    yield _matrix(summary, classes) if len(classes) <= MAX_MATRIX_CLASSES else _mistakes(summary)
+    if not task.config.is_multilabel:
+        fits, matrix = len(classes) <= MAX_MATRIX_CLASSES, summary.confusion
+        yield (
+            _matrix(matrix, classes, task.config.is_weighted)
+            if fits
+            else _mistakes(matrix, task.config.is_weighted)
+        )
     for name, path in task.config.slices.items():
         parts = summary.slices(path.text, MAX_ROWS)
         titles = [score_title(score) for score in headline_scores(summary.confusion, ())]
@@ -131,6 +147,8 @@ def event_table(task: TaskView, ignored: dict[str, int]) -> Table:
     rows += [(_UNMATCHED[reason], None, count) for reason, count in unmatched.items()]
     rows.append(("given the implied label", health.implied, None))
     rows.append(("counted without their invalid scores", sum(health.invalid_scores.values()), None))
+    rows.append(("counted without their invalid amount", health.invalid_values, None))
+    add("excluded", health.excluded)
     add("repeats", health.duplicates)
     add("corrections and withdrawals", health.corrections)
     add("passed over by `where`", health.passed_over)
@@ -144,27 +162,37 @@ def event_table(task: TaskView, ignored: dict[str, int]) -> Table:
 
 def _class_table(task: TaskView, summary: Summary, classes: Sequence[str], window: str) -> Table:
     confusion, config = summary.confusion, task.config
-    titles = [score_title(score) for score in class_scores(confusion, classes[0], config.betas)]
+
+    def row(name: str) -> list[tuple[str, Score]]:
+        own = [(score_title(s), s) for s in class_scores(confusion, name, config.betas)]
+        by_amount = class_scores(summary.amounts, name, ()) if config.predictions.value else []
+        return own + [(f"{score_title(s)} by amount", s) for s in by_amount if s.name in BY_AMOUNT]
+
     rows = (
         [
             f"{name} (positive)" if name == config.positive_class else name,
-            *(decimal(score.value) for score in class_scores(confusion, name, config.betas)),
+            *(decimal(score.value) for _, score in row(name)),
             f"{confusion.support[name]:,}",
         ]
         for name in classes
     )
-    return table([f"Class, in {window}", *titles, "Support"], rows)
+    what = "Tag" if config.is_multilabel else "Class"
+    return table(
+        [f"{what}, in {window}", *(title for title, _ in row(classes[0])), "Support"], rows
+    )
 
 
-def _matrix(summary: Summary, classes: Sequence[str]) -> Table:
+def _matrix(matrix: Confusion, classes: Sequence[str], is_weighted: bool) -> Table:
+    columns = [*classes, *[INVALID] * bool(matrix.invalid)]
     rows = (
-        [truth, *(f"{summary.cells.get((truth, predicted), 0):,}" for predicted in classes)]
+        [truth, *(amount(matrix.weights.get((truth, predicted), 0)) for predicted in columns)]
         for truth in classes
     )
-    return table(["True \\ predicted", *classes], rows)
+    return table(["True \\ predicted" + ", weighted" * is_weighted, *columns], rows)
 
 
-def _mistakes(summary: Summary) -> Table:
-    mistakes = sorted((-n, cell) for cell, n in summary.cells.items() if cell[0] != cell[1])
-    rows = ([*cell, f"{-count:,}"] for count, cell in mistakes[:MAX_MATRIX_CLASSES])
-    return table(["Most confused: true", "predicted", "Pairs"], rows, names=2)
+def _mistakes(matrix: Confusion, is_weighted: bool) -> Table:
+    mistakes = sorted((-n, cell) for cell, n in matrix.weights.items() if cell[0] != cell[1])
+    rows = ([*cell, amount(-weight)] for weight, cell in mistakes[:MAX_MATRIX_CLASSES])
+    title = "Weight" if is_weighted else "Pairs"
+    return table(["Most confused: true", "predicted", title], rows, names=2)

@@ -1,6 +1,5 @@
 """What every kind of output is made from: one task at one instant."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +10,7 @@ from monitor.core.assessment import Assessment, assess
 from monitor.core.confusion import Confusion
 from monitor.core.counts import probabilities
 from monitor.core.events import SECOND
+from monitor.core.rules import Rules
 from monitor.core.snapshot import Snapshot, WindowStatus
 from monitor.core.summary import Summary
 from monitor.core.tally import Pile
@@ -71,11 +71,17 @@ class TaskView:
     serving: Serving = field(default_factory=Serving)
 
     @cached_property
+    def rules(self) -> Rules:
+        return self.config.rules()
+
+    @cached_property
     def windows(self) -> dict[str, dict[str, Summary]]:
         """By window name, then model."""
         counts, legend = self.snapshot.counts.items(), self.snapshot.legend
         return {
-            window.name: {model: Summary(own.totals[window.name], legend) for model, own in counts}
+            window.name: {
+                model: Summary(own.totals[window.name], legend, self.rules) for model, own in counts
+            }
             for window in self.snapshot.windows
         }
 
@@ -88,7 +94,7 @@ class TaskView:
             if first <= bucket <= first + PARTS:
                 # The bucket that is still filling shares the last run, which so is never thin.
                 piles[min(stretches - 1, (bucket - first) * stretches // PARTS)] += pile
-        return [Summary(pile, self.snapshot.legend).confusion for pile in piles]
+        return [Summary(pile, self.snapshot.legend, self.rules).confusion for pile in piles]
 
     @cached_property
     def models(self) -> list[str]:
@@ -105,7 +111,8 @@ class TaskView:
         """What the model's probabilities say, if it has any."""
         own = self.snapshot.counts.get(model)
         if model not in self._assessments and own and own.numbering.scored:
-            config, tallies = self.config, probabilities.read(own.totals, own.numbering)
+            config = self.config
+            tallies = probabilities.read(own.totals, own.numbering, config.is_weighted)
             self._assessments[model] = assess(
                 tallies, config.positive_class, config.betas, config.estimates.min_pairs
             )
@@ -121,8 +128,10 @@ class TaskView:
         One order serves all windows, so that a cap does not make series come and go.
         """
         confusion = self.windows[ALL][model].confusion
-        sizes = Counter(dict.fromkeys(self.config.classes or (), 0))
-        sizes.update(confusion.support)
-        sizes.update(confusion.predicted)
-        positive = self.config.positive_class
-        return sorted(sizes, key=lambda name: (name != positive, -sizes[name], name))
+        positive, watched = self.config.positive_class, self.config.alerts.class_objectives
+
+        def order(name: str) -> tuple[bool, bool, float, str]:
+            size = confusion.true[name] + confusion.predicted[name]
+            return name != positive, name not in watched, -size, name
+
+        return sorted({*(self.config.classes or ()), *watched, *confusion.classes}, key=order)

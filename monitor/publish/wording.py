@@ -2,7 +2,7 @@
 
 from monitor.config.values import shortest
 from monitor.core.drift import Change, KindStatus
-from monitor.core.events import split_model
+from monitor.core.events import BAD_VALUE, split_model
 from monitor.core.scores import Score
 from monitor.syntax.times import format_time
 
@@ -26,6 +26,11 @@ def printable(text: str) -> str:
 
 def decimal(value: float | None, places: int = 3) -> str:
     return NOTHING if value is None else f"{value:.{places}f}"
+
+
+def amount(weight: float) -> str:
+    """A number of pairs, or the sum of their weights."""
+    return f"{weight:,.0f}" if weight >= 100 or not weight else f"{weight:.3g}"
 
 
 def percent(share: float | None) -> str:
@@ -61,6 +66,11 @@ def what_changed(change: Change) -> str:
     if not change.raised:
         return f"{what}, cleared"
     return f"{what}, from {decimal(change.baseline_rate)} to {decimal(change.recent_rate)}"
+
+
+def spoiled_part(reason: str) -> str:
+    """What a prediction was counted without."""
+    return "amount" if reason == BAD_VALUE else "scores"
 
 
 def standing_still(until: int) -> str:

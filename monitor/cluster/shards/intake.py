@@ -130,6 +130,7 @@ class Intake:
         return replace(
             batch,
             slices={path: batch.slices.get(path, missing) for path in self._rules.slice_paths},
+            ranked=batch.ranked if is_same_source else [],
             probabilities=batch.probabilities if is_same_source else None,
         )
 

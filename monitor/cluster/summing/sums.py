@@ -21,6 +21,7 @@ from monitor.core.drift import Drift
 from monitor.core.drift.status import DriftReport
 from monitor.core.health import Health
 from monitor.core.names import Legend
+from monitor.core.probabilities.coding import CHOSEN, REST
 from monitor.core.probabilities.layout import NO_NUMBER
 from monitor.core.probabilities.numbering import Numbering
 from monitor.core.rules import Rules
@@ -118,8 +119,9 @@ class Adder:
 
     def _counts(self, shards: list[tuple[ModelParts, _Translation]]) -> ModelCounts:
         numberings = [own.numbering for own, _ in shards]
+        names = dict.fromkeys(name for own in numberings for name in own.names)
         numbering = Numbering(
-            tuple(dict.fromkeys(name for own in numberings for name in own.names))[:NO_NUMBER],
+            tuple(sorted(names, key=lambda name: name not in (REST, CHOSEN)))[:NO_NUMBER],
             tuple(dict.fromkeys(name for own in numberings for name in own.scored)),
         )
         totals: defaultdict[str, Pile] = defaultdict(tuple)

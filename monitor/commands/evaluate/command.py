@@ -19,7 +19,7 @@ from monitor.commands.tasks import choose_task
 from monitor.config.schema import Config
 from monitor.core.windows import ALL
 from monitor.errors import MonitorError, UsageError
-from monitor.publish import tables
+from monitor.publish import caveats, tables
 from monitor.publish.metrics import render_metrics
 from monitor.publish.probability_tables import probability_tables
 from monitor.publish.report import json_report
@@ -111,6 +111,8 @@ def _blocks(replay: Replay, task: TaskView, window: str) -> Iterator[RenderableT
     for model in task.snapshot.models:
         yield Text(f"Model {model_title(model)}", style="bold")
         yield tables.score_table(task, model, windows)
+        if sentences := list(caveats.of_window(task, task.windows[window][model])):
+            yield Text("\n".join([f"In {window}:", *(f"- {each}" for each in sentences)]))
         yield from tables.detail_tables(task, model, window)
         yield from probability_tables(task, model, windows, window)
         if replay.is_dated:

@@ -8,7 +8,9 @@ from monitor.commands.spellings import lookalikes
 from monitor.core.events import SECOND
 from monitor.core.windows import ALL
 from monitor.decode.records import listed
+from monitor.publish.caveats import reused_ids_in
 from monitor.publish.view import TaskView
+from monitor.publish.wording import spoiled_part
 from monitor.syntax.times import format_time
 
 MAX_LOOKALIKES = 5
@@ -25,9 +27,11 @@ def rejections(replay: Replay, view: TaskView) -> list[str]:
         )
     source = replay.sides["predictions"].source
     for reason, first in replay.first_invalid_scores.items():
+        health = view.snapshot.health
+        count = health.invalid_scores.get(reason, health.invalid_values)
         lines.append(
-            f"{source.name}: {view.snapshot.health.invalid_scores[reason]:,} counted without "
-            f"scores ({reason}), the first on {source.unit} {first.offset}: {first.detail}."
+            f"{source.name}: {count:,} counted without {spoiled_part(reason)} ({reason}), the "
+            f"first on {source.unit} {first.offset}: {first.detail}."
         )
     return list(dict.fromkeys(lines))  # one file may be both streams
 
@@ -56,7 +60,10 @@ def _on_files(replay: Replay, view: TaskView) -> Iterator[str]:
 
 def _on_pairs(view: TaskView) -> Iterator[str]:
     health = view.snapshot.health
-    cells = {cell for summary in view.windows[ALL].values() for cell in summary.cells}
+    if warning := reused_ids_in(health):
+        yield warning
+    matrices = [summary.confusion for summary in view.windows[ALL].values()]
+    cells = {cell for matrix in matrices for cell in matrix.cells}
     unmatched = health.matching_nothing()["no_prediction"]
     if not cells and unmatched and view.snapshot.models:
         yield (
@@ -65,14 +72,15 @@ def _on_pairs(view: TaskView) -> Iterator[str]:
         )
     if not cells or view.config.classes:
         return
-    true, predicted = map(set, zip(*cells, strict=True))
+    classes = {name for matrix in matrices for name in matrix.classes}
+    true, predicted = (classes.intersection(side) for side in zip(*cells, strict=True))
     remedy = "If they mean the same, say so in `class_map`; if not, list them under `classes`."
     groups = lookalikes(true | predicted)
     for names in groups[:MAX_LOOKALIKES]:
         look_the_same = len({unicodedata.normalize("NFC", name) for name in names}) == 1
         shown = ", ".join(map(ascii, names)) if look_the_same else listed(names)
         yield f"{shown} were counted as different classes. {remedy}"
-    if not groups and not true & predicted:
+    if not groups and true and predicted and not true & predicted:
         yield (
             f"No class is on both sides: predictions have {listed(sorted(predicted))}, and "
             f"labels {listed(sorted(true))}. {remedy}"

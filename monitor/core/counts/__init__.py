@@ -1,6 +1,6 @@
 """The kinds of count. A new one is a module like `confusion`, and an entry in KINDS."""
 
-from monitor.core.counts import confusion, coverage, delays, probabilities, slices
+from monitor.core.counts import confusion, coverage, delays, probabilities, ranks, slices, weights
 
 KINDS = [
     confusion.KIND,
@@ -8,6 +8,10 @@ KINDS = [
     delays.KIND,
     coverage.PREDICTED,
     coverage.LABELLED,
+    coverage.EXCLUDED,
+    weights.KIND,
+    slices.WEIGHTS,
+    ranks.KIND,
     probabilities.PAIRS,
     probabilities.PREDICTIONS,
 ]

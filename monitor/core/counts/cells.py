@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Literal, NamedTuple
 
-from monitor.core.columns import Integers, mapped
+from monitor.core.columns import Floats, Integers, mapped
 from monitor.core.names import CLASS_BITS, VALUE_BITS, Names
 from monitor.core.rows import SignedRows
 from monitor.core.tally import Pile, Tally, total
+from monitor.core.weights import PLACE_BITS, digits, summed
 
 KEY_BITS = 59  # the four above them hold the kind's number
 
@@ -21,6 +22,7 @@ class Field(NamedTuple):
 
 CLASS = Field(CLASS_BITS, "classes")
 SLICE_VALUE = Field(VALUE_BITS, "slice values")
+PLACE = Field(PLACE_BITS)  # of a digit: see `weights`
 
 
 class Layout:
@@ -48,6 +50,12 @@ class Layout:
         tally = total([self.of(each) for each in pile])
         return [*self._split(tally.keys), tally.values]
 
+    def read_sums(self, pile: Pile) -> tuple[list[Integers], Floats]:
+        """A column for each field but the last, which is PLACE, and the sums of their digits."""
+        tally, mask = total([self.of(each) for each in pile]), (1 << PLACE_BITS) - 1
+        keys, sums = summed(tally.keys & ~mask, tally.keys & mask, tally.values)
+        return self._split(keys)[:-1], sums
+
     def recoded(self, tally: Tally, new_codes: NewCodes) -> Tally:
         """This kind's cells under other codes, without those whose new code is negative."""
         if not (own := self.of(tally)):
@@ -72,7 +80,13 @@ class Cells(NamedTuple):
     amounts: Integers | None = None  # None if each is 1
 
 
+def in_digits(keys: Integers, rows: Integers, numbers: Floats) -> Cells:
+    """Cells that add these numbers. The keys' last field is PLACE, and is 0."""
+    owners, places, amounts = digits(numbers)
+    return Cells(keys[owners] | places, rows[owners], amounts)
+
+
 class Kind(NamedTuple):
     layout: Layout
-    rows: Literal["pairs", "labelled", "settled", "arrivals"]  # of a `Delta`
+    rows: Literal["pairs", "labelled", "settled", "excluded", "arrivals"]  # of a `Delta`
     cells: Callable[[SignedRows, Names], Iterable[Cells]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from monitor.core import outcomes
 from monitor.core.columns import Integers
 from monitor.core.counts.cells import CLASS, Cells, Kind, Layout
 from monitor.core.names import Names
@@ -13,8 +14,9 @@ LAYOUT = Layout(0, truth=CLASS, predicted=CLASS)
 Matrix = dict[tuple[str, str], int]  # (true class, predicted class): pairs
 
 
-def _cells(pairs: SignedRows, _: Names) -> Iterator[Cells]:
-    yield Cells(LAYOUT.key(pairs.column("truth"), pairs.column("predicted")))
+def _cells(pairs: SignedRows, names: Names) -> Iterator[Cells]:
+    rows, truths, predicted = outcomes.of_pairs(pairs, names)
+    yield Cells(LAYOUT.key(truths, predicted), rows)
 
 
 KIND = Kind(LAYOUT, "pairs", _cells)

@@ -1,10 +1,12 @@
-"""Predictions by predicted class, and how many have a label. Both go by prediction time."""
+"""Predictions by class, and how many have a label or are excluded. All go by prediction time."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
+from monitor.core.confusion import CASE
 from monitor.core.counts.cells import CLASS, Cells, Field, Kind, Layout
 from monitor.core.names import Names
 from monitor.core.rows import SignedRows
@@ -12,18 +14,23 @@ from monitor.core.tally import Pile
 
 PREDICTED_LAYOUT = Layout(3, predicted=CLASS)
 LABELLED_LAYOUT = Layout(4, nothing=Field(0))
+EXCLUDED_LAYOUT = Layout(7, nothing=Field(0))
 
 
-def _predicted(settled: SignedRows, _: Names) -> Iterator[Cells]:
-    yield Cells(PREDICTED_LAYOUT.key(settled.column("predicted")))
+def _predicted(settled: SignedRows, names: Names) -> Iterator[Cells]:
+    predicted = settled.column("predicted")
+    if names.is_multilabel:
+        predicted[:] = names.class_code(CASE)
+    yield Cells(PREDICTED_LAYOUT.key(predicted))
 
 
-def _labelled(labelled: SignedRows, _: Names) -> Iterator[Cells]:
-    yield Cells(LABELLED_LAYOUT.key(np.zeros_like(labelled.signs)))
+def _one_cell(layout: Layout, signed: SignedRows, _: Names) -> Iterator[Cells]:
+    yield Cells(layout.key(np.zeros_like(signed.signs)))
 
 
 PREDICTED = Kind(PREDICTED_LAYOUT, "settled", _predicted)
-LABELLED = Kind(LABELLED_LAYOUT, "labelled", _labelled)
+LABELLED = Kind(LABELLED_LAYOUT, "labelled", partial(_one_cell, LABELLED_LAYOUT))
+EXCLUDED = Kind(EXCLUDED_LAYOUT, "excluded", partial(_one_cell, EXCLUDED_LAYOUT))
 
 
 def read_predicted(pile: Pile, classes: Sequence[str]) -> Counter[str]:
@@ -33,5 +40,5 @@ def read_predicted(pile: Pile, classes: Sequence[str]) -> Counter[str]:
     )
 
 
-def read_labelled(pile: Pile) -> int:
-    return int(LABELLED_LAYOUT.read(pile)[-1].sum())
+def read_total(kind: Kind, pile: Pile) -> int:
+    return int(kind.layout.read(pile)[-1].sum())

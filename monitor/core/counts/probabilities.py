@@ -4,29 +4,40 @@ Pairs are counted like the confusion matrix. Predictions are counted as they arr
 end at the clock whatever the time basis: an estimate that waited for labels would warn of nothing.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from monitor.core.columns import Integers, Mask, Records, mapped, owners, starts_of
-from monitor.core.counts.cells import Cells, Field, Kind, Layout
+from monitor.core.counts.cells import PLACE, Cells, Field, Kind, Layout
 from monitor.core.names import Names
 from monitor.core.probabilities import layout
 from monitor.core.probabilities.coding import (
     BAND_SHIFT,
+    CHOSEN,
     CODE,
     MAX_LOSS,
     PROBABILITY_UNITS,
     SUM_UNITS,
 )
-from monitor.core.probabilities.layout import TENTHS, UNNAMED, ModelTallies, key
+from monitor.core.probabilities.layout import NO_NUMBER, TENTHS, UNNAMED, ModelTallies, key
 from monitor.core.probabilities.numbering import Numbering
-from monitor.core.rows import Extra, SignedRows
+from monitor.core.rows import NO_CLASS, Extra, SignedRows
 from monitor.core.tally import Pile, Tally, total
+from monitor.core.weights import digits, worth_of
 
 _SCORED = Field(6, "scored classes")
-_FIELDS = {"part": Field(3), "first": _SCORED, "second": _SCORED, "hit": Field(1), "bin": Field(16)}
+# The place comes first here, so that plain counts, whose place is 0, have `layout`'s own keys.
+_FIELDS = {
+    "place": PLACE,
+    "part": Field(3),
+    "first": _SCORED,
+    "second": _SCORED,
+    "hit": Field(1),
+    "bin": Field(16),
+}
 PAIRS_LAYOUT, PREDICTIONS_LAYOUT = Layout(5, **_FIELDS), Layout(6, **_FIELDS)
 SCORES = Extra(1, np.dtype([("class", "u1"), *CODE.descr]))  # by the model's own numbering
 
@@ -42,6 +53,7 @@ class _Scored(NamedTuple):
     classes: Integers  # by entry, like the next two
     bins: Integers
     owner: Integers  # a position in `rows`
+    is_confidence: Mask  # by row: its classes are CHOSEN and REST
 
     def summed(self, by_entry: Integers | Mask) -> Integers:
         sums: Integers = np.add.reduceat(by_entry, starts_of(self.sizes), dtype=np.int64)
@@ -57,10 +69,13 @@ def _scored(signed: SignedRows, names: Names) -> _Scored | None:
     if not is_valid.all():
         entries = entries[is_valid.repeat(sizes)]
     models = signed.column("model")[rows]
-    predicted = mapped(names.scored_number, models, signed.column("predicted")[rows])
     classes, bins = (entries[field].astype(np.int64) for field in ("class", "bin"))
+    chosen = mapped(lambda model: names.scored[model].number(CHOSEN) or NO_NUMBER, models)
+    is_confidence = classes[starts_of(sizes := sizes[rows])] == chosen
+    predicted = np.where(is_confidence, NO_CLASS, signed.column("predicted")[rows])
+    predicted = mapped(names.scored_number, models, predicted)
     return _Scored(
-        rows, sizes[rows], models, predicted, entries, classes, bins, owners(sizes[rows])
+        rows, sizes, models, predicted, entries, classes, bins, owners(sizes), is_confidence
     )
 
 
@@ -77,26 +92,32 @@ def _prediction_cells(arrivals: SignedRows, names: Names) -> Iterator[Cells]:
 def _pair_cells(pairs: SignedRows, names: Names) -> Iterator[Cells]:
     if not (scored := _scored(pairs, names)):
         return
-    rows, sizes, models, predicted, entries, classes, bins, owner = scored
+    rows, sizes, models, predicted, entries, classes, bins, owner, is_confidence = scored
     base, entry_rows = PAIRS_LAYOUT.base, rows[owner]
-    truths = mapped(names.scored_number, models, pairs.column("truth")[rows])
+    truths, is_right = (
+        pairs.column("truth")[rows],
+        pairs.column("truth") == pairs.column("predicted"),
+    )
+    truths = mapped(names.scored_number, models, np.where(is_confidence, NO_CLASS, truths))
+    truths[is_confidence & ~is_right[rows]] = UNNAMED
     is_true = classes == truths[owner]
     if not classes.all():
         is_true |= (classes == UNNAMED) & (scored.summed(is_true) == 0)[owner]
     hits = is_true.astype(np.int64)
     bands = key(layout.BAND, predicted[owner], classes, hits, bins >> BAND_SHIFT)
     yield Cells(base | bands, entry_rows)
-    yield Cells(base | key(layout.RANK, classes, 0, hits, bins), entry_rows)
+    full = np.flatnonzero(~is_confidence[owner]) if is_confidence.any() else slice(None)
+    yield Cells(base | key(layout.RANK, classes, 0, hits, bins)[full], entry_rows[full])
     yield Cells(base | key(layout.CELL, predicted, truths), rows)
 
     unscored = 1 - scored.summed(hits)  # the true class has probability 0
     losses = scored.summed(entries["loss"] * hits) + unscored * MAX_LOSS
-    yield Cells(np.full(len(rows), base | key(layout.LOSS)), rows, losses)
+    yield Cells(np.full(len(rows), base | key(layout.LOSS)), rows, losses * ~is_confidence)
     probabilities = entries["probability"].astype(np.int64)
     misses = probabilities - hits * PROBABILITY_UNITS
     squares = scored.summed(_rescaled(misses * misses, PROBABILITY_UNITS**2, PROBABILITY_UNITS))
     briers = _rescaled(squares + unscored * PROBABILITY_UNITS, PROBABILITY_UNITS)
-    yield Cells(np.full(len(rows), base | key(layout.BRIER)), rows, briers)
+    yield Cells(np.full(len(rows), base | key(layout.BRIER)), rows, briers * ~is_confidence)
 
     positives = mapped(names.scored.positive_number, models)
     is_positive = classes == positives[owner]
@@ -108,20 +129,40 @@ def _pair_cells(pairs: SignedRows, names: Names) -> Iterator[Cells]:
     yield Cells(base | key(layout.CLAIM, 0, 0, (truths == subjects).astype(np.int64), tenths), rows)
     yield Cells(base | key(layout.CLAIMED, bin_=tenths), rows, _rescaled(claims, PROBABILITY_UNITS))
 
-    placed = ((sizes == 2)[owner] & (~is_binary[owner] | is_positive)).nonzero()[0]
+    placed = (((sizes == 2) & ~is_confidence)[owner] & (~is_binary[owner] | is_positive)).nonzero()[
+        0
+    ]
     places = key(layout.PLACE, classes[placed], 0, hits[placed], bins[placed])
     yield Cells(base | places, entry_rows[placed], entries["place"][placed].astype(np.int64))
 
 
-PAIRS = Kind(PAIRS_LAYOUT, "pairs", _pair_cells)
-PREDICTIONS = Kind(PREDICTIONS_LAYOUT, "arrivals", _prediction_cells)
+def _weighted(
+    plain: Callable[[SignedRows, Names], Iterator[Cells]], signed: SignedRows, names: Names
+) -> Iterator[Cells]:
+    """In a weighted task, plain counts are kept only of the parts that say how many there are."""
+    if not names.is_weighted:
+        yield from plain(signed, names)
+        return
+    worth = worth_of(signed)
+    weights = worth.as_pair if plain is _pair_cells else worth.own
+    for cells in plain(signed, names):
+        assert cells.rows is not None
+        if len(cells.keys) and layout.kind_of(int(cells.keys[0])) in (layout.CELL, layout.CLAIM):
+            yield cells
+        amounts = 1 if cells.amounts is None else cells.amounts
+        owner, places, own = digits(weights[cells.rows] * amounts)
+        yield Cells(cells.keys[owner] | places << layout.KEY_BITS, cells.rows[owner], own)
+
+
+PAIRS = Kind(PAIRS_LAYOUT, "pairs", partial(_weighted, _pair_cells))
+PREDICTIONS = Kind(PREDICTIONS_LAYOUT, "arrivals", partial(_weighted, _prediction_cells))
 
 
 def of_both(tally: Tally) -> Tally:
     return total([PAIRS_LAYOUT.of(tally), PREDICTIONS_LAYOUT.of(tally)])
 
 
-def read(totals: Mapping[str, Pile], numbering: Numbering) -> ModelTallies:
+def read(totals: Mapping[str, Pile], numbering: Numbering, is_weighted: bool) -> ModelTallies:
     """`totals` is by window name."""
 
     def piles(kind: Layout) -> dict[str, Pile]:
@@ -131,7 +172,9 @@ def read(totals: Mapping[str, Pile], numbering: Numbering) -> ModelTallies:
         }
 
     scored = frozenset(numbering.scored)
-    return ModelTallies(numbering.names, scored, piles(PREDICTIONS_LAYOUT), piles(PAIRS_LAYOUT))
+    return ModelTallies(
+        numbering.names, scored, piles(PREDICTIONS_LAYOUT), piles(PAIRS_LAYOUT), is_weighted
+    )
 
 
 def _rescaled(values: Integers, units: int, new_units: int = SUM_UNITS) -> Integers:

@@ -21,12 +21,19 @@ class Adwin(msgspec.Struct, omit_defaults=True):
     width: float = 0.0
     cut: bool = False
     """Whether the latest step made ADWIN drop old events."""
+    owed: tuple[float, float] = (0, 0)
+    """Weights make fractions of events and errors, which wait for the next step."""
 
-    def feed(self, step: DriftStep, events: int, errors: int) -> None:
+    def feed(self, step: DriftStep, weight: float, of_errors: float) -> None:
+        weight, of_errors = weight + self.owed[0], of_errors + self.owed[1]
+        events = int(weight)
+        errors = max(0, min(round(of_errors), events))
+        self.owed, self.cut = (weight - events, of_errors - errors), False
+        if not events:
+            return
         window = self._open(step)
         fed = min(events, _MAX_EVENTS)
         errors = round(errors * fed / events)
-        self.cut = False
         # Counts have no order. Errors are spread evenly, since a clump would look like a change.
         for index in range(fed):
             self.cut |= window.update(float((index * errors + fed // 2) % fed + errors >= fed))
@@ -37,7 +44,7 @@ class Adwin(msgspec.Struct, omit_defaults=True):
 
     def judge(self, step: DriftStep, sample: Sample, alarmed: bool) -> Verdict | None:
         worse = self.error_rate > sample.limit
-        if worse == alarmed or (worse and not self.cut):
+        if not self.events or worse == alarmed or (worse and not self.cut):
             return None
         # The window is dated as if its events had come at the class's average pace.
         began_us = step.at_us - round((step.at_us - self.since_us) * self.width / self.events)

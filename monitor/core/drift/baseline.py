@@ -34,7 +34,7 @@ class Hours(msgspec.Struct, omit_defaults=True):
     ranked_rates: float = 0.0
     inverse_sizes: float = 0.0
 
-    def add(self, events: int, hits: float) -> None:
+    def add(self, events: float, hits: float) -> None:
         rate = hits / events
         self.rates += rate
         self.squares += rate * rate
@@ -64,21 +64,25 @@ class Baseline(msgspec.Struct, omit_defaults=True):
 
     given: float | None = None
     """A level from the settings. Wander is learned even then."""
-    events: int = 0
+    events: float = 0
     hits: float = 0.0
     hours: Hours = msgspec.field(default_factory=Hours)
     wander: float = _PRIOR_WANDER
     fixed: bool = False
 
-    held_events: int = 0
+    held_events: float = 0
     held_hits: float = 0.0
-    held_hours: list[tuple[int, float]] = []
+    held_hours: list[tuple[float, float]] = []
     hour_began_us: int = 0
-    hour_events: int = 0
+    hour_events: float = 0
     hour_hits: float = 0.0
 
     def rate(self) -> float:
         return self.hits / self.events if self.given is None else self.given
+
+    def likely_rate(self) -> float:
+        """Also before there is any event."""
+        return (self.hits + 0.5) / (self.events + 1) if self.given is None else self.given
 
     def sampling_variance(self) -> float:
         """Of `rate`. Smoothed, since no hits so far does not show that there will be none."""
@@ -93,7 +97,7 @@ class Baseline(msgspec.Struct, omit_defaults=True):
             return 0.0
         return 1 / self.events + self.wander / max(1, self.hours.count)
 
-    def learn(self, step: DriftStep, events: int, hits: float, suspicious: bool) -> None:
+    def learn(self, step: DriftStep, events: float, hits: float, suspicious: bool) -> None:
         if self.fixed:
             return
         if self.hour_events >= _HOUR_EVENTS and step.at_us - self.hour_began_us >= HOUR_US:

@@ -24,8 +24,8 @@ _CONFIRMING_STEPS = 3
 class Sample(msgspec.Struct):
     """One step's counts, and what was expected of them."""
 
-    events: int
-    hits: int
+    events: float
+    hits: float
     expected: float
     limit: float
     """The highest rate that is still normal."""
@@ -43,8 +43,8 @@ class Run(msgspec.Struct, omit_defaults=True):
     at_us: int = 0
     log_ratio: float = 0.0
     steps_in_favour: int = 0
-    events: int = 0
-    hits: int = 0
+    events: float = 0
+    hits: float = 0
     expected_hits: float = 0.0
     limit_hits: float = 0.0
     doubt: float = 0.0
@@ -55,7 +55,7 @@ class Run(msgspec.Struct, omit_defaults=True):
     def extend(self, step: DriftStep, sample: Sample, log_ratio: float) -> None:
         events = sample.events
         recent = self.recent_events * math.exp(-abs(step.at_us - self.at_us) / HOUR_US)
-        self.neighbours += events * (events - 1 + 2 * recent)
+        self.neighbours += events * (max(0, events - 1) + 2 * recent)
         self.recent_events = recent + events
         self.at_us = step.at_us
         self.log_ratio += log_ratio

@@ -9,6 +9,7 @@ from types import MappingProxyType
 
 import msgspec
 
+from monitor.core.confusion import CASE, Cell, Mass
 from monitor.core.drift.mix import Mix
 from monitor.core.drift.quality import Quality
 from monitor.core.drift.status import Change, DriftStatus, KindStatus
@@ -47,18 +48,15 @@ class Drift:
     def dump(self) -> bytes:
         return msgspec.msgpack.encode(self._state)
 
-    def observe_pairs(self, time_us: int, cells: Mapping[tuple[str, str], int]) -> list[Change]:
-        """Take one tick's positive counts, by (true class, predicted class)."""
+    def observe_pairs(
+        self, time_us: int, cells: Mapping[Cell, int], masses: Mapping[Cell, Mass] | None = None
+    ) -> list[Change]:
+        """Take one tick's positive counts, and their weights if they have any."""
         if not cells:
             return []
         state = self._state
         gatherer, quality, needed = state.pairs, state.quality, state.settings.baseline_events
-        counts, errors = gatherer.counts, gatherer.errors
-        for (true, predicted), count in cells.items():
-            counts[true] = counts.get(true, 0) + count
-            if true != predicted:
-                errors[true] = errors.get(true, 0) + count
-        gatherer.events += sum(cells.values())
+        gatherer.add(cells, masses)
         learner = state.class_mix if quality.ready else quality
         step = gatherer.close(time_us, len(quality.classes), _still_to_learn(learner, needed))
         if step is None:
@@ -66,15 +64,15 @@ class Drift:
         changes = quality.update(step, state.settings)
         return changes + state.class_mix.update("class_mix", step, needed)
 
-    def observe_predictions(self, time_us: int, counts: Mapping[str, int]) -> list[Change]:
-        """Take one tick's positive counts, by predicted class, labelled or not."""
+    def observe_predictions(
+        self, time_us: int, counts: Mapping[str, int], masses: Mapping[Cell, Mass] | None = None
+    ) -> list[Change]:
+        """The same by predicted class, labelled or not. A class's mass is at (class, class)."""
         if not counts:
             return []
         state = self._state
         gatherer, mix = state.predictions, state.prediction_mix
-        for name, count in counts.items():
-            gatherer.counts[name] = gatherer.counts.get(name, 0) + count
-        gatherer.events += sum(counts.values())
+        gatherer.add({(name, name): count for name, count in counts.items()}, masses)
         needed = state.settings.baseline_events
         step = gatherer.close(time_us, len(mix.classes), _still_to_learn(mix, needed))
         return [] if step is None else mix.update("prediction_mix", step, needed)
@@ -90,7 +88,7 @@ class Drift:
         state = self._state
         quality, alarms = state.quality, state.quality.alarms()
         oldest = min(alarms, key=lambda alarm: alarm.at_us, default=None)
-        watched = (name for name, test in quality.classes.items() if test.watched)
+        watched = (name for name, test in quality.classes.items() if test.watched and name != CASE)
         return DriftStatus(
             quality=self._kind(quality, state.pairs, oldest),
             class_mix=self._kind(state.class_mix, state.pairs, state.class_mix.alarm),

@@ -7,9 +7,10 @@ import msgspec
 from msgspec import Struct
 
 from monitor.core import keys
+from monitor.core.confusion import NO_TAG, Cell, Mass
 from monitor.core.drift.detector import Drift
 from monitor.core.drift.status import Change, DriftReport
-from monitor.core.drift.watch import TICK_US, Release, TickCounts, WatchState
+from monitor.core.drift.watch import TICK_US, Release, TickCounts, TickKey, WatchState
 from monitor.core.rules import Rules
 from monitor.core.storage import Changes, Storage
 
@@ -58,21 +59,34 @@ class Detectors:
         return {model: self._model(model).report for model in models}
 
     def _feed(self, time: int, counts: TickCounts) -> set[str]:
-        pairs: defaultdict[str, dict[tuple[str, str], int]] = defaultdict(dict)
-        predictions: defaultdict[str, dict[str, int]] = defaultdict(dict)
-        for (name, truth, predicted), count in counts:
-            if count > 0 and truth is None:
-                predictions[name][predicted] = count
-            elif count > 0 and truth is not None:
-                pairs[name][truth, predicted] = count
-        # Sorted, so that not even the rounding depends on the order of reading.
-        for name, cells in pairs.items():
-            model, pair_time = self._model(name), time - self._rules.settle_us
-            model.history += model.detector.observe_pairs(pair_time, dict(sorted(cells.items())))
-        for name, classes in predictions.items():
+        by_model: defaultdict[tuple[bool, str], list[tuple[TickKey, int]]] = defaultdict(list)
+        for key, count in counts:
+            if count > 0 and key.truth != NO_TAG:  # a false tag shows in its case as a whole
+                by_model[key.truth is None, key.model].append((key, count))
+        for (are_predictions, name), own in sorted(by_model.items()):
+            cells, masses = self._cells(own)
             model = self._model(name)
-            model.history += model.detector.observe_predictions(time, dict(sorted(classes.items())))
-        return {*pairs, *predictions}
+            if are_predictions:
+                model.history += model.detector.observe_predictions(
+                    time, {predicted: count for (_, predicted), count in cells.items()}, masses
+                )
+            else:
+                pair_time = time - self._rules.settle_us
+                model.history += model.detector.observe_pairs(pair_time, cells, masses)
+        return {name for _, name in by_model}
+
+    def _cells(self, counts: TickCounts) -> tuple[dict[Cell, int], dict[Cell, Mass] | None]:
+        """A prediction is taken for its own truth."""
+        cells: dict[Cell, int] = {}
+        masses: dict[Cell, Mass] | None = {} if self._rules.is_weighted else None
+        # Sorted, so that not even the rounding depends on the order of reading.
+        for key, count in sorted(counts):
+            cell = key.predicted if key.truth is None else key.truth, key.predicted
+            cells[cell] = cells.get(cell, 0) + count
+            if masses is not None:
+                mass = Mass(count * key.weight, count * key.weight**2)
+                masses[cell] = masses.get(cell, Mass()).plus(mass)
+        return cells, masses
 
     def _accept_if_due(self, time: int, models: list[str], state: WatchState) -> set[str]:
         accept_at = self._rules.accept_at

@@ -7,6 +7,7 @@ import math
 
 import msgspec
 
+from monitor.core.confusion import CASE
 from monitor.core.drift.baseline import Baseline
 from monitor.core.drift.cusum import Alternatives, Cusum, Sample, Verdict, limit
 from monitor.core.drift.status import Change, Kind
@@ -28,8 +29,8 @@ class Share(msgspec.Struct, omit_defaults=True):
     def alarmed(self) -> bool:
         return self.rise.fault_odds_ratio is not None or self.fall.fault_odds_ratio is not None
 
-    def test(self, step: DriftStep, count: int, penalty: float) -> list[Verdict]:
-        baseline, events = self.baseline, step.events
+    def test(self, step: DriftStep, events: float, count: float, penalty: float) -> list[Verdict]:
+        baseline = self.baseline
         share, variance, doubt = baseline.rate(), baseline.sampling_variance(), baseline.doubt()
         tolerance = _RELATIVE_TOLERANCE * share * (1 - share)
         verdicts = []
@@ -64,24 +65,30 @@ class Mix(msgspec.Struct, omit_defaults=True):
         return cls(ready=True, classes=classes, unseen=Baseline(given=0.0))
 
     def update(self, kind: Kind, step: DriftStep, baseline_events: int) -> list[Change]:
-        for name in step.counts:
+        # One divisor serves all, so that the shares are the weighted ones.
+        heaviest = max(map(max, step.usual.values()), default=1)
+        counts = {name: n / heaviest for name, n in step.counts.items() if name != CASE}
+        events = sum(step.of_cases.values()) / heaviest
+        for name in counts:
             if name not in self.classes:
                 copy = msgspec.msgpack.decode(msgspec.msgpack.encode(self.unseen), type=Baseline)
                 self.classes[name] = Share(copy)
-        changes = self._test(kind, step) if self.ready else []
+        changes = self._test(kind, step, events, counts) if self.ready and self.classes else []
         if not changes and self.alarm is None and not self.unseen.fixed:
-            self._learn(step)
+            self._learn(step, events, counts)
         if not self.ready:
             self.learned_events += step.events
             self.ready = self.learned_events >= baseline_events
         return changes
 
-    def _test(self, kind: Kind, step: DriftStep) -> list[Change]:
+    def _test(
+        self, kind: Kind, step: DriftStep, events: float, counts: dict[str, float]
+    ) -> list[Change]:
         penalty = math.log(2 * len(self.classes))
         verdicts = [
             (name, verdict)
             for name, share in self.classes.items()
-            for verdict in share.test(step, step.counts.get(name, 0), penalty)
+            for verdict in share.test(step, events, counts.get(name, 0), penalty)
         ]
         if not verdicts:
             return []
@@ -97,12 +104,12 @@ class Mix(msgspec.Struct, omit_defaults=True):
             share.baseline.forget_held()
         return [change]
 
-    def _learn(self, step: DriftStep) -> None:
+    def _learn(self, step: DriftStep, events: float, counts: dict[str, float]) -> None:
         # All shares learn from the same events, so that they keep adding up to 1.
         suspicious = any(s.rise.suspicious or s.fall.suspicious for s in self.classes.values())
-        self.unseen.learn(step, step.events, 0, suspicious)
+        self.unseen.learn(step, events, 0, suspicious)
         for name, share in self.classes.items():
-            share.baseline.learn(step, step.events, step.counts.get(name, 0), suspicious)
+            share.baseline.learn(step, events, counts.get(name, 0), suspicious)
 
 
 def _distance(verdict: Verdict) -> float:

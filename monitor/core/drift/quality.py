@@ -1,13 +1,15 @@
 """Is the model worse? One test for each true class, and one over all of them.
 
 The overall test expects the errors that the step's own class mix would give at baseline recalls,
-so a shift towards harder classes is not a fault.
+so a shift towards harder classes is not a fault. With tags, it is about the cases that are wholly
+right, which CASE stands for as one class.
 """
 
 import math
 
 import msgspec
 
+from monitor.core.confusion import CASE
 from monitor.core.drift.adwin import Adwin
 from monitor.core.drift.baseline import Baseline
 from monitor.core.drift.cusum import Alternatives, Cusum, Sample, Verdict, limit
@@ -69,9 +71,14 @@ class Quality(msgspec.Struct, omit_defaults=True):
         penalty = math.log(len(self.classes))
         for name, events in step.counts.items():
             test, errors = self.classes[name], step.errors.get(name, 0)
-            verdict = self._test_class(test, step, events, errors, settings, penalty)
+            if step.usual:
+                divisor = step.usual[name].divisor(test.baseline.likely_rate())
+                events, errors = events / divisor, errors / divisor
+            verdict = None
+            if name != CASE or settings.detector == "adwin":
+                verdict = self._test_class(test, step, events, errors, settings, penalty)
             if verdict:
-                changes += test.record(name, step, verdict)
+                changes += test.record(None if name == CASE else name, step, verdict)
             elif healthy and test.alarm is None:
                 suspicious = test.cusum.suspicious or self.overall.cusum.suspicious
                 test.baseline.learn(step, events, errors, suspicious)
@@ -84,8 +91,8 @@ class Quality(msgspec.Struct, omit_defaults=True):
         self,
         test: Errors,
         step: DriftStep,
-        events: int,
-        errors: int,
+        events: float,
+        errors: float,
         settings: DriftSettings,
         penalty: float,
     ) -> Verdict | None:
@@ -103,10 +110,9 @@ class Quality(msgspec.Struct, omit_defaults=True):
         return test.cusum.update(step, sample, _ALTERNATIVES, penalty)
 
     def _test_overall(self, step: DriftStep, tolerance: float) -> list[Change]:
-        events = errors = 0
-        expected_errors = covariance = 0.0
-        learned = False
-        for name, count in step.counts.items():
+        events = errors = expected_errors = covariance = spread = weighted_spread = 0.0
+        learned, one = False, 0 if step.usual else 1
+        for name, count in step.of_cases.items():
             known = self.classes[name].baseline
             if known.given is None and not known.events:
                 continue
@@ -115,12 +121,20 @@ class Quality(msgspec.Struct, omit_defaults=True):
             errors += step.errors.get(name, 0)
             expected_errors += count * known.rate()
             # Two pairs share a baseline's error only if they are of the same class.
-            covariance += count * (count - 1) * known.sampling_variance()
+            covariance += count * (count - one) * known.sampling_variance()
+            if step.usual:
+                rate = min(max(known.likely_rate(), 1e-6), 1 - 1e-6)
+                spread += count * rate * (1 - rate)
+                weighted_spread += count * rate * (1 - rate) * step.usual[name].divisor(rate)
         if not events:
             return []
         overall, baseline = self.overall, self.overall.baseline
         expected = expected_errors / events
-        variance = covariance / max(1, events * (events - 1))
+        variance = covariance / max(one, events * (events - one))
+        if step.usual:
+            events, errors, expected_errors = (
+                each * spread / weighted_spread for each in (events, errors, expected_errors)
+            )
         highest = limit(expected, variance, tolerance)
         doubt = variance / (highest * (1 - highest))
         if learned:

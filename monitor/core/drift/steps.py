@@ -1,6 +1,11 @@
 """Gathers ticks into steps, so that tests run on enough events and at a bounded rate."""
 
+from collections.abc import Mapping
+
 import msgspec
+
+from monitor.core.confusion import CASE, Cell, Mass
+from monitor.core.drift.weighing import Usual, Weighing
 
 MINUTE_US = 60_000_000
 HOUR_US = 60 * MINUTE_US
@@ -15,24 +20,48 @@ class DriftStep(msgspec.Struct, frozen=True):
     began_us: int
     at_us: int
     events: int
-    counts: dict[str, int]
-    errors: dict[str, int]
+    counts: dict[str, float]
+    """By class, and weighted, like the errors. Beside tags, CASE has the cases as a whole."""
+    errors: dict[str, float]
     batch: bool
     """It follows a silence or dwarfs the step before, so no similar step may follow soon."""
     age_us: int
     """How long the stream has flowed. A silence counts for a day at most."""
+    usual: dict[str, Usual] = {}
+    """By class. It is empty without weights."""
+
+    @property
+    def of_cases(self) -> dict[str, float]:
+        """The counts in which each case stands once."""
+        return {CASE: self.counts[CASE]} if CASE in self.counts else self.counts
 
 
 class Gatherer(msgspec.Struct, omit_defaults=True):
-    """The open step. Callers add to `events`, `counts` and `errors`, then call `close`."""
+    """The open step. Callers `add` a tick, then call `close`."""
 
     events: int = 0
-    counts: dict[str, int] = {}
-    errors: dict[str, int] = {}
+    counts: dict[str, float] = {}
+    errors: dict[str, float] = {}
+    masses: dict[str, tuple[Mass, Mass]] = {}  # of the right and the wrong
+    weighing: Weighing = msgspec.field(default_factory=Weighing)
     began_us: int | None = None
     previous_us: int | None = None
     previous_events: int = 0
     age_us: int = 0
+
+    def add(self, cells: Mapping[Cell, int], masses: Mapping[Cell, Mass] | None) -> None:
+        counts, errors = self.counts, self.errors
+        for cell, count in cells.items():
+            true, weight = cell[0], masses[cell].weight if masses else count
+            counts[true] = counts.get(true, 0) + weight
+            if is_wrong := true != cell[1]:
+                errors[true] = errors.get(true, 0) + weight
+            if masses:
+                own = list(self.masses.get(true, (Mass(), Mass())))
+                own[is_wrong] = own[is_wrong].plus(masses[cell])
+                self.masses[true] = own[0], own[1]
+        cases = sum(count for cell, count in cells.items() if cell[0] == CASE)
+        self.events += cases or sum(cells.values())
 
     def close(self, time_us: int, classes: int, still_to_learn: int) -> DriftStep | None:
         """The step that ends with this tick, if one does."""
@@ -46,9 +75,11 @@ class Gatherer(msgspec.Struct, omit_defaults=True):
             return None
         batch = elapsed_us >= HOUR_US or events >= _BATCH_RATIO * self.previous_events
         self.age_us += min(max(elapsed_us, 0), DAY_US)
+        usual = self.weighing.update(self.masses) if self.masses else {}
         step = DriftStep(
-            self.began_us, time_us, events, self.counts, self.errors, batch, self.age_us
+            self.began_us, time_us, events, self.counts, self.errors, batch, self.age_us, usual
         )
+        self.masses = {}
         self.events, self.counts, self.errors, self.began_us = 0, {}, {}, None
         self.previous_us, self.previous_events = time_us, events
         return step

@@ -5,16 +5,16 @@ them exactly. Afterwards it is not shown to the detectors, and a pair that arriv
 has gone joins the next.
 """
 
+import math
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import msgspec
 import numpy as np
 from msgspec import Struct
 
-from monitor.core import keys
+from monitor.core import keys, outcomes
 from monitor.core.columns import (
-    Integers,
     Mask,
     Records,
     combinations,
@@ -25,10 +25,12 @@ from monitor.core.columns import (
 from monitor.core.drift.status import DriftReport
 from monitor.core.events import LONG_AGO, SECOND
 from monitor.core.names import Names
-from monitor.core.rows import NO_CLASS, Delta, SignedRows
+from monitor.core.outcomes import Outcomes
+from monitor.core.rows import Delta, SignedRows
 from monitor.core.rules import Rules
 from monitor.core.storage import Changes, Step, Storage
 from monitor.core.timeline import Timeline
+from monitor.core.weights import worth_of
 
 TICK_US = 10 * SECOND
 TICKS_PER_SLOT = 360  # they are stored by the hour, so that sparse ones share a key
@@ -36,11 +38,30 @@ BYTES_PER_STEP = 1 << 20
 
 # The true class is NO_CLASS for a prediction, labelled or not.
 TICK_CELL = np.dtype(
-    [("tick", "<i8"), ("model", "<i4"), ("truth", "<i4"), ("predicted", "<i4"), ("count", "<i8")]
+    [
+        *[("tick", "<i8"), ("model", "<i4"), ("truth", "<i4"), ("predicted", "<i4")],
+        ("grade", "<i4"),  # the weight is 2 to the power of this over _GRADES
+        ("count", "<i8"),
+    ]
 )
-_CELL_FIELDS = ("tick", "model", "truth", "predicted")
-# The same by name, where the true class is None for a prediction.
-TickCounts = list[tuple[tuple[str, str | None, str], int]]
+_CELL_FIELDS = ("tick", "model", "truth", "predicted", "grade")
+_GRADES = 256  # so a weight is rounded by at most 0.14 %, and counts stay integers
+
+
+class TickKey(NamedTuple):
+    """The same by name."""
+
+    model: str
+    truth: str | None  # None for a prediction
+    predicted: str
+    grade: int = 0
+
+    @property
+    def weight(self) -> float:
+        return math.exp2(self.grade / _GRADES)
+
+
+TickCounts = list[tuple[TickKey, int]]
 
 
 class WatchState(Struct):
@@ -88,14 +109,14 @@ class DriftWatch:
             )
         return self._loaded
 
-    def record(self, delta: Delta, labels_from: int, step: Step) -> None:
+    def record(self, delta: Delta, labels_from: int, names: Names, step: Step) -> None:
         """File what was counted, each thing under the progress at which it is complete."""
         # Where no label could be implied, the stated ones are all of one kind.
         fair_from = LONG_AGO if self._rules.implied_label is None else labels_from
         pairs, is_fair = delta.pairs, delta.pairs.column("time") >= fair_from
         parts = [
-            self._cells(pairs, pairs.column("truth"), self._rules.settle_us, is_fair),
-            self._cells(delta.arrivals, NO_CLASS, 0, True),
+            self._cells(pairs, outcomes.of_pairs(pairs, names), is_fair, are_pairs=True),
+            self._cells(delta.arrivals, outcomes.of_predictions(delta.arrivals, names), True),
         ]
         file_ticks(self._ticks, _summed(parts), step)
 
@@ -115,15 +136,21 @@ class DriftWatch:
         return self._audience.reports(models)
 
     def _cells(
-        self, signed: SignedRows, truths: Integers | int, wait_us: int, is_fair: Mask | bool
+        self, signed: SignedRows, found: Outcomes, is_fair: Mask | bool, are_pairs: bool = False
     ) -> Records:
         times, released = signed.column(signed.time_field), self._state.released
-        ticks = (times + wait_us) // TICK_US
-        cells = np.empty(len(times), TICK_CELL)
+        ticks = (times + self._rules.settle_us * are_pairs) // TICK_US
+        cells = np.zeros(len(times), TICK_CELL)
         cells["tick"], cells["count"] = np.maximum(ticks, released + 1), signed.signs
-        cells["model"], cells["predicted"] = signed.column("model"), signed.column("predicted")
-        cells["truth"] = truths
+        cells["model"] = signed.column("model")
         is_shown = is_fair & (times > LONG_AGO // 2) & ((ticks > released) | ~signed.is_revision)
+        if self._rules.is_weighted:
+            weights = worth_of(signed).as_pair if are_pairs else worth_of(signed).own
+            is_shown &= weights > 0
+            cells["grade"] = np.rint(np.log2(np.where(is_shown, weights, 1)) * _GRADES)
+        if self._rules.is_multilabel:
+            cells, is_shown = cells.take(found.rows), is_shown[found.rows]
+        cells["truth"], cells["predicted"] = found.truths, found.predicted
         return cells if is_shown.all() else cells.take(is_shown.nonzero()[0])
 
     def _take(self, step: Step) -> Records:
@@ -176,8 +203,8 @@ def _named(cells: Records, names: Names) -> list[tuple[int, TickCounts]]:
     examples, kinds = combinations([cells[field].astype(np.int64) for field in _CELL_FIELDS[1:]])
     classes = [*names.classes, None]  # so that NO_CLASS is None
     named = [
-        (names.models[model].name, classes[truth], names.classes[predicted])
-        for _, model, truth, predicted, _ in cells.take(examples).tolist()
+        TickKey(names.models[model].name, classes[truth], names.classes[predicted], grade)
+        for _, model, truth, predicted, grade, _ in cells.take(examples).tolist()
     ]
     counts = list(zip(map(named.__getitem__, kinds.tolist()), cells["count"].tolist(), strict=True))
     return [(tick, counts[span]) for tick, span in spans(cells["tick"])]

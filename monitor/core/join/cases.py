@@ -11,6 +11,8 @@ prediction moves along two independent lines:
 Its true class is that of the last label within the horizon, or else the implied one if its fate
 is IMPLIED. A later prediction of the same model replaces it, and starts both lines again. When all
 the events of a case have lapsed and settled, nothing more is due, and it can be dropped.
+
+An excluded prediction goes through all this too, but is given out only as excluded.
 """
 
 from typing import NamedTuple
@@ -23,7 +25,6 @@ from monitor.core.columns import (
     Records,
     is_first,
     is_last,
-    joined,
     owners,
     runs,
     starts_of,
@@ -34,12 +35,13 @@ from monitor.core.health import UNMATCHED_REASONS
 from monitor.core.rows import (
     EXPIRED,
     IMPLIED,
+    LABEL,
     NO_CLASS,
     NO_DELAY,
     PENDING,
     Delta,
+    EventRows,
     Notes,
-    Predictions,
     SignedRows,
 )
 from monitor.core.rules import Rules
@@ -55,15 +57,21 @@ MATCHED, NO_PREDICTION, OUTSIDE_HORIZON = range(3)
 class Cases(NamedTuple):
     """Some cases, numbered from 0. Their events are in the order of the cases."""
 
-    predictions: Predictions
+    predictions: EventRows
     prediction_case: Integers
-    labels: Records  # within a case by time, partition and offset
+    labels: EventRows  # within a case by time, partition and offset
     label_case: Integers
     unmatched: Integers  # one for each case
 
     @property
     def size(self) -> int:
         return len(self.unmatched)
+
+    def labels_of(self, rows: Records, case: Integers) -> EventRows:
+        """For these predictions of its cases, their labels. One that has none gets a blank."""
+        starts = starts_of(np.bincount(self.label_case, minlength=self.size))
+        blank = EventRows(np.zeros(1, LABEL), np.zeros(1, np.int64), self.labels.buffer)
+        return (blank + self.labels).take((starts[case] + rows["label"]) * (rows["label"] > 0))
 
 
 class Terms(NamedTuple):
@@ -84,9 +92,9 @@ class Outcome(NamedTuple):
 
 def add(
     held: Cases,
-    predictions: Predictions,
+    predictions: EventRows,
     prediction_case: Integers,
-    labels: Records,
+    labels: EventRows,
     label_case: Integers,
     terms: Terms,
 ) -> Outcome:
@@ -103,10 +111,8 @@ def add(
     if terms.rules.time_basis == "label":
         after.rows["settled_epoch"][is_new] = terms.epoch
 
-    all_labels = joined([held.labels, labels])
-    lined = _line_up(
-        all_labels, np.concatenate([held.label_case, label_case]), len(held.labels), "labels", notes
-    )
+    all_labels, of_labels = held.labels + labels, np.concatenate([held.label_case, label_case])
+    lined = _line_up(all_labels.rows, of_labels, len(held.labels), "labels", notes)
     kept = _within_limit(lined.groups)
     cases = Cases(
         after,
@@ -123,11 +129,14 @@ def add(
     is_lone[cases.prediction_case] = is_lone[held.label_case] = False
     lone = is_lone[cases.label_case] & is_last(cases.label_case)
     dues = np.minimum(_lapse_times(after.rows, terms.rules), _settle_times(after.rows, terms.rules))
+    told = None
+    if all_labels.has_extras:
+        told = held.labels_of(before.rows, case[last]), cases.labels_of(after.rows, case[last])
     return Outcome(
         cases,
-        _difference(before, after, was_held, is_new, delays, terms, notes),
+        _difference(before, after, told, was_held, is_new, delays, terms, notes),
         np.concatenate([cases.prediction_case[is_new], cases.label_case[lone]]),
-        np.concatenate([dues[is_new], _lapse_times(cases.labels, terms.rules)[lone]]),
+        np.concatenate([dues[is_new], _lapse_times(cases.labels.rows, terms.rules)[lone]]),
     )
 
 
@@ -141,7 +150,7 @@ def age(held: Cases, progress: int, terms: Terms) -> Outcome:
     lapses = (lapse_times <= progress) & (rows["fate"] == PENDING)
     can_imply = (rows["time"] >= terms.labels_from) & (terms.implied_class != NO_CLASS)
     rows["fate"][lapses] = np.where(can_imply[lapses], IMPLIED, EXPIRED)
-    is_silent = lapses & (rows["truth"] == NO_CLASS)
+    is_silent = lapses & (rows["truth"] == NO_CLASS) & (rows["predicted"] != NO_CLASS)
     is_implied = is_silent & can_imply
     implied = int(is_implied.sum())
     notes = Notes(implied=implied, expired=int(is_silent.sum()) - implied)
@@ -153,13 +162,19 @@ def age(held: Cases, progress: int, terms: Terms) -> Outcome:
     dues, label_dues = np.full(cases.size, NEVER), np.full(cases.size, LONG_AGO)
     lapse_times[lapse_times <= progress] = NEVER
     np.minimum.at(dues, cases.prediction_case, np.minimum(lapse_times, _settle_times(rows, rules)))
-    np.maximum.at(label_dues, cases.label_case, _lapse_times(cases.labels, rules))
+    np.maximum.at(label_dues, cases.label_case, _lapse_times(cases.labels.rows, rules))
     dues = np.where((dues == NEVER) & (label_dues > progress), label_dues, dues)
     still_held = cases.unmatched[dues != NEVER] if rules.forgets else cases.unmatched
     notes.waiting = _by_reason(still_held, held.unmatched)
     notes.unmatched = _by_reason(cases.unmatched, still_held)
     was_held, open_cases = np.ones(len(rows), np.bool), (dues != NEVER).nonzero()[0]
-    delta = _difference(before, after, was_held, ~was_held, delays, terms, notes)
+    told = None
+    if held.labels.has_extras:
+        told = (
+            held.labels_of(before.rows, held.prediction_case),
+            held.labels_of(rows, held.prediction_case),
+        )
+    delta = _difference(before, after, told, was_held, ~was_held, delays, terms, notes)
     return Outcome(cases, delta, open_cases, dues[open_cases])
 
 
@@ -184,7 +199,11 @@ def _line_up(events: Records, groups: Integers, held: int, stream: Stream, notes
     latest = order[np.maximum.accumulate(ranks)]
     further = (is_further[rivals] & (by_reading[rivals] >= held)).nonzero()[0]
     classes = own["predicted" if stream == "predictions" else "truth"]
-    repeats = int((classes[further] == classes[latest[further - 1]]).sum())
+    is_same = classes[further] == classes[latest[further - 1]]
+    repeats = int(is_same.sum())
+    if stream == "predictions":
+        is_same &= own["time"][further] == own["time"][latest[further - 1]]
+        notes.replaced = len(further) - int(is_same.sum())
     notes.duplicates[stream], notes.corrections[stream] = repeats, len(further) - repeats
     return _Lined(groups, by_reading, by_time)
 
@@ -201,7 +220,7 @@ def _match(cases: Cases, chosen: Mask, terms: Terms) -> Integers:
     Of the labels within the horizon the last holds. The earliest, withdrawals aside, dates the
     pair.
     """
-    rows, labels, case = cases.predictions.rows, cases.labels, cases.prediction_case
+    rows, labels, case = cases.predictions.rows, cases.labels.rows, cases.prediction_case
     horizon, delays = terms.rules.horizon_us, np.zeros(len(rows), np.int64)
     if not chosen.any():
         return delays
@@ -229,6 +248,10 @@ def _match(cases: Cases, chosen: Mask, terms: Terms) -> Integers:
     np.copyto(rows["pair_time"], pair_times, "unsafe", changing)
     np.copyto(rows["delay_bin"], NO_DELAY, "unsafe", changing)
     rows["delay_bin"][is_stated] = bins_of(delays[is_stated])
+    if cases.labels.has_extras:
+        numbers = np.zeros(len(rows), np.int64)
+        numbers[prediction[last]] = label[near][last] - starts[case[prediction[last]]] + 1
+        np.copyto(rows["label"], numbers * is_stated, "unsafe", changing)
 
     reasons = np.full(cases.size, NO_PREDICTION)
     reasons[case] = OUTSIDE_HORIZON
@@ -241,8 +264,9 @@ def _match(cases: Cases, chosen: Mask, terms: Terms) -> Integers:
 
 
 def _difference(
-    before: Predictions,
-    after: Predictions,
+    before: EventRows,
+    after: EventRows,
+    labels: tuple[EventRows, EventRows] | None,
     was_held: Mask,
     is_new: Mask,
     delays: Integers,
@@ -251,35 +275,51 @@ def _difference(
 ) -> Delta:
     """Row by row. `is_new` marks another prediction than before, and `was_held` that there was one.
 
+    `labels` are each one's label before and after, if they have extras.
+
     It also stamps the pairs that are given out with the epoch, for their later retraction.
     """
     old, new = before.rows, after.rows
-    was_settled, is_settled = was_held & (old["settled_epoch"] > 0), new["settled_epoch"] > 0
+    was_in, is_in = was_held & (old["settled_epoch"] > 0), new["settled_epoch"] > 0
+    was_held, counts = was_held & (old["predicted"] != NO_CLASS), new["predicted"] != NO_CLASS
+    was_settled, is_settled = was_in & was_held, is_in & counts
     had_label, has_label = was_held & (old["truth"] != NO_CLASS), new["truth"] != NO_CLASS
     was_pair, is_pair = was_settled & had_label, is_settled & has_label
     pair_differs = is_new | (was_pair != is_pair)
     for field in ("truth", "pair_time", "delay_bin"):
         pair_differs |= old[field] != new[field]
+    for field in ("time", "partition", "offset"):
+        if labels:
+            pair_differs |= labels[0].rows[field] != labels[1].rows[field]
     was_ever_pair = new["pair_epoch"] > 0
     new["pair_epoch"][is_pair & pair_differs] = terms.epoch
     was_pending = was_held & ~had_label & (old["fate"] == PENDING)
-    is_pending = ~has_label & (new["fate"] == PENDING)
+    is_pending = counts & ~has_label & (new["fate"] == PENDING)
 
-    def signed(was: Mask, is_: Mask, differs: Mask, revises: Mask, *fields: str) -> SignedRows:
+    def signed(
+        was: Mask, is_: Mask, differs: Mask, revises: Mask, time: str, epoch: str
+    ) -> SignedRows:
         gone, come = (was & differs).nonzero()[0], (is_ & differs).nonzero()[0]
         signs, is_revision = np.ones(len(gone) + len(come), np.int64), revises[come]
         signs[: len(gone)] = -1
         is_revision = np.concatenate([np.ones(len(gone), np.bool), is_revision])
-        return SignedRows(before.take(gone) + after.take(come), signs, is_revision, *fields)
+        return SignedRows(before.take(gone) + after.take(come), signs, is_revision, time, epoch)
 
-    settles = is_new | (was_settled != is_settled)
-    is_first_label = (new["delay_bin"] != NO_DELAY) & ~had_label & ~was_ever_pair
+    settles = is_new | (was_in != is_in)
+    is_first_label = (new["delay_bin"] != NO_DELAY) & ~had_label & ~was_ever_pair & counts
+    pairs = signed(was_pair, is_pair, pair_differs, was_ever_pair, "pair_time", "pair_epoch")
+    if labels:
+        gone, come = (np.flatnonzero(own & pair_differs) for own in (was_pair, is_pair))
+        pairs = pairs._replace(labels=labels[0].take(gone) + labels[1].take(come))
     return Delta(
-        arrivals=signed(was_held, is_new, is_new, was_held, "time", "arrival_epoch"),
+        arrivals=signed(was_held, counts, is_new, was_held, "time", "arrival_epoch"),
         settled=signed(was_settled, is_settled, settles, was_settled, "time", "settled_epoch"),
-        pairs=signed(was_pair, is_pair, pair_differs, was_ever_pair, "pair_time", "pair_epoch"),
+        pairs=pairs,
         pending=signed(
             was_pending, is_pending, was_pending != is_pending, was_held, "time", "arrival_epoch"
+        ),
+        excluded=signed(
+            was_in & ~was_held, is_in & ~counts, settles, was_in, "time", "settled_epoch"
         ),
         first_delays_us=delays[is_first_label],
         notes=notes,

@@ -1,13 +1,23 @@
-"""Cases as bytes: a head, the prediction rows, the label rows, and then the predictions' extras."""
+"""Cases as bytes: a head, the prediction rows, the label rows, and then the extras of both."""
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from monitor.core.columns import Integers, owners, read_at, runs, starts_of, sums, write_at
+from monitor.core.columns import (
+    Integers,
+    Records,
+    owners,
+    read_at,
+    rows_by_value,
+    runs,
+    starts_of,
+    sums,
+    write_at,
+)
 from monitor.core.join.cases import Cases
-from monitor.core.rows import LABEL, PREDICTION, Predictions
+from monitor.core.rows import LABEL, PREDICTION, EventRows
 
 FORMAT = 2  # a case of format 1 starts with another byte
 _HEAD = np.dtype([("format", "u1"), ("unmatched", "u1"), ("labels", "<u2"), ("predictions", "<u4")])
@@ -30,35 +40,38 @@ def decode(stored: Sequence[bytes | None], upgrade: Upgrade) -> Cases:
     predictions, labels = heads["predictions"].astype(np.int64), heads["labels"].astype(np.int64)
     rows_at, labels_at, extras_at = _places(starts, predictions, labels)
     rows, case = read_at(buffer, rows_at, PREDICTION), owners(predictions)
+    label_rows, label_case = read_at(buffer, labels_at, LABEL), owners(labels)
+    of_predictions, extras_at = _extras_at(extras_at, case, rows)
     return Cases(
-        Predictions(rows, _extras_at(extras_at, case, rows["extras_size"]), buffer),
+        EventRows(rows, of_predictions, buffer),
         case,
-        read_at(buffer, labels_at, LABEL),
-        owners(labels),
+        EventRows(label_rows, _extras_at(extras_at, label_case, label_rows)[0], buffer),
+        label_case,
         heads["unmatched"].astype(np.int64),
     )
 
 
 def encode(cases: Cases) -> list[bytes]:
-    held, case = cases.predictions, cases.prediction_case
-    extras_sizes = held.rows["extras_size"].astype(np.int64)
+    streams = (cases.predictions, cases.prediction_case), (cases.labels, cases.label_case)
+    with_extras = [(events, case) for events, case in streams if events.has_extras]
     heads = np.empty(cases.size, _HEAD)
     heads["format"], heads["unmatched"] = FORMAT, cases.unmatched
-    heads["predictions"] = predictions = np.bincount(case, minlength=cases.size)
+    heads["predictions"] = predictions = np.bincount(cases.prediction_case, minlength=cases.size)
     heads["labels"] = labels = np.bincount(cases.label_case, minlength=cases.size)
     sizes = _HEAD.itemsize + predictions * PREDICTION.itemsize + labels * LABEL.itemsize
-    sizes += sums(case, extras_sizes, cases.size)
+    for events, case in with_extras:
+        sizes += sums(case, events.rows["extras_size"], cases.size)
     buffer, starts = np.empty(sizes.sum(), np.uint8), starts_of(sizes)
-    rows_at, labels_at, extras_at = _places(starts, predictions, labels)
+    rows_at, labels_at, free_at = _places(starts, predictions, labels)
     write_at(buffer, starts, heads)
-    write_at(buffer, rows_at, held.rows)
-    write_at(buffer, labels_at, cases.labels)
-    extras_at = _extras_at(extras_at, case, extras_sizes)
-    for size in np.bincount(extras_sizes).nonzero()[0].tolist():
-        if size:
-            alike = extras_sizes == size
-            extras = read_at(held.buffer, held.extras_at[alike], np.dtype(f"V{size}"))
-            write_at(buffer, extras_at[alike], extras)
+    write_at(buffer, rows_at, cases.predictions.rows)
+    write_at(buffer, labels_at, cases.labels.rows)
+    for events, case in with_extras:
+        extras_at, free_at = _extras_at(free_at, case, events.rows)
+        for size, alike in rows_by_value(events.rows["extras_size"].astype(np.int64)):
+            if size:
+                extras = read_at(events.buffer, events.extras_at[alike], np.dtype(f"V{size}"))
+                write_at(buffer, extras_at[alike], extras)
     data = buffer.tobytes()
     return [data[start:end] for start, end in pairwise([*starts.tolist(), len(data)])]
 
@@ -76,6 +89,10 @@ def _places(
     )
 
 
-def _extras_at(by_case: Integers, case: Integers, extras_sizes: Integers) -> Integers:
-    sizes = extras_sizes.astype(np.int64)
-    return (by_case - starts_of(sums(case, sizes, len(by_case))))[case] + starts_of(sizes)
+def _extras_at(by_case: Integers, case: Integers, rows: Records) -> tuple[Integers, Integers]:
+    """Given where each case's begin: where each event's do, and where each case's end."""
+    sizes = rows["extras_size"].astype(np.int64)
+    if not sizes.any():
+        return sizes, by_case
+    totals = sums(case, sizes, len(by_case))
+    return (by_case - starts_of(totals))[case] + starts_of(sizes), by_case + totals

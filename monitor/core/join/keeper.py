@@ -13,11 +13,11 @@ import msgspec
 import numpy as np
 
 from monitor.core import keys
-from monitor.core.columns import Integers, Records, distinct, rows_by_value, spans
+from monitor.core.columns import Integers, distinct, rows_by_value, spans
 from monitor.core.events import SECOND
 from monitor.core.join import cases, codec
 from monitor.core.join.cases import Cases, Outcome, Terms
-from monitor.core.rows import Delta, Predictions
+from monitor.core.rows import Delta, EventRows
 from monitor.core.rules import Rules
 from monitor.core.state import State
 from monitor.core.storage import Step, Storage
@@ -35,9 +35,9 @@ class Events(NamedTuple):
     """Admitted events, in the order of reading."""
 
     prediction_ids: list[bytes]
-    predictions: Predictions
+    predictions: EventRows
     label_ids: list[bytes]
-    labels: Records
+    labels: EventRows
 
 
 class _Loaded(NamedTuple):

@@ -7,15 +7,12 @@ takes away exactly what was added, even on a machine whose logarithm rounds diff
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
+from monitor.core.columns import Floats
 
 MAX_CLASSES = 32  # of one model version
-TOO_MANY = (
-    f"scores are kept for at most {MAX_CLASSES} classes of a model version: merge classes in "
-    "`class_map`, or set `predictions.scores: null`"
-)
 REST = ""  # stands for every class but the positive one, when they have no names
+# Stands for whichever class is predicted, when only its probability is kept, beside REST's.
+CHOSEN = "\0chosen"
 
 # One class's probability: its bin, its place in that, itself, and the loss if the class is true.
 CODE = np.dtype([("bin", "<u2"), ("place", "u1"), ("probability", "<u4"), ("loss", "<u4")])

@@ -7,10 +7,10 @@ up those chances over a window's predictions gives an expected confusion matrix.
 
 import numpy as np
 
+from monitor.core.columns import Floats
 from monitor.core.probabilities import layout
-from monitor.core.probabilities.coding import BAND_SHIFT, BANDS, Floats, logistic, logit_at
-from monitor.core.probabilities.layout import entries
-from monitor.core.tally import Tally
+from monitor.core.probabilities.coding import BAND_SHIFT, BANDS, logistic, logit_at
+from monitor.core.probabilities.layout import Counted, Sums
 
 CURVE_PAIRS = 50  # the curve counts as this many pairs in every band
 PRIOR_WEIGHT = 1.0  # how firmly, without pairs, the curve takes the probabilities at their word
@@ -20,24 +20,29 @@ MAX_NEWTON_STEPS = 30
 _LOGITS = logit_at((np.arange(BANDS) + 0.5) * (1 << BAND_SHIFT)).clip(-MAX_LOGIT, MAX_LOGIT)
 
 
-def confusion_matrix(tally: Tally, classes: int) -> Floats:
+def confusion_matrix(tally: Sums, classes: int) -> Floats:
     """[predicted, true]. In a tally of predictions only the sums of the rows have a meaning."""
-    cells, matrix = entries(tally, layout.CELL), np.zeros((classes, classes))
+    cells, matrix = tally.entries(layout.CELL), np.zeros((classes, classes))
     matrix[cells.first, cells.second] = cells.values
     return matrix
 
 
 class Calibration:
-    def __init__(self, pairs: Tally, classes: int, positive: int | None) -> None:
+    def __init__(self, pairs: Counted, classes: int, positive: int | None) -> None:
         """`positive` is the number of the positive class, if the task is binary."""
         self._classes = classes
         self._positive = positive
-        self._matrix = confusion_matrix(pairs, classes)
-        sizes, hits = _bands(pairs, self._matrix)
+        self._matrix = confusion_matrix(pairs.weighted, classes)
+        sizes, hits = _bands(pairs.weighted, self._matrix)
         hits[..., 0] += self._matrix - hits.sum(axis=-1)
+        # Weights say what the pairs stand for, and not how much they show.
+        counts = confusion_matrix(pairs.plain, classes).sum(axis=1)
+        weights = self._matrix.sum(axis=1)
+        scales = np.divide(counts, weights, np.zeros(classes), where=weights > 0)[:, None, None]
+        sizes, hits = sizes * scales, hits * scales
         self._chances = (hits + CURVE_PAIRS * _curves(sizes, hits)) / (sizes + CURVE_PAIRS)
 
-    def expected_matrix(self, predictions: Tally) -> Floats:
+    def expected_matrix(self, predictions: Sums) -> Floats:
         """[predicted, true]. Given pairs, it does not look at their labels."""
         matrix = confusion_matrix(predictions, self._classes)
         sizes, _ = _bands(predictions, matrix)
@@ -61,7 +66,11 @@ class ExpectedConfusion:
     is likely to be present.
     """
 
-    def __init__(self, matrix: Floats) -> None:
+    def __init__(self, matrix: Floats, count: int, invalid: int, is_full: bool) -> None:
+        """It stands for `count` predictions. `invalid` is the number of INVALID."""
+        matrix = matrix * (count / matrix.sum())
+        self.is_full = is_full  # otherwise it says only how many are right
+        self._is_class = np.arange(len(matrix)) != invalid
         self.correct: Floats = matrix.diagonal()
         self.predicted: Floats = matrix.sum(axis=1)
         self.support: Floats = matrix.sum(axis=0)
@@ -73,7 +82,8 @@ class ExpectedConfusion:
 
     def mean_over_present(self, numerators: Floats, denominators: Floats) -> float:
         """Over the classes that are true or predicted."""
-        return _mean_ratio(numerators, denominators, np.where(self.predicted > 0, 1, self._is_true))
+        is_present = np.where(self.predicted > 0, self._is_class, self._is_true)
+        return _mean_ratio(numerators, denominators, is_present)
 
 
 def _mean_ratio(numerators: Floats, denominators: Floats, weights: Floats) -> float:
@@ -86,9 +96,9 @@ def _shared(totals: Floats, weights: Floats) -> Floats:
     return shared
 
 
-def _bands(tally: Tally, matrix: Floats) -> tuple[Floats, Floats]:
+def _bands(tally: Sums, matrix: Floats) -> tuple[Floats, Floats]:
     """How many there are in each [predicted, class, band], and for how many that class is true."""
-    bands, counts = entries(tally, layout.BAND), np.zeros((2, *matrix.shape, BANDS))
+    bands, counts = tally.entries(layout.BAND), np.zeros((2, *matrix.shape, BANDS))
     counts[bands.hit, bands.first, bands.second, bands.bin] = bands.values
     sizes = counts.sum(axis=0)
     sizes[..., 0] += matrix.sum(axis=1, keepdims=True) - sizes.sum(axis=-1)  # unscored is 0

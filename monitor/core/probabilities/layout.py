@@ -13,17 +13,23 @@ A key is (kind, first, second, hit, bin). Classes are numbered for each model ve
 
 A prediction's claim is the probability that it gives to the positive class of a binary task, and
 otherwise to the class that it predicts. A class that a prediction does not score has no entry.
+
+In a weighted task each value is a sum of weights too. The place of its digit stands above the key.
 """
 
 from typing import Any, NamedTuple
 
-from monitor.core.columns import Integers
+import numpy as np
+
+from monitor.core.columns import Floats, Integers
 from monitor.core.tally import Pile, Tally
+from monitor.core.weights import summed
 
 RANK, PLACE, BAND, CELL, CLAIM, CLAIMED, LOSS, BRIER = range(8)
 UNNAMED = 0  # the number of REST, and of any true class past the limit
 NO_NUMBER = 63
 TENTHS = 10
+KEY_BITS = 32
 
 
 class ModelTallies(NamedTuple):
@@ -33,6 +39,7 @@ class ModelTallies(NamedTuple):
     scored: frozenset[str]  # those that it has given a probability
     predictions: dict[str, Pile]  # by window name
     pairs: dict[str, Pile]
+    is_weighted: bool
 
 
 def key(kind: int, first: Any = 0, second: Any = 0, hit: Any = 0, bin_: Any = 0) -> Any:
@@ -44,13 +51,58 @@ class Entries(NamedTuple):
     second: Integers
     hit: Integers
     bin: Integers
-    values: Integers
+    values: Floats
 
 
-def entries(tally: Tally, kind: int, first: int | None = None) -> Entries:
-    if first is None:
-        part = tally.between(key(kind), key(kind + 1))
-    else:
-        part = tally.between(key(kind, first), key(kind, first + 1))
-    keys = part.keys
-    return Entries(keys >> 23 & 63, keys >> 17 & 63, keys >> 16 & 1, keys & 65535, part.values)
+def kind_of(key: int) -> int:
+    return key >> 29 & 7
+
+
+def bands_and_cells(tally: Tally) -> Tally:
+    """All that a calibration needs."""
+    kinds = tally.keys >> 29 & 7
+    is_needed = (kinds == BAND) | (kinds == CELL)
+    return Tally(tally.keys[is_needed], tally.values[is_needed])
+
+
+class Sums(NamedTuple):
+    """A tally with its digits added up. The keys are sorted."""
+
+    keys: Integers
+    values: Floats
+
+    def entries(self, kind: int, first: int | None = None) -> Entries:
+        edges = (
+            [key(kind), key(kind + 1)]
+            if first is None
+            else [key(kind, first), key(kind, first + 1)]
+        )
+        part = slice(*self.keys.searchsorted(edges))
+        keys = self.keys[part]
+        return Entries(
+            keys >> 23 & 63, keys >> 17 & 63, keys >> 16 & 1, keys & 65535, self.values[part]
+        )
+
+
+class Counted(NamedTuple):
+    """Some pairs or predictions."""
+
+    weighted: Sums
+    plain: Sums  # it may have only CELL and CLAIM
+
+    @classmethod
+    def of(cls, tally: Tally, is_weighted: bool) -> "Counted":
+        counts = tally.between(0, 1 << KEY_BITS)
+        plain = Sums(counts.keys, counts.values.astype(np.float64))
+        places, keys = np.divmod(tally.keys[len(counts) :], 1 << KEY_BITS)
+        weighted = Sums(*summed(keys, places, tally.values[len(counts) :]))
+        return cls(weighted if is_weighted else plain, plain)
+
+    @property
+    def size(self) -> int:
+        return int(self.plain.entries(CELL).values.sum())
+
+    def is_full(self, chosen: int) -> bool:
+        """Whether nearly all have every class's probability. `chosen` is the number of CHOSEN."""
+        cells = self.weighted.entries(CELL)
+        return bool(cells.values[cells.first == chosen].sum() <= 0.01 * cells.values.sum())

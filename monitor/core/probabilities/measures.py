@@ -15,8 +15,7 @@ from monitor.core.probabilities.coding import (
     logistic,
     logit_at,
 )
-from monitor.core.probabilities.layout import TENTHS, entries
-from monitor.core.tally import Tally
+from monitor.core.probabilities.layout import TENTHS, Counted, Sums
 
 
 class Threshold(NamedTuple):
@@ -30,6 +29,7 @@ class Reliability(NamedTuple):
 
     tenth: int
     pairs: int
+    weight: float
     claimed: float  # their mean probability
     observed: float  # the share that came true
 
@@ -37,20 +37,23 @@ class Reliability(NamedTuple):
 class Ranking:
     """One class against the rest. But for ROC AUC, probabilities that share a bin are ties."""
 
-    def __init__(self, pairs: Tally, number: int, is_binary: bool) -> None:
-        cells, ranks = entries(pairs, layout.CELL), entries(pairs, layout.RANK, number)
-        self.positives = int(cells.values[cells.second == number].sum())
-        self.negatives = int(cells.values.sum()) - self.positives
+    def __init__(self, pairs: Sums, number: int, is_binary: bool, chosen: int) -> None:
+        cells, ranks = pairs.entries(layout.CELL), pairs.entries(layout.RANK, number)
+        is_full, is_positive = cells.first != chosen, cells.second == number
+        self.positives = float(cells.values[is_full & is_positive].sum())
+        self.negatives = float(cells.values[is_full & ~is_positive].sum())
         counts = np.zeros((2, BINS))
         # A multiclass model that leaves out its zeros may score just two classes now and then.
         bins = ranks.bin if is_binary else ranks.bin & MULTICLASS_MASK
-        np.add.at(counts, (ranks.hit, bins), ranks.values.astype(np.float64))
-        counts[:, 0] += [self.negatives, self.positives] - counts.sum(axis=1)  # unscored is 0
+        np.add.at(counts, (ranks.hit, bins), ranks.values)
+        totals = np.array([self.negatives, self.positives])
+        unscored = totals - counts.sum(axis=1)  # their probability is 0
+        counts[:, 0] += unscored * (unscored > 1e-12 * totals)
         self._bins = np.flatnonzero(counts.any(axis=0))[::-1]
         self._misses, self._hits = counts[:, self._bins]
         places = np.zeros((2, BINS))
         if is_binary:
-            sums = entries(pairs, layout.PLACE, number)
+            sums = pairs.entries(layout.PLACE, number)
             places[sums.hit, sums.bin] = sums.values / PLACE_UNITS
         self._places = places[:, self._bins]
         self._found = self._hits.cumsum()
@@ -87,33 +90,44 @@ class Ranking:
 class ScoredPairs:
     """A window's pairs that have probabilities. `numbers` are the classes to rank."""
 
-    def __init__(self, pairs: Tally, numbers: Iterable[int], is_binary: bool) -> None:
-        self._pairs = pairs
+    def __init__(
+        self, pairs: Counted, numbers: Iterable[int], is_binary: bool, chosen: int
+    ) -> None:
+        self._pairs = pairs.weighted
         self.is_binary = is_binary
-        self.count = count(pairs)
-        self.rankings = [Ranking(pairs, number, is_binary) for number in numbers]
+        self.is_full = pairs.is_full(chosen)
+        cells = self._pairs.entries(layout.CELL)
+        self.weight = float(cells.values[cells.first != chosen].sum())  # of those that are full
+        self.rankings = [
+            Ranking(self._pairs, n, is_binary, chosen) for n in numbers if self.is_full
+        ]
         self.curve = _reliability(pairs)
 
     def total(self, kind: int) -> float:
         """Of LOSS or BRIER."""
-        return int(entries(self._pairs, kind).values.sum()) / SUM_UNITS
+        return float(self._pairs.entries(kind).values.sum()) / SUM_UNITS
 
     def mean_over_classes(self, measure: Callable[[Ranking], float | None]) -> float | None:
         defined = [value for value in map(measure, self.rankings) if value is not None]
         return fmean(defined) if defined else None
 
 
-def count(tally: Tally) -> int:
-    return int(entries(tally, layout.CELL).values.sum())
+def _reliability(pairs: Counted) -> list[Reliability]:
+    def by_tenth(sums: Sums, kind: int, only_hits: bool = False) -> list[float]:
+        own = sums.entries(kind)
+        totals: list[float] = np.bincount(
+            own.bin, own.values * (own.hit if only_hits else 1), TENTHS
+        ).tolist()
+        return totals
 
-
-def _reliability(pairs: Tally) -> list[Reliability]:
-    claims, claimed = entries(pairs, layout.CLAIM), entries(pairs, layout.CLAIMED)
-    counts, sums = np.zeros((TENTHS, 2), np.int64), np.zeros(TENTHS)
-    counts[claims.bin, claims.hit] = claims.values
-    sums[claimed.bin] = claimed.values / SUM_UNITS
+    columns = (
+        by_tenth(pairs.plain, layout.CLAIM),
+        by_tenth(pairs.weighted, layout.CLAIM),
+        by_tenth(pairs.weighted, layout.CLAIMED),
+        by_tenth(pairs.weighted, layout.CLAIM, only_hits=True),
+    )
     return [
-        Reliability(tenth, size, float(sums[tenth]) / size, hits / size)
-        for tenth, (misses, hits) in enumerate(counts.tolist())
-        if (size := misses + hits)
+        Reliability(tenth, int(count), weight, claimed / SUM_UNITS / weight, hits / weight)
+        for tenth, (count, weight, claimed, hits) in enumerate(zip(*columns, strict=True))
+        if weight
     ]

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from monitor.core.keys import packed
-from monitor.core.probabilities.coding import MAX_CLASSES, REST
+from monitor.core.probabilities.coding import CHOSEN, MAX_CLASSES, REST
 from monitor.core.probabilities.layout import NO_NUMBER, UNNAMED
 from monitor.core.storage import Changes, Storage, scan_prefix
 
@@ -51,7 +51,7 @@ class Numberings:
         """Give numbers to all these classes, or to none if there is no room."""
         old = self[model]
         names = tuple(dict.fromkeys([*old.names, *scored, other]))
-        if len(names) - 1 > MAX_CLASSES:
+        if len(names) - 1 - (CHOSEN in names) > MAX_CLASSES:
             return False
         if (new := Numbering(names, tuple(dict.fromkeys([*old.scored, *scored])))) != old:
             self[model] = new

@@ -20,7 +20,7 @@ from msgspec import UNSET, Struct, UnsetType
 from monitor.config.schema import TaskConfig
 from monitor.config.streams import Format
 from monitor.core.events import Stream
-from monitor.decode.columns import Column, Faults, follow_all, integers, small_integers
+from monitor.decode.columns import Column, Faults, follow_all, integers, put, small_integers
 from monitor.decode.documents import decode_text, field_at
 from monitor.decode.formats.cloudevents import cloudevents
 from monitor.decode.formats.debezium import debezium
@@ -82,6 +82,7 @@ class Unpacker:
         columns: dict[str, Column] = {key: [] for key in self._paths}
         sources: list[Record] = []  # one for each row
         probabilities: list[tuple[int, Column]] = []  # outputs beside the class, by first row
+        deletions: list[int] = []
         faults, used, passed_over, has_outputs = Faults(), 0, 0, False
         while used < len(records) and len(sources) < max_rows:
             opened, taken = self._open_some(records, used, max_rows - len(sources))
@@ -91,6 +92,8 @@ class Unpacker:
             for each in opened:
                 if each.fault:
                     faults.add(len(sources), each.fault)
+                elif each.message.is_deletion:
+                    deletions.append(len(sources))
                 elif each.probabilities:
                     probabilities.append((len(sources), each.probabilities))
                 has_outputs = has_outputs or each.message.outputs is not None
@@ -104,6 +107,8 @@ class Unpacker:
             [record.time_ms for record in sources],
             passed_over=passed_over,
         )
+        if "class" not in columns:  # it is a constant
+            put(columns.setdefault("class", [UNSET] * len(rows)), deletions, repeat(None))
         if has_outputs and "scores" in columns and self._paths["scores"].is_default:
             self._offer_as_scores(rows, probabilities)
         return rows, used
@@ -271,7 +276,7 @@ class Unpacker:
         outputs, serves = rows.values("scores"), np.zeros(len(rows), bool)
         for vectors in outputs.vectors:
             if vectors.is_named or vectors.width == len(self._task.classes or ()):
-                serves[vectors.rows] = vectors.is_probabilities
+                serves[vectors.rows] = vectors.is_probabilities | vectors.is_ranked
         # Without a threshold, a lone number may be the confidence in whichever class was predicted.
         if self._task.threshold is not None:
             serves |= (outputs.floats >= 0) & (outputs.floats <= 1)

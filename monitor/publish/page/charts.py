@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from monitor.core.confusion import Confusion
+from monitor.core.events import INVALID
 from monitor.core.scores import Score, bounded_headline_scores
 from monitor.core.snapshot import WindowStatus
 from monitor.publish.view import TaskView
@@ -24,7 +25,7 @@ class Trend(NamedTuple):
 
 
 class HeatCell(NamedTuple):
-    pairs: int
+    weight: float
     share: float  # of its row
     is_right: bool
 
@@ -54,13 +55,14 @@ def _trend(scores: Sequence[Score]) -> Trend | None:
     return Trend("".join(line), "".join(band), low, high)
 
 
-def heat_map(confusion: Confusion, classes: Sequence[str]) -> dict[str, list[HeatCell]]:
+def heat_map(confusion: Confusion, classes: Sequence[str]) -> dict[str, dict[str, HeatCell]]:
     """Rows by true class, for the first of `classes` that occur."""
     present = set(confusion.classes)
     shown = [name for name in classes if name in present][:MAX_HEAT_CLASSES]
 
     def cell(truth: str, predicted: str) -> HeatCell:
-        pairs = confusion.cells.get((truth, predicted), 0)
-        return HeatCell(pairs, pairs / max(1, confusion.support[truth]), truth == predicted)
+        weight = confusion.weights.get((truth, predicted), 0)
+        return HeatCell(weight, weight / (confusion.true[truth] or 1), truth == predicted)
 
-    return {truth: [cell(truth, predicted) for predicted in shown] for truth in shown}
+    columns = [*shown, *[INVALID] * bool(confusion.invalid)]
+    return {truth: {name: cell(truth, name) for name in columns} for truth in shown}

@@ -16,6 +16,7 @@ REJECTION_MEANINGS = {
     "bad_class": "the class is a fraction, a list or too long",
     "unknown_class": "the class is not in the list of classes",
     "bad_model": "the model or version is not short text",
+    "bad_weight": "the weight or sample rate is missing, negative, no number or out of range",
     "bad_time": "the time is not ISO 8601 or an epoch number, from 1970 on",
     "future_time": "the time is more than join.max_future ahead",
     "too_many_classes": "more classes than limits.classes",
@@ -71,6 +72,8 @@ def why_no_pairs(task: TaskView, window: str, model: str | None) -> str:
             f"The ids don't match: {unmatched['no_prediction']:,} labels have been read, and none "
             "has the id of a prediction. Check both streams' id paths, and how the ids are spelled."
         )
+    if task.windows[ALL][model].excluded_share == 1:
+        return "Every prediction of this model version is excluded. Check predictions.exclude."
     if config.basis == "prediction":
         return f"Nothing has settled yet: a prediction counts once it is {config.settle.text} old."
     return "No labels yet for this model version."

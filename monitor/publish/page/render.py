@@ -15,7 +15,7 @@ from monitor.core.drift.status import DriftReport
 from monitor.core.scores import Score
 from monitor.core.snapshot import WindowStatus
 from monitor.core.summary import Summary
-from monitor.publish import probability_tables, wording
+from monitor.publish import caveats, probability_tables, wording
 from monitor.publish.page import charts, diagnosis
 from monitor.publish.view import TaskView
 from monitor.syntax.times import format_time
@@ -40,9 +40,10 @@ _environment = jinja2.Environment(
     auto_reload=False,
 )
 _environment.globals |= {"wording": wording, "diagnosis": diagnosis, "charts": charts}
-_environment.globals |= {"probabilities": probability_tables, "scores": scores}
+_environment.globals |= {"probabilities": probability_tables, "scores": scores, "caveats": caveats}
 _environment.filters |= {
     "decimal": wording.decimal,
+    "amount": wording.amount,
     "percent": wording.percent,
     "duration": wording.duration,
     "count": "{:,}".format,
@@ -70,16 +71,51 @@ class ModelCard:
     def trends(self) -> list[charts.Trend | None]:
         return charts.trends(self.task, self.window, self.model)
 
-    def heat_map(self) -> dict[str, list[charts.HeatCell]]:
+    def heat_map(self) -> dict[str, dict[str, charts.HeatCell]]:
         return charts.heat_map(self.summary.confusion, self.task.classes(self.model))
 
     def worst_classes(self) -> list[str]:
-        """Those in alarm, then those with the lowest F1."""
-        confusion, alarms = self.summary.confusion, self.drift.status.class_alarms
+        """Those in alarm or with an objective, then those with the lowest F1."""
+        confusion, objectives = self.summary.confusion, self.task.config.alerts.class_objectives
+        first = {*self.drift.status.class_alarms, *objectives}
         ranked = sorted(
-            confusion.classes, key=lambda c: (c not in alarms, scores.fbeta(confusion, c, 1))
+            confusion.classes, key=lambda c: (c not in first, scores.fbeta(confusion, c, 1) or 0)
         )
         return ranked[:WORST]
+
+    def further_scores(self) -> list[tuple[str, float | None]]:
+        """Those that only some tasks have."""
+        summary, config = self.summary, self.task.config
+        secondary = scores.secondary_scores(summary.confusion, ())
+        found = [(wording.score_title(s), s.value) for s in secondary if s.definition.for_tags]
+        found += [(f"Top-{k} accuracy", summary.top_k_accuracy(k)) for k in config.top_k]
+        for name in self.task.classes(self.model)[:1] if config.predictions.value else ():
+            found += [
+                (f"{wording.score_title(score)} of {name} by amount", score.value)
+                for score in scores.class_scores(summary.amounts, name, ())
+                if score.name in scores.BY_AMOUNT
+            ]
+        return found
+
+    def missed_objectives(self) -> list[tuple[str, Score, float]]:
+        """Of classes and slices: whose it is, the score, and the objective."""
+        config, confusion = self.task.config, self.summary.confusion
+        found = [
+            (name, score, objective)
+            for name, objectives in config.alerts.class_objectives.items()
+            for score in scores.bounded_class_scores(confusion, name, ())
+            for wanted, objective in objectives.items()
+            if wanted == score.name
+        ]
+        for name, path in config.slices.items() if config.alerts.slice_objectives else ():
+            found += [
+                (f"{name} = {value}", score, config.alerts.slice_objectives[score.name])
+                for value, part in self.summary.slices(path.text).items()
+                if part.pairs >= config.alerts.min_pairs
+                for score in scores.bounded_headline_scores(part, config.betas)
+                if score.name in config.alerts.slice_objectives
+            ]
+        return [row for row in found if row[1].is_under(row[2])]
 
     def worst_slices(self) -> list[tuple[str, str, Confusion]]:
         """By macro-F1, but tiny slices last: they are the worst by chance."""
@@ -88,7 +124,9 @@ class ModelCard:
             for name, path in self.task.config.slices.items()
             for value, part in self.summary.slices(path.text).items()
         ]
-        slices.sort(key=lambda row: (row[2].pairs < MIN_SLICE_PAIRS, scores.macro_fbeta(row[2], 1)))
+        slices.sort(
+            key=lambda row: (row[2].pairs < MIN_SLICE_PAIRS, scores.macro_fbeta(row[2], 1) or 0)
+        )
         return slices[:WORST]
 
 

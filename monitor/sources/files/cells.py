@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import UNSET
 
 from monitor.config.schema import TaskConfig
+from monitor.config.streams import key_in
 from monitor.core.events import Stream
 from monitor.decode.columns import Column, Faults
 from monitor.decode.records import BadEvent, quoted
@@ -49,13 +50,17 @@ class CellReader:
         self._is_numbered = is_numbered
         self._paths = task.fields(stream)
         config = task.stream(stream)
-        self._id, self._class = column_name(config.id), column_name(config.class_)
+        self._id = column_name(config.id)
+        self._class = column_name(config.class_) if "class" in self._paths else None
+        self._exclude = config.exclude
         self._time = column_name(config.time) if config.time else None
         self._where = config.where
         self._dates = DateReader(date_style, self._all_times)
         self._named = _classes_named(task)
-        self._respelled = dict.fromkeys(_NO_VALUE - self._named, "") | _booleans(self._named)
-        has_commas = any("," in name for name in self._named)
+        self._respelled = _booleans(self._named) | {
+            text: "" for text in _NO_VALUE if task.fold(text) not in map(task.fold, self._named)
+        }
+        has_commas = task.is_multilabel or any("," in name for name in self._named)
         self._verbatim = {self._id, self._class} if has_commas else {self._id}
         # Scores may be spread over columns named PATH.CLASS.
         prefix = f"{self._paths['scores'].text}." if "scores" in self._paths else None
@@ -91,7 +96,8 @@ class CellReader:
         }
         if self._is_numbered:
             texts[self._id] = list(map(str, cells.offsets.tolist()))
-        texts[self._class] = self._classes(texts[self._class])
+        if self._class:
+            texts[self._class] = self._classes(texts[self._class])
         for path, wanted in self._where.items():
             column = texts[column_name(path)]
             texts[column_name(path)] = list(map(_booleans(set(wanted)).get, column, column))
@@ -102,6 +108,12 @@ class CellReader:
         columns = {key: _values(texts, path, count) for key, path in self._paths.items()}
         if "." in "".join(texts[self._id]):
             columns["id"] = [id_ and without_zero_fraction(id_) for id_ in columns["id"]]
+        for path, wanted in self._exclude.items():
+            column = columns[key := key_in("exclude", path)]
+            spellings = _booleans(set(wanted)) | {f"{text}.0": text for text in wanted}
+            columns[key] = [
+                text if text in wanted else spellings.get(text, text) for text in column
+            ]
         rows = Rows(np.zeros(count, np.int64), cells.offsets, columns, cells.faults)
         for name, class_ in self._score_classes.items():
             rows.scores_by_class[class_] = _without_empty(texts[name])
@@ -170,8 +182,8 @@ def _refuse_rounded_ids(ids: list[str], cells: Cells) -> None:
 
 
 def _classes_named(task: TaskConfig) -> set[str]:
-    names = {*(task.classes or ()), *task.class_map, *task.class_map.values()}
-    return names | set(filter(None, (task.positive_class, task.join.implied_label)))
+    maps = task.class_map, task.predictions.class_map, task.labels.class_map
+    return set(task.named_classes().values()).union(*maps)
 
 
 def _booleans(named: set[str]) -> dict[str, str]:

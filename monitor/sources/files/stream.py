@@ -26,6 +26,7 @@ SAMPLE_RECORDS = 200
 BATCH_BYTES = 16 << 20
 
 _KEY = EventPath.parse("@key")
+_REQUIRED = ("class", "exclude", "sample_rate", "weight", "value")
 _NOT_FOR_TABLES = "`format` and `rows` are for JSON: remove them to read a table"
 
 
@@ -121,10 +122,16 @@ class FileStream:
             if path.origin == "value" and any(follow(d, path.steps) is not UNSET for d in documents)
         ]
         keys = list({key: None for d in documents if isinstance(d, dict) for key in d})
-        if self._config.class_ in found:
+        has_class = self._config.class_ in found or self._config.class_ not in self._paths
+        if has_class:
             columns.check_optional(self._source, self.task, self._stream, keys, found)
-        if not {self._config.id, self._config.class_} <= set(found):
+        if not has_class or self._config.id not in found:
             self.keys_seen = keys
+        for path in self._config.exclude:
+            if keys and path.origin == "value" and path not in found:
+                self._source.note(
+                    f"its first events have no `{path.text}`. Check `{self._stream}.exclude`"
+                )
         if keys:
             self._number_if_without_ids(self._config.id in found)
         return itertools.chain(sample, records)
@@ -132,7 +139,9 @@ class FileStream:
     def _table(self, table: Table, date_style: str | None) -> CellReader:
         source, config = self._source, self._config
         names = columns.spelled_as_configured(source, table.header, self._paths)
-        columns.require(source, f"{self._stream}.class", config.class_, names)
+        for key, path in config.fields().items():
+            if (setting := key.partition(" ")[0]) in _REQUIRED:
+                columns.require(source, f"{self._stream}.{setting}", path, names)
         self._number_if_without_ids(column_name(config.id) in names)
         if not self._is_numbered:
             columns.require(source, f"{self._stream}.id", config.id, names)
@@ -166,4 +175,5 @@ def _chunks(records: Iterable[Record], max_rows: int) -> Iterator[list[Record]]:
 def _labelled(batch: Batch) -> Batch:
     """Beside its prediction, an empty label is neither bad nor a withdrawal: it has yet to come."""
     rejections = [each for each in batch.rejections if each.reason != "no_class"]
-    return replace(batch.where(batch.classes.codes != NO_NAME), rejections=rejections)
+    is_kept = (batch.classes.codes != NO_NAME) | (batch.number("excluded") > 0)
+    return replace(batch.where(is_kept), rejections=rejections)

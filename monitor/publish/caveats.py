@@ -1,0 +1,75 @@
+"""What a score leaves out or assumes, in sentences, when that is enough to matter."""
+
+from collections.abc import Iterator
+
+from monitor.core.events import STREAMS
+from monitor.core.health import Health
+from monitor.core.summary import Summary
+from monitor.publish.view import TaskView
+from monitor.publish.wording import percent
+
+MATERIAL_SHARE = 0.01
+REUSED_SHARE = 0.1  # some corrections are usual
+LEAST_REUSED = 10
+
+
+def shares(task: TaskView, summary: Summary) -> Iterator[tuple[str, float | None]]:
+    """Those that the config allows to be above 0, each with its title."""
+    if task.config.join.implied_label is not None or task.snapshot.health.implied:
+        yield "Implied labels", summary.implied_share
+    if task.config.predictions.exclude:
+        yield "Excluded predictions", summary.excluded_share
+    if task.config.unknown_predictions == "wrong":
+        yield "Invalid answers", summary.invalid_share
+
+
+def of_window(task: TaskView, summary: Summary) -> Iterator[str]:
+    """For one model version's scores."""
+    if task.config.is_weighted:
+        yield "The scores are weighted. The numbers of pairs are not."
+    if _is_material(share := summary.excluded_share):
+        yield f"The scores leave out {percent(share)} of the predictions, which are excluded."
+    if _is_material(share := summary.implied_share):
+        yield f"{percent(share)} of the pairs have no label of their own, but the implied one."
+    if _is_material(share := summary.invalid_share):
+        yield f"{percent(share)} of the answers are no class, and count as mistakes."
+    yield from _of_events(task)
+
+
+def _of_events(task: TaskView) -> Iterator[str]:
+    health = task.snapshot.health
+    for stream in STREAMS:
+        read = max(1, health.events[stream])
+        ever = sum(health.rejected[stream].values()) / read
+        rejected, lately = health.rejected_lately(stream, task.time)
+        if _is_material(share := rejected / max(1, lately)) and share > 2 * ever:
+            yield (
+                f"The scores leave out {percent(share)} of the task's {stream} of the last hour, "
+                "which were rejected."
+            )
+        elif _is_material(ever):
+            yield (
+                f"The scores leave out {percent(ever)} of all the task's {stream}, which were "
+                "rejected."
+            )
+    if _is_material(share := health.excluded["labels"] / max(1, health.events["labels"])):
+        yield f"The scores leave out {percent(share)} of all the task's labels, which are excluded."
+
+
+def reused_ids(replaced: int, predictions: int) -> str | None:
+    """`replaced` of the predictions differ in time or class from another for their id."""
+    if replaced < max(LEAST_REUSED, REUSED_SHARE * predictions):
+        return None
+    return (
+        f"{replaced:,} of {predictions:,} predictions repeat an id with another time or class, and "
+        "only the last for each id counts. If they are new cases and not corrections, the scores "
+        "are wrong: set `predictions.id` and `labels.id` to a field that is unique to each case."
+    )
+
+
+def reused_ids_in(health: Health) -> str | None:
+    return reused_ids(health.replaced, health.events["predictions"])
+
+
+def _is_material(share: float | None) -> bool:
+    return share is not None and share >= MATERIAL_SHARE
