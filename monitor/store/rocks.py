@@ -1,5 +1,6 @@
 """The core's `Storage` on RocksDB, with bounded memory and errors that give the remedy."""
 
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,6 +14,8 @@ from monitor.errors import MonitorError
 # Inserting into a small memtable is quicker, and flushing several together keeps the files large.
 MEMTABLE_BYTES = 8 << 20
 MEMTABLES_PER_FLUSH = 8
+# A memtable that took longer to fill is flushed alone, so that a light load holds little memory.
+LIGHT_LOAD_S = 1
 SHARED_READ_KEYS = 1000
 
 
@@ -46,6 +49,7 @@ class RocksStore:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         self._helper = ThreadPoolExecutor(1)
+        self._filling_since, self._filled_bytes = time.monotonic(), 0
         try:
             directory.mkdir(parents=True, exist_ok=True)
             # RocksDB would start afresh here, and delete what is left.
@@ -100,7 +104,12 @@ class RocksStore:
             else:
                 batch[key] = value
         try:
+            self._filled_bytes += batch.size_in_bytes()
             self._db.write(batch)
+            if self._filled_bytes > MEMTABLE_BYTES // 2:
+                if time.monotonic() - self._filling_since > LIGHT_LOAD_S:
+                    self._db.flush(wait=False)
+                self._filling_since, self._filled_bytes = time.monotonic(), 0
         except Exception as error:
             raise self._explain(error) from error
 

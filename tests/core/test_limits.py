@@ -153,7 +153,7 @@ def test_memory_does_not_grow_with_retired_versions_and_slice_values(tmp_path):
         for n in range(300):
             made = P(n, task.now, "a", f"v{n}")
             task.read(made, L(n, task.now, "a"), shop=f"shop {n}", scores={"a": 0.6, "b": 0.4})
-            task.advance(task.now + 20)
+            task.advance(task.now + 200)
             task.view()
             held.append(reachable_objects(task.runner) if n in (29, 299) else None)
     assert held[299] - held[29] < 20  # far less than one object for each

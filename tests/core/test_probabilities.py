@@ -107,7 +107,7 @@ def test_calibration_error_is_the_mean_gap_over_tenths():
     ]
     window = counted(rows, **FRAUD)
     assert np.array(window.reliability) == pytest.approx(
-        np.array([(3, 10, 0.3, 0.5), (9, 30, 1.0, 0.7)]), abs=1e-6
+        np.array([(3, 10, 10, 0.3, 0.5), (9, 30, 30, 1.0, 0.7)]), abs=1e-6
     )
     assert by_name(window.scores)["calibration_error"] == pytest.approx((2 + 9) / 40, abs=1e-6)
 
@@ -146,7 +146,7 @@ def scores_of(prediction):
 def contents(task, model):
     """Every prediction scores a, b and c, so the classes have the same numbers in any order."""
     own = task.view().snapshot.counts[f"{model}{SEPARATOR}unknown"]
-    tallies = probabilities.read(own.totals, own.numbering)
+    tallies = probabilities.read(own.totals, own.numbering, is_weighted=False)
     sides = {"predictions": tallies.predictions, "pairs": tallies.pairs}
     return {
         (side, window): (tally.keys.tolist(), tally.values.tolist())
@@ -267,15 +267,19 @@ def test_a_retired_model_version_gets_its_calibration_back():
     assert task.view().assessment(MODEL).calibration_pairs == 110
 
 
-def test_classes_past_the_limit_cost_the_scores_but_not_the_pair():
+def test_classes_past_the_limit_keep_only_the_probability_of_the_predicted_one():
     task = Task()
     names = [f"c{number}" for number in range(MAX_CLASSES + 2)]
-    read_scored(task, [Scored(name, name, {name: 1.0}) for name in names], at=0)
-    assert task.health.invalid_scores == {"too_many_classes": 2}
-    assert (assessed(task).pairs, sum(task.cells().values())) == (MAX_CLASSES, MAX_CLASSES + 2)
+    read_scored(task, [Scored(name, name, {name: 1.0}) for name in names[:-2]], at=0)
     read_scored(task, [Scored(names[-1], "c0", {"c0": 1.0})], at=0)
     expected = -np.log(np.finfo(float).eps) / (MAX_CLASSES + 1)
     assert by_name(assessed(task).scores)["log_loss"] == pytest.approx(expected, abs=1e-6)
+    read_scored(task, [Scored(name, name, {name: 0.75, "c0": 0.25}) for name in names[-2:]], at=0)
+    assert task.health.invalid_scores == {}
+    assert assessed(task).pairs == sum(task.cells().values()) == MAX_CLASSES + 3
+    scores = by_name(assessed(task).scores)
+    assert scores["log_loss"] is None
+    assert scores["calibration_error"] == pytest.approx((1 + 2 * 0.25) / (MAX_CLASSES + 3))
 
 
 def test_a_task_without_scores_stores_nothing_for_them():

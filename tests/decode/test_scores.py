@@ -90,7 +90,7 @@ def test_every_form_gives_the_same_probabilities(given, settings, tmp_path):
         ([0.5, 0.3, 0.2], FRAUD, "unknown_classes", "a list of 3"),
         ({"ok": 0.5, "spam": 0.5}, FRAUD, "unknown_classes", "'spam'"),
         ({"": 0.5, "a": 0.5}, {}, "unknown_classes", "no name"),
-        ({f"c{n}": 1 / 40 for n in range(40)}, {}, "too_many_classes", "at most 32"),
+        ({f"c{n}": 1 / 20 for n in range(40)}, {}, "not_probabilities", "add up to 2"),
     ],
 )
 def test_invalid_scores_are_explained_and_cost_neither_the_event_nor_its_neighbours(

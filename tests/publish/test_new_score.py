@@ -26,9 +26,7 @@ WORST_RECALL = {
     "help": "Recall of the class that is found least often",
     "hint": "One weak class is enough to lower it.",
     "formula": lambda m, _: min((m.correct[c] / n for c, n in m.support.items()), default=None),
-    "standard_error": lambda m, _: max(
-        intervals.share_error(m.correct[c], n) for c, n in m.support.items()
-    ),
+    "standard_error": lambda m, _: max(intervals.recall_error(m, c, 1) for c in m.support),
 }
 OBJECTIVE = {"alerts": {"objectives": {"worst_recall": 0.9}}}
 
@@ -119,6 +117,7 @@ def test_a_score_of_each_class_reaches_every_output_with_classes(declare):
             title="miss rate",
             help="Share of the class that is missed",
             formula=lambda m, c, _: 1 - m.correct[c] / m.support[c] if m.support[c] else None,
+            standard_error=intervals.recall_error,
         )
     )
     out = Outputs()
