@@ -11,6 +11,7 @@ from monitor.publish.wording import percent
 MATERIAL_SHARE = 0.01
 REUSED_SHARE = 0.1  # some corrections are usual
 LEAST_REUSED = 10
+LEAST_STRAYS = 10
 
 
 def shares(task: TaskView, summary: Summary) -> Iterator[tuple[str, float | None]]:
@@ -33,6 +34,13 @@ def of_window(task: TaskView, summary: Summary) -> Iterator[str]:
         yield f"{percent(share)} of the pairs have no label of their own, but the implied one."
     if _is_material(share := summary.invalid_share):
         yield f"{percent(share)} of the answers are no class, and count as mistakes."
+    matrix = summary.confusion
+    strays = sum(not matrix.support[name] for name in matrix.classes)
+    if task.config.classes is None and strays >= max(LEAST_STRAYS, len(matrix.classes) / 2):
+        yield (
+            f"{strays:,} of the predicted classes are no pair's label. If the answers are free "
+            "text, list `classes` and set `unknown_predictions: wrong`."
+        )
     yield from _of_events(task)
 
 

@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from monitor.core.events import SECOND
 from monitor.publish.metrics import render_metrics
 from tests.support.exposition import Metrics
@@ -108,3 +110,64 @@ def test_accepting_clears_the_alarms_once():
     task.restart()
     task.advance(END_S + 300)
     assert report(task).status.quality.state == "quiet"
+
+
+def sampled(task, rate_at, recall_at, minutes=40):
+    """3,000 payments a minute. Those that pass are logged at a rate, and the flagged always."""
+    rng = random.Random(2)
+    for minute in range(minutes):
+        events, rate = {1: [], rate_at(minute): []}, rate_at(minute)
+        for n in range(3000):
+            is_fraud = rng.random() < 0.1
+            is_flagged = rng.random() < (recall_at(minute) if is_fraud else 0.02)
+            if rng.random() < (own := 1 if is_flagged else rate):
+                said, truth = ("fraud" if each else "ok" for each in (is_flagged, is_fraud))
+                id_, time = f"{minute} {n}", 60 * minute + n / 50
+                events[own] += [P(id_, time, said), L(id_, time, truth)]
+        for own, some in events.items():
+            task.read(*some, at=60 * (minute + 1), rate=own)
+        task.advance(task.now)
+    return [change for change in report(task).history if change.raised]
+
+
+@pytest.mark.parametrize("detector", ["cusum", "adwin"])
+def test_a_change_of_sample_rate_is_no_change_of_the_model(detector):
+    story = (lambda minute: 0.02 if minute < 25 else 0.3), (lambda _: 0.8)
+    assert (
+        sampled(Task(predictions={"sample_rate": "rate"}, drift={"detector": detector}), *story)
+        == []
+    )
+    assert "quality" in {change.kind for change in sampled(Task(), *story)}
+
+
+@pytest.mark.parametrize("detector", ["cusum", "adwin"])
+def test_a_fall_under_sampling_is_found_and_told_in_true_rates(detector):
+    task = Task(predictions={"sample_rate": "rate"}, drift={"detector": detector})
+    changes = sampled(task, lambda _: 0.1, lambda minute: 0.8 if minute < 20 else 0.4)
+    (found,) = (c for c in changes if (c.kind, c.class_name) == ("quality", "fraud"))
+    assert found.at_us > (T0 + 20 * 60) * SECOND
+    assert found.baseline_rate == pytest.approx(0.8, abs=0.07)
+    assert 0.3 < found.recent_rate < 0.7  # unweighted, it would be 0.87
+
+
+@pytest.mark.parametrize(
+    ("fault", "named"),
+    [
+        (lambda tags: tags, set()),
+        (lambda tags: tags - {"c"}, {None, "c"}),
+        (lambda tags: tags | {"d"}, {None}),
+    ],
+)
+def test_a_tagger_that_drops_a_tag_or_adds_one_is_found(fault, named):
+    task, rng = Task(kind="multilabel"), random.Random(0)
+    for minute in range(30):
+        events = []
+        for n in range(300):
+            true = {tag for tag in "abc" if rng.random() < 0.3}
+            said = true if rng.random() < 0.9 else {rng.choice("abc")}
+            said = fault(said) if minute >= 20 else said
+            id_, time = f"{minute} {n}", 60 * minute + n / 5
+            events += [P(id_, time, sorted(said)), L(id_, time, sorted(true))]
+        task.read(*events, at=60 * (minute + 1))
+        task.advance(task.now)
+    assert {c.class_name for c in report(task).history if c.kind == "quality"} == named

@@ -5,7 +5,9 @@ import pytest
 from scipy.stats import binomtest
 from sklearn import metrics
 
-from monitor.core.confusion import Confusion
+from benchmarks.streams import BINARY, FIVE
+from benchmarks.weights import Log, coverage
+from monitor.core.confusion import Confusion, Mass
 from monitor.core.intervals import interval
 from monitor.core.scores import bounded_headline_scores, headlines
 
@@ -111,3 +113,19 @@ def test_balanced_accuracy_is_covered_with_twenty_positives():
         lower, upper = interval(estimate, standard_error("balanced_accuracy", cells_of(matrix)))
         covered += lower <= (0.99 + 0.8) / 2 <= upper
     assert 0.93 <= covered / 4000 <= 0.97
+
+
+@pytest.mark.parametrize("model", [FIVE, BINARY])
+def test_intervals_of_a_sampled_log_cover_the_true_scores(model):
+    percent = coverage(Log(model, rate=0.1), 30_000, 2000, np.random.default_rng(0))
+    assert percent.min() >= 93 and percent.max() <= 97
+
+
+def test_weights_that_are_all_alike_leave_the_intervals_as_they_are():
+    cells = cells_of(MATRICES["three classes"])
+    masses = {cell: Mass(7 * n, 49 * n) for cell, n in cells.items()}
+    plain, scaled = (
+        [score.bounds for score in bounded_headline_scores(Confusion(cells, own), [2.0])]
+        for own in (None, masses)
+    )
+    assert np.array(scaled) == pytest.approx(np.array(plain))

@@ -10,6 +10,7 @@ from monitor.config.values import Address
 from monitor.publish.board import Board
 from monitor.publish.server import HttpServer
 from monitor.publish.view import Reading, RecentRejection
+from tests.support.oracle import L, P
 from tests.support.programs import require
 from tests.support.task import Task
 
@@ -93,3 +94,31 @@ def test_windows_can_be_chosen_and_the_page_fits_a_phone(page, server):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     page.get_by_role("link", name="5m").click()
     expect(page.locator(".reason").first).to_contain_text("older than 5m")
+
+
+def test_the_page_says_what_the_scores_leave_out_and_which_objectives_are_missed(page, server):
+    task = Task(
+        classes=["ok", "fraud"],
+        unknown_predictions="wrong",
+        predictions={"sample_rate": {"ok": 0.1}, "exclude": {"action": "declined"}},
+        alerts={"class_objectives": {"fraud": {"recall": 0.9}}},
+    )
+    task.read_pairs({("ok", "ok"): 90, ("fraud", "fraud"): 50, ("fraud", "ok"): 5, ("ok", "?"): 55})
+    task.read_pairs({("fraud", "fraud"): 50}, action="declined")
+    post(server, task)
+    page.goto(server.url)
+    expect(page.locator(".caveats")).to_contain_text("leave out 20.0% of the predictions")
+    expect(page.locator(".caveats")).to_contain_text("5.2% of the answers are no class")
+    expect(page.locator(".objective")).to_contain_text("Recall of fraud is 0.500")
+    assert page.locator(".heat thead th").all_inner_texts()[1:] == ["fraud", "ok", "__invalid__"]
+    assert page.locator(".heat tbody td").all_inner_texts() == ["50", "50", "0", "0", "900", "55"]
+
+
+def test_a_tagger_has_its_own_scores_and_no_matrix(page, server):
+    task = Task(kind="multilabel")
+    task.read(P(1, 0, ["a", "b"]), L(1, 0, ["b", "a"]), P(2, 0, []), L(2, 0, ["a"]))
+    post(server, task)
+    page.goto(server.url)
+    expect(page.locator(".further")).to_have_text("Micro-F1 0.800 · Hamming loss 0.250")
+    assert page.locator(".classes tbody th").all_inner_texts() == ["a", "b"]
+    assert page.locator(".heat").count() == 0

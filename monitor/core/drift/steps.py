@@ -42,7 +42,6 @@ class Gatherer(msgspec.Struct, omit_defaults=True):
     events: int = 0
     counts: dict[str, float] = {}
     errors: dict[str, float] = {}
-    masses: dict[str, tuple[Mass, Mass]] = {}  # of the right and the wrong
     weighing: Weighing = msgspec.field(default_factory=Weighing)
     began_us: int | None = None
     previous_us: int | None = None
@@ -54,12 +53,10 @@ class Gatherer(msgspec.Struct, omit_defaults=True):
         for cell, count in cells.items():
             true, weight = cell[0], masses[cell].weight if masses else count
             counts[true] = counts.get(true, 0) + weight
-            if is_wrong := true != cell[1]:
+            if true != cell[1]:
                 errors[true] = errors.get(true, 0) + weight
             if masses:
-                own = list(self.masses.get(true, (Mass(), Mass())))
-                own[is_wrong] = own[is_wrong].plus(masses[cell])
-                self.masses[true] = own[0], own[1]
+                self.weighing.add(cell, masses[cell])
         cases = sum(count for cell, count in cells.items() if cell[0] == CASE)
         self.events += cases or sum(cells.values())
 
@@ -75,11 +72,10 @@ class Gatherer(msgspec.Struct, omit_defaults=True):
             return None
         batch = elapsed_us >= HOUR_US or events >= _BATCH_RATIO * self.previous_events
         self.age_us += min(max(elapsed_us, 0), DAY_US)
-        usual = self.weighing.update(self.masses) if self.masses else {}
+        usual = self.weighing.close()
         step = DriftStep(
             self.began_us, time_us, events, self.counts, self.errors, batch, self.age_us, usual
         )
-        self.masses = {}
         self.events, self.counts, self.errors, self.began_us = 0, {}, {}, None
         self.previous_us, self.previous_events = time_us, events
         return step

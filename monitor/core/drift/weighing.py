@@ -5,12 +5,13 @@ that would show as much. That must not depend on whether the step happens to hol
 heavy mistakes, so it is remembered from step to step.
 """
 
-from collections.abc import Mapping
+from functools import reduce
+from heapq import nlargest
 from typing import NamedTuple
 
 import msgspec
 
-from monitor.core.confusion import Mass
+from monitor.core.confusion import Cell, ClassMasses, Mass
 
 _MEMORY_EVENTS = 50
 _SPARSER = 1.5  # when weights rise by this factor, what is remembered no longer holds
@@ -26,20 +27,41 @@ class Usual(NamedTuple):
 
 
 class Weighing(msgspec.Struct, omit_defaults=True):
-    whole: Mass = Mass()
-    classes: dict[str, tuple[Mass, Mass]] = {}  # the right and the wrong
+    """Callers `add` a step's cells, and then `close` it."""
 
-    def update(self, step: Mapping[str, tuple[Mass, Mass]]) -> dict[str, Usual]:
-        whole = Mass(*map(sum, zip(*(mass for own in step.values() for mass in own), strict=True)))
+    open: dict[str, ClassMasses] = {}
+    recent: dict[str, ClassMasses] = {}
+    whole: Mass = Mass()
+
+    def add(self, cell: Cell, mass: Mass) -> None:
+        true, predicted = (self.open.get(name, ClassMasses()) for name in cell)
+        if cell[0] == cell[1]:
+            self.open[cell[0]] = true._replace(right=true.right.plus(mass))
+        else:
+            self.open[cell[0]] = true._replace(missed=true.missed.plus(mass))
+            self.open[cell[1]] = predicted._replace(false=predicted.false.plus(mass))
+
+    def close(self) -> dict[str, Usual]:
+        """By class. It is empty without weights."""
+        step, self.open = self.open, {}
+        whole = reduce(Mass.plus, (own.right.plus(own.missed) for own in step.values()), Mass())
         if whole.usual(0) > _SPARSER * self.whole.usual(0):
-            self.whole, self.classes = Mass(), {}
+            self.whole, self.recent = Mass(), {}
         self.whole = _blended(self.whole, whole)
-        for name, (right, wrong) in step.items():
-            before = self.classes.get(name, (Mass(), Mass()))
-            self.classes[name] = _blended(before[0], right), _blended(before[1], wrong)
-        # What has not been seen yet may be as heavy as anything that has.
-        heaviest = max(mass.usual(0) for own in self.classes.values() for mass in own)
-        return {name: Usual(*(m.usual(heaviest) for m in self.classes[name])) for name in step}
+        for name, own in step.items():
+            self.recent[name] = ClassMasses(
+                *map(_blended, self.recent.get(name, ClassMasses()), own)
+            )
+        # Weights mostly go by the predicted class, and a mistake may be made towards any other.
+        heaviest = nlargest(
+            2, ((own.right.plus(own.false).usual(0), name) for name, own in self.recent.items())
+        )
+        usual = {}
+        for name in step:
+            right, missed, _ = self.recent[name]
+            other = next((weight for weight, of in heaviest if of != name), 0) or heaviest[0][0]
+            usual[name] = Usual(right.usual(heaviest[0][0]), max(missed.usual(0), other))
+        return usual
 
 
 def _blended(old: Mass, new: Mass) -> Mass:
