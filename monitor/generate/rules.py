@@ -1,11 +1,16 @@
 """The alerts as a Prometheus rule file, or as a PrometheusRule for the Prometheus Operator."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import yaml
 
-from monitor.config.schema import Config
-from monitor.generate.alerts import Alert, TaskAlerts
+from monitor.config.schema import Config, TaskConfig
+from monitor.generate.alerts import Alert
+from monitor.generate.event_alerts import EventAlerts
+from monitor.generate.model_alerts import ModelAlerts
+from monitor.generate.promql import TaskSeries, duration
+from monitor.generate.service_alerts import service_alerts
 
 PREFIX = "Classifier"
 _HEADER = "# Written by `monitor generate rules`. Change the monitor's config, not this file.\n"
@@ -24,7 +29,7 @@ def render_rules(config: Config, *, as_resource: bool = False) -> str:
         "groups": [
             {
                 "name": f"classifier-monitor.{name}",
-                "rules": [_rule(alert, config.runbook_url) for alert in TaskAlerts(name, task)],
+                "rules": [_rule(alert, config.runbook_url) for alert in _alerts(name, task)],
             }
             for name, task in config.tasks.items()
         ]
@@ -37,6 +42,13 @@ def render_rules(config: Config, *, as_resource: bool = False) -> str:
             "spec": document,
         }
     return _HEADER + yaml.dump(document, Dumper=_Dumper, sort_keys=False, width=100)
+
+
+def _alerts(name: str, task: TaskConfig) -> Iterator[Alert]:
+    series, keep = TaskSeries(name, task), task.alerts.keep_firing_for
+    for alert in (*ModelAlerts(series, task), *EventAlerts(series, task)):
+        yield alert._replace(keep_firing_for=duration(keep) if keep else None)
+    yield from service_alerts(series, task)
 
 
 def _rule(alert: Alert, runbook_url: str) -> dict[str, Any]:

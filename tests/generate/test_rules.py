@@ -1,35 +1,71 @@
-"""promtool runs each alert of deploy/rules.yaml on series that should and should not fire it."""
+"""promtool runs each alert on series that should and should not fire it."""
 
 import json
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
 
 from monitor.config.load import load_config, parse_config
+from monitor.generate import event_alerts, messages
 from monitor.generate.dashboard import render_dashboard
 from monitor.generate.rules import render_rules
+from monitor.publish import caveats
+from tests.generate.promtool import (
+    CAUGHT_UP,
+    IN_5M,
+    IN_24H,
+    LABELS,
+    MODEL,
+    NOW_MIN,
+    PREDICTIONS,
+    PROGRESS,
+    ROOT,
+    RULES,
+    case,
+    counting,
+    input_series,
+    promtool,
+    rule_named,
+    rules_for,
+    saying,
+)
 from tests.support.programs import require
 
-ROOT = Path(__file__).parents[2]
-RULES = yaml.safe_load((ROOT / "deploy/rules.yaml").read_text())["groups"][0]["rules"]
-MODEL = 'model="m",model_version="1"'
-IN_5M, IN_24H = f'{MODEL},window="5m"', f'{MODEL},window="24h"'
-PREDICTIONS, LABELS = 'stream="predictions"', 'stream="labels"'
-NOW_MIN = 400  # later than the longest offset in any rule
-
-CAUGHT_UP = "monitor_caught_up{}"
-PROGRESS = "monitor_progress_timestamp_seconds{}"
 BEHIND = {CAUGHT_UP: "0", PROGRESS: "-301+60"}
 BAD_LABELS = f'{LABELS},reason="no_id"'
+OF_A, IN_FR = f'{IN_5M},class="a"', f'{IN_5M},slice="country",slice_value="FR"'
+READ_PREDICTIONS, READ_LABELS = (f"monitor_events_total{{{s}}}" for s in (PREDICTIONS, LABELS))
+REPLACED = "monitor_replaced_predictions_total{}"
+
+SHIPPED = yaml.safe_load((ROOT / "config.yaml").read_text())["tasks"]["default"]["alerts"]
+
+
+def every_rule(alerts=None, **settings):
+    """The shipped alerts, and those that need more objectives."""
+    more = {
+        "class_objectives": {"a": {"precision": 0.6, "recall": 0.6, "f1": 0.6}, "b": {"f1": 0.2}},
+        "slice_objectives": {"accuracy": 0.6, "macro_fbeta": 0.6},
+    }
+    alerts = SHIPPED | more | (alerts or {})
+    return rules_for(slices={"country": "country"}, alerts=alerts, **settings)
+
+
+EVERY_RULE = every_rule()
 
 
 def low(score, objective, extra=""):
     upper, pairs = f"{score}_upper{{{IN_5M}{extra}}}", f"pairs{{{IN_5M}}}"
     firing = {f"{score}{{{IN_5M}{extra}}}": "0.5", upper: f"{objective - 0.01}", pairs: "200"}
     return firing, [{upper: f"{objective + 0.01}"}, {pairs: "199"}, BEHIND]
+
+
+def class_low(score, support, too_little):
+    upper, pairs = f"class_{score}_upper{{{OF_A}}}", f"pairs{{{IN_5M}}}"
+    firing = {f"class_{score}{{{OF_A}}}": "0.5", upper: "0.59", pairs: "200"}
+    firing[f"class_support{{{OF_A}}}"] = support
+    return firing, [{upper: "0.61"}, {pairs: "199"}, too_little, BEHIND]
 
 
 def drift(kind):
@@ -45,6 +81,23 @@ SCENARIOS = {
     "BalancedAccuracyLow": low("balanced_accuracy", 0.8),
     "MacroF1Low": low("macro_f1", 0.8),
     "MacroFBetaLow": low("macro_fbeta", 0.8, ',beta="2"'),
+    "ClassRecallLow": class_low("recall", "30", {f"class_support{{{OF_A}}}": "29"}),
+    "ClassPrecisionLow": class_low(
+        "precision", "0", {f"class_precision{{{OF_A}}}": "0.2", f"class_support{{{OF_A}}}": "900"}
+    ),
+    "ClassF1Low": class_low("f1", "0", {f"class_f1{{{OF_A}}}": "0.2"}),
+    "SliceScoreLow": (
+        {
+            f'slice_macro_fbeta{{{IN_FR},beta="2"}}': "0.5",
+            f'slice_macro_fbeta_upper{{{IN_FR},beta="2"}}': "0.59",
+            f"slice_pairs{{{IN_FR}}}": "200",
+        },
+        [
+            {f'slice_macro_fbeta_upper{{{IN_FR},beta="2"}}': "0.61"},
+            {f"slice_pairs{{{IN_FR}}}": "199", f"pairs{{{IN_5M}}}": "9000"},
+            BEHIND,
+        ],
+    ),
     "EstimateLow": (
         {f"estimated_macro_f1{{{IN_5M}}}": "0.79", f"scored_predictions{{{IN_5M}}}": "200"},
         [
@@ -112,6 +165,10 @@ SCENARIOS = {
             BEHIND,
         ],
     ),
+    "IdsReused": (
+        {READ_PREDICTIONS: "0+100", REPLACED: "0+11"},
+        [{REPLACED: "0+9"}, {REPLACED: "5000"}, {READ_PREDICTIONS: "0+0.2", REPLACED: "0+0.15"}],
+    ),
     "MonitorLagging": (
         BEHIND | {"monitor_broker_up{}": "1", "monitor_progress_timestamp_seconds{}": "0+30"},
         [
@@ -140,48 +197,152 @@ SCENARIOS = {
 }
 
 
-def input_series(series, instance="a"):
-    for selector, value in ({CAUGHT_UP: "1"} | series).items():
-        name, labels = re.fullmatch(r"(\w+)\{(.*)\}", selector).groups()
-        labels = [labels, 'job="j"', "" if "instance=" in labels else f'instance="{instance}"']
-        if name != "up":
-            name, labels = f"classifier_{name}", [*labels, 'task="default"']
-        if value is not None:
-            yield {
-                "series": f"{name}{{{','.join(filter(None, labels))}}}",
-                "values": value
-                if "x" in value
-                else f"{value}{'' if '+' in value else '+0'}x{NOW_MIN}",
-            }
-
-
-def case(series, expr, expected, minute=NOW_MIN):
-    samples = [{"labels": labels, "value": value} for labels, value in expected.items()]
-    check = {"expr": expr, "eval_time": f"{minute}m", "exp_samples": samples}
-    return {"interval": "1m", "input_series": list(series), "promql_expr_test": [check]}
-
-
-def counting(name, state="firing"):
-    return f'count(ALERTS{{alertname="Classifier{name}", alertstate="{state}"}})'
-
-
-def promtool(directory, name, cases, rules=RULES):
-    require("promtool")
-    rule = next(rule for rule in rules if rule["alert"] == f"Classifier{name}")
-    (directory / "rule.yaml").write_text(json.dumps({"groups": [{"name": "g", "rules": [rule]}]}))
-    (directory / "test.yaml").write_text(json.dumps({"rule_files": ["rule.yaml"], "tests": cases}))
-    result = subprocess.run(
-        ["promtool", "test", "rules", "test.yaml"], cwd=directory, capture_output=True, text=True
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
-
-
-@pytest.mark.parametrize("name", [rule["alert"].removeprefix("Classifier") for rule in RULES])
+@pytest.mark.parametrize("name", [rule["alert"].removeprefix("Classifier") for rule in EVERY_RULE])
 def test_each_alert_fires_when_it_should_and_is_otherwise_quiet(name, tmp_path):
     firing, quietening = SCENARIOS[name]
     cases = [case(input_series(firing), counting(name), {"{}": 1})]
     cases += [case(input_series(firing | change), "count(ALERTS)", {}) for change in quietening]
-    promtool(tmp_path, name, cases)
+    promtool(tmp_path, name, cases, EVERY_RULE)
+
+
+def fires(name, series, is_expected=True):
+    """A case of the alert's own scenario, with these changes."""
+    expected = {"{}": 1} if is_expected else {}
+    return case(input_series(SCENARIOS[name][0] | series), "count(ALERTS)", expected)
+
+
+@pytest.mark.parametrize("name", [name for name, own in SCENARIOS.items() if MODEL in str(own[0])])
+def test_an_ignored_version_raises_no_alert_and_others_still_do(name, tmp_path):
+    ignored = ["1.*", 'a"b\\', "{{ $x }}|(", "é\n\u2028é"]
+    rules = every_rule({"ignore_versions": ignored})
+    versions = [*ignored, "1", "1.5"]
+    series = {
+        selector.replace('model_version="1"', f"model_version={json.dumps(version)}"): value
+        for selector, value in SCENARIOS[name][0].items()
+        for version in versions
+    }
+    others = {'{model_version="1"}': 1, '{model_version="1.5"}': 1}
+    expr = 'count by (model_version) (ALERTS{alertstate="firing"})'
+    promtool(tmp_path, name, [case(input_series(series), expr, others, minute=20)], rules)
+
+
+def test_f1_is_judged_on_the_classs_support_however_wide_its_interval(tmp_path):
+    series = {f"class_f1{{{OF_A}}}": "0.2", f"class_support{{{OF_A}}}": "30"}
+    promtool(tmp_path, "ClassF1Low", [fires("ClassF1Low", series)], EVERY_RULE)
+
+
+def test_each_class_is_held_to_its_own_objective(tmp_path):
+    series = {
+        selector.replace('class="a"', f'class="{name}"'): value
+        for selector, value in SCENARIOS["ClassF1Low"][0].items()
+        for name in "abc"
+    }
+    expected = {'{class="a", objective="0.6"}': 1}
+    cases = [case(input_series(series), "count by (class, objective) (ALERTS)", expected)]
+    promtool(tmp_path, "ClassF1Low", cases, EVERY_RULE)
+
+
+@pytest.mark.parametrize(
+    ("rate", "usual", "low"), [({"ok": 0.05, "bad": 0.5}, "0.05", "0.009"), ("rate", "0.01", "0")]
+)
+def test_an_audit_is_not_low_coverage_until_it_falls_short_of_its_rate(tmp_path, rate, usual, low):
+    coverage, predictions = f"label_coverage{{{IN_24H}}}", f"predictions{{{IN_24H}}}"
+    cases = [
+        fires("CoverageLow", {coverage: usual, predictions: "20000"}, False),
+        fires("CoverageLow", {coverage: low, predictions: "20000"}),
+        fires("CoverageLow", {coverage: "0", predictions: "300"}, False),
+    ]
+    promtool(tmp_path, "CoverageLow", cases, rules_for(labels={"sample_rate": rate}))
+
+
+@pytest.mark.parametrize("rate", [{"ok": 0.1}, "rate"])
+def test_labels_of_predictions_that_were_never_logged_are_not_unmatched(tmp_path, rate):
+    waiting = 'monitor_waiting_labels{reason="no_prediction"}'
+    cases = [
+        fires("LabelsUnmatched", {READ_LABELS: "0+1000", waiting: "0+885"}, False),
+        fires("LabelsUnmatched", {READ_LABELS: "0+1000", waiting: "0+985"}),
+    ]
+    promtool(tmp_path, "LabelsUnmatched", cases, rules_for(predictions={"sample_rate": rate}))
+
+
+@pytest.mark.parametrize(
+    ("name", "labels", "excluded"),
+    [
+        ("EventsRejected", "0+1000", "0+900"),
+        ("LabelsUnmatched", "0+1000", "0+900"),
+        ("LabelsSilent", "7+50", "0+50"),
+    ],
+)
+def test_excluded_labels_hide_no_fault_in_the_others(tmp_path, name, labels, excluded):
+    of_labels, of_predictions = (
+        f"monitor_excluded_events_total{{{stream}}}" for stream in (LABELS, PREDICTIONS)
+    )
+    series = {READ_LABELS: labels, of_predictions: "0"}
+    cases = [
+        fires(name, series | {of_labels: excluded}),
+        fires(name, series | {of_labels: "0"}, False),
+    ]
+    promtool(tmp_path, name, cases, rules_for(labels={"exclude": {"source": "test"}}))
+
+
+def test_when_every_prediction_is_excluded_they_are_silent_and_no_label_is_due(tmp_path):
+    rules = rules_for(predictions={"exclude": {"action": "declined"}})
+    series = {
+        READ_PREDICTIONS: "0+9",
+        f"monitor_excluded_events_total{{{PREDICTIONS}}}": "0+9",
+        f"monitor_excluded_events_total{{{LABELS}}}": "0",
+    }
+    promtool(tmp_path, "PredictionsSilent", [fires("PredictionsSilent", series)], rules)
+    promtool(tmp_path, "LabelsSilent", [fires("LabelsSilent", series, False)], rules)
+
+
+def test_with_an_implied_label_silent_labels_are_said_to_make_the_scores_wrong(tmp_path):
+    rules = rules_for(
+        labels={"constant": "fraud"},
+        join={"implied_label": "ok"},
+        alerts={"labels_silent_after": "10m"},
+    )
+    description = (
+        "Task default has read no label for 10m, so its cases will get the implied label, right or "
+        "wrong."
+    )
+    series, rule = input_series(SCENARIOS["LabelsSilent"][0]), rule_named("LabelsSilent", rules)
+    cases = [saying(series, rule, ({"task": "default"}, description))]
+    promtool(tmp_path, "LabelsSilent", cases, rules)
+
+
+def test_every_alert_that_gives_a_score_or_coverage_can_give_the_implied_share():
+    silent = [
+        rule["alert"].removeprefix("Classifier")
+        for rule in EVERY_RULE
+        if "$labels.model" in (text := rule["annotations"]["description"])
+        and not ("implied_share" in text and "rejected_events_total" in text)
+    ]
+    assert silent == ["ClassMixShift", "PredictionMixShift"]
+
+
+@pytest.mark.parametrize(
+    ("share", "said"),
+    [("0.009", ""), ("0.01", " 1% of the pairs have no label of their own, but the implied one.")],
+)
+def test_low_coverage_gives_the_implied_share_of_its_own_window_from_one_percent(
+    tmp_path, share, said
+):
+    implied = {f"implied_share{{{IN_24H}}}": share, f"implied_share{{{IN_5M}}}": "0.5"}
+    series = input_series(SCENARIOS["CoverageLow"][0] | implied)
+    labels = {"task": "default", "model": "m", "model_version": "1", "window": "24h"}
+    description = (
+        'Only 10% of the predictions of "m" version "1" (task default) in the window 24h have a '
+        f"label.{said}"
+    )
+    cases = [saying(series, rule_named("CoverageLow", RULES), (labels, description))]
+    promtool(tmp_path, "CoverageLow", cases)
+
+
+def test_alerts_and_the_status_page_agree_on_what_is_worth_saying():
+    assert messages.MATERIAL_SHARE == caveats.MATERIAL_SHARE
+    assert event_alerts.REUSED_SHARE == caveats.REUSED_SHARE
+    assert event_alerts.LEAST_REUSED == caveats.LEAST_REUSED
 
 
 def test_an_alert_waits_before_it_fires_and_a_pair_of_monitors_pages_once(tmp_path):
@@ -229,18 +390,11 @@ def test_quality_drift_ends_for_a_version_that_is_out_of_use(tmp_path):
     promtool(tmp_path, "QualityDrift", cases)
 
 
-def test_with_an_implied_label_a_window_over_unread_labels_is_not_judged(tmp_path):
-    alerts = {"window": "5m", "objectives": {"macro_f1": 0.8}}
-    config = {"tasks": {"default": {"join": {"implied_label": "ok"}, "alerts": alerts}}}
-    (group,) = yaml.safe_load(render_rules(parse_config(json.dumps(config))))["groups"]
-    firing, _ = SCENARIOS["MacroF1Low"]
-    cases = [
-        case(
-            input_series(firing | {f"window_complete{{{IN_5M}}}": value}), "count(ALERTS)", expected
-        )
-        for value, expected in (("1", {"{}": 1}), ("0", {}))
-    ]
-    promtool(tmp_path, "MacroF1Low", cases, group["rules"])
+@pytest.mark.parametrize("name", ["MacroF1Low", "ClassPrecisionLow", "SliceScoreLow"])
+def test_with_an_implied_label_a_window_over_unread_labels_is_not_judged(tmp_path, name):
+    complete = f"window_complete{{{IN_5M}}}"
+    cases = [fires(name, {complete: "1"}), fires(name, {complete: "0"}, False)]
+    promtool(tmp_path, name, cases, every_rule(join={"implied_label": "ok"}))
 
 
 def test_quality_drift_names_the_class_and_pages_once(tmp_path):
@@ -277,7 +431,7 @@ def test_the_early_warning_waits_then_names_the_score_and_quotes_the_estimates_e
 
 def test_each_alert_has_a_runbook_section_and_each_section_an_alert():
     sections = re.findall(r"^## (\w+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
-    links = {rule["annotations"]["runbook_url"] for rule in RULES}
+    links = {rule["annotations"]["runbook_url"] for rule in EVERY_RULE}
     assert links == {f"docs/runbook.md#{section.lower()}" for section in sections}
 
 

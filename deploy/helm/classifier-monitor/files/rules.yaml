@@ -18,11 +18,18 @@ groups:
       summary: A model's accuracy is under its objective.
       description: 'The accuracy of {{ $labels.model | printf "%q" }} version {{ $labels.model_version
         | printf "%q" }} (task {{ $labels.task }}) is {{ $value | printf "%.3f" }} in the window 5m, and
-        its whole 95 % interval is under 0.9.{{ with printf "max(classifier_label_coverage{task=%q,model=%q,model_version=%q,window=%q})"
-        $labels.task $labels.model $labels.model_version "5m" | query }} Label coverage: {{ . | first
-        | value | humanizePercentage }}.{{ end }}{{ with printf "max(classifier_label_delay_median_seconds{task=%q,model=%q,model_version=%q,window=%q})"
-        $labels.task $labels.model $labels.model_version "5m" | query }} Median label delay: {{ . | first
-        | value | humanizeDuration }}.{{ end }}'
+        its whole 95 % interval is under 0.9.{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})"
+        "label_coverage" $labels.task $labels.model $labels.model_version "5m" | query }} Label coverage:
+        {{ . | first | value | humanizePercentage }}.{{ end }}{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})
+        >= 0.01" "implied_share" $labels.task $labels.model $labels.model_version "5m" | query }} {{ .
+        | first | value | humanizePercentage }} of the pairs have no label of their own, but the implied
+        one.{{ end }}{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})"
+        "label_delay_median_seconds" $labels.task $labels.model $labels.model_version "5m" | query }}
+        Median label delay: {{ . | first | value | humanizeDuration }}.{{ end }}{{ range query "max by
+        (stream) (sum without (reason) (increase(classifier_monitor_rejected_events_total{task=\"default\"}[1h]))
+        / increase(classifier_monitor_events_total{task=\"default\"}[1h])) >= 0.01" | sortByLabel "stream"
+        }} The scores leave out {{ .Value | humanizePercentage }} of the task''s {{ .Labels.stream }}
+        of the last hour, which were rejected.{{ end }}'
       runbook_url: docs/runbook.md#classifieraccuracylow
   - alert: ClassifierBalancedAccuracyLow
     expr: |-
@@ -40,11 +47,18 @@ groups:
       summary: A model's balanced accuracy is under its objective.
       description: 'The balanced accuracy of {{ $labels.model | printf "%q" }} version {{ $labels.model_version
         | printf "%q" }} (task {{ $labels.task }}) is {{ $value | printf "%.3f" }} in the window 5m, and
-        its whole 95 % interval is under 0.8.{{ with printf "max(classifier_label_coverage{task=%q,model=%q,model_version=%q,window=%q})"
-        $labels.task $labels.model $labels.model_version "5m" | query }} Label coverage: {{ . | first
-        | value | humanizePercentage }}.{{ end }}{{ with printf "max(classifier_label_delay_median_seconds{task=%q,model=%q,model_version=%q,window=%q})"
-        $labels.task $labels.model $labels.model_version "5m" | query }} Median label delay: {{ . | first
-        | value | humanizeDuration }}.{{ end }}'
+        its whole 95 % interval is under 0.8.{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})"
+        "label_coverage" $labels.task $labels.model $labels.model_version "5m" | query }} Label coverage:
+        {{ . | first | value | humanizePercentage }}.{{ end }}{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})
+        >= 0.01" "implied_share" $labels.task $labels.model $labels.model_version "5m" | query }} {{ .
+        | first | value | humanizePercentage }} of the pairs have no label of their own, but the implied
+        one.{{ end }}{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})"
+        "label_delay_median_seconds" $labels.task $labels.model $labels.model_version "5m" | query }}
+        Median label delay: {{ . | first | value | humanizeDuration }}.{{ end }}{{ range query "max by
+        (stream) (sum without (reason) (increase(classifier_monitor_rejected_events_total{task=\"default\"}[1h]))
+        / increase(classifier_monitor_events_total{task=\"default\"}[1h])) >= 0.01" | sortByLabel "stream"
+        }} The scores leave out {{ .Value | humanizePercentage }} of the task''s {{ .Labels.stream }}
+        of the last hour, which were rejected.{{ end }}'
       runbook_url: docs/runbook.md#classifierbalancedaccuracylow
   - alert: ClassifierMacroF1Low
     expr: |-
@@ -62,11 +76,18 @@ groups:
       summary: A model's macro-F1 is under its objective.
       description: 'The macro-F1 of {{ $labels.model | printf "%q" }} version {{ $labels.model_version
         | printf "%q" }} (task {{ $labels.task }}) is {{ $value | printf "%.3f" }} in the window 5m, and
-        its whole 95 % interval is under 0.8.{{ with printf "max(classifier_label_coverage{task=%q,model=%q,model_version=%q,window=%q})"
-        $labels.task $labels.model $labels.model_version "5m" | query }} Label coverage: {{ . | first
-        | value | humanizePercentage }}.{{ end }}{{ with printf "max(classifier_label_delay_median_seconds{task=%q,model=%q,model_version=%q,window=%q})"
-        $labels.task $labels.model $labels.model_version "5m" | query }} Median label delay: {{ . | first
-        | value | humanizeDuration }}.{{ end }}'
+        its whole 95 % interval is under 0.8.{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})"
+        "label_coverage" $labels.task $labels.model $labels.model_version "5m" | query }} Label coverage:
+        {{ . | first | value | humanizePercentage }}.{{ end }}{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})
+        >= 0.01" "implied_share" $labels.task $labels.model $labels.model_version "5m" | query }} {{ .
+        | first | value | humanizePercentage }} of the pairs have no label of their own, but the implied
+        one.{{ end }}{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})"
+        "label_delay_median_seconds" $labels.task $labels.model $labels.model_version "5m" | query }}
+        Median label delay: {{ . | first | value | humanizeDuration }}.{{ end }}{{ range query "max by
+        (stream) (sum without (reason) (increase(classifier_monitor_rejected_events_total{task=\"default\"}[1h]))
+        / increase(classifier_monitor_events_total{task=\"default\"}[1h])) >= 0.01" | sortByLabel "stream"
+        }} The scores leave out {{ .Value | humanizePercentage }} of the task''s {{ .Labels.stream }}
+        of the last hour, which were rejected.{{ end }}'
       runbook_url: docs/runbook.md#classifiermacrof1low
   - alert: ClassifierMacroFBetaLow
     expr: |-
@@ -84,19 +105,26 @@ groups:
       summary: A model's macro-F-beta is under its objective.
       description: 'The macro-F{{ $labels.beta }} of {{ $labels.model | printf "%q" }} version {{ $labels.model_version
         | printf "%q" }} (task {{ $labels.task }}) is {{ $value | printf "%.3f" }} in the window 5m, and
-        its whole 95 % interval is under 0.8.{{ with printf "max(classifier_label_coverage{task=%q,model=%q,model_version=%q,window=%q})"
-        $labels.task $labels.model $labels.model_version "5m" | query }} Label coverage: {{ . | first
-        | value | humanizePercentage }}.{{ end }}{{ with printf "max(classifier_label_delay_median_seconds{task=%q,model=%q,model_version=%q,window=%q})"
-        $labels.task $labels.model $labels.model_version "5m" | query }} Median label delay: {{ . | first
-        | value | humanizeDuration }}.{{ end }}'
+        its whole 95 % interval is under 0.8.{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})"
+        "label_coverage" $labels.task $labels.model $labels.model_version "5m" | query }} Label coverage:
+        {{ . | first | value | humanizePercentage }}.{{ end }}{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})
+        >= 0.01" "implied_share" $labels.task $labels.model $labels.model_version "5m" | query }} {{ .
+        | first | value | humanizePercentage }} of the pairs have no label of their own, but the implied
+        one.{{ end }}{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})"
+        "label_delay_median_seconds" $labels.task $labels.model $labels.model_version "5m" | query }}
+        Median label delay: {{ . | first | value | humanizeDuration }}.{{ end }}{{ range query "max by
+        (stream) (sum without (reason) (increase(classifier_monitor_rejected_events_total{task=\"default\"}[1h]))
+        / increase(classifier_monitor_events_total{task=\"default\"}[1h])) >= 0.01" | sortByLabel "stream"
+        }} The scores leave out {{ .Value | humanizePercentage }} of the task''s {{ .Labels.stream }}
+        of the last hour, which were rejected.{{ end }}'
       runbook_url: docs/runbook.md#classifiermacrofbetalow
   - alert: ClassifierEstimateLow
     expr: |-
       max by (task, model, model_version, window, score, beta) (
         (label_replace(classifier_estimated_accuracy{task="default", window="5m"} < 0.9, "score", "accuracy", "", "")
-        or label_replace(classifier_estimated_balanced_accuracy{task="default", window="5m"} < 0.8, "score", "balanced_accuracy", "", "")
-        or label_replace(classifier_estimated_macro_f1{task="default", window="5m"} < 0.8, "score", "macro_f1", "", "")
-        or label_replace(classifier_estimated_macro_fbeta{task="default", window="5m"} < 0.8, "score", "macro_fbeta", "", ""))
+          or label_replace(classifier_estimated_balanced_accuracy{task="default", window="5m"} < 0.8, "score", "balanced_accuracy", "", "")
+          or label_replace(classifier_estimated_macro_f1{task="default", window="5m"} < 0.8, "score", "macro_f1", "", "")
+          or label_replace(classifier_estimated_macro_fbeta{task="default", window="5m"} < 0.8, "score", "macro_fbeta", "", ""))
         and ignoring (score, beta) classifier_scored_predictions{task="default", window="5m"} >= 200
         and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
           or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
@@ -108,9 +136,16 @@ groups:
       summary: A model's probabilities say that it will miss an objective.
       description: The {{ $labels.score }} of {{ $labels.model | printf "%q" }} version {{ $labels.model_version
         | printf "%q" }} (task {{ $labels.task }}) is estimated at {{ $value | printf "%.3f" }} for the
-        predictions of the window 5m, which is under its objective.{{ with printf "max(classifier_estimated_%s_error{task=%q,model=%q,model_version=%q,window=%q,beta=%q})"
-        $labels.score $labels.task $labels.model $labels.model_version $labels.window $labels.beta | query
-        }} The estimate was recently off by {{ . | first | value | printf "%.3f" }}.{{ end }}
+        predictions of the window 5m, which is under its objective.{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q,beta=%+q})"
+        (printf "estimated_%s_error" $labels.score) $labels.task $labels.model $labels.model_version $labels.window
+        $labels.beta | query }} The estimate was recently off by {{ . | first | value | printf "%.3f"
+        }}.{{ end }}{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})
+        >= 0.01" "implied_share" $labels.task $labels.model $labels.model_version "5m" | query }} {{ .
+        | first | value | humanizePercentage }} of the pairs have no label of their own, but the implied
+        one.{{ end }}{{ range query "max by (stream) (sum without (reason) (increase(classifier_monitor_rejected_events_total{task=\"default\"}[1h]))
+        / increase(classifier_monitor_events_total{task=\"default\"}[1h])) >= 0.01" | sortByLabel "stream"
+        }} The scores leave out {{ .Value | humanizePercentage }} of the task's {{ .Labels.stream }} of
+        the last hour, which were rejected.{{ end }}
       runbook_url: docs/runbook.md#classifierestimatelow
   - alert: ClassifierQualityDrift
     expr: |-
@@ -128,11 +163,18 @@ groups:
       summary: A model is worse than its baseline.
       description: '{{ $labels.model | printf "%q" }} version {{ $labels.model_version | printf "%q" }}
         (task {{ $labels.task }}) has become worse {{ if $labels.class }}at finding the class {{ $labels.class
-        | printf "%q" }}{{ else }}overall{{ end }}.{{ with printf "max(classifier_label_coverage{task=%q,model=%q,model_version=%q,window=%q})"
-        $labels.task $labels.model $labels.model_version "5m" | query }} Label coverage: {{ . | first
-        | value | humanizePercentage }}.{{ end }}{{ with printf "max(classifier_label_delay_median_seconds{task=%q,model=%q,model_version=%q,window=%q})"
-        $labels.task $labels.model $labels.model_version "5m" | query }} Median label delay: {{ . | first
-        | value | humanizeDuration }}.{{ end }}'
+        | printf "%q" }}{{ else }}overall{{ end }}.{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})"
+        "label_coverage" $labels.task $labels.model $labels.model_version "5m" | query }} Label coverage:
+        {{ . | first | value | humanizePercentage }}.{{ end }}{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})
+        >= 0.01" "implied_share" $labels.task $labels.model $labels.model_version "5m" | query }} {{ .
+        | first | value | humanizePercentage }} of the pairs have no label of their own, but the implied
+        one.{{ end }}{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})"
+        "label_delay_median_seconds" $labels.task $labels.model $labels.model_version "5m" | query }}
+        Median label delay: {{ . | first | value | humanizeDuration }}.{{ end }}{{ range query "max by
+        (stream) (sum without (reason) (increase(classifier_monitor_rejected_events_total{task=\"default\"}[1h]))
+        / increase(classifier_monitor_events_total{task=\"default\"}[1h])) >= 0.01" | sortByLabel "stream"
+        }} The scores leave out {{ .Value | humanizePercentage }} of the task''s {{ .Labels.stream }}
+        of the last hour, which were rejected.{{ end }}'
       runbook_url: docs/runbook.md#classifierqualitydrift
   - alert: ClassifierClassCollapsed
     expr: |-
@@ -149,11 +191,18 @@ groups:
       summary: A model has all but stopped finding a class.
       description: '{{ $labels.model | printf "%q" }} version {{ $labels.model_version | printf "%q" }}
         (task {{ $labels.task }}) finds {{ $value | humanizePercentage }} of the class {{ $labels.class
-        | printf "%q" }} in the window 5m.{{ with printf "max(classifier_label_coverage{task=%q,model=%q,model_version=%q,window=%q})"
-        $labels.task $labels.model $labels.model_version "5m" | query }} Label coverage: {{ . | first
-        | value | humanizePercentage }}.{{ end }}{{ with printf "max(classifier_label_delay_median_seconds{task=%q,model=%q,model_version=%q,window=%q})"
-        $labels.task $labels.model $labels.model_version "5m" | query }} Median label delay: {{ . | first
-        | value | humanizeDuration }}.{{ end }}'
+        | printf "%q" }} in the window 5m.{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})"
+        "label_coverage" $labels.task $labels.model $labels.model_version "5m" | query }} Label coverage:
+        {{ . | first | value | humanizePercentage }}.{{ end }}{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})
+        >= 0.01" "implied_share" $labels.task $labels.model $labels.model_version "5m" | query }} {{ .
+        | first | value | humanizePercentage }} of the pairs have no label of their own, but the implied
+        one.{{ end }}{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})"
+        "label_delay_median_seconds" $labels.task $labels.model $labels.model_version "5m" | query }}
+        Median label delay: {{ . | first | value | humanizeDuration }}.{{ end }}{{ range query "max by
+        (stream) (sum without (reason) (increase(classifier_monitor_rejected_events_total{task=\"default\"}[1h]))
+        / increase(classifier_monitor_events_total{task=\"default\"}[1h])) >= 0.01" | sortByLabel "stream"
+        }} The scores leave out {{ .Value | humanizePercentage }} of the task''s {{ .Labels.stream }}
+        of the last hour, which were rejected.{{ end }}'
       runbook_url: docs/runbook.md#classifierclasscollapsed
   - alert: ClassifierClassMixShift
     expr: |-
@@ -230,13 +279,18 @@ groups:
       summary: Few predictions get a label.
       description: Only {{ $value | humanizePercentage }} of the predictions of {{ $labels.model | printf
         "%q" }} version {{ $labels.model_version | printf "%q" }} (task {{ $labels.task }}) in the window
-        24h have a label.
+        24h have a label.{{ with printf "max(classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})
+        >= 0.01" "implied_share" $labels.task $labels.model $labels.model_version "24h" | query }} {{
+        . | first | value | humanizePercentage }} of the pairs have no label of their own, but the implied
+        one.{{ end }}{{ range query "max by (stream) (sum without (reason) (increase(classifier_monitor_rejected_events_total{task=\"default\"}[1h]))
+        / increase(classifier_monitor_events_total{task=\"default\"}[1h])) >= 0.01" | sortByLabel "stream"
+        }} The scores leave out {{ .Value | humanizePercentage }} of the task's {{ .Labels.stream }} of
+        the last hour, which were rejected.{{ end }}
       runbook_url: docs/runbook.md#classifiercoveragelow
   - alert: ClassifierEventsRejected
     expr: |-
       max by (task, stream) (
-        sum without (reason) (increase(classifier_monitor_rejected_events_total{task="default"}[15m]))
-        / increase(classifier_monitor_events_total{task="default"}[15m]) > 0.01
+        sum without (reason) (increase(classifier_monitor_rejected_events_total{task="default"}[15m])) / increase(classifier_monitor_events_total{task="default"}[15m]) > 0.01
         and sum without (reason) (increase(classifier_monitor_rejected_events_total{task="default"}[15m])) >= 10
       )
     for: 5m
@@ -264,6 +318,20 @@ groups:
       description: '{{ $value | humanizePercentage }} of the labels that task {{ $labels.task }} read
         in 15m match nothing.'
       runbook_url: docs/runbook.md#classifierlabelsunmatched
+  - alert: ClassifierIdsReused
+    expr: |-
+      max by (task) (
+        (increase(classifier_monitor_replaced_predictions_total{task="default"}[1h]) >= 10)
+        / ignoring (stream) increase(classifier_monitor_events_total{task="default", stream="predictions"}[1h]) >= 0.1
+      )
+    for: 15m
+    labels:
+      severity: warning
+    annotations:
+      summary: Many predictions repeat an id, so the scores may be wrong.
+      description: '{{ $value | humanizePercentage }} of the predictions that task {{ $labels.task }}
+        read in 1h repeat an id with another time or class, and only the last for each id counts.'
+      runbook_url: docs/runbook.md#classifieridsreused
   - alert: ClassifierMonitorLagging
     expr: |-
       classifier_monitor_caught_up{task="default"} == 0

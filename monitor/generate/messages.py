@@ -1,0 +1,83 @@
+"""The templates of alert descriptions. Names from events reach one only through printf's %q."""
+
+from collections.abc import Iterator
+
+from monitor.config.schema import TaskConfig
+from monitor.generate.promql import TaskSeries, quoted
+
+MATERIAL_SHARE = 0.01  # as on the status page
+
+
+def name_in(label: str) -> str:
+    return f'{{{{ $labels.{label} | printf "%q" }}}}'
+
+
+TASK = "task {{ $labels.task }}"
+WHO = f"{name_in('model')} version {name_in('model_version')} ({TASK})"
+CLASS = name_in("class")
+VALUE = '{{ $value | printf "%.3f" }}'
+SHARE = "{{ $value | humanizePercentage }}"
+
+_FOUND = "{{ . | first | value | humanizePercentage }}"
+_RECENTLY = "1h"
+_IS_MATERIAL = f" >= {MATERIAL_SHARE}"
+
+
+def with_gauge(name: str, sentence: str, only_if: str = "", **labels: str) -> str:
+    """The sentence, if the alert's model version has the gauge. Arguments are Go expressions."""
+    labels = {key: f"$labels.{key}" for key in ("task", "model", "model_version")} | labels
+    matchers = ",".join(f"{key}=%+q" for key in labels)
+    query = f'printf "max(classifier_%s{{{matchers}}}){only_if}" {name} {" ".join(labels.values())}'
+    return f"{{{{ with {query} | query }}}} {sentence}{{{{ end }}}}"
+
+
+class Context:
+    """Writes the sentences without which a score in one window cannot be judged."""
+
+    def __init__(self, series: TaskSeries, config: TaskConfig, window: str) -> None:
+        self._series = series
+        self._config = config
+        self._window = window
+
+    def of_score(self) -> str:
+        coverage = self._with("label_coverage", f"Label coverage: {_FOUND}.")
+        delay = self._with(
+            "label_delay_median_seconds",
+            "Median label delay: {{ . | first | value | humanizeDuration }}.",
+        )
+        return "".join([coverage, self._implied(), delay, *self._left_out()])
+
+    def caveats(self) -> str:
+        """What is assumed or left out, when that is enough to matter."""
+        return "".join([self._implied(), *self._left_out()])
+
+    def _implied(self) -> str:
+        sentence = f"{_FOUND} of the pairs have no label of their own, but the implied one."
+        return self._with("implied_share", sentence, _IS_MATERIAL)
+
+    def _left_out(self) -> Iterator[str]:
+        if self._config.predictions.exclude:
+            sentence = f"The scores leave out {_FOUND} of the predictions, which are excluded."
+            yield self._with("excluded_share", sentence, _IS_MATERIAL)
+        if self._config.unknown_predictions == "wrong":
+            sentence = f"{_FOUND} of the answers are no class, and count as mistakes."
+            yield self._with("invalid_share", sentence, _IS_MATERIAL)
+        yield _events_left_out(self._series.rejected_share(_RECENTLY), "rejected")
+        if self._config.labels.exclude:
+            excluded, read = (
+                f"increase({self._series.of_monitor(name, stream='labels')}[{_RECENTLY}])"
+                for name in ("excluded_events_total", "events_total")
+            )
+            yield _events_left_out(f"{excluded} / {read}", "excluded")
+
+    def _with(self, name: str, sentence: str, only_if: str = "") -> str:
+        return with_gauge(quoted(name), sentence, only_if, window=quoted(self._window))
+
+
+def _events_left_out(share: str, why: str) -> str:
+    query = quoted(f"max by (stream) ({share}){_IS_MATERIAL}")
+    return (
+        f'{{{{ range query {query} | sortByLabel "stream" }}}} The scores leave out '
+        "{{ .Value | humanizePercentage }} of the task's {{ .Labels.stream }} of the last hour, "
+        f"which were {why}.{{{{ end }}}}"
+    )

@@ -1,0 +1,86 @@
+"""PromQL for one task's series. Names from the config reach a query only through `quoted`."""
+
+import json
+
+from monitor.config.schema import TaskConfig
+from monitor.config.values import Duration, shortest
+from monitor.core.events import STREAMS
+
+MODEL = "task, model, model_version"
+
+
+def quoted(text: str) -> str:
+    """A string literal of PromQL, and of Go's templates."""
+    return "".join(
+        char if char.isprintable() else f"\\U{ord(char):08x}"
+        for char in json.dumps(text, ensure_ascii=False)
+    )
+
+
+def duration(length: Duration) -> str:
+    """Prometheus takes neither fractions nor units out of order, which the config does."""
+    ms = length.us // 1000
+    units = (("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1))
+    return next(f"{ms // size}{unit}" for unit, size in units if ms % size == 0)
+
+
+def labelled(expr: str, **labels: str) -> str:
+    """The values must hold no $, which label_replace would expand."""
+    for name, value in labels.items():
+        expr = f'label_replace({expr}, "{name}", {quoted(value)}, "", "")'
+    return expr
+
+
+class TaskSeries:
+    """Writes the selectors of one task, and the conditions that its alerts share."""
+
+    def __init__(self, name: str, config: TaskConfig) -> None:
+        self._name = name
+        self._config = config
+
+    def of_models(self, name: str, **labels: str) -> str:
+        """A series of each model version that may alert."""
+        ignored = [f"model_version!={quoted(v)}" for v in self._config.alerts.ignore_versions]
+        return f"classifier_{name}{{{', '.join([*self._matchers(labels), *ignored])}}}"
+
+    def of_monitor(self, name: str, **labels: str) -> str:
+        return f"classifier_monitor_{name}{{{', '.join(self._matchers(labels))}}}"
+
+    def _matchers(self, labels: dict[str, str]) -> list[str]:
+        return [f"{k.rstrip('_')}={quoted(v)}" for k, v in {"task": self._name, **labels}.items()]
+
+    def included_events(self, form: str, **labels: str) -> str:
+        """The events read, less those excluded. `form` has {} for a counter."""
+        read, excluded = (
+            form.format(self.of_monitor(name, **labels))
+            for name in ("events_total", "excluded_events_total")
+        )
+        excludes = any(self._config.stream(stream).exclude for stream in STREAMS)
+        return f"({read} - {excluded})" if excludes else read
+
+    def rejected(self, span: str) -> str:
+        rejections = self.of_monitor("rejected_events_total")
+        return f"sum without (reason) (increase({rejections}[{span}]))"
+
+    def rejected_share(self, span: str) -> str:
+        return f"{self.rejected(span)} / {self.included_events(f'increase({{}}[{span}])')}"
+
+    def when_caught_up(self, by: str, *conditions: str) -> str:
+        """A backlog is read in no order, and would show old or partial numbers.
+
+        MonitorLagging applies exactly when this does not, so there is no state in which nothing can
+        fire. The target's labels are dropped, so that a pair of instances pages once.
+        """
+        caught_up = [
+            f"and on (job, instance, task) ({self.of_monitor('caught_up')} == 1",
+            f"  or {self.is_recent()})",
+        ]
+        return "\n  ".join([f"max by ({by}) (", *conditions, *caught_up]) + "\n)"
+
+    def is_recent(self) -> str:
+        """Progress trails by design behind a producer that keeps long transactions open."""
+        progress = self.of_monitor("progress_timestamp_seconds")
+        return f"time() - {progress} < {shortest(self._config.alerts.max_lag.us / 1e6)}"
+
+    def unless_zero(self, name: str, window: str) -> str:
+        return f"unless on (job, instance, {MODEL}) {self.of_models(name, window=window)} == 0"

@@ -1,0 +1,69 @@
+"""The alerts about the monitor itself."""
+
+from collections.abc import Iterator
+
+from monitor.config.schema import TaskConfig
+from monitor.core.events import SECOND
+from monitor.generate.alerts import Alert
+from monitor.generate.messages import TASK
+from monitor.generate.promql import TaskSeries, duration
+
+_WHERE = TASK + " on {{ $labels.instance }}"
+
+
+def service_alerts(series: TaskSeries, config: TaskConfig) -> Iterator[Alert]:
+    caught_up, broker_up = series.of_monitor("caught_up"), series.of_monitor("broker_up")
+    max_lag, wait = config.alerts.max_lag, duration(config.alerts.for_)
+    yield Alert(
+        "MonitorLagging",
+        "warning",
+        "5m",
+        f"{caught_up} == 0\nand {broker_up} == 1\nunless {series.is_recent()}",
+        "The monitor is behind, and its quality alerts are off.",
+        f"The scores of {_WHERE} are more than {duration(max_lag)} behind Kafka.",
+    )
+    # Each time that a cluster withholds its scores, every other alert's wait begins again.
+    yield Alert(
+        "ScoresWithheld",
+        "warning",
+        "30m",
+        f"max by (task) (max_over_time({series.of_monitor('stale_shards')}"
+        f"[{max(60, config.alerts.for_.us // SECOND)}s])) > 0",
+        "A cluster keeps withholding its scores, so its quality alerts cannot fire.",
+        f"For 30m the scores of {TASK} have never been there for {wait} on end.",
+    )
+    yield Alert(
+        "KafkaUnreachable",
+        "warning",
+        "5m",
+        f"{broker_up} == 0",
+        "The monitor cannot reach Kafka, and its quality alerts are off.",
+        f"Kafka does not answer for {_WHERE}.",
+    )
+    yield Alert(
+        "EventsLost",
+        "warning",
+        "0s",
+        f"time() - {series.of_monitor('last_gap_timestamp_seconds')} < 3600",
+        "Events were deleted from Kafka before the monitor read them.",
+        f"A topic of {_WHERE} was trimmed, cut back or recreated, so its counts have a gap.",
+    )
+    yield Alert(
+        "MonitorDown",
+        "critical",
+        "5m",
+        f"absent({caught_up})",
+        "No monitor is watching a task.",
+        "Prometheus gets no metrics for task {{ $labels.task }}, so nothing else can alert.",
+    )
+    yield Alert(
+        "MonitorInstanceDown",
+        "warning",
+        "5m",
+        f"(max_over_time({caught_up}[1d])\n"
+        f"  or max_over_time({series.of_monitor('worker_exports')}[1d]))\n"
+        "and on (job, instance) up == 0\n"
+        f"and on (task) {caught_up}",
+        "One of a task's monitors is down.",
+        f"Prometheus cannot scrape {_WHERE}. Another instance still watches the task.",
+    )

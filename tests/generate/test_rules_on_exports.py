@@ -1,0 +1,135 @@
+"""The rules, on the series that the product exports for real events."""
+
+import json
+
+import pytest
+
+from tests.generate import jobs
+from tests.generate.jobs import having_read
+from tests.generate.promtool import assert_cases, case, exported, rule_named, rules_for, saying
+
+WHO = {"task": "t", "model": "m", "model_version": "unknown", "window": "all"}
+AWKWARD = ["a.*|(b", 'say "hi"', "back\\slash\\", "{{ $labels.task }}", "$1 %s `", "é\n}"]
+
+
+def assert_firing(directory, task, settings, *names):
+    """These alerts fire, and no other."""
+    expected = {f'{{alertname="Classifier{name}"}}': 1 for name in names}
+    expr = 'group by (alertname) (ALERTS{alertstate="firing"})'
+    cases = [case(exported(task), expr, expected, minute=25)]
+    assert_cases(directory, cases, rules_for("t", **settings))
+
+
+def cases_of(count, truth, predicted, **more):
+    return count, {"prediction": predicted, **more}, {"label": truth}
+
+
+def test_a_weighted_task_is_judged_on_its_weighted_scores(tmp_path):
+    missed = "ClassRecallLow", "SliceScoreLow", "EventsRejected"
+    assert_firing(tmp_path, jobs.fraud(), jobs.FRAUD, *missed)
+
+
+def test_an_alert_says_what_its_score_assumes_and_leaves_out(tmp_path):
+    rule = rule_named("ClassRecallLow", rules_for("t", **jobs.FRAUD))
+    description = (
+        'The recall of "m" version "unknown" (task t) for the class "fraud" is 0.500 in the window '
+        "all, and its whole 95 % interval is under 0.7. Label coverage: 100%. "
+        "89% of the pairs have no label of their own, but the implied one. Median label delay: 0s. "
+        "The scores leave out 20% of the predictions, which are excluded. "
+        "5.747% of the answers are no class, and count as mistakes. "
+        "The scores leave out 7.692% of the task's predictions of the last hour, which were "
+        "rejected. "
+        "The scores leave out 25% of the task's labels of the last hour, which were excluded."
+    )
+    alert = WHO | {"class": "fraud", "objective": "0.7"}, description
+    assert_cases(tmp_path, [saying(exported(jobs.fraud()), rule, alert)], [rule])
+
+
+def test_a_tagger_is_judged_by_tag_and_has_no_alert_on_estimates(tmp_path):
+    missed = "AccuracyLow", "ClassRecallLow", "SliceScoreLow"
+    assert_firing(tmp_path, jobs.tagger(), jobs.TAGGER, *missed)
+    assert "ClassifierEstimateLow" not in [rule["alert"] for rule in rules_for(**jobs.TAGGER)]
+
+
+@pytest.mark.parametrize(
+    ("right", "false", "missed", "expected"),
+    [
+        (0, 1, 20, []),
+        (0, 15, 0, []),
+        (5, 15, 50, []),
+        (0, 30, 0, ["ClassPrecisionLow"]),
+        (10, 20, 0, ["ClassPrecisionLow"]),
+    ],
+)
+def test_precision_is_judged_on_the_pairs_predicted_as_the_class(
+    tmp_path, right, false, missed, expected
+):
+    settings = {"alerts": {"window": "all", "class_objectives": {"a": {"precision": 0.9}}}}
+    groups = (right, "a", "a"), (false, "b", "a"), (missed, "a", "b"), (300, "b", "b")
+    task = having_read(settings, *(cases_of(*group) for group in groups))
+    assert_firing(tmp_path, task, settings, *expected)
+
+
+@pytest.mark.parametrize("sampling", [{"sample_rate": {"ok": 0.001}}, {"sample_rate": "rate"}])
+@pytest.mark.parametrize(
+    ("found", "missed", "expected"),
+    [(40, 1, []), (0, 30, ["ClassCollapsed"]), (5, 40, ["ClassCollapsed"])],
+)
+def test_under_sampling_one_heavy_miss_is_no_collapse_but_many_are(
+    tmp_path, sampling, found, missed, expected
+):
+    settings = {"predictions": sampling, "alerts": {"window": "all"}}
+    task = having_read(
+        settings,
+        cases_of(found, "fraud", "fraud", rate=1),
+        cases_of(missed, "fraud", "ok", rate=0.001),
+    )
+    assert task.summary().confusion.correct["fraud"] < 0.05 * task.summary().confusion.true["fraud"]
+    assert_firing(tmp_path, task, settings, *expected)
+
+
+@pytest.mark.parametrize(("second", "expected"), [("a", []), ("b", ["IdsReused"])])
+def test_reused_ids_warn_and_repeated_events_do_not(tmp_path, second, expected):
+    groups = [(1, {"id": n, "prediction": own}, None) for n in range(9) for own in ("a", second)]
+    assert_firing(tmp_path, having_read({}, *groups), {}, *expected)
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_any_text_can_name_a_task_a_version_a_class_and_a_slice(tmp_path, name):
+    judged = name + "\ufffd"  # which an event may hold, and PromQL takes only escaped
+    settings = {
+        "slices": {name: "country"},
+        "alerts": {
+            "window": "all",
+            "class_objectives": {name: {"recall": 0.5}},
+            "slice_objectives": {"macro_fbeta": 0.5},
+            "ignore_versions": [name],
+        },
+        "betas": [2],
+    }
+    task = having_read(
+        settings,
+        *(cases_of(200, name, "b", country=name, model_version=v) for v in (name, judged)),
+        (400, None, {"label": "b", "id": None}),
+    )
+    shown = json.dumps(name, ensure_ascii=False)
+    version = f'"m" version {json.dumps(judged, ensure_ascii=False)} (task {name})'
+    rest = (
+        "is 0.000 in the window all, and its whole 95 % interval is under 0.5. Label coverage: "
+        "100%. Median label delay: 0s. The scores leave out 50% of the task's labels of the last "
+        "hour, which were rejected."
+    )
+    who = WHO | {"task": name, "model_version": judged, "objective": "0.5"}
+    expected = {
+        "ClassRecallLow": (
+            who | {"class": name},
+            f"The recall of {version} for the class {shown} {rest}",
+        ),
+        "SliceScoreLow": (
+            who | {"slice": name, "slice_value": name, "score": "macro_fbeta", "beta": "2"},
+            f"The macro_fbeta (beta 2) of {version} where {shown} is {shown} {rest}",
+        ),
+    }
+    rules, series = rules_for(name, **settings), list(exported(task, name))
+    cases = [saying(series, rule_named(alert, rules), own) for alert, own in expected.items()]
+    assert_cases(tmp_path, cases, rules)
