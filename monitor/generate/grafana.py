@@ -8,6 +8,7 @@ Queries = Mapping[str, str]  # legend or column title: PromQL
 
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
 GRID_WIDTH = 24
+_DASHED = {"custom.lineStyle": {"fill": "dash", "dash": [10, 10]}}
 
 
 def _panel(kind: str, title: str, description: str, unit: str, targets: list[Json]) -> Json:
@@ -25,9 +26,9 @@ def _panel(kind: str, title: str, description: str, unit: str, targets: list[Jso
     }
 
 
-def _override(name: str, properties: Json) -> Json:
+def _override(name: str, properties: Json, matcher: str = "byName") -> Json:
     return {
-        "matcher": {"id": "byName", "options": name},
+        "matcher": {"id": matcher, "options": name},
         "properties": [{"id": key, "value": value} for key, value in properties.items()],
     }
 
@@ -52,12 +53,22 @@ def banded_graph(title: str, description: str, queries: Queries) -> Json:
     panel = graph(title, description, "percentunit", queries)
     blue = {"color": {"mode": "fixed", "fixedColor": "blue"}}
     edge = blue | {"custom.lineWidth": 0, "custom.showPoints": "never"}
-    dashed = {"custom.lineStyle": {"fill": "dash", "dash": [10, 10]}}
     panel["fieldConfig"]["overrides"] = [
         _override("score", blue | {"custom.lineWidth": 2}),
         _override("lower", edge),
         _override("upper", edge | {"custom.fillBelowTo": "lower", "custom.fillOpacity": 20}),
-        _override("objective", dashed | {"color": {"mode": "fixed", "fixedColor": "red"}}),
+        _override("objective", _DASHED | {"color": {"mode": "fixed", "fixedColor": "red"}}),
+    ]
+    return panel
+
+
+def graph_with_objectives(title: str, description: str, queries: Queries) -> Json:
+    """Lines whose legend ends in objective are dashed, and those that end in upper are dotted."""
+    panel = graph(title, description, "percentunit", queries)
+    dotted = {"custom.lineStyle": {"fill": "dot", "dash": [0, 10]}}
+    panel["fieldConfig"]["overrides"] = [
+        _override("/(^|, )objective$/", _DASHED, "byRegexp"),
+        _override("/, upper$/", dotted, "byRegexp"),
     ]
     return panel
 
@@ -80,10 +91,7 @@ def table(title: str, description: str, columns: Queries, units: Mapping[str, st
     text = {"unit": "string"}  # or the class 1 would read 100%
     panel["fieldConfig"]["overrides"] = [
         *(_override(name, {"unit": unit}) for name, unit in units.items()),
-        {
-            "matcher": {"id": "byType", "options": "string"},
-            "properties": _override("", text)["properties"],
-        },
+        _override("string", text, "byType"),
     ]
     return panel
 
@@ -109,11 +117,15 @@ def variable(name: str, series: str, label: str, first: str | None = None) -> Js
 
 
 def lay_out(sections: Mapping[str, Sequence[tuple[int, Sequence[Json]]]]) -> list[Json]:
-    """Each section is a title and its lines; each line is a height and the panels that share it."""
+    """Each section is a title and its lines; each line is a height and the panels that share it.
+
+    Those without panels are left out.
+    """
     panels: list[Json] = []
     top = 0
     for title, lines in sections.items():
-        for height, line in [(1, [{"type": "row", "title": title}]), *lines]:
+        filled = [(height, line) for height, line in lines if line]
+        for height, line in [(1, [{"type": "row", "title": title}]), *filled] if filled else ():
             edges = [GRID_WIDTH * n // len(line) for n in range(len(line) + 1)]
             for panel, left, right in zip(line, edges, edges[1:], strict=False):
                 place = {"x": left, "y": top, "w": right - left, "h": height}

@@ -1,0 +1,105 @@
+"""The dashboard's queries, run by promtool on the series that the product exports."""
+
+import json
+import re
+
+from monitor.config.load import parse_config
+from monitor.generate.dashboard import render_dashboard
+from tests.generate import jobs
+from tests.generate.promtool import assert_cases, case, exported
+
+VARIABLES = {
+    "$task": "t",
+    "$model": "m",
+    "$version": "unknown",
+    "$window": "all",
+    "$beta": "2",
+    "$__rate_interval": "5m",
+}
+
+
+def panels_for(**tasks):
+    """{title: {legend, or else the query's letter: PromQL}}, with the variables filled in."""
+    config = parse_config(json.dumps({"tasks": tasks}))
+    panels = {}
+    for panel in json.loads(render_dashboard(config))["panels"]:
+        for target in panel.get("targets", ()):
+            expr = re.sub(r"\$\w+", lambda match: VARIABLES[match[0]], target["expr"])
+            legend = target.get("legendFormat", target["refId"])
+            panels.setdefault(panel["title"], {})[legend] = expr
+    return panels
+
+
+def assert_values(directory, task, expected):
+    """`expected` is {PromQL: {labels: value}}."""
+    checks = [
+        case((), expr, own, minute=10)["promql_expr_test"][0] for expr, own in expected.items()
+    ]
+    series = list(exported(task))
+    assert_cases(
+        directory, [{"interval": "1m", "input_series": series, "promql_expr_test": checks}]
+    )
+
+
+def having_data(panels):
+    queries = [expr for own in panels.values() for expr in own.values()]
+    return {f"group({expr})": {"{}": 1} for expr in queries}
+
+
+def test_every_query_has_data_for_a_tagger(tmp_path):
+    panels = panels_for(t=jobs.TAGGER)
+    assert {"Micro-F1", "Hamming loss", "Recall by amount"} <= panels.keys()
+    assert_values(tmp_path, jobs.tagger(), having_data(panels))
+
+
+def test_a_sampled_task_has_panels_for_its_objectives_amounts_and_ranks(tmp_path):
+    panels = panels_for(t=jobs.FRAUD)
+    titles = [
+        *(f"Class objectives: {score}" for score in ("precision", "recall", "F1")),
+        *(f"{what} by amount" for what in ("Precision", "Recall", "Confusion matrix")),
+        *("Slice objective: accuracy", "Top-k accuracy", "Versions", "What became of events"),
+    ]
+    assert_values(tmp_path, jobs.fraud(), having_data({title: panels[title] for title in titles}))
+
+
+def test_what_is_implied_stands_beside_coverage_and_what_is_left_out_is_shown(tmp_path):
+    panels = panels_for(t=jobs.FRAUD)
+    left_out = panels["Left out or invalid"]
+    percents = {
+        panels["Label coverage"]["label coverage"]: {"{}": 100},
+        panels["Label coverage"]["implied labels"]: {"{}": 89},
+        left_out["excluded predictions"]: {"{}": 20},
+        left_out["excluded labels"]: {"{}": 25},
+        left_out["invalid answers"]: {"{}": 6},
+        left_out["rejected {{stream}}"]: {'{stream="predictions"}': 8, '{stream="labels"}': 0},
+    }
+    expected = {f"round(100 * {expr})": own for expr, own in percents.items()}
+    assert_values(tmp_path, jobs.fraud(), expected)
+    assert "classifier_implied_share" in panels["Implied labels"]["A"]
+    assert any("classifier_implied_share" in expr for expr in panels["Versions"].values())
+
+
+def test_only_the_chosen_tasks_objectives_are_drawn_whatever_its_classes_are_called(tmp_path):
+    name = '$model [[task]] "a\\'
+
+    def settings(objective):
+        alerts = {"class_objectives": {name: {"recall": objective}}}
+        alerts["slice_objectives"] = {"accuracy": objective}
+        return {"slices": {"country": "country"}, "alerts": alerts}
+
+    panels = panels_for(other=settings(0.9), t=settings(0.7))
+    task = jobs.having_read(settings(0.7), (5, {"prediction": name}, {"label": name}))
+    of_classes, labels = panels["Class objectives: recall"], f"{{class={json.dumps(name)}}}"
+    expected = {
+        of_classes["{{class}}"]: {labels: 1},
+        of_classes["{{class}}, objective"]: {labels: 0.7},
+        panels["Slice objective: accuracy"]["objective"]: {"{}": 0.7},
+    }
+    assert_values(tmp_path, task, expected)
+    assert "[[" not in of_classes["{{class}}"]
+
+
+def test_a_panel_is_there_if_any_task_can_fill_it():
+    plain, tagger = panels_for(t={}).keys(), panels_for(t=jobs.TAGGER).keys()
+    assert panels_for(t={}, u=jobs.TAGGER).keys() == plain | tagger
+    assert not [title for title in plain if re.search("objective|amount|Top-k|Micro|Excl", title)]
