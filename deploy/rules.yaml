@@ -322,7 +322,7 @@ groups:
     expr: |-
       max by (task) (
         (increase(classifier_monitor_replaced_predictions_total{task="default"}[1h]) >= 10)
-        / ignoring (stream) increase(classifier_monitor_events_total{task="default", stream="predictions"}[1h]) >= 0.1
+        / ignoring (stream) increase(classifier_monitor_events_total{task="default", stream="predictions"}[1h]) > 0.1
       )
     for: 15m
     labels:

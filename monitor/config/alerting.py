@@ -11,6 +11,8 @@ from monitor.core.drift import DriftSettings
 from monitor.core.scores import headlines
 
 _DEFAULT = DriftSettings()
+MATERIAL_SHARE = 0.01  # what a score leaves out or assumes is said from here up
+LEAST_REUSED = 10  # fewer predictions than this say nothing about their ids
 
 
 def _parse_headline(text: str) -> str:
@@ -38,7 +40,7 @@ class DriftConfig(Struct, frozen=True):
 
 
 class AlertsConfig(Struct, frozen=True):
-    """Read by `monitor generate`. The status page shows the objectives too."""
+    """Read by `monitor generate`. The status page and the warnings go by some of them too."""
 
     objectives: dict[Annotated[str, _parse_headline], Share] = {}
     class_objectives: dict[ClassName, dict[Literal["precision", "recall", "f1"], Share]] = {}
@@ -53,6 +55,7 @@ class AlertsConfig(Struct, frozen=True):
     min_coverage: Share = 0.2
     max_rejected_share: Share = 0.01
     max_unmatched_share: Share = 0.2
+    max_replaced_share: Share = 0.1
     predictions_silent_after: Duration = Duration.parse("30m")
     labels_silent_after: Duration = Duration.parse("6h")
     max_lag: Duration = Duration.parse("5m")

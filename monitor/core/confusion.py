@@ -42,7 +42,7 @@ class ClassMasses(NamedTuple):
 
 
 class Confusion:
-    """`cells`, `pairs` and `support` are plain counts. All else is weighted."""
+    """`cells`, `support` and the numbers of pairs are plain counts. All else is weighted."""
 
     def __init__(
         self,
@@ -111,6 +111,13 @@ class Confusion:
     @cached_property
     def usual_weight(self) -> float:
         return Mass.plus(*self.case_masses).usual(1)
+
+    @cached_property
+    def predicted_pairs(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for (_, predicted), count in self.cells.items():
+            counts[predicted] += count
+        return counts
 
     @property
     def invalid(self) -> float:

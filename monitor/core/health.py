@@ -48,7 +48,7 @@ class Health(Struct):
     invalid_values: int = 0
     excluded: dict[str, int] = field(default_factory=_per_stream)
     replaced: int = 0  # predictions for an id that had one of another time or class
-    # By stream and the slot of reading: events, and those of them that were rejected.
+    # By stream and the slot of reading: events not excluded, and those of them that were rejected.
     lately: dict[str, dict[int, list[int]]] = {}
 
     def rejected_lately(self, stream: Stream, now: int) -> tuple[int, int]:
@@ -61,16 +61,16 @@ class Health(Struct):
         return {reason: held + self.unmatched[reason] for reason, held in self.waiting.items()}
 
     def add_batch(self, stream: Stream, admitted: Batch, now: int) -> None:
+        excluded = int(admitted.numbers["excluded"].sum()) if "excluded" in admitted.numbers else 0
+        self.excluded[stream] += excluded
         if admitted.rows_read:
             slots = {n: own for n, own in self.lately.get(stream, {}).items() if _is_late(n, now)}
             events, rejected = slots.get(now // _SLOT_US, (0, 0))
             slots[now // _SLOT_US] = [
-                events + admitted.rows_read,
+                events + admitted.rows_read - excluded,
                 rejected + len(admitted.rejections),
             ]
             self.lately[stream] = slots
-        if "excluded" in admitted.numbers:
-            self.excluded[stream] += int(admitted.numbers["excluded"].sum())
         self.events[stream] += admitted.rows_read
         self.passed_over[stream] += admitted.passed_over
         for counts, faults in (

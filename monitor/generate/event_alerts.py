@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from monitor.config.alerting import LEAST_REUSED
 from monitor.config.schema import TaskConfig
 from monitor.core.events import Stream
 from monitor.generate.alerts import Alert, longest_window
@@ -9,7 +10,6 @@ from monitor.generate.messages import SHARE, TASK, WHO, Context
 from monitor.generate.promql import MODEL, TaskSeries, duration
 from monitor.generate.sampling import least_rate
 
-REUSED_SHARE, LEAST_REUSED = 0.1, 10  # as on the status page
 _LEAST_REJECTED = 10
 _LEAST_LABELS = 20
 
@@ -134,7 +134,7 @@ class EventAlerts:
             "15m",
             "max by (task) (\n"
             f"  ({replaced} >= {LEAST_REUSED})\n"
-            f"  / ignoring (stream) {read} >= {REUSED_SHARE}\n)",
+            f"  / ignoring (stream) {read} > {self._limits.max_replaced_share:.12g}\n)",
             "Many predictions repeat an id, so the scores may be wrong.",
             f"{SHARE} of the predictions that {TASK} read in 1h repeat an id with another time or "
             "class, and only the last for each id counts.",

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
+from monitor.config.alerting import MATERIAL_SHARE
 from monitor.config.schema import TaskConfig
 from monitor.generate.promql import TaskSeries, quoted
-
-MATERIAL_SHARE = 0.01  # as on the status page
 
 
 def name_in(label: str) -> str:

@@ -11,8 +11,6 @@ from monitor.generate.messages import CLASS, SHARE, VALUE, WHO, Context, name_in
 from monitor.generate.promql import MODEL, TaskSeries, duration, labelled
 from monitor.generate.sampling import weight_spread
 
-_Z_SQUARED = 3.84  # of a 95 % interval
-
 
 def _camel_case(words: str) -> str:
     return "".join(word[0].upper() + word[1:] for word in re.findall(r"\w+", words))
@@ -112,20 +110,11 @@ class ModelAlerts:
                 )
 
     def _has_evidence(self, score: str) -> str:
-        """Recall rests on the class's pairs, precision on those predicted as it, and F1 on both.
-
-        No series counts the second kind, so Wilson's interval is solved for its number of pairs.
-        """
+        """Recall rests on the class's pairs, precision on those predicted as it, and F1 on both."""
         least = self._limits.min_class_support
-        value, upper = self._gauge(f"class_{score}"), self._gauge(f"class_{score}_upper")
-        by_support = f"{self._gauge('class_support')} >= {least}"
-        by_interval = (
-            f"{_Z_SQUARED} * {upper}\n    * (1 - {upper})\n    / ({upper}\n      - {value}) ^ 2"
-            f" >= {least}"
-        )
-        return {"recall": by_support, "precision": by_interval}.get(
-            score, _any_of([by_support, by_interval])
-        )
+        true = f"{self._gauge('class_support')} >= {least}"
+        predicted = f"{self._gauge('class_predicted_pairs')} >= {least}"
+        return {"recall": true, "precision": predicted}.get(score, _any_of([true, predicted]))
 
     def _slice_objectives(self) -> Iterator[Alert]:
         low = [

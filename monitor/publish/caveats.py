@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator
 
+from monitor.config.alerting import LEAST_REUSED, MATERIAL_SHARE
+from monitor.config.schema import TaskConfig
 from monitor.core.events import STREAMS
-from monitor.core.health import Health
 from monitor.core.summary import Summary
 from monitor.publish.view import TaskView
 from monitor.publish.wording import percent
 
-MATERIAL_SHARE = 0.01
-REUSED_SHARE = 0.1  # some corrections are usual
-LEAST_REUSED = 10
 LEAST_STRAYS = 10
 
 
@@ -47,7 +45,7 @@ def of_window(task: TaskView, summary: Summary) -> Iterator[str]:
 def _of_events(task: TaskView) -> Iterator[str]:
     health = task.snapshot.health
     for stream in STREAMS:
-        read = max(1, health.events[stream])
+        read = max(1, health.events[stream] - health.excluded[stream])
         ever = sum(health.rejected[stream].values()) / read
         rejected, lately = health.rejected_lately(stream, task.time)
         if _is_material(share := rejected / max(1, lately)) and share > 2 * ever:
@@ -64,19 +62,21 @@ def _of_events(task: TaskView) -> Iterator[str]:
         yield f"The scores leave out {percent(share)} of all the task's labels, which are excluded."
 
 
-def reused_ids(replaced: int, predictions: int) -> str | None:
+def reused_ids(task: TaskConfig, replaced: int, predictions: int) -> str | None:
     """`replaced` of the predictions differ in time or class from another for their id."""
-    if replaced < max(LEAST_REUSED, REUSED_SHARE * predictions):
+    if replaced < LEAST_REUSED or replaced <= task.alerts.max_replaced_share * predictions:
         return None
     return (
         f"{replaced:,} of {predictions:,} predictions repeat an id with another time or class, and "
-        "only the last for each id counts. If they are new cases and not corrections, the scores "
-        "are wrong: set `predictions.id` and `labels.id` to a field that is unique to each case."
+        "only the last for each id counts. If they are new cases, the scores "
+        "are wrong: set `predictions.id` and `labels.id` to a field that is unique to each case. "
+        "If they are corrections, raise `alerts.max_replaced_share`."
     )
 
 
-def reused_ids_in(health: Health) -> str | None:
-    return reused_ids(health.replaced, health.events["predictions"])
+def reused_ids_in(task: TaskView) -> str | None:
+    health = task.snapshot.health
+    return reused_ids(task.config, health.replaced, health.events["predictions"])
 
 
 def _is_material(share: float | None) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 
+from monitor.config.schema import TaskConfig
 from monitor.core.snapshot import Snapshot
 from monitor.publish.caveats import reused_ids
 from monitor.publish.wording import standing_still
@@ -12,8 +13,9 @@ log = logging.getLogger(__name__)
 class Notices:
     """Logs each thing once."""
 
-    def __init__(self, name: str, forgot_probabilities: bool) -> None:
+    def __init__(self, name: str, config: TaskConfig, forgot_probabilities: bool) -> None:
         self._name = name
+        self._config = config
         self._still_until: int | None = None
         self._has_warned_of_ids = False
         self._at_start: tuple[int, int] | None = None  # replaced predictions, and all
@@ -28,9 +30,8 @@ class Notices:
         if not self._has_warned_of_ids:
             replaced, read = snapshot.health.replaced, snapshot.health.events["predictions"]
             before = self._at_start = self._at_start or (replaced, read)
-            warning = reused_ids(replaced, read) or reused_ids(
-                replaced - before[0], read - before[1]
-            )
+            since_start = reused_ids(self._config, replaced - before[0], read - before[1])
+            warning = reused_ids(self._config, replaced, read) or since_start
             if warning:
                 self._has_warned_of_ids = True
                 log.warning("Task %s: %s", self._name, warning)

@@ -151,6 +151,15 @@ class _Section:
             "Pairs whose label is the class",
             [(own, matrix.support[name]) for own, matrix, name in rows],
         )
+        yield Family(
+            "class_predicted_pairs",
+            "Pairs whose prediction is the class",
+            [
+                (own, matrix.predicted_pairs[name])
+                for own, matrix, name in rows
+                if name in objectives
+            ],
+        )
         bounded = [
             (own, scores.bounded_class_scores(matrix, name, ()))
             for own, matrix, name in rows

@@ -56,7 +56,7 @@ def test_the_table_says_what_the_scores_leave_out_or_assume(evaluate):
     assert "leave out 20.0% of the predictions, which are excluded" in text
     assert "75.0% of the pairs have no label of their own" in text
     assert "12.5% of the answers are no class" in text
-    assert "leave out 20.0% of all the task's predictions, which were rejected" in text
+    assert "leave out 23.8% of all the task's predictions, which were rejected" in text
 
 
 def test_free_text_without_classes_is_pointed_out(evaluate):

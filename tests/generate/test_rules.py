@@ -8,10 +8,8 @@ import pytest
 import yaml
 
 from monitor.config.load import load_config, parse_config
-from monitor.generate import event_alerts, messages
 from monitor.generate.dashboard import render_dashboard
 from monitor.generate.rules import render_rules
-from monitor.publish import caveats
 from tests.generate.promtool import (
     CAUGHT_UP,
     IN_5M,
@@ -61,11 +59,11 @@ def low(score, objective, extra=""):
     return firing, [{upper: f"{objective + 0.01}"}, {pairs: "199"}, BEHIND]
 
 
-def class_low(score, support, too_little):
+def class_low(score, evidence):
     upper, pairs = f"class_{score}_upper{{{OF_A}}}", f"pairs{{{IN_5M}}}"
     firing = {f"class_{score}{{{OF_A}}}": "0.5", upper: "0.59", pairs: "200"}
-    firing[f"class_support{{{OF_A}}}"] = support
-    return firing, [{upper: "0.61"}, {pairs: "199"}, too_little, BEHIND]
+    firing[count := f"class_{evidence}{{{OF_A}}}"] = "30"
+    return firing, [{upper: "0.61"}, {pairs: "199"}, {count: "29"}, BEHIND]
 
 
 def drift(kind):
@@ -81,11 +79,9 @@ SCENARIOS = {
     "BalancedAccuracyLow": low("balanced_accuracy", 0.8),
     "MacroF1Low": low("macro_f1", 0.8),
     "MacroFBetaLow": low("macro_fbeta", 0.8, ',beta="2"'),
-    "ClassRecallLow": class_low("recall", "30", {f"class_support{{{OF_A}}}": "29"}),
-    "ClassPrecisionLow": class_low(
-        "precision", "0", {f"class_precision{{{OF_A}}}": "0.2", f"class_support{{{OF_A}}}": "900"}
-    ),
-    "ClassF1Low": class_low("f1", "0", {f"class_f1{{{OF_A}}}": "0.2"}),
+    "ClassRecallLow": class_low("recall", "support"),
+    "ClassPrecisionLow": class_low("precision", "predicted_pairs"),
+    "ClassF1Low": class_low("f1", "predicted_pairs"),
     "SliceScoreLow": (
         {
             f'slice_macro_fbeta{{{IN_FR},beta="2"}}': "0.5",
@@ -337,12 +333,6 @@ def test_low_coverage_gives_the_implied_share_of_its_own_window_from_one_percent
     )
     cases = [saying(series, rule_named("CoverageLow", RULES), (labels, description))]
     promtool(tmp_path, "CoverageLow", cases)
-
-
-def test_alerts_and_the_status_page_agree_on_what_is_worth_saying():
-    assert messages.MATERIAL_SHARE == caveats.MATERIAL_SHARE
-    assert event_alerts.REUSED_SHARE == caveats.REUSED_SHARE
-    assert event_alerts.LEAST_REUSED == caveats.LEAST_REUSED
 
 
 def test_an_alert_waits_before_it_fires_and_a_pair_of_monitors_pages_once(tmp_path):

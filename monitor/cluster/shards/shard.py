@@ -103,7 +103,9 @@ class Shard:
         watch = DriftWatch(rules, self._storage, place.prefix, self)
         runner = self._runner = TaskRunner(rules, self._storage, place.prefix, watch)
         self._notices = (
-            None if place.number else Notices(rejections.task, runner.forgot_probabilities)
+            None
+            if place.number
+            else Notices(rejections.task, place.task, runner.forgot_probabilities)
         )
         self.intake = Intake(state.intake, place.task.topics, rules)
         self._drift = SummedDrift(rules, state.drift, place.shards, self._storage, place.prefix)

@@ -60,7 +60,7 @@ def _on_files(replay: Replay, view: TaskView) -> Iterator[str]:
 
 def _on_pairs(view: TaskView) -> Iterator[str]:
     health = view.snapshot.health
-    if warning := reused_ids_in(health):
+    if warning := reused_ids_in(view):
         yield warning
     matrices = [summary.confusion for summary in view.windows[ALL].values()]
     cells = {cell for matrix in matrices for cell in matrix.cells}

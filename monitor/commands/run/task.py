@@ -27,7 +27,7 @@ class LoneTask:
         rules = config.rules()
         watch = DriftWatch(rules, store, prefix, Detectors(rules, store, prefix))
         self._runner = TaskRunner(rules, store, prefix, watch)
-        self._notices = Notices(name, self._runner.forgot_probabilities)
+        self._notices = Notices(name, config, self._runner.forgot_probabilities)
         self.name = name
         self.config = config
         self.place = Place.at(self._runner.bookmark)

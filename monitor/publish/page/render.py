@@ -106,6 +106,8 @@ class ModelCard:
             for score in scores.bounded_class_scores(confusion, name, ())
             for wanted, objective in objectives.items()
             if wanted == score.name
+            and max(confusion.support[name], confusion.predicted_pairs[name])
+            >= config.alerts.min_class_support
         ]
         for name, path in config.slices.items() if config.alerts.slice_objectives else ():
             found += [
