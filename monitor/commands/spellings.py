@@ -26,6 +26,11 @@ def _fold(name: str) -> str:
     return _SAME.get(folded, re.sub(r"^0+(?=[0-9]+$)", "", folded))
 
 
+def bare(answer: str) -> str:
+    """What the spellings of one class share, without the marks that free text puts round it."""
+    return _fold(answer.strip(" \t\r\n.!\"'`*"))
+
+
 def respellings(predicted: Collection[str], true: Collection[str]) -> dict[str, str]:
     """A `class_map` for the spellings that one side never uses, towards those of the labels."""
     usual: dict[str, str] = {}

@@ -2,67 +2,112 @@
 
 import shutil
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from rich.filesize import decimal as size
 
+from monitor.commands.setup import traps
 from monitor.commands.setup.config_text import flow
-from monitor.commands.setup.sampling import Effort, Source, describe
+from monitor.commands.setup.findings import Finding, Level
+from monitor.commands.setup.sampling import Effort, OpenSource, describe, opened
 from monitor.commands.setup.survey import Survey, Tally, survey
+from monitor.commands.setup.traps.blocked import blocked_cases
+from monitor.commands.setup.traps.rates import LOW_MATCH_SHARE
+from monitor.commands.setup.traps.reused_ids import reused_ids
+from monitor.commands.setup.traps.silence import one_class_labels
 from monitor.commands.spellings import respellings
 from monitor.commands.tasks import choose_task
 from monitor.config.schema import Config, TaskConfig
-from monitor.core.events import SECOND, Stream
+from monitor.core.events import BAD_VALUE, INVALID, SECOND, SEPARATOR, STREAMS, Stream
 from monitor.decode.records import listed, quoted
-from monitor.errors import MonitorError
+from monitor.errors import MonitorError, UsageError
 from monitor.publish.wording import duration, percent, printable
 
 DISK_BYTES_PER_ID = 150
 MAX_LOST_SHARE = 0.01  # of events that are rejected, or of labels that come too late
-LOW_MATCH_SHARE = 0.9
-
-Level = Literal["ok", "warning", "problem"]
-
-
-class Finding(NamedTuple):
-    level: Level
-    text: str
 
 
 def check(
     config: Config, only: str | None, files: Mapping[Stream, Path] | None, effort: Effort
 ) -> None:
     names = list(config.tasks) if only is None and not files else [choose_task(config, only)]
-    problems = 0
+    levels: Counter[Level] = Counter()
     for name in names:
         task = config.tasks[name]
-        sources: Mapping[Stream, Source] = files or task.topics
-        found = survey(config, task, sources, effort)
+        with opened(files or task.topics) as sources:
+            found = _survey(config, task, sources, effort)
         print(f"Task {printable(name)}")
-        for level, text in findings(task, found, Path(config.state.dir).expanduser()):
-            problems += level == "problem"
-            lines = textwrap.wrap(printable(text), 88, break_on_hyphens=False)
-            print(f"  {level:<9}" + f"\n{'':11}".join(lines))
+        for finding in findings(task, found, Path(config.state.dir).expanduser()):
+            levels[finding.level] += 1
+            _print(finding)
         print(flush=True)
-    if problems:
+    if problems := levels["problem"]:
         raise MonitorError(
             f"The check found {problems} problem{'s' * (problems > 1)}. Correct the config as "
             "described above, and check again."
         )
-    print("No problems found.")
+    if levels["doubt"]:
+        print("The scores may be wrong, and the events alone cannot tell. Read the warnings above.")
+    else:
+        print("No problems found.")
+
+
+def _survey(
+    config: Config, task: TaskConfig, sources: Mapping[Stream, OpenSource], effort: Effort
+) -> Survey:
+    try:
+        return survey(config, task, sources, effort)
+    except UsageError as error:
+        if "`labels.class`" not in str(error):
+            raise
+        raise UsageError(
+            f"{error} If every label means one class, set `labels.constant`."
+        ) from None
+
+
+def _print(finding: Finding) -> None:
+    text = finding.text
+    if finding.removes:
+        text += f" Remove {' and '.join(f'`{key}`' for key in finding.removes)}."
+    lines = textwrap.wrap(printable(text), 88, break_on_hyphens=False)
+    for setting in finding.settings:
+        lines.append(printable(f"Set `{setting.key}: {flow(setting.value)}`"))
+        if setting.is_open:
+            lines += textwrap.wrap(
+                printable(setting.comment), 88, initial_indent="  ", subsequent_indent="  "
+            )
+    level = "warning" if finding.level == "doubt" else finding.level
+    print(f"  {level:<9}" + f"\n{'':11}".join(lines))
 
 
 def findings(task: TaskConfig, found: Survey, state_dir: Path) -> Iterator[Finding]:
     yield from _parsing("Predictions", found.predictions)
     yield from _parsing("Labels", found.labels)
+    yield from _invalid_answers(task, found.predictions)
+    samples = [found.sample(task, stream) for stream in STREAMS]
+    in_values = next(filter(None, (list(trap(*samples)) for trap in traps.IN_VALUES)), [])
+    yield from in_values
+    yield from reused_ids(task, found)
     if found.predictions.accepted and found.labelled_ids:
-        yield _matching(found)
+        yield _matching(task, found)
         yield from _delays(task, found.delays_us)
-        yield _classes(task, found)
+        if not in_values:  # otherwise the classes are not yet what they should be
+            if not any(one_class_labels(task, found)):
+                yield _classes(task, found)
+            yield from _in_cases(task, found)
     if found.predictions.accepted:
         yield _disk(task, found.prediction_times, state_dir)
+
+
+def _in_cases(task: TaskConfig, found: Survey) -> Iterator[Finding]:
+    for trap in traps.IN_CASES:
+        for finding in trap(task, found):
+            if finding.level != "hint":
+                yield finding
+            elif trap is blocked_cases:
+                yield Finding("ok", finding.text)
 
 
 def _parsing(title: str, tally: Tally) -> Iterator[Finding]:
@@ -80,28 +125,48 @@ def _parsing(title: str, tally: Tally) -> Iterator[Finding]:
     text = f"{title}: {percent(tally.accepted / total)} of {total:,} events from {where} parsed."
     if tally.passed_over:
         text += f" {tally.passed_over:,} of other kinds were passed over."
+    if tally.excluded:
+        text += f" {percent(tally.excluded / total)} are excluded."
+    if tally.rejected:
+        text += f" The scores leave out {percent(tally.rejected.total() / total)}:"
     for reason, count in tally.rejected.most_common():
         example = tally.first_rejections[reason]
         place = f"partition {example.partition}, offset {example.offset}"
-        if isinstance(tally.source, Path):
+        if not isinstance(tally.source, str):
             place = f"line {example.offset}"
         text += f" {count:,} rejected as {reason}, such as {place}: {example.detail}."
     yield Finding(level, text)
-    if invalid := tally.first_invalid_scores:
+    for reason, first in tally.first_spoiled.items():
         yield Finding(
             "warning",
-            f"Scores: {tally.invalid_scores:,} predictions would count without them. In one, "
-            f"{invalid.detail}.",
+            f"{'Amounts' if reason == BAD_VALUE else 'Scores'}: {tally.spoiled[reason]:,} "
+            f"predictions would count without them. In one, {first.detail}.",
         )
-    if tally.accepted and not tally.classes:
+    if tally.accepted and tally.excluded == tally.accepted:
+        yield Finding("problem", f"{title}: every one is excluded. Check `exclude`.")
+    elif tally.accepted and not tally.classes:
         yield Finding("problem", f"{title}: every one is null or deleted. Check the `class` path.")
+
+
+def _invalid_answers(task: TaskConfig, predictions: Tally) -> Iterator[Finding]:
+    classes = predictions.classes
+    if task.unknown_predictions == "wrong" and classes:
+        share = (
+            sum(n for name, n in classes.items() if INVALID in name.split(SEPARATOR))
+            / classes.total()
+        )
+        text = f"Invalid answers: {percent(share)} are no class, and count as mistakes."
+        if share == 1:
+            yield Finding("problem", f"{text} Check `predictions.class` and `classes`.")
+        else:
+            yield Finding("ok", text)
 
 
 def _by_loss(share: float) -> Level:
     return "problem" if share > MAX_LOST_SHARE else "warning" if share else "ok"
 
 
-def _matching(found: Survey) -> Finding:
+def _matching(task: TaskConfig, found: Survey) -> Finding:
     share = found.matched_ids / found.labelled_ids
     is_exact = found.predictions.is_whole or share == 1
     text = (
@@ -115,12 +180,25 @@ def _matching(found: Survey) -> Finding:
         )
     if share >= LOW_MATCH_SHARE:
         return Finding("ok", text)
+    if share and _fits_the_sampling(task, found):
+        return Finding("ok", f"{text} That fits the rate at which predictions are logged.")
     text += (
         f" A prediction's id looks like {quoted(found.predictions.example_id)} and a label's like "
         f"{quoted(found.labels.example_id)}. Check both `id` paths, unless only some predictions "
         "are logged or kept."
     )
     return Finding("warning" if share else "problem", text)
+
+
+def _fits_the_sampling(task: TaskConfig, found: Survey) -> bool:
+    """Whether the matched predictions, by their weights, stand for nearly all the labelled ids."""
+    if not (task.predictions.sample_rate or task.predictions.weight):
+        return False
+    heaviest = max(event.weight for event in found.predictions.events)
+    variance = sum(max(0, w * (w - 1)) for w in [*found.matched_weights, heaviest])
+    return bool(
+        sum(found.matched_weights) + 3 * variance**0.5 >= LOW_MATCH_SHARE * found.labelled_ids
+    )
 
 
 def _delays(task: TaskConfig, delays: list[int]) -> Iterator[Finding]:
@@ -165,7 +243,10 @@ def _delays(task: TaskConfig, delays: list[int]) -> Iterator[Finding]:
 
 
 def _classes(task: TaskConfig, found: Survey) -> Finding:
-    predicted, true = set(found.predictions.classes), set(found.labels.classes)
+    predicted, true = (
+        {tag for name in tally.classes for tag in name.split(SEPARATOR)} - {"", INVALID}
+        for tally in (found.predictions, found.labels)
+    )
     if task.join.implied_label is not None:
         true.add(task.join.implied_label)
     if class_map := respellings(predicted, true):

@@ -10,7 +10,7 @@ import yaml
 
 from monitor.publish.wording import printable
 
-Value = str | Sequence[str] | Mapping[str, str]
+Value = str | Sequence[str] | Mapping[str, str | Sequence[str]] | None
 
 COMMENT_COLUMN = 34
 
@@ -20,6 +20,7 @@ class Setting(NamedTuple):
     value: Value
     comment: str = ""
     is_open: bool = False  # a suggestion, written as a comment until someone confirms it
+    is_optional: bool = False  # also written as a comment, but it needs no answer
 
 
 def is_writable(text: str) -> bool:
@@ -28,6 +29,8 @@ def is_writable(text: str) -> bool:
 
 
 def flow(value: Value) -> str:
+    if value is None:
+        return "null"
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{flow(k)}: {flow(v)}" for k, v in value.items()) + "}"
     if not isinstance(value, str):
@@ -40,12 +43,12 @@ def flow(value: Value) -> str:
 
 def lines(settings: Sequence[Setting], indent: int) -> Iterator[str]:
     margin = " " * indent
-    for key, value, comment, is_open in settings:
+    for key, value, comment, is_open, is_optional in settings:
         line, comment = f"{key}: {flow(value)}", printable(comment)
-        if is_open or len(comment) > 100 - COMMENT_COLUMN:
+        if is_open or is_optional or len(comment) > 100 - COMMENT_COLUMN:
             for part in textwrap.wrap(("TO DO: " if is_open else "") + comment, 96 - indent):
                 yield f"{margin}# {part}"
-            yield margin + ("# " if is_open else "") + line
+            yield margin + ("# " if is_open or is_optional else "") + line
         else:
             yield (
                 f"{margin + line:<{COMMENT_COLUMN - 2}}  # {comment}" if comment else margin + line

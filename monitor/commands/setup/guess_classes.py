@@ -26,6 +26,12 @@ def guess_classes(predictions: Sequence[object], labels: Sequence[object]) -> li
         return _for_vectors(one_hot, predicted)
     if class_map := respellings(predicted, true):
         return [Setting("class_map", class_map, "these look like two spellings of one class")]
+    if len(true) == 1 and len(predicted) == 2 and true[0] not in predicted:
+        counts = Counter(without_zero_fraction(as_text(value) or "") for value in predictions)
+        question = "The labels have one value, which no prediction has. Say which class it means."
+        return [
+            Setting("class_map", {true[0]: min(predicted, key=counts.__getitem__)}, question, True)
+        ]
     if predicted and true and not set(predicted) & set(true):
         question = "Predictions and labels name their classes differently. Pair them correctly."
         return [Setting("class_map", dict(zip(predicted, true, strict=False)), question, True)]
@@ -85,6 +91,7 @@ def _for_scores(true: list[str]) -> list[Setting]:
         classes = Setting("classes", true)
     else:
         question = f"A score needs two classes, and the labels have {len(true)}. Name the two."
-        classes = Setting("classes", [*true, "negative", "positive"][:2], question, True)
+        suggested = ["negative", *true] if len(true) == 1 else [*true, "negative", "positive"][:2]
+        classes = Setting("classes", suggested, question, True)
     question = "Say which class a high score means."
     return [classes, Setting("positive_class", classes.value[1], question, True), threshold]  # type: ignore[index]

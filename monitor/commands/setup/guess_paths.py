@@ -14,7 +14,7 @@ from monitor.decode.formats.message import Message, at
 from monitor.decode.formats.tensors import CLASS_NAMES, SCORE_NAMES
 from monitor.decode.formats.unpacker import ROW_MARK
 from monitor.decode.records import BadEvent, Record
-from monitor.decode.vectors import is_one_hot, numbers_of
+from monitor.decode.vectors import is_one_hot, is_probabilities, numbers_of
 from monitor.syntax.text import as_text, is_fraction, is_name
 from monitor.syntax.times import parse_time_us
 
@@ -22,28 +22,31 @@ from monitor.syntax.times import parse_time_us
 _EITHER = ("class(es)?|category|class_name", "result|output|value|y|decision")
 _CLASS = {
     "predictions": (
-        "predictions?|predicted(_(class|label|value|category))?(e?s)?|(y_)?pred(_class|_label)?|y_hat",
+        "predictions?|predicted(_(class|label|value|category|tag))?(e?s)?|(y_)?pred(_class|_label|_tags)?|y_hat",
         "labels?|class(es)?|category|class_name",
         ".*(proba?|probs|probabilit(y|ies)|scores?|logits)",
         *_EITHER,
+        "(.*_)?(tags|answer|completion)|(is_)?flagged",
     ),
     "labels": (
-        "(ground_)?truth|(true|actual|correct|gold)_(class|label|value|category)(e?s)?|y_true|actuals?",
+        "(ground_)?truth|(true|actual|correct|gold)_(class|label|value|category|tag)(e?s)?|y_true|actuals?",
         "labels?",
         "target|outcome|.*_label|is_.*",
         *_EITHER,
+        "(.*_)?tags",
     ),
 }
 _KIND = {
     "predictions": "predict|inference|response|scored",
-    "labels": "label|truth|feedback|outcome|actual",
+    "labels": "label|truth|feedback|outcome|actual|charge_?back|dispute",
 }
 _TIME = {
     "predictions": "(predict|scored|inference).*_(at|time|ts|timestamp)",
-    "labels": "(label|resolved|updated).*_(at|time|ts|timestamp)",
+    "labels": "(label|resolved|updated|audit|dispute|charge_?back).*_(at|time|ts|timestamp)",
 }
 _ANY_TIME = ("(event_)?(timestamp|time|ts)(_ms|_us|_utc)?", "created(_at)?|date(_?time)?", ".*_at")
 _ID = ("(prediction|request|inference|correlation)_?id", "(.*_)?(id|uuid|puid|key|subject)s?")
+_NO_ANSWER = "refus|filter|abstain|timeout|error|fail"
 _YEAR_2000_US = 946_684_800 * 10**6
 MAX_KINDS = 20
 
@@ -151,12 +154,16 @@ class StreamGuess:
         if shared and not self._where and self.stream == "predictions":
             # Reading one field on both sides would give a perfect score.
             columns.pop(_best(columns, _CLASS["labels"], _could_be_classes) or OWN, None)
-        found = _best(columns, patterns, _could_be_classes)
+        found = _best(columns, patterns, _could_be_classes) or _best(
+            columns, patterns, _are_tag_maps
+        )
         if found is None and "@value" in columns:
             found = "@value"
         if found is None:
             fields = ", ".join([path for path in columns if path != OWN][:30])
             question = f"Say where the class is in the {self.stream}. Their fields are: {fields}."
+            if self.stream == "labels":
+                question += " If every label means one class, set `constant` to it instead."
             self.settings.append(Setting("class", "PATH", question, True))
             return
         if self._rows is None and _are_batches(columns[found], self.stream):
@@ -164,7 +171,7 @@ class StreamGuess:
         else:
             self.settings.append(Setting("class", found, "chosen by its name"))
         if not self._where and self._rows is None:
-            self._where = _kind_that_has(found, events, shared)
+            self._where = _kind_that_has(found, events, shared, self.stream)
 
     def _find_time(self, columns: Mapping[str, list[Any]], messages: list[Message]) -> None:
         own = {path: values for path, values in columns.items() if not path.startswith("@")}
@@ -185,6 +192,8 @@ class StreamGuess:
             found = nested if nested in own else _best(own, (pattern,), _are_few)
             if found and not _has(messages, key):
                 self.settings.append(Setting(key, found, "each is scored separately"))
+            elif key == "model" and any(path.startswith("model.") for path in own):
+                self.settings.append(Setting(key, None, "the field `model` is not a name"))
 
 
 def choose_ids(
@@ -199,6 +208,14 @@ def choose_ids(
         return pair[2] < 0.5 * most, _id_rank(pair[0]) + _id_rank(pair[1]), -pair[2]
 
     return sorted(pairs, key=merit)
+
+
+def names_an_id(path: str) -> bool:
+    return _rank(path, (*_ID, "(.*_)?(ref|reference|no|number)")) is not None
+
+
+def names_a_label(path: str) -> bool:
+    return _rank(path, _CLASS["labels"][:2]) is not None
 
 
 def _id_rank(path: str) -> int:
@@ -231,7 +248,13 @@ def _has(messages: list[Message], key: str) -> bool:
 
 
 def _could_be_classes(values: list[Any]) -> bool:
-    return any(v is not None and not isinstance(at(v, 0), Mapping) for v in values)
+    is_named = any(v is not None and not isinstance(at(v, 0), Mapping) for v in values)
+    return is_named and not _are_tag_maps(values)
+
+
+def _are_tag_maps(values: list[Any]) -> bool:
+    maps = [value for value in values if shapes.is_tag_map(value)]
+    return sum(not is_probabilities(list(m.values())) for m in maps) > len(values) / 2
 
 
 def _are_few(values: list[Any]) -> bool:
@@ -273,7 +296,9 @@ def _kinds(events: list[Fields]) -> dict[str, set[str]]:
     return kinds
 
 
-def _kind_that_has(class_path: str, events: list[Fields], shared: bool) -> dict[str, str]:
+def _kind_that_has(
+    class_path: str, events: list[Fields], shared: bool, stream: Stream
+) -> dict[str, str]:
     """A field with one value in all the events that have a class, and in few of the others."""
     with_class = [event for event in events if class_path in event]
     others = [event for event in events if class_path not in event]
@@ -282,6 +307,13 @@ def _kind_that_has(class_path: str, events: list[Fields], shared: bool) -> dict[
     for path, kinds in _kinds(events).items():
         own = {as_text(event.get(path)) for event in with_class}
         rest = Counter(as_text(event.get(path)) for event in others)
+        # Events in which the model gave no answer are its predictions too.
+        if (
+            stream == "predictions"
+            and not shared
+            and any(re.search(_NO_ANSWER, kind or "", re.I) for kind in rest)
+        ):
+            continue
         if len(own) == 1 and (kind := own.pop()) in kinds and rest[kind] < 0.1 * len(others):
             return {path: str(kind)}
     return {}

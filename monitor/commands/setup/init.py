@@ -1,8 +1,8 @@
 """`monitor init`: writes a config from a sample of the events."""
 
+import math
 import os
 import shlex
-import sys
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -10,30 +10,43 @@ from pathlib import Path
 
 import yaml
 
-from monitor.commands.setup import shapes
-from monitor.commands.setup.config_text import Setting, flow, lines, without_tasks
+from monitor.commands.setup import shapes, traps
+from monitor.commands.setup.config_text import Setting, flow, without_tasks
+from monitor.commands.setup.draft import Draft
+from monitor.commands.setup.findings import Finding
+from monitor.commands.setup.guess_by_values import classes_by_values
 from monitor.commands.setup.guess_classes import guess_classes
 from monitor.commands.setup.guess_paths import StreamGuess, choose_ids
-from monitor.commands.setup.sampling import Effort, Search, Source, describe, sample
+from monitor.commands.setup.samples import Sample
+from monitor.commands.setup.sampling import (
+    Effort,
+    OpenSource,
+    Search,
+    Source,
+    describe,
+    opened,
+    sample,
+)
 from monitor.commands.setup.shapes import OWN
+from monitor.commands.setup.survey import Survey, survey
+from monitor.commands.setup.traps.rates import amount_field
+from monitor.commands.setup.traps.reused_ids import reused_ids
 from monitor.config.load import load_config, parse_config
 from monitor.config.schema import Config, JoinConfig, TaskConfig
-from monitor.core.events import STREAMS, Stream
-from monitor.decode.formats import open_reader
+from monitor.core.events import SECOND, STREAMS, Stream
 from monitor.decode.records import Record
 from monitor.errors import MonitorError, UsageError
-from monitor.publish.wording import printable
+from monitor.publish.wording import duration, printable
 
 ENOUGH_SHARED_IDS = 20
 _DEFAULT_KAFKA = "kafka:\n  bootstrap_servers: ${KAFKA_BOOTSTRAP_SERVERS:-localhost:9092}\n"
-_GENERAL = [
-    Setting("windows", [w.text for w in TaskConfig().windows], "`all` is always there too"),
-]
+DAY_US = 86_400 * SECOND
+MAX_HORIZON_DAYS = 400
 
 
 def init(
     name: str,
-    sources: Mapping[Stream, Source],
+    places: Mapping[Stream, Source],
     base: Path | None,
     servers: str | None,
     output: Path,
@@ -45,17 +58,21 @@ def init(
         raise UsageError(f"{output} exists. Choose another --output, or replace it with --force.")
     head = _head(base, servers)
     config = parse_config(head, str(base))
-    records = {stream: _first_records(config, sources, stream, effort) for stream in STREAMS}
-    guesses = {stream: _guess(stream, sources, records[stream]) for stream in STREAMS}
-    ids = _find_ids(config, sources, guesses, records, effort)
-    streams = {
-        stream: [*_origin(sources[stream], guess), *ids[stream], *guess.settings]
-        for stream, guess in guesses.items()
-    }
-    draft = parse_config(_task_text(name, streams, [])).tasks[name]
-    classes = guess_classes(*(_class_values(draft, s, records[s]) for s in STREAMS))
+    draft = Draft(name)
+    with opened(places) as sources:
+        records = {stream: _first_records(config, sources, stream, effort) for stream in STREAMS}
+        guesses = {stream: _guess(stream, sources, records[stream]) for stream in STREAMS}
+        ids = _find_ids(config, sources, guesses, records, effort)
+        for stream, guess in guesses.items():
+            draft.add([*_origin(sources[stream], guess), *ids[stream], *guess.settings], stream)
+        _add_classes(draft, sources, records)
+        horizon = JoinConfig().horizon.text
+        windows = [window.text for window in TaskConfig().windows]
+        draft.add([Setting("windows", windows, "`all` is always there too")])
+        draft.add([Setting("join.horizon", horizon, "the longest that a label may take")])
+        _add_from_cases(draft, config, sources, effort)
     text = f"# Written by `monitor init`. `monitor check` tries it on the events.\n{head}\n"
-    text += _task_text(name, streams, classes)
+    text += draft.text()
     parse_config(text, "The config that these events call for")
     _write(output, text, base, force)
     for stream, guess in guesses.items():
@@ -63,29 +80,31 @@ def init(
         form = "" if guess.format == "json" else f" as {guess.format}"
         print(f"Read {len(records[stream]):,} records from {where}: {stream}{form}.")
     print(f"Wrote {output}.")
-    questions = [(f"{s}.{x.key}", x) for s in STREAMS for x in streams[s] if x.is_open]
-    questions += [(setting.key, setting) for setting in classes if setting.is_open]
-    if questions:
-        print("\nThe events cannot reveal these. Each is marked TO DO in the file:")
-        for key, setting in questions:
-            question = printable(f"{key}: {setting.comment}")
-            print(textwrap.fill(question, 98, initial_indent="  ", subsequent_indent="    "))
+    _print_list("In the sample, which may lack what is rare:", draft.notes)
+    _print_list(
+        "The events cannot reveal these. Each is marked TO DO in the file:",
+        [f"{setting.key}: {setting.comment}" for setting in draft.questions],
+    )
     flags = ["--config", str(output)] if output != Path("config.yaml") else []
     files = [
-        word
-        for s in STREAMS
-        if isinstance(sources[s], Path)
-        for word in (f"--{s}", str(sources[s]))
+        word for s in STREAMS if isinstance(places[s], Path) for word in (f"--{s}", str(places[s]))
     ]
     check = shlex.join(["monitor", "check", *flags, *files])
     run = shlex.join(["monitor", "evaluate" if files else "run", *flags, *files])
-    commands = [run] if _is_one_file(sources) else [check, run]
-    print(f"\n{'Then' if questions else 'Next'}:", *commands, sep="\n  ")
+    commands = [run] if _is_one_file(places) else [check, run]
+    print(f"\n{'Then' if draft.questions else 'Next'}:", *commands, sep="\n  ")
 
 
-def _is_one_file(sources: Mapping[Stream, Source]) -> bool:
+def _print_list(title: str, items: Sequence[str]) -> None:
+    if items:
+        print(f"\n{title}")
+    for item in items:
+        print(textwrap.fill(printable(item), 98, initial_indent="  ", subsequent_indent="    "))
+
+
+def _is_one_file(sources: Mapping[Stream, Source | OpenSource]) -> bool:
     """Its rows may hold both sides, and then need no id."""
-    return isinstance(sources["labels"], Path) and sources["labels"] == sources["predictions"]
+    return not isinstance(sources["labels"], str) and sources["labels"] == sources["predictions"]
 
 
 def _head(base: Path | None, servers: str | None) -> str:
@@ -111,7 +130,7 @@ def _head(base: Path | None, servers: str | None) -> str:
 
 
 def _first_records(
-    config: Config, sources: Mapping[Stream, Source], stream: Stream, effort: Effort
+    config: Config, sources: Mapping[Stream, OpenSource], stream: Stream, effort: Effort
 ) -> list[Record]:
     """The first page. On a shared topic it may lack this stream, so read on until one has it."""
     first: list[Record] = []
@@ -131,7 +150,9 @@ def _first_records(
     return first
 
 
-def _guess(stream: Stream, sources: Mapping[Stream, Source], records: list[Record]) -> StreamGuess:
+def _guess(
+    stream: Stream, sources: Mapping[Stream, OpenSource], records: list[Record]
+) -> StreamGuess:
     name = shapes.recognise(records, stream)
     if name is None:
         raise MonitorError(
@@ -141,7 +162,7 @@ def _guess(stream: Stream, sources: Mapping[Stream, Source], records: list[Recor
     return StreamGuess(stream, name, records, sources["predictions"] == sources["labels"])
 
 
-def _origin(source: Source, guess: StreamGuess) -> Iterator[Setting]:
+def _origin(source: OpenSource, guess: StreamGuess) -> Iterator[Setting]:
     if isinstance(source, str):
         yield Setting("topic", source)
     comment = "" if guess.format == "json" else "finds the fields that are not given here"
@@ -150,7 +171,7 @@ def _origin(source: Source, guess: StreamGuess) -> Iterator[Setting]:
 
 def _find_ids(
     config: Config,
-    sources: Mapping[Stream, Source],
+    sources: Mapping[Stream, OpenSource],
     guesses: Mapping[Stream, StreamGuess],
     records: Mapping[Stream, list[Record]],
     effort: Effort,
@@ -186,21 +207,74 @@ def _find_ids(
     return settings
 
 
-def _class_values(task: TaskConfig, stream: Stream, records: list[Record]) -> list[object]:
-    rows, _ = open_reader(task, stream).read(records, sys.maxsize)
-    values = rows.column("class")
-    return [v for v in values if isinstance(v, str | int | float | list | Mapping) and v != ""]
+def _add_classes(
+    draft: Draft, sources: Mapping[Stream, OpenSource], records: Mapping[Stream, list[Record]]
+) -> None:
+    def samples() -> tuple[Sample, Sample]:
+        task = draft.suggested_task()
+        predictions, labels = (Sample(task, s, sources[s], records[s]) for s in STREAMS)
+        return predictions, labels
+
+    draft.add(classes_by_values(*samples()))
+    predictions, labels = samples()
+    is_settled = any(draft.follow(trap(predictions, labels)) for trap in traps.IN_VALUES)
+    if constant := draft.settings.get("labels.constant"):
+        draft.settings.pop("labels.class", None)
+        if sources["predictions"] != sources["labels"]:
+            draft.settings.pop("labels.where", None)  # it chose the events that have that field
+        draft.add(guess_classes(predictions.given, [constant.value]))
+    elif not is_settled:
+        draft.add(guess_classes(predictions.given, labels.given))
 
 
-def _task_text(
-    name: str, streams: Mapping[Stream, Sequence[Setting]], classes: Sequence[Setting]
-) -> str:
-    horizon = Setting("horizon", JoinConfig().horizon.text, "the longest that a label may take")
-    text = ["tasks:", f"  {flow(name)}:"]
-    for stream, settings in streams.items():
-        text += [f"    {stream}:", *lines(settings, 6)]
-    text += [*lines(classes, 4), "    join:", *lines([horizon], 6), *lines(_GENERAL, 4)]
-    return "\n".join(text) + "\n"
+def _add_from_cases(
+    draft: Draft, config: Config, sources: Mapping[Stream, OpenSource], effort: Effort
+) -> None:
+    """What shows only once the events are decoded and joined."""
+    if draft.is_open("predictions.id"):
+        effort = Effort(effort.records, 0)  # the search for ids has failed once
+    found = _survey(draft, config, sources, effort)
+    if found and draft.follow(reused_ids(draft.suggested_task(), found)):
+        if draft.is_open("predictions.id"):
+            return
+        found = _survey(draft, config, sources, effort)
+    if found is None or not found.predictions.accepted:
+        return
+    for trap in (*traps.IN_CASES, amount_field, _horizon):
+        draft.follow(trap(draft.suggested_task(), found))
+    implied = draft.settings.get("join.implied_label")
+    if implied and draft.is_open("labels.constant", "classes", "class_map"):
+        question = "Say which class a case is of if no label comes for it."
+        draft.add([Setting(implied.key, implied.value, question, True)])
+
+
+def _survey(
+    draft: Draft, config: Config, sources: Mapping[Stream, OpenSource], effort: Effort
+) -> Survey | None:
+    """None if the files cannot be read until a question is answered. `check` then says why."""
+    try:
+        return survey(config, draft.suggested_task(), sources, effort, finds_all=False)
+    except UsageError:
+        return None
+
+
+def _horizon(task: TaskConfig, found: Survey) -> Iterator[Finding]:
+    delays, horizon = found.delays_us, task.join.horizon.text
+    longest = delays[len(delays) * 999 // 1000] if delays else 0
+    days = math.ceil(1.25 * longest / DAY_US)
+    text, settings = "", []
+    if task.join.horizon.us < days * DAY_US and days <= MAX_HORIZON_DAYS:
+        horizon = f"{days}d"
+        text = f" Labels took up to {duration(longest / SECOND)}."
+        settings = [Setting("join.horizon", horizon, "the longest that a label may take")]
+    if task.join.implied_label is not None:
+        text += (
+            " A case without a label counts only once the horizon has passed, so the windows "
+            "are as far behind."
+        )
+    if text:
+        advice = " Raise it if labels can take longer than the sample shows."
+        yield Finding("hint", f"Horizon: join.horizon is {horizon}.{text}{advice}", settings)
 
 
 def _write(output: Path, text: str, base: Path | None, force: bool) -> None:

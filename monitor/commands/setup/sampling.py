@@ -2,13 +2,14 @@
 
 import contextlib
 import difflib
+import functools
 import itertools
 import logging
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from monitor.clock import wall_time
 from monitor.config.schema import Config, KafkaConfig, TaskConfig
@@ -17,9 +18,12 @@ from monitor.core.events import Stream
 from monitor.decode.formats import open_decoder
 from monitor.decode.records import Record
 from monitor.errors import MonitorError, UsageError
-from monitor.sources.files import read_records
+from monitor.sources.files.columns import column_name
+from monitor.sources.files.forms import file_records, open_form
+from monitor.sources.files.source import Source as File
 from monitor.sources.files.source import open_source
 from monitor.sources.files.stream import FileStream
+from monitor.sources.files.table import Table
 from monitor.sources.kafka.client import Denied, Extent, Unavailable
 from monitor.sources.kafka.connect import open_admin, open_consumer
 from monitor.sources.registry.stage import RegistryStage
@@ -31,6 +35,7 @@ MAX_GROWTH = 16  # later pages are larger, because each costs a new connection
 STALL_S = 15
 
 Source = str | Path  # a topic or a file
+OpenSource = str | File  # even a pipe can then be read again
 Page = TypeVar("Page")
 
 
@@ -40,19 +45,34 @@ class Effort:
     search_s: float  # how long to go on through further pages
 
 
-def describe(source: Source) -> str:
-    return str(source) if isinstance(source, Path) else f"topic {source}"
+class Decoded(NamedTuple):
+    batch: Batch
+    records: Callable[[], list[Record]]  # to be called before the next page is taken
+
+
+@contextlib.contextmanager
+def opened(places: Mapping[Stream, Source]) -> Iterator[dict[Stream, OpenSource]]:
+    with contextlib.ExitStack() as stack:
+        sources = {
+            place: stack.enter_context(open_source(place)) if isinstance(place, Path) else place
+            for place in dict.fromkeys(places.values())
+        }
+        yield {stream: sources[place] for stream, place in places.items()}
+
+
+def describe(source: OpenSource) -> str:
+    return source.name if isinstance(source, File) else f"topic {source}"
 
 
 def sample(
-    config: Config, source: Source, size: int, stream: Stream, task: TaskConfig | None = None
+    config: Config, source: OpenSource, size: int, stream: Stream, task: TaskConfig | None = None
 ) -> Generator[list[Record], None, None]:
     """All of the source, a page at a time: a topic from its end, a file from its start.
 
     With a task, a topic's keys are decoded only where that task reads them.
     """
-    if isinstance(source, Path):
-        records = read_records(source)
+    if isinstance(source, File):
+        records = file_records(source)
         while page := list(itertools.islice(records, size)):
             yield page
         return
@@ -71,17 +91,44 @@ def sample(
 
 
 def decoded(
-    config: Config, source: Source, size: int, stream: Stream, task: TaskConfig
-) -> Generator[Batch, None, None]:
+    config: Config,
+    sources: Mapping[Stream, OpenSource],
+    size: int,
+    stream: Stream,
+    task: TaskConfig,
+) -> Generator[Decoded, None, None]:
     """The same pages, as the task reads them."""
-    if isinstance(source, Path):
-        with open_source(source) as file:
-            yield from FileStream(file, task, stream).batches(wall_time(), size)
+    source = sources[stream]
+    if isinstance(source, File):
+        file = FileStream(
+            source, task, stream, shares_file=sources["predictions"] is sources["labels"]
+        )
+        records = _FileRecords(source, task, stream)
+        for batch in file.batches(wall_time(), size):
+            yield Decoded(batch, functools.cache(functools.partial(records.of, batch)))
         return
     decoder = open_decoder(task, stream)
     with contextlib.closing(sample(config, source, size, stream, task)) as pages:
         for page in pages:
-            yield decoder.decode(page, wall_time())
+            yield Decoded(decoder.decode(page, wall_time()), page.copy)
+
+
+class _FileRecords:
+    """Reads a file a second time, for the fields that the task does not name."""
+
+    def __init__(self, file: File, task: TaskConfig, stream: Stream) -> None:
+        form = open_form(file, list(map(column_name, task.paths(stream))))
+        self._records = form.records() if isinstance(form, Table) else form
+
+    def of(self, batch: Batch) -> list[Record]:
+        offsets = {*batch.offsets.tolist(), *(each.offset for each in batch.rejections)}
+        found, last = [], max(offsets, default=0)
+        for record in self._records if offsets else ():
+            if record.offset in offsets:
+                found.append(record)
+            if record.offset >= last:
+                break
+        return found
 
 
 class Search(Generic[Page]):

@@ -104,7 +104,16 @@ def flatten(value: object, prefix: str = "", depth: int = 0) -> Iterator[tuple[s
         if not isinstance(inner, Mapping) or (numbers and is_probabilities(numbers)):
             yield path, inner
         else:
+            if is_tag_map(inner):
+                yield path, inner
             yield from flatten(inner, path, depth + 1)
+
+
+def is_tag_map(value: object) -> bool:
+    """Whether an object could give each of several tags a flag or a score of its own."""
+    if not isinstance(value, Mapping) or len(value) < 2:
+        return False
+    return all(isinstance(each, int | float) and 0 <= each <= 1 for each in value.values())
 
 
 def columns_of(events: Sequence[Fields]) -> dict[str, list[object]]:
@@ -113,10 +122,10 @@ def columns_of(events: Sequence[Fields]) -> dict[str, list[object]]:
     for fields in events:
         for path, value in fields.items():
             columns[path].append(value)
-    return {path: values for path, values in columns.items() if path == OWN or _is_path(path)}
+    return {path: values for path, values in columns.items() if path == OWN or is_path(path)}
 
 
-def _is_path(text: str) -> bool:
+def is_path(text: str) -> bool:
     try:
         EventPath.parse(text)
     except ValueError:

@@ -8,25 +8,49 @@ share found is exact if the search ends by itself, and a lower bound if its time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from monitor.commands.setup.sampling import Effort, Search, Source, decoded
+from monitor.commands.setup.samples import Sample, fields_by_event
+from monitor.commands.setup.sampling import Decoded, Effort, OpenSource, Search, decoded
+from monitor.commands.setup.shapes import Fields
 from monitor.config.schema import Config, TaskConfig
 from monitor.core.batch import Batch
 from monitor.core.events import LONG_AGO, Rejection, Stream
+from monitor.decode.records import Record
+
+MAX_EVENTS = 50_000  # held of each stream, beyond its first page
+MAX_FIELDS = 1_000_000  # held of each stream's events together
+
+
+class Event(NamedTuple):
+    id: bytes
+    name: str | None  # its class, unless it is excluded or withdrawn
+    time: int
+    model: str | None
+    weight: float
+    fields: Fields
 
 
 @dataclass
 class Tally:
-    source: Source
+    source: OpenSource
     accepted: int = 0
     passed_over: int = 0
+    excluded: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
     first_rejections: dict[str, Rejection] = field(default_factory=dict)
-    invalid_scores: int = 0
-    first_invalid_scores: Rejection | None = None
+    spoiled: Counter[str] = field(default_factory=Counter)  # invalid scores and amounts
+    first_spoiled: dict[str, Rejection] = field(default_factory=dict)
     classes: Counter[str] = field(default_factory=Counter)
     example_id: str = ""
     is_whole: bool = False  # the source was read to its end
+    records: list[Record] = field(default_factory=list)  # of the first page that has events
+    events: list[Event] = field(default_factory=list)
+    held_fields: int = 0
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.events) >= MAX_EVENTS or self.held_fields >= MAX_FIELDS
 
 
 @dataclass
@@ -34,51 +58,81 @@ class Survey:
     predictions: Tally
     labels: Tally
     labelled_ids: int
-    matched_ids: int
+    matched_weights: list[float]  # one for each labelled id that has a prediction
     delays_us: list[int]  # sorted; negative if the label came first
     prediction_times: list[int]  # sorted; one for each id of the sample
+    label_times: dict[bytes, int]  # of the sample, and of those beyond it that were read
+
+    @property
+    def matched_ids(self) -> int:
+        return len(self.matched_weights)
+
+    def tally(self, stream: Stream) -> Tally:
+        return self.predictions if stream == "predictions" else self.labels
+
+    def sample(self, task: TaskConfig, stream: Stream) -> Sample:
+        return Sample(task, stream, self.tally(stream).source, self.tally(stream).records)
 
 
 def survey(
-    config: Config, task: TaskConfig, sources: Mapping[Stream, Source], effort: Effort
+    config: Config,
+    task: TaskConfig,
+    sources: Mapping[Stream, OpenSource],
+    effort: Effort,
+    *,
+    finds_all: bool = True,
 ) -> Survey:
+    """Unless it `finds_all` the labels' predictions, the search ends once it can hold no more."""
     labels, predictions = Tally(sources["labels"]), Tally(sources["predictions"])
     label_times: dict[bytes, int] = {}
-    for batch in _batches(config, task, "labels", labels, effort):
-        for id_, truth, time in _events(batch):
+    wanted: dict[bytes, int] | None = None
+    # Labels beyond the sample only tell which predictions have one.
+    for page in _pages(config, task, sources, "labels", labels, effort):
+        if wanted is not None and len(label_times) >= MAX_EVENTS:
+            break
+        if wanted is None:
+            _count(labels, page)
+            _hold(labels, page, task, "labels")
+        for id_, truth, time, _ in _rows(page.batch):
             if truth is not None:
                 labels.classes[truth] += 1
                 label_times[id_] = min(time, label_times.get(id_, time))
-        if _is_enough(labels, effort):
-            break
-    found: dict[bytes, int] = {}
+        if wanted is None and _is_enough(labels, effort):
+            wanted = dict(label_times)
+    wanted = label_times if wanted is None else wanted
+    found: dict[bytes, tuple[int, float]] = {}
     sampled: dict[bytes, int] = {}
     is_sampled = False
-    for batch in _batches(config, task, "predictions", predictions, effort):
-        for id_, predicted, time in _events(batch):
+    for page in _pages(config, task, sources, "predictions", predictions, effort):
+        _count(predictions, page)
+        for id_, predicted, time, weight in _rows(page.batch):
             if predicted is not None and not is_sampled:
                 predictions.classes[predicted] += 1
                 sampled[id_] = time
-            if id_ in label_times:
-                found[id_] = max(time, found.get(id_, LONG_AGO))
+            if id_ in wanted:
+                found[id_] = max((time, weight), found.get(id_, (LONG_AGO, 0)))
+        if not is_sampled or (found and not predictions.is_full):
+            _hold(predictions, page, task, "predictions")
         is_sampled = _is_enough(predictions, effort)
-        if is_sampled and len(found) == len(label_times):
+        if is_sampled and (len(found) == len(wanted) or (predictions.is_full and not finds_all)):
             break
-    pairs = ((label_times[id_], time) for id_, time in found.items())
+    pairs = ((wanted[id_], time) for id_, (time, _) in found.items())
     return Survey(
         predictions,
         labels,
-        len(label_times),
-        len(found),
+        len(wanted),
+        [weight for _, weight in found.values()],
         sorted(
             label - prediction for label, prediction in pairs if min(label, prediction) > LONG_AGO
         ),
         sorted(time for time in sampled.values() if time > LONG_AGO),
+        label_times,
     )
 
 
-def _events(batch: Batch) -> Iterator[tuple[bytes, str | None, int]]:
-    return zip(batch.ids, batch.classes.tolist(), batch.times.tolist(), strict=True)
+def _rows(batch: Batch) -> Iterator[tuple[bytes, str | None, int, float]]:
+    weights = batch.number("weight").tolist()
+    return zip(batch.ids, batch.classes.tolist(), batch.times.tolist(), weights, strict=True)
 
 
 def _is_enough(tally: Tally, effort: Effort) -> bool:
@@ -86,19 +140,40 @@ def _is_enough(tally: Tally, effort: Effort) -> bool:
     return tally.accepted + tally.rejected.total() >= effort.records / 2
 
 
-def _batches(
-    config: Config, task: TaskConfig, stream: Stream, tally: Tally, effort: Effort
-) -> Iterator[Batch]:
-    search = Search(decoded(config, tally.source, effort.records, stream, task), effort)
-    for batch in search:
-        tally.accepted += len(batch)
-        tally.passed_over += batch.passed_over
-        tally.example_id = tally.example_id or next(iter(batch.ids), b"").decode()
-        for rejection in batch.rejections:
-            tally.rejected[rejection.reason] += 1
-            tally.first_rejections.setdefault(rejection.reason, rejection)
-        tally.invalid_scores += len(batch.invalid_scores)
-        if batch.invalid_scores and not tally.first_invalid_scores:
-            tally.first_invalid_scores = batch.invalid_scores[0]
-        yield batch
+def _pages(
+    config: Config,
+    task: TaskConfig,
+    sources: Mapping[Stream, OpenSource],
+    stream: Stream,
+    tally: Tally,
+    effort: Effort,
+) -> Iterator[Decoded]:
+    search = Search(decoded(config, sources, effort.records, stream, task), effort)
+    yield from search
     tally.is_whole = search.is_whole
+
+
+def _count(tally: Tally, page: Decoded) -> None:
+    batch = page.batch
+    if batch.rows_read and not tally.records:
+        tally.records = page.records()
+    tally.accepted += len(batch)
+    tally.passed_over += batch.passed_over
+    tally.excluded += int(batch.number("excluded").sum())
+    tally.example_id = tally.example_id or next(iter(batch.ids), b"").decode()
+    for rejection in batch.rejections:
+        tally.rejected[rejection.reason] += 1
+        tally.first_rejections.setdefault(rejection.reason, rejection)
+    for invalid in batch.invalid_scores:
+        tally.spoiled[invalid.reason] += 1
+        tally.first_spoiled.setdefault(invalid.reason, invalid)
+
+
+def _hold(tally: Tally, page: Decoded, task: TaskConfig, stream: Stream) -> None:
+    batch = page.batch
+    fields = fields_by_event(batch, Sample(task, stream, tally.source, page.records()))
+    models = batch.models.tolist() if batch.models else [None] * len(batch)
+    for (id_, name, time, weight), model, own in zip(_rows(batch), models, fields, strict=True):
+        scalars = {path: v for path, v in own.items() if not isinstance(v, list | Mapping)}
+        tally.events.append(Event(id_, name, time, model, weight, scalars))
+        tally.held_fields += len(scalars)

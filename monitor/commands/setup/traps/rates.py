@@ -1,0 +1,197 @@
+"""Streams that hold only a sample of the cases, and fields that say at what rate."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from monitor.commands.setup.cohort import cohort
+from monitor.commands.setup.config_text import Setting
+from monitor.commands.setup.findings import Finding
+from monitor.commands.setup.shapes import is_path, words
+from monitor.commands.setup.survey import Event, Survey
+from monitor.config.schema import TaskConfig
+from monitor.config.values import shortest
+from monitor.core.events import INVALID, STREAMS, Stream
+from monitor.publish.caveats import MATERIAL_SHARE
+from monitor.publish.wording import percent
+
+_ACT = r"(sub|down)?sampl(e|ed|ing)|log(ged|ging)?|audit|review|inclusion|selection|keep"
+_RATE = re.compile(rf"(.*_)?({_ACT})_?(rate|ratio|fraction|frac|prob|probability|p)|p_({_ACT})")
+_WEIGHT = re.compile(rf"(.*_)?({_ACT}|importance|ipw|ips)_?(weight|wt|factor)|ipw|one_in(_n)?")
+_NOT_A_RATE = re.compile(r"audio|speech|signal|sensor|video|(^|_)log_(prob|p$|ratio)")
+_OF_AUDIT = re.compile(r"audit|review")
+_KILOHERTZ = {8, 16, 22.05, 24, 32, 44.1, 48, 96}
+LOW_MATCH_SHARE = 0.9
+MAX_WEIGHTS = 20
+
+
+class _Field(NamedTuple):
+    key: str
+    path: str
+    is_sure: bool
+    numbers: list[float | None]  # one for each event
+
+
+def rate_fields(task: TaskConfig, found: Survey) -> Iterator[Finding]:
+    """A label may repeat its prediction's rate, which must count only once."""
+    used = {_last(path.text) for s in STREAMS for path in task.stream(s).fields().values()}
+    fields = {s: _rate_field(_counted(found, s), used) for s in STREAMS}
+    for stream in STREAMS:
+        config = task.stream(stream)
+        if config.sample_rate or config.weight:
+            fields[stream] = None
+    if task.join.implied_label is not None:
+        fields["labels"] = None
+    of_predictions, of_labels = fields.values()
+    if of_predictions and _OF_AUDIT.search(_last(of_predictions.path)):
+        if of_labels or task.labels.sample_rate or task.labels.weight:
+            fields["predictions"] = None
+    elif of_predictions and of_labels and _last(of_predictions.path) == _last(of_labels.path):
+        fields["labels"] = None
+    for stream, field in fields.items():
+        if field:
+            yield _advice(task, stream, field, _counted(found, stream))
+
+
+def weighs_the_audit(task: TaskConfig) -> bool:
+    paths = task.predictions.fields()
+    of_audit = any(_OF_AUDIT.search(paths[k].text) for k in ("sample_rate", "weight") if k in paths)
+    return bool(task.labels.sample_rate or task.labels.weight or of_audit)
+
+
+def unlogged_predictions(task: TaskConfig, found: Survey) -> Iterator[Finding]:
+    """Reports come for all cases, so those without a prediction show that some are not logged."""
+    usual = task.join.implied_label
+    if (
+        usual is None
+        or task.is_multilabel
+        or task.predictions.sample_rate
+        or task.predictions.weight
+    ):
+        return
+    question = (
+        "If only some predictions are logged, give the share that is, by predicted class. With 1, "
+        "all are."
+    )
+    settings = [Setting("predictions.sample_rate", {usual: "1"}, question, True)]
+    unmatched = found.labelled_ids - found.matched_ids
+    if (
+        not found.predictions.is_whole
+        or not 0 < found.matched_ids < LOW_MATCH_SHARE * found.labelled_ids
+    ):
+        yield Finding("hint", "", settings)
+        return
+    cases = cohort(found)
+    missed = (
+        cases.by_class().get(usual, (0, 0))[0] * found.matched_ids / max(1, len(cases.labelled))
+    )
+    rate = f"{max(missed, 1) / (max(missed, 1) + unmatched):.1g}"
+    question += " The one below is only an estimate, from the labels that have no prediction."
+    yield Finding(
+        "doubt",
+        f"Sampling: {percent(unmatched / found.labelled_ids)} of the labels have no prediction. "
+        "If that is because only some unflagged cases are logged, recall is too high without "
+        "their rate.",
+        [Setting("predictions.sample_rate", {usual: rate}, question, True)],
+    )
+
+
+def amount_field(task: TaskConfig, found: Survey) -> Iterator[Finding]:
+    events = _counted(found, "predictions")
+    for path in events[0].fields if events and not task.predictions.value else ():
+        if re.fullmatch(r"(.*_)?(amount|amt|price)(_.*)?", words(path)) and is_path(path):
+            numbers = [_number(event.fields.get(path)) for event in events]
+            if all(number is not None and number >= 0 for number in numbers):
+                comment = "For precision and recall by amount as well:"
+                setting = Setting("predictions.value", path, comment, is_optional=True)
+                yield Finding("hint", "", [setting])
+                return
+
+
+def _counted(found: Survey, stream: Stream) -> list[Event]:
+    return [event for event in found.tally(stream).events if event.name is not None]
+
+
+def _last(path: str) -> str:
+    """With its parent where the last step says too little, as in `sampling.rate`."""
+    name = words(path)
+    if name in ("rate", "ratio", "fraction", "probability", "prob", "weight") and "." in path:
+        return f"{words(path.rpartition('.')[0])}_{name}"
+    return name
+
+
+def _number(value: object) -> float | None:
+    try:
+        number = float(value) if type(value) in (str, int, float) else math.nan  # type: ignore[arg-type]
+    except (ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _rate_field(events: list[Event], used: set[str]) -> _Field | None:
+    fields = []
+    for path in {path for event in events for path in event.fields}:
+        name = _last(path)
+        is_named = _RATE.fullmatch(name) or _WEIGHT.fullmatch(name) or words(path) == "weight"
+        if not is_named or name in used or _NOT_A_RATE.search(path.lower()) or not is_path(path):
+            continue
+        numbers = [_number(event.fields.get(path)) for event in events]
+        seen = {number for number in numbers if number is not None}
+        if seen and (meaning := _meaning(name, seen)):
+            fields.append(_Field(meaning[0], path, meaning[1], numbers))
+    return min(fields, key=lambda f: (not f.is_sure, f.key, f.path), default=None)
+
+
+def _meaning(name: str, seen: set[float]) -> tuple[str, bool] | None:
+    """The key that such a field belongs under, and whether that is certain."""
+    least, most = min(seen), max(seen)
+    if _WEIGHT.fullmatch(name):
+        return ("weight", True) if least >= 0 else None
+    if not _RATE.fullmatch(name):  # it may be a parcel's weight
+        return ("weight", False) if least == 1 and most > 1 and len(seen) <= 3 else None
+    if least > 0 and most <= 1:
+        # A model may well predict the chance of a review or a selection.
+        is_score = len(seen) > MAX_WEIGHTS and not re.search("sampl|audit|inclusion", name)
+        return None if is_score else ("sample_rate", True)
+    if least == 1 and most <= 1000 and len(seen) <= MAX_WEIGHTS:
+        return "weight", True
+    return ("weight", False) if least > 1 and most <= 100 and not seen <= _KILOHERTZ else None
+
+
+def _advice(task: TaskConfig, stream: Stream, field: _Field, events: list[Event]) -> Finding:
+    key, is_rate = f"{stream}.{field.key}", field.key == "sample_rate"
+    meaning = "the chance that the event was kept" if is_rate else "how many cases each stands for"
+    if len(set(field.numbers)) == 1:  # one rate for all changes no score, until it changes
+        setting = Setting(key, field.path, meaning, is_optional=not field.is_sure)
+        return Finding("hint", "", [setting])
+    text = (
+        f"Sampling: `{field.path}` in the {stream} looks like {meaning}. Unweighted, the scores "
+        "describe the sample and not the traffic."
+    )
+    missing = field.numbers.count(None) / len(field.numbers)
+    if missing < MATERIAL_SHARE and field.is_sure:
+        return Finding("problem", text, [Setting(key, field.path, meaning)])
+    if field.is_sure and stream == "predictions" and (rates := _by_class(field, events)):
+        comment = f"from `{field.path}`, which not every event has"
+        setting = Setting("predictions.sample_rate", rates, comment)
+        if not task.is_multilabel:
+            return Finding("problem", text, [setting])
+    question = f"Confirm that this is {meaning}" + ("." if is_rate else ": 10 is one in ten.")
+    if missing:
+        question += f" {percent(missing)} of events lack it and would be rejected: send it in all."
+    return Finding("doubt", text, [Setting(key, field.path, question, True)])
+
+
+def _by_class(field: _Field, events: list[Event]) -> dict[str, str] | None:
+    """If each predicted class has one rate. An event without the field was kept for certain."""
+    rates = defaultdict(set)
+    for event, number in zip(events, field.numbers, strict=True):
+        rate = 1 if not number else number if field.key == "sample_rate" else 1 / number
+        rates[event.name or ""].add(rate)
+    if any(len(own) > 1 or max(own) > 1 for own in rates.values()) or rates.pop(INVALID, {1}) != {
+        1
+    }:
+        return None
+    return {name: shortest(min(own)) for name, own in sorted(rates.items()) if own != {1}}
