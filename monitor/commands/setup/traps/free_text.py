@@ -8,9 +8,9 @@ from monitor.commands.setup.config_text import Setting, is_writable
 from monitor.commands.setup.findings import Finding
 from monitor.commands.setup.samples import Sample
 from monitor.commands.spellings import bare
+from monitor.config.alerting import MATERIAL_SHARE
 from monitor.decode.class_names import ClassNames
 from monitor.decode.records import BadEvent, listed, quoted
-from monitor.publish.caveats import MATERIAL_SHARE
 from monitor.publish.wording import percent
 from monitor.syntax.text import as_text, is_fraction, is_name
 

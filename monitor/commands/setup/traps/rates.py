@@ -11,10 +11,10 @@ from monitor.commands.setup.config_text import Setting
 from monitor.commands.setup.findings import Finding
 from monitor.commands.setup.shapes import is_path, words
 from monitor.commands.setup.survey import Event, Survey
+from monitor.config.alerting import MATERIAL_SHARE
 from monitor.config.schema import TaskConfig
 from monitor.config.values import shortest
 from monitor.core.events import INVALID, STREAMS, Stream
-from monitor.publish.caveats import MATERIAL_SHARE
 from monitor.publish.wording import percent
 
 _ACT = r"(sub|down)?sampl(e|ed|ing)|log(ged|ging)?|audit|review|inclusion|selection|keep"

@@ -18,10 +18,10 @@ LEAST_SHARED = 5
 def reused_ids(task: TaskConfig, found: Survey) -> Iterator[Finding]:
     events = found.predictions.events
     replaced = _replaced(events, [event.id for event in events])
-    sentence = caveats.reused_ids(replaced, len(events))
+    sentence = caveats.reused_ids(task, replaced, len(events))
     if sentence is None:
         return
-    shared, *paths = max(_unique_ids(found), default=(0, "", ""))
+    shared, *paths = max(_unique_ids(task, found), default=(0, "", ""))
     if shared >= LEAST_SHARED:
         comment = "unique to each case"
     else:
@@ -43,12 +43,12 @@ def _replaced(events: Sequence[Event], ids: Sequence[object]) -> int:
     return len(different) - len({each[:2] for each in different})
 
 
-def _unique_ids(found: Survey) -> Iterator[tuple[int, str, str]]:
+def _unique_ids(task: TaskConfig, found: Survey) -> Iterator[tuple[int, str, str]]:
     """Paths in the predictions and in the labels, after the number of values that they share."""
     predictions, labels = found.predictions.events, found.labels.events
     of_labels = _candidates(labels)
     for path, ids in _candidates(predictions).items():
-        if caveats.reused_ids(_replaced(predictions, ids), len(predictions)):
+        if caveats.reused_ids(task, _replaced(predictions, ids), len(predictions)):
             continue
         old_ids = {id_: event.id for id_, event in zip(ids, predictions, strict=True) if id_}
         for other, values in of_labels.items():
