@@ -76,14 +76,16 @@ def _never_labelled(cases: Cohort) -> Iterator[tuple[bool, float, str, list[str]
     for path, groups in totals.items():
         stopped, missing, count = {}, 0.0, 0
         for value, counts in groups.items():
-            expected = sum(
-                n * by_class[name][0] / max(1, by_class[name][1] - n) for name, n in counts.items()
+            got = labelled[path][value]
+            expected = sum(  # at the rate of the other cases of each predicted class
+                n * (by_class[name][0] - got[name]) / max(1, by_class[name][1] - n)
+                for name, n in counts.items()
             )
             says_so = _says_stopped(path, value)
             is_telling = says_so or (
                 expected >= 2 * LEAST_MISSING and counts.total() >= LEAST_CASES
             )
-            if is_telling and labelled[path][value].total() <= expected / 20:
+            if is_telling and got.total() <= expected / 20:
                 stopped[value] = says_so
                 missing, count = missing + expected, count + counts.total()
         if count >= LEAST_CASES and count < len(cases.cases) and is_path(path):

@@ -190,8 +190,7 @@ def _by_class(field: _Field, events: list[Event]) -> dict[str, str] | None:
     for event, number in zip(events, field.numbers, strict=True):
         rate = 1 if not number else number if field.key == "sample_rate" else 1 / number
         rates[event.name or ""].add(rate)
-    if any(len(own) > 1 or max(own) > 1 for own in rates.values()) or rates.pop(INVALID, {1}) != {
-        1
-    }:
+    of_invalid = rates.pop(INVALID, {1})  # which a mapping cannot name
+    if of_invalid != {1} or any(len(own) > 1 or max(own) > 1 for own in rates.values()):
         return None
     return {name: shortest(min(own)) for name, own in sorted(rates.items()) if own != {1}}
