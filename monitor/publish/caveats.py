@@ -24,7 +24,7 @@ def shares(task: TaskView, summary: Summary) -> Iterator[tuple[str, float | None
 
 def of_window(task: TaskView, summary: Summary) -> Iterator[str]:
     """For one model version's scores."""
-    if task.config.is_weighted:
+    if task.config.is_weighted and summary.confusion.pairs:
         yield "The scores are weighted. The numbers of pairs are not."
     if _is_material(share := summary.excluded_share):
         yield f"The scores leave out {percent(share)} of the predictions, which are excluded."

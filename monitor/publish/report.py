@@ -125,7 +125,8 @@ def _window(task: TaskView, summary: Summary) -> Json:
 
 def _class(task: TaskView, summary: Summary, name: str) -> Json:
     config, confusion = task.config, summary.confusion
-    scores = bounded_class_scores if name in config.alerts.class_objectives else class_scores
+    is_bounded = config.is_weighted or name in config.alerts.class_objectives
+    scores = bounded_class_scores if is_bounded else class_scores
     result = {"support": confusion.support[name], **_scores(scores(confusion, name, config.betas))}
     for score in class_scores(summary.amounts, name, ()) if config.predictions.value else ():
         if score.name in BY_AMOUNT:

@@ -13,12 +13,12 @@ from monitor.core.events import INVALID, STREAMS
 from monitor.core.scores import (
     BY_AMOUNT,
     Score,
+    bounded_class_scores,
     bounded_headline_scores,
     class_scores,
     headline_scores,
     secondary_scores,
 )
-from monitor.core.summary import Summary
 from monitor.publish import caveats
 from monitor.publish.view import TaskView
 from monitor.publish.wording import (
@@ -37,6 +37,7 @@ from monitor.syntax.times import format_time
 
 MAX_MATRIX_CLASSES = 10
 MAX_ROWS = 50
+_INTERVAL = "  95 % interval"
 _UNMATCHED = {
     "no_prediction": "unmatched: no prediction has the id",
     "outside_horizon": "unmatched: further than join.horizon from the prediction",
@@ -64,7 +65,7 @@ def score_table(task: TaskView, model: str, windows: Sequence[str], *, full: boo
         for score in bounded_headline_scores(summary.confusion, betas):
             column.append((score_title(score), decimal(score.value)))
             if full:
-                column.append(("  95 % interval", interval(score).replace(" to ", "-")))
+                column.append((_INTERVAL, _ends(score)))
         if full:
             column += [
                 (score_title(s), decimal(s.value))
@@ -106,7 +107,9 @@ def detail_tables(task: TaskView, model: str, window: str) -> Iterator[Renderabl
     classes = [name for name in task.classes(model) if name in present]
     if not classes:
         return
-    yield _class_table(task, summary, classes[:MAX_ROWS], window)
+    yield _class_table(task, summary.confusion, classes[:MAX_ROWS], window)
+    if task.config.predictions.value:
+        yield _amount_table(summary.amounts, classes[:MAX_ROWS])
     if len(classes) > MAX_ROWS:
         yield Text(f"{len(classes) - MAX_ROWS:,} smaller classes are in --format json.")
     if not task.config.is_multilabel:
@@ -160,26 +163,31 @@ def event_table(task: TaskView, ignored: dict[str, int]) -> Table:
     )
 
 
-def _class_table(task: TaskView, summary: Summary, classes: Sequence[str], window: str) -> Table:
-    confusion, config = summary.confusion, task.config
-
-    def row(name: str) -> list[tuple[str, Score]]:
-        own = [(score_title(s), s) for s in class_scores(confusion, name, config.betas)]
-        by_amount = class_scores(summary.amounts, name, ()) if config.predictions.value else []
-        return own + [(f"{score_title(s)} by amount", s) for s in by_amount if s.name in BY_AMOUNT]
-
-    rows = (
-        [
-            f"{name} (positive)" if name == config.positive_class else name,
-            *(decimal(score.value) for _, score in row(name)),
-            f"{confusion.support[name]:,}",
-        ]
-        for name in classes
-    )
+def _class_table(task: TaskView, matrix: Confusion, classes: Sequence[str], window: str) -> Table:
+    """With weights, a few heavy pairs may decide a score, so support alone would mislead."""
+    config, rows = task.config, []
+    for name in classes:
+        own = bounded_class_scores(matrix, name, config.betas)
+        title = f"{name} (positive)" if name == config.positive_class else name
+        rows.append([title, *(decimal(s.value) for s in own), f"{matrix.support[name]:,}"])
+        if config.is_weighted:
+            rows.append(
+                [_INTERVAL, *(_ends(s) * (s.name in ("precision", "recall")) for s in own), ""]
+            )
     what = "Tag" if config.is_multilabel else "Class"
-    return table(
-        [f"{what}, in {window}", *(title for title, _ in row(classes[0])), "Support"], rows
-    )
+    return table([f"{what}, in {window}", *map(score_title, own), "Support"], rows)
+
+
+def _amount_table(amounts: Confusion, classes: Sequence[str]) -> Table:
+    rows = []
+    for name in classes:
+        own = [score for score in class_scores(amounts, name, ()) if score.name in BY_AMOUNT]
+        rows.append([name, *(decimal(score.value) for score in own)])
+    return table(["By amount", *map(score_title, own)], rows)
+
+
+def _ends(score: Score) -> str:
+    return interval(score).replace(" to ", "-")
 
 
 def _matrix(matrix: Confusion, classes: Sequence[str], is_weighted: bool) -> Table:

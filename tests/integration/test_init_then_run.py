@@ -5,7 +5,7 @@ import uuid
 import pytest
 import yaml
 
-from tests.support import oracle
+from tests.support import jobs, oracle
 from tests.support.commands import monitor
 from tests.support.formats import PRODUCERS, Sent, answer, encoded
 from tests.support.service import Service
@@ -80,3 +80,35 @@ def test_late_labels_are_found_beyond_the_sample_and_nothing_changes(
     groups = broker.admin.list_consumer_groups().result(60).valid
     assert topics.predictions not in [group.group_id for group in groups]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["base.yaml", "config.yaml"]
+
+
+def test_three_real_jobs_go_from_init_to_the_true_scores(broker, topics, tmp_path):
+    start = int(time.time()) - 60 * jobs.DAY
+    tagger, fraud, llm = jobs.tagger(start=start), jobs.fraud(start=start), jobs.llm(start=start)
+    base = tmp_path / "base.yaml"
+    base.write_text(json.dumps(topics.config("confluent")))
+    tasks = {}
+    for name, job in {"chargebacks": fraud, "llm": llm, "tagger": tagger}.items():
+        first, second = (broker.create_topic(f"{n}-{uuid.uuid4().hex[:8]}", 2) for n in ("p", name))
+        topics.send(first, job.predictions)
+        topics.send(second, job.labels)
+        path = tmp_path / f"{name}.yaml"
+        outcome = monitor(
+            *("init", "--config", base, "--task", name, "--output", path),
+            *("--predictions-topic", first, "--labels-topic", second),
+        )
+        assert outcome.status == 0 and "TO DO" not in outcome.output, outcome.output
+        config = yaml.load(path.read_text(), yaml.BaseLoader)
+        tasks |= config["tasks"]
+    tasks["chargebacks"]["join"]["grace"] = "1s"  # so that silence is judged during the test
+    expected = {
+        "chargebacks": jobs.single_scores(fraud.pairs, ["ok", "fraud"]),
+        "llm": jobs.single_scores(llm.pairs, jobs.INTENTS),
+        "tagger": jobs.tag_scores(tagger.pairs),
+    }
+    with Service(tmp_path, config | {"tasks": tasks}) as service:
+        pairs = sum(scores["pairs"] for scores in expected.values())
+        metrics = service.wait_for(lambda m: m.total("pairs", window="all") >= pairs, 120)
+    for name, scores in expected.items():
+        for score in "pairs", "accuracy", "macro_f1":
+            assert metrics.value(score, task=name, window="all") == pytest.approx(scores[score])

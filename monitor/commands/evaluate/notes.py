@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from monitor.commands.evaluate.replay import Replay
 from monitor.commands.spellings import lookalikes
+from monitor.config.alerting import MATERIAL_SHARE
 from monitor.core.events import SECOND
 from monitor.core.windows import ALL
 from monitor.decode.records import listed
@@ -37,7 +38,7 @@ def rejections(replay: Replay, view: TaskView) -> list[str]:
 
 
 def warnings(replay: Replay, view: TaskView) -> list[str]:
-    texts = dict.fromkeys([*_on_files(replay, view), *_on_pairs(view)])
+    texts = dict.fromkeys([*_on_files(replay, view), *_on_time(replay, view), *_on_pairs(view)])
     return [f"Warning: {text}" for text in texts]
 
 
@@ -58,6 +59,20 @@ def _on_files(replay: Replay, view: TaskView) -> Iterator[str]:
             )
 
 
+def _on_time(replay: Replay, view: TaskView) -> Iterator[str]:
+    read, config = view.snapshot.health.events["predictions"], view.config
+    if replay.unsettled < max(1, MATERIAL_SHARE * read):
+        return
+    key = "join.settle" if config.join.settle else "join.horizon"
+    wait_us = max(config.settle.us, config.join.horizon.us * bool(config.join.implied_label))
+    enough = replay.sides["predictions"].newest + wait_us + SECOND
+    yield (
+        f"{replay.unsettled:,} of {read:,} predictions are in no score, because one counts only "
+        f"once it is {config.settle.text} old ({key}). If no more labels will come for them, give "
+        f"--at {format_time(enough)}."
+    )
+
+
 def _on_pairs(view: TaskView) -> Iterator[str]:
     health = view.snapshot.health
     if warning := reused_ids_in(view):
@@ -65,7 +80,7 @@ def _on_pairs(view: TaskView) -> Iterator[str]:
     matrices = [summary.confusion for summary in view.windows[ALL].values()]
     cells = {cell for matrix in matrices for cell in matrix.cells}
     unmatched = health.matching_nothing()["no_prediction"]
-    if not cells and unmatched and view.snapshot.models:
+    if not any(health.delay_counts) and unmatched and view.snapshot.models:
         yield (
             "No label has the id of a prediction. Ids are compared as text, so 007 is not 7: "
             "check that both files spell them alike."

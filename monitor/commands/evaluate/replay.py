@@ -93,9 +93,11 @@ class Replay:
         self.is_dated = newest > LONG_AGO  # whether any event has a time
         self.at = at if at is not None else newest if self.is_dated else wall_time()
         self.ignored: dict[str, int] = dict.fromkeys(STREAMS, 0)  # events later than `at`
+        self.unsettled = 0  # predictions that are still too young to count at `at`
         self.first_rejections: dict[tuple[Stream, str], Rejection] = {}  # by stream and reason
         self.first_invalid_scores: dict[str, Rejection] = {}  # by reason
         rules, prefix = replace(config.rules(), grace_us=0, forgets=forgets, retires=False), b"T"
+        self._settled_until = self.at - rules.settle_us
         watch = DriftWatch(rules, store, prefix, Detectors(rules, store, prefix))
         self._runner = TaskRunner(rules, store, prefix, watch)
 
@@ -133,6 +135,8 @@ class Replay:
             # All is read before its time passes, so no grace is needed.
             batch = replace(batch, times=times, read_times=np.full(len(batch), LONG_AGO))
             self.ignored[stream] += int((times > self.at).sum())
+            if stream == "predictions":
+                self.unsettled += int(((times > self._settled_until) & (times <= self.at)).sum())
             yield batch.where(times <= self.at)
 
     def read(self, batches: Mapping[Stream, Batch], now: int) -> None:
