@@ -185,5 +185,7 @@ def _is_null(node: yaml.Node) -> bool:
 
 
 def _suggest(name: str, valid: list[str]) -> str:
-    nearest = difflib.get_close_matches(name.lower(), valid, n=1, cutoff=0)[0]
-    return f"The nearest is {nearest}; the keys here are {', '.join(valid)}"
+    nearest = difflib.get_close_matches(name.lower(), valid, n=1, cutoff=0.7)
+    nearest += [key for key in valid if len(name) > 2 and name.lower() in key.split("_")]
+    start = f"The nearest is {nearest[0]}; the" if nearest else "The"
+    return f"{start} keys here are {', '.join(valid)}"

@@ -20,14 +20,17 @@ from monitor.config.changes import (
 from monitor.config.registry import RegistryConfig
 from monitor.config.security import BasicAuth, HttpTls, KafkaTls, Sasl
 from monitor.config.streams import (
+    MAP_REFUSED,
+    NAME_KEYS,
     REFUSED_IF_SET,
+    ClassMap,
     LabelsConfig,
     PredictionsConfig,
     StreamConfig,
     key_in,
 )
 from monitor.config.values import Address, ClassName, Conflict, Duration, Name, Topic
-from monitor.core.events import SECOND, STREAMS, Stream
+from monitor.core.events import INVALID, SECOND, STREAMS, Stream
 from monitor.core.rules import Rules, TimeBasis
 from monitor.core.scores import headlines
 from monitor.core.windows import ALL
@@ -137,7 +140,7 @@ class TaskConfig(Struct, frozen=True):
     labels: LabelsConfig = LabelsConfig()
     kind: Annotated[Literal["single", "multilabel"], _refused_unless("single")] = "single"
     classes: Annotated[tuple[ClassName, ...] | None, RESTARTS_PROBABILITIES] = None
-    class_map: Annotated[dict[ClassName, ClassName], REFUSED_IF_SET] = {}
+    class_map: Annotated[ClassMap, MAP_REFUSED] = {}
     ignore_case: Annotated[bool, REFUSED_IF_SET] = False
     unknown_predictions: Annotated[Literal["reject", "wrong"], _refused_unless("reject")] = "reject"
     positive_class: Annotated[
@@ -183,8 +186,24 @@ class TaskConfig(Struct, frozen=True):
                 "says that cases without a label were not audited, and join.implied_label that "
                 "they are of one class. Remove one",
             )
-        if self.top_k and not self.score_paths:
+        audits = self.labels.sample_rate
+        if (
+            isinstance(audits, dict)
+            and self.unknown_predictions == "wrong"
+            and INVALID not in audits
+        ):
+            raise Conflict(
+                "labels.sample_rate",
+                f"has no rate for answers that are no class. Add one, like `{INVALID}: 0.1`",
+            )
+        if self.top_k and (self.predictions.confidence or not self.score_paths):
             raise Conflict("top_k", "needs `predictions.scores`. Set that, or remove it")
+        if self.predictions.confidence and (self.threshold is not None or self.is_multilabel):
+            raise Conflict(
+                "predictions.confidence",
+                "is that of the one class which the event names. Remove it, or remove "
+                + ("`kind`" if self.is_multilabel else "`threshold`"),
+            )
         self._check_classes()
         if self.is_multilabel:
             self._check_multilabel()
@@ -218,9 +237,9 @@ class TaskConfig(Struct, frozen=True):
         renamed = {fold(spelling): name for spelling, name in self.class_map.items()}
         for key, name in self.named_classes().items():
             if renamed.get(fold(name), name) != name and not key.startswith("classes."):
-                raise Conflict(
-                    key, f"is {name!r}, which class_map renames. Use {renamed[fold(name)]!r}"
-                )
+                new = renamed[fold(name)]
+                remedy = f"renames. Use {new!r}" if new else "makes no class. Remove one"
+                raise Conflict(key, f"is {name!r}, which class_map {remedy}")
             if listed and name not in listed:
                 raise Conflict(key, f"is {name!r}, which is not in `classes`. Add it there")
             if (first := spellings.setdefault(fold(name), name)) != name:
@@ -244,11 +263,12 @@ class TaskConfig(Struct, frozen=True):
         for stream in STREAMS:
             by_class[f"{stream}.sample_rate"] = self.stream(stream).sample_rate
             for spelling, name in self.stream(stream).class_map.items():
-                if self.fold(name) not in renamed:
+                if name and self.fold(name) not in renamed:
                     named[f"{stream}.class_map.{spelling}"] = name
         for key, setting in by_class.items():
             if isinstance(setting, dict):
-                named |= {f"{key}.{name}": name for name in setting}
+                has_invalid = key.endswith("sample_rate") and self.unknown_predictions == "wrong"
+                named |= {f"{key}.{n}": n for n in setting if not (has_invalid and n == INVALID)}
         return {key: name for key, name in named.items() if name is not None}
 
     def fold(self, name: str) -> str:
@@ -287,7 +307,7 @@ class TaskConfig(Struct, frozen=True):
 
     @property
     def score_paths(self) -> list[EventPath]:
-        scores = self.predictions.scores
+        scores = self.predictions.confidence or self.predictions.scores
         return list(scores.values()) if isinstance(scores, dict) else [scores] if scores else []
 
     @property
@@ -299,8 +319,19 @@ class TaskConfig(Struct, frozen=True):
 
     def fields(self, stream: Stream) -> dict[str, EventPath]:
         """The paths that are read from each event, by config key. For several, see `key_in`."""
-        slices = self.slice_paths if stream == "predictions" else []
-        return self.stream(stream).fields() | {key_in("slices", path): path for path in slices}
+        own = self.stream(stream).fields()
+        if stream == "labels":
+            return own
+        lists = [own[key] for key in ("class", "scores") if key in own]
+        names = {key_in("names", p): p for path in lists for p in self.names_beside(path)}
+        return own | names | {key_in("slices", path): path for path in self.slice_paths}
+
+    def names_beside(self, path: EventPath) -> list[EventPath]:
+        """Where an event may name the classes of the list of numbers at that path."""
+        if path.is_default and self.predictions.format not in ("json", "cloudevents", "debezium"):
+            return []
+        others = filter(None, map(path.beside, NAME_KEYS))
+        return [other for other in others if other not in (path, self.labels.class_)]
 
     def paths(self, stream: Stream) -> list[EventPath]:
         """Those of the fields, and of the conditions."""
@@ -336,7 +367,10 @@ class TaskConfig(Struct, frozen=True):
         )
 
     def _scores_source(self) -> str:
-        return json.dumps(list(stored_values(self, RESTARTS_PROBABILITIES).values()))
+        stored = stored_values(self, RESTARTS_PROBABILITIES)
+        if self.predictions.confidence is None:
+            del stored["predictions.confidence"]  # released state has no place for it
+        return json.dumps(list(stored.values()))
 
     def meaning(self) -> dict[str, object]:
         """The settings that give stored counts their meaning, leaving out those that are unset."""

@@ -13,7 +13,11 @@ from monitor.syntax.paths import EventPath
 
 Format = Literal["json", "oip", "kserve", "seldon", "sagemaker", "cloudevents", "debezium"]
 Conditions = dict[EventPath, Annotated[tuple[str, ...], values.OR_ONE]]
+ClassMap = dict[ClassName, ClassName | None]  # None is no class
 Rates = dict[ClassName, Annotated[float, values.parse_rate]]  # by predicted class
+
+# A list under one of these names may say which class each of the scores beside it is of.
+NAME_KEYS = ("labels", "classes", "names", "class_names", "all_classes", "displayNames")
 
 
 def _stored_path(stream: "StreamConfig", path: EventPath | None) -> str | None:
@@ -46,6 +50,8 @@ def key_in(setting: str, path: EventPath) -> str:
 _PATH_REFUSED = REFUSED.stored_as(_stored_path)
 _CONDITIONS_REFUSED = REFUSED.stored_as(_stored_conditions)
 REFUSED_IF_SET = REFUSED.stored_as(lambda _, value: value or None)
+# Released state has the text `null` where a spelling is mapped to no class.
+MAP_REFUSED = REFUSED.stored_as(lambda _, own: {k: v or "null" for k, v in own.items()} or None)
 
 
 class StreamConfig(Struct, frozen=True):
@@ -62,7 +68,7 @@ class StreamConfig(Struct, frozen=True):
         default=EventPath.default("label"), name="class"
     )
     time: Annotated[EventPath | None, _PATH_REFUSED] = EventPath.default("timestamp")
-    class_map: Annotated[dict[ClassName, ClassName], REFUSED_IF_SET] = {}
+    class_map: Annotated[ClassMap, MAP_REFUSED] = {}
     exclude: Annotated[Conditions, _CONDITIONS_REFUSED] = {}
     sample_rate: Annotated[EventPath | Rates | None, REFUSED.stored_as(_stored_rate)] = None
     weight: Annotated[EventPath | None, _PATH_REFUSED] = None
@@ -76,6 +82,14 @@ class StreamConfig(Struct, frozen=True):
                     "is one number for all events, which changes no score. Give the path of a "
                     "field" + ", or rates by predicted class, like {ok: 0.1}" * (key != "weight"),
                 )
+
+    def place_of(self, path: EventPath) -> str:
+        """For a message, which must not name a path that neither the user nor the events have."""
+        if path.is_default and self.format in ("oip", "kserve", "seldon", "sagemaker"):
+            return f"in the {self.format} message"
+        if path.is_default and self.rows and path == self.class_:
+            return f"in the rows at `{self.rows.text}`"
+        return f"at `{path.text}`"
 
     def fields(self) -> dict[str, EventPath]:
         """The paths that are read from each event, by config key. For several, see `key_in`."""
@@ -115,4 +129,16 @@ class PredictionsConfig(StreamConfig, frozen=True):
         EventPath | dict[ClassName, EventPath] | None,
         RESTARTS_PROBABILITIES.stored_as(_stored_scores),
     ] = EventPath.default("scores")
+    confidence: Annotated[EventPath | None, RESTARTS_PROBABILITIES.stored_as(_stored_path)] = None
     value: Annotated[EventPath | None, STARTS_EMPTY] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        is_unset = self.scores is None or getattr(self.scores, "is_default", False)
+        if self.confidence and not is_unset:
+            raise Conflict("confidence", "takes the place of `scores`. Remove one")
+
+    @property
+    def is_class_in_scores(self) -> bool:
+        """Whether the class is that of the largest score, even where each class has a field."""
+        return self.class_.text in ("scores", getattr(self.scores, "text", None))

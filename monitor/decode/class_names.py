@@ -1,26 +1,45 @@
 """Which class a value names, under the task's maps and its list of classes."""
 
+from collections.abc import Mapping
+from itertools import islice
+
 from msgspec import UNSET
 
 from monitor.config.schema import TaskConfig
 from monitor.core.events import INVALID, Stream
-from monitor.decode.records import BadEvent, quoted
+from monitor.decode.records import BadEvent, listed, quoted
 from monitor.syntax.text import NAME_RULE, as_text, is_fraction, is_name, without_zero_fraction
+
+_NO_CLASS = "\0"  # which no name holds
 
 
 class ClassNames:
     def __init__(self, task: TaskConfig, stream: Stream) -> None:
         config, fold = task.stream(stream), task.fold
-        self.where = f"`{config.class_.text}`"
+        self.where = config.place_of(config.class_)
         self.is_listed = task.classes is not None
         self._task = task
         self._stream = stream
         self._maps = [
-            {fold(spelling): name for spelling, name in own.items()}
+            {fold(spelling): name or _NO_CLASS for spelling, name in own.items()}
             for own in (config.class_map, task.class_map)
         ]
         self._spelled = {fold(name): name for name in task.named_classes().values()}
         self._counts_invalid = task.unknown_predictions == "wrong"
+
+    def is_named(self, text: str) -> bool:
+        """Whether the config has this spelling of a class."""
+        folded = self._task.fold(text.strip())
+        return folded in self._spelled or any(folded in names for names in self._maps)
+
+    def is_no_class(self, raw: object) -> bool:
+        return raw is None or self._mapped(as_text(raw) or "") == _NO_CLASS
+
+    def _mapped(self, text: str) -> str | None:
+        text, mapped = without_zero_fraction(text), None
+        for names in self._maps:
+            mapped = names.get(self._task.fold(mapped or text), mapped)
+        return mapped
 
     def name(self, raw: object) -> str:
         """Raises BadEvent."""
@@ -28,26 +47,24 @@ class ClassNames:
         if raw is UNSET or raw is None or text == "":
             raise self.absent()
         if text is None or not is_name(text):
-            remedy = ". For a list of tags, set `kind: multilabel`" * (
-                isinstance(raw, list) and not self._task.is_multilabel
-            )
             raise BadEvent(
                 "bad_class",
-                f"the class at {self.where} is {quoted(raw)}; it must be {NAME_RULE}{remedy}",
+                f"the class {self.where} is {quoted(raw)}; it must be {NAME_RULE}"
+                + self._for_several(raw),
             )
-        text, mapped = without_zero_fraction(text), None
-        for names in self._maps:
-            mapped = names.get(self._task.fold(mapped or text), mapped)
+        if (mapped := self._mapped(text)) == _NO_CLASS:
+            raise BadEvent("no_class", f"class_map makes {quoted(text)} no class")
         if mapped is not None:
             return mapped
+        text = without_zero_fraction(text)
         folded = self._task.fold(text)
         if self.is_listed and folded in self._spelled:
             return self._spelled[folded]
         if is_fraction(text):
             raise BadEvent(
                 "bad_class",
-                f"{quoted(raw)} is a fraction, not a class: if predictions hold a score, set "
-                "`threshold`; if it is a class after all, list it under `classes`",
+                f"{quoted(raw)} is a fraction, not a class: {self._for_fraction()}; if it is a "
+                "class after all, list it under `classes`",
             )
         if self.is_listed:
             remedy = ". To count such answers as mistakes, set `unknown_predictions: wrong`" * (
@@ -61,6 +78,20 @@ class ClassNames:
         if folded == INVALID and self._counts_invalid:
             raise BadEvent("bad_class", f"{INVALID} stands for predictions that are no class")
         return self._spelled.get(folded, folded)
+
+    def _for_several(self, raw: object) -> str:
+        if isinstance(raw, Mapping):
+            keys = listed(map(str, islice(raw, 8)))
+            return f". Point `{self._stream}.class` at the one of its fields that is: {keys}"
+        if not isinstance(raw, list) or self._task.is_multilabel:
+            return ""
+        return ". For a list of tags, set `kind: multilabel`; for a batch of cases, set `rows`"
+
+    def _for_fraction(self) -> str:
+        """A threshold applies only to predictions, and only with two classes."""
+        if self._stream == "predictions" and len(self._task.classes or ()) <= 2:
+            return "if predictions hold a score, set `threshold`"
+        return f"point `{self._stream}.class` at the class"
 
     def answer(self, raw: object) -> str:
         """The same, but a prediction that is no class may be INVALID."""
@@ -77,10 +108,11 @@ class ClassNames:
 
     def absent(self) -> BadEvent:
         remedy = "" if self._stream == "predictions" else ". If all mean one class, set `constant`"
+        if self._stream == "predictions" and isinstance(self._task.predictions.scores, dict):
+            remedy = ". For the class with the largest score, set it to `scores`"
         return BadEvent(
             "no_class",
-            f"there is no class at {self.where}: send one, or if it is elsewhere set `class`"
-            + remedy,
+            f"there is no class {self.where}: send one, or if it is elsewhere set `class`" + remedy,
         )
 
     def of_positions(self, width: int) -> list[str]:
@@ -88,7 +120,7 @@ class ClassNames:
         if len(classes) != width:
             raise BadEvent(
                 "bad_class",
-                f"{self.where} holds {width} numbers and `classes` lists {len(classes)}: "
+                f"there are {width} numbers {self.where}, and `classes` lists {len(classes)}: "
                 "list the class of each position, in order",
             )
         return list(classes)

@@ -52,7 +52,7 @@ class ClassReader:
         return classes
 
     def _name_or_withdrawal(self, raw: object) -> str | None:
-        return None if raw is None else self._names.name(raw)
+        return None if self._names.is_no_class(raw) else self._names.name(raw)
 
     def _named(self, classes: Classes, values: Values, faults: Faults, *, is_label: bool) -> None:
         column = values.column
@@ -64,7 +64,7 @@ class ClassReader:
                     vectors,
                     ~vectors.is_one_hot,
                     faults,
-                    f"the label at {self._where} is several numbers, but not one 1 among 0s: if "
+                    f"the label {self._where} is several numbers, but not one 1 among 0s: if "
                     "each is the label of a row, set `rows`; if they are tags, `kind: multilabel`",
                 )
             self._fill_largest(classes, vectors, faults)
@@ -77,16 +77,17 @@ class ClassReader:
         at = np.flatnonzero(vectors.is_numeric)
         rows, positions = vectors.rows[at], vectors.numbers.argmax(axis=1)[at]
         is_probabilities, is_whole = vectors.is_probabilities, vectors.is_whole
-        classes.is_distribution[vectors.rows] = is_probabilities & ~is_whole | vectors.is_ranked
+        classes.is_distribution[vectors.rows] = (is_probabilities | vectors.is_top_few) & ~is_whole
+        classes.is_distribution[vectors.rows] |= vectors.is_ranked and bool(self._task.top_k)
         if vectors.is_named:
             # Without this, any object of numbers would pass, and its keys would become classes.
             if not self._names.is_listed and not vectors.is_ranked:
                 _refuse(
                     vectors,
-                    ~is_probabilities,
+                    ~vectors.is_top_few,
                     faults,
-                    f"the numbers at {self._where} do not add up to 1: if their names are classes, "
-                    "list them under `classes`",
+                    f"the numbers {self._where} are not probabilities: if their names are "
+                    "classes, list them under `classes`",
                 )
             classes.fill(
                 rows, coded(self._names.answer, pick(vectors.largest_keys(), at), faults, rows)
@@ -97,8 +98,8 @@ class ClassReader:
                 vectors,
                 is_whole & ~vectors.is_one_hot,
                 faults,
-                f"{self._where} holds whole numbers, not scores: if each is the class of a row, "
-                "set `rows`",
+                f"the numbers {self._where} are whole, and no scores: if each is the class of a "
+                "row, set `rows`",
             )
         try:
             classes.fill(rows, Coded(positions, self._names.of_positions(vectors.width)))
@@ -129,10 +130,10 @@ class ClassReader:
         if raw is UNSET or raw is None:
             return BadEvent(
                 "no_class",
-                f"there is no score at {self._where}: send one, or if it is elsewhere set `class`",
+                f"there is no score {self._where}: send one, or if it is elsewhere set `class`",
             )
         return BadEvent(
-            "bad_class", f"`threshold` is set, but {self._where} holds {quoted(raw)}, not a score"
+            "bad_class", f"`threshold` is set, but {quoted(raw)} {self._where} is not a score"
         )
 
     def _positive_shares(self, vectors: Vectors, faults: Faults) -> Floats:
@@ -156,7 +157,7 @@ class ClassReader:
             vectors,
             np.isnan(shares) | ~vectors.is_probabilities,
             faults,
-            f"`threshold` is set, but the numbers at {self._where} are not the probabilities "
+            f"`threshold` is set, but the numbers {self._where} are not the probabilities "
             "of the two classes: point `class` at the one score, or remove `threshold`",
         )
         return shares

@@ -17,6 +17,7 @@ from monitor.decode.classes import Classes, ClassReader
 from monitor.decode.columns import Faults, coded, pick
 from monitor.decode.fields import JsonReader
 from monitor.decode.ids import read_ids
+from monitor.decode.outputs import OutputReader
 from monitor.decode.records import BadEvent, Record, quoted
 from monitor.decode.rows import RowReader, Rows
 from monitor.decode.scores import ScoreReader
@@ -37,6 +38,7 @@ class Decoder:
         self._task = task
         self._reader = reader or JsonReader(task, self._stream)
         self._classes = ClassReader(task, self._stream)
+        self._outputs = OutputReader(task, self._stream)
         self._worth = WorthReader(task, self._stream)
 
     def decode(self, records: Sequence[Record], now: int) -> Batch:
@@ -54,7 +56,8 @@ class Decoder:
         batch = Batch(passed_over=rows.passed_over)
         if not len(rows):
             return batch
-        ids = read_ids(rows, self._task.stream(self._stream).id)
+        self._outputs.read(rows)
+        ids = read_ids(rows, self._task.stream(self._stream), self._stream)
         times = read_times(rows, now, self._task.join.max_future.us)
         invalid = Faults()  # of amounts, which cost only themselves
         classes, numbers = self._classes_and_numbers(rows, invalid)

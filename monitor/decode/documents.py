@@ -1,6 +1,8 @@
 """Parses one record's JSON, key or header."""
 
+import contextlib
 import json
+import zlib
 from typing import Any
 
 import msgspec
@@ -10,9 +12,13 @@ from msgspec import UNSET
 from monitor.decode.records import BadEvent, Record
 from monitor.syntax.paths import EventPath, follow
 
+SCHEMA_HEADER = "__value_schema_id"
 MAX_DEPTH = 100
 MAX_KEY_BYTES = 1 << 16  # of a key that is read as JSON
 
+MAX_INFLATED_BYTES = 16 << 20  # of one batch
+
+_GZIP = b"\x1f\x8b"
 _NOT_MARKS = bytes(set(range(256)) - set(b'"[]{}'))
 _decode = msgspec.json.Decoder().decode
 
@@ -20,17 +26,49 @@ _decode = msgspec.json.Decoder().decode
 def document_of(record: Record, max_bytes: int) -> object:
     value = record.value
     if isinstance(value, bytes):
-        return parse_json(value, max_bytes)
+        try:
+            return parse_json(value, max_bytes)
+        except BadEvent as fault:
+            if fault.reason == "undecodable" and SCHEMA_HEADER in dict(record.headers):
+                fault.detail = "a header names its schema: set schema_registry.url"
+            raise
     if isinstance(value, BadEvent):
         raise value
     return value
 
 
-def parse_json(value: bytes, max_bytes: int) -> dict[str, Any] | list[Any]:
-    if len(value) > max_bytes:
+def growth(value: object, max_bytes: int) -> int:
+    """How many bytes inflating a record's value will make."""
+    if type(value) is not bytes or value[:2] != _GZIP:
+        return 0
+    return size if (size := _size_of(value)) <= max_bytes else 0
+
+
+def _size_of(gzipped: bytes) -> int:
+    return max(len(gzipped), int.from_bytes(gzipped[-4:], "little"))
+
+
+def inflated(value: bytes, max_bytes: int) -> bytes:
+    """A body may be gzipped. It ends with its size, and is held to that."""
+    is_gzip = value[:2] == _GZIP
+    if (size := _size_of(value) if is_gzip else len(value)) > max_bytes:
         raise BadEvent(
-            "too_large", f"{len(value):,} bytes is over limits.event_bytes ({max_bytes:,})"
+            "too_large",
+            f"{'by the end of its gzip, ' * is_gzip}{size:,} bytes is over limits.event_bytes "
+            f"({max_bytes:,})",
         )
+    if not is_gzip:
+        return value
+    gzip = zlib.decompressobj(zlib.MAX_WBITS | 16)
+    with contextlib.suppress(zlib.error):
+        whole = gzip.decompress(value, size + 1)
+        if gzip.eof and not gzip.unused_data:
+            return whole
+    raise BadEvent("undecodable", "it is gzipped, but damaged or cut short")
+
+
+def parse_json(value: bytes, max_bytes: int) -> dict[str, Any] | list[Any]:
+    value = inflated(value, max_bytes)
     if len(value) > 2 * MAX_DEPTH and _is_deep(value):
         raise BadEvent("too_deep", f"it is nested more than {MAX_DEPTH} levels deep")
     try:
@@ -68,7 +106,11 @@ def _parse_leniently(value: bytes) -> object:
 def _not_json(value: bytes) -> str:
     if len(value) > 5 and value[0] == 0:
         return "it is in a schema registry's wire format: set schema_registry.url"
-    return "it is not JSON in UTF-8; if a header names its schema, set schema_registry.url"
+    if value[:2] in (b"\3\0", b"\3\5"):
+        return "it is in AWS Glue's wire format, which is not read: send JSON"
+    if value.lstrip()[:1] in (b"{", b"["):
+        return "it is not valid JSON: check that the producer sends one whole event"
+    return "it is not JSON: send JSON, or Avro or Protobuf in a schema registry's wire format"
 
 
 def field_at(record: Record, document: object, path: EventPath) -> object:

@@ -23,7 +23,14 @@ from monitor.decode.columns import (
     put,
     small_integers,
 )
-from monitor.decode.documents import MAX_DEPTH, decode_text, document_of, field_at
+from monitor.decode.documents import (
+    MAX_DEPTH,
+    MAX_INFLATED_BYTES,
+    decode_text,
+    document_of,
+    field_at,
+    growth,
+)
 from monitor.decode.records import BadEvent, Record
 from monitor.decode.rows import Rows, is_among
 from monitor.syntax.paths import EventPath, PathStep
@@ -46,9 +53,14 @@ class JsonReader:
         self._decode = self._shape and msgspec.json.Decoder(self._shape.struct).decode
 
     def read(self, records: Sequence[Record], max_rows: int) -> tuple[Rows, int]:
-        records = records[:max_rows]
-        faults = Faults()
-        found, tombstones = self._values(records, faults)
+        records, faults = records[:max_rows], Faults()
+        found, others = self._typed([record.value for record in records])
+        sizes = np.cumsum([growth(records[row].value, self._max_bytes) for row in others])
+        if len(others) and sizes[-1] > MAX_INFLATED_BYTES:
+            last = others[int(sizes.searchsorted(MAX_INFLATED_BYTES))]
+            if last + 1 < len(records):
+                return self.read(records, last + 1)
+        tombstones = self._read_others(records, found, others, faults)
 
         def column(path: EventPath) -> Column:
             if path.origin == "value":
@@ -88,11 +100,14 @@ class JsonReader:
             classes = rows.columns["class"] = rows.column("class").copy()
             put(classes, tombstones, [None] * len(tombstones))
 
-    def _values(
-        self, records: Sequence[Record], faults: Faults
-    ) -> tuple[dict[Steps, Column], list[int]]:
-        """A column for each path into the value, and the rows that have no value."""
-        found, others = self._typed([record.value for record in records])
+    def _read_others(
+        self,
+        records: Sequence[Record],
+        found: dict[Steps, Column],
+        others: Sequence[int],
+        faults: Faults,
+    ) -> list[int]:
+        """Fills in the values that do not fit the shape, and gives the rows that have none."""
         documents: Column = []
         for row in others:
             try:
@@ -102,7 +117,7 @@ class JsonReader:
                 documents.append(UNSET)
         for steps, column in found.items():
             put(column, others, follow_all(documents, steps))
-        return found, [row for row in others if records[row].value is None]
+        return [row for row in others if records[row].value is None]
 
     def _typed(self, values: Column) -> tuple[dict[Steps, Column], Sequence[int]]:
         """The columns of the values that fit the shape, and the rows of those that do not."""

@@ -25,11 +25,13 @@ class Entries(NamedTuple):
         )
 
     def confidences(self, predicted: Coded) -> Floats:
-        """For each row, the score of the class that it predicts. It is 0 if there is none."""
+        """For each row, the score of the class that it predicts. It is NaN if there is none."""
         code_of = {name: code for code, name in enumerate(self.classes.names)}
         chosen = predicted.looked_up(code_of.get(name, NO_NAME) for name in predicted.names)
-        own = self.numbers * (self.classes.codes == chosen[self.rows])
-        return np.bincount(self.rows, own, len(chosen)).astype(np.float64).clip(0, 1)
+        is_own = self.classes.codes == chosen[self.rows]
+        sums = np.bincount(self.rows[is_own], self.numbers[is_own], len(chosen))
+        is_scored = np.bincount(self.rows[is_own], minlength=len(chosen)) > 0
+        return np.where(is_scored, sums.clip(0, 1), np.nan)
 
     def likeliest(self, count: int, depth: int) -> list[Coded]:
         """A column for each rank. Of equal scores the later name is first, as in scikit-learn."""

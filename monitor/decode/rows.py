@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 from msgspec import UNSET, Struct, field
 
+from monitor.config.streams import key_in
 from monitor.core.columns import Integers, Mask
 from monitor.decode.columns import Column, Faults, distinct_values, pick
 from monitor.decode.records import Record
@@ -30,6 +31,8 @@ class Rows(Struct):
     passed_over: int = 0
     # From a table's columns named PATH.CLASS, by class. They serve where `scores` is absent.
     scores_by_class: dict[str, Column] = {}
+    are_outputs: bool = False  # the classes are a model server's answers, which may be its scores
+    offered: dict[int, object] = {}  # by row: scores that a server gave in an output of their own
     _values: list[Values] = []
 
     def __len__(self) -> int:
@@ -45,6 +48,12 @@ class Rows(Struct):
         if not (known := [values for values in self._values if values.column is column]):
             self._values += (known := [Values(column)])
         return known[0]
+
+    def by_class(self, scores: object) -> dict[str, Column]:
+        """The scores that have a field or a column for each class. `scores` is that setting."""
+        if isinstance(scores, dict):
+            return {name: self.column(key_in("scores", path)) for name, path in scores.items()}
+        return self.scores_by_class
 
     def passing(self, is_wanted: Mask) -> "Rows":
         """Passes over the others, unless they could not be read."""

@@ -1,18 +1,15 @@
 """Reads a prediction's probabilities. Invalid ones are reported, and cost only themselves."""
 
-import contextlib
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from itertools import chain, compress
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 from msgspec import UNSET, UnsetType
 from numpy.typing import NDArray
 
 from monitor.config.schema import TaskConfig
-from monitor.config.streams import key_in
 from monitor.core.batch import NO_NAME, Coded, Probabilities
 from monitor.core.columns import Floats, Integers, Mask, rows_by_value
 from monitor.core.events import INVALID
@@ -28,7 +25,6 @@ from monitor.decode.vectors import Shape, Values, Vectors, every, totals
 # Only stored state from before confidences were kept has the last.
 SCORE_REASONS = ("not_probabilities", "unknown_classes", "too_many_classes")
 MAX_OVERSHOOT = 1e-6  # single precision can round a probability to just over 1
-MAX_CELL_CHARS = 10_000
 
 _ABSENT = (UnsetType, type(None))
 # A shape, which is None for one number; the rows whose scores have it; and their numbers.
@@ -55,7 +51,7 @@ class _Group(NamedTuple):
 class ScoreReader:
     def __init__(self, task: TaskConfig) -> None:
         self._task = task
-        self._where = "`" + "`, `".join(path.text for path in task.score_paths[:3]) + "`"
+        self._where = " and ".join(map(task.predictions.place_of, task.score_paths[:3]))
         self._names = ClassNames(task, "predictions")
         self._class_serves = 0 < (task.threshold or 0) < 1
         self._plan = lru_cache(1024)(self._make_plan)
@@ -86,6 +82,8 @@ class ScoreReader:
             if not (is_own := is_left[at]).all():
                 at, given = at[is_own], given[is_own]
             if isinstance(plan := self._plan(shape), BadEvent):
+                has_numbers = ~every(np.isnan(given))
+                self._report(at, has_numbers, np.full(len(at), np.nan), column, faults)
                 faults.add_all(at, plan)
             elif len(plan.classes) > MAX_CLASSES:
                 add_confidences(plan.entries(at, given), at, given)
@@ -96,11 +94,26 @@ class ScoreReader:
                     valid.append(group)
         kept, probabilities = np.flatnonzero(is_kept), _merged(valid, is_kept) if valid else None
         if is_confidence.any():
-            confidences = Entries.joined(scored).confidences(predicted)[is_confidence]
+            confidences = self._confidences(scored, predicted, is_confidence, faults)
+            is_confidence &= ~np.isnan(confidences)
             probabilities = (probabilities or Probabilities.none(len(kept))).with_confidences(
-                np.flatnonzero(is_confidence[kept]), confidences
+                np.flatnonzero(is_confidence[kept]), confidences[is_confidence]
             )
         return probabilities, [own.take(kept) for own in self._ranked(scored, predicted)]
+
+    def _confidences(
+        self, scored: list[Entries], predicted: Coded, is_wanted: Mask, faults: Faults
+    ) -> Floats:
+        """An invalid prediction has 0. Scores that lack any other are of something else."""
+        confidences = Entries.joined(scored).confidences(predicted)
+        confidences[predicted.looked_up(name == INVALID for name in predicted.names) > 0] = 0
+        fault = BadEvent(
+            "not_probabilities",
+            f"the scores {self._where} leave out the predicted class: send it among them, or set "
+            "`predictions.scores` to another path or to null",
+        )
+        faults.add_all(np.flatnonzero(is_wanted & np.isnan(confidences)), fault)
+        return confidences
 
     def _ranked(self, scored: list[Entries], predicted: Coded) -> list[Coded]:
         """An invalid prediction is a mistake at any k, whatever its scores."""
@@ -124,7 +137,8 @@ class ScoreReader:
             return np.ones(len(vectors.rows), bool)
         if vectors.is_ranked or (vectors.is_named and self._task.top_k):
             return ~vectors.is_probabilities
-        return np.zeros(len(vectors.rows), bool)
+        may_leave_out = vectors.width < listed or not listed
+        return vectors.is_top_few & ~vectors.is_probabilities & may_leave_out
 
     def _named_entries(
         self, vectors: Vectors, at: Integers, faults: Faults
@@ -158,13 +172,11 @@ class ScoreReader:
 
     def _unknown(self, fault: BadEvent) -> BadEvent:
         cause = fault.detail.partition(". To count")[0]
-        return BadEvent("unknown_classes", f"in the scores at {self._where}, {cause}")
+        return BadEvent("unknown_classes", f"in the scores {self._where}, {cause}")
 
     def _gather(self, rows: Rows, is_distribution: Mask) -> tuple[Values, list[_Alike]]:
         """What each row gives in one field, and what those give that have one for each class."""
-        values, columns = rows.values("scores"), rows.scores_by_class
-        if isinstance(paths := self._task.predictions.scores, dict):
-            columns = {name: rows.column(key_in("scores", path)) for name, path in paths.items()}
+        values, columns = rows.values("scores"), rows.by_class(self._task.predictions.scores)
         is_absent = values.are(*_ABSENT)
         by_class = list(_by_classes_given(columns, is_absent)) if columns else []
         for _, at, _ in by_class:
@@ -177,7 +189,8 @@ class ScoreReader:
         if str in values.kinds:
             at = np.flatnonzero(values.are(str) & np.isnan(values.floats))
             if len(at):
-                values = _replaced(values, at, list(map(_parse, pick(values.column, at))))
+                texts = [text.strip() or UNSET for text in pick(values.column, at)]
+                values = _replaced(values, at, texts)
         return values, by_class
 
     def _read_alike(
@@ -205,7 +218,7 @@ class ScoreReader:
         )
         return BadEvent(
             "not_probabilities",
-            f"the scores {problem}: send every class's probability at {self._where}, or set "
+            f"the scores {problem}: send every class's probability {self._where}, or set "
             "`predictions.scores` to another path or to null",
         )
 
@@ -230,7 +243,11 @@ class ScoreReader:
             return [self._names.name(key) for key in shape]
         if shape in (None, 1):
             if task.positive_class is None:
-                raise BadEvent("", "a single value needs `positive_class`: set it")
+                raise BadEvent(
+                    "",
+                    "a single value needs `positive_class`: set it, or if it is the "
+                    "predicted class's probability name it under `predictions.confidence`",
+                )
             return [task.positive_class]
         if task.classes is None or len(task.classes) != shape:
             raise BadEvent("", f"a list of {shape} needs as many `classes`: list them in its order")
@@ -283,12 +300,3 @@ def _merged(valid: list[_Group], is_kept: Mask) -> Probabilities:
         classes[entries] = [code_of.setdefault(name, len(code_of)) for name in group.classes]
         codes.put(entries, group.codes)
     return Probabilities(sizes[is_kept], Coded(classes, list(code_of)), codes)
-
-
-def _parse(text: str) -> object:
-    """A table's cell or a header can hold a list or a mapping as JSON."""
-    text = text.strip()
-    if text.startswith(("[", "{")) and len(text) <= MAX_CELL_CHARS:
-        with contextlib.suppress(ValueError, RecursionError):
-            return msgspec.json.decode(text)
-    return text or UNSET

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
-import msgspec
 from msgspec import UNSET
 
 from monitor.config.schema import TaskConfig
@@ -15,14 +14,10 @@ from monitor.core.events import INVALID, SEPARATOR, Stream
 from monitor.decode.class_names import ClassNames
 from monitor.decode.columns import Column, Faults, coded
 from monitor.decode.records import BadEvent, quoted
-from monitor.decode.vectors import as_ranked
+from monitor.syntax.wrapped import MAX_PRINTED_CHARS, unwrapped
 
 MAX_TAGS = 500  # of one event
-MAX_TEXT_CHARS = 100_000
 
-_QUOTED = re.compile(r"""'([^'\\]*)'|"([^"\\]*)\"""")
-# As Python, numpy and pandas print a list of text.
-_PRINTED = re.compile(rf"[\[({{]\s*(?:(?:{_QUOTED.pattern})\s*(?:,\s*)?)*[\])}}]")
 _BETWEEN_TAGS = re.compile(r"[,;|]")
 
 
@@ -42,7 +37,7 @@ class TagReader:
         return coded(self._joined, keys, faults), self._by_position
 
     def _joined(self, raw: object) -> str | None:
-        if raw is None and self._is_label:
+        if self._is_label and self._names.is_no_class(raw):
             return None
         tags = set(self._tags(self._parsed(raw.strip()) if isinstance(raw, str) else raw))
         if len(tags) > MAX_TAGS:
@@ -55,11 +50,9 @@ class TagReader:
                 return [INVALID]
             raise BadEvent(
                 "no_class",
-                f"there are no tags at {self._names.where}: send [] for none, or if they are "
+                f"there are no tags {self._names.where}: send [] for none, or if they are "
                 "elsewhere set `class`",
             )
-        if isinstance(raw, list | tuple):
-            raw = as_ranked(raw) or raw
         if isinstance(raw, Mapping):
             return [self._named(tag) for tag, score in raw.items() if self._is_on(score)]
         if not isinstance(raw, list | tuple):
@@ -96,15 +89,11 @@ class TagReader:
 
     def _parsed(self, text: str) -> object:
         """A table's cell holds a list as text."""
-        if len(text) > MAX_TEXT_CHARS:
-            return text
-        if text.startswith(("[", "{", "(")):
-            try:
-                return msgspec.json.decode(text)
-            except (ValueError, RecursionError):
-                if _PRINTED.fullmatch(text):
-                    return [single or double for single, double in _QUOTED.findall(text)]
-        elif not _BETWEEN_TAGS.search(text):
+        if (inner := unwrapped(text)) is not UNSET:
+            return inner
+        if len(text) > MAX_PRINTED_CHARS or not (
+            _BETWEEN_TAGS.search(text) or text.startswith(("[", "{"))
+        ):
             return text
         if self._names.is_listed:
             try:
@@ -117,4 +106,4 @@ class TagReader:
         )
 
     def _bad(self, problem: str) -> BadEvent:
-        return BadEvent("bad_class", f"{self._names.where} {problem}")
+        return BadEvent("bad_class", f"the value {self._names.where} {problem}")

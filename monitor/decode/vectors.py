@@ -2,25 +2,22 @@
 
 import math
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property, reduce
 from operator import getitem, iadd
 from typing import Any
 
 import numpy as np
-from msgspec import UNSET
 from numpy.typing import NDArray
 
 from monitor.core.columns import Floats, Integers, Mask, rows_by_value
 from monitor.decode.columns import Column, by_type, distinct_values, lengths, map_or, pick
-from monitor.syntax.paths import follow
-from monitor.syntax.text import as_text
+from monitor.decode.entries import Ranked
 
 Vector = list[float]
 Shape = tuple[object, ...] | int  # a mapping's keys in their order, or a list's length
 
 SUM_TOLERANCE = 0.02  # producers round
-_RANKED_KEYS = ("label", "class", "name"), ("score", "probability", "confidence", "prob")
 
 
 def numbers_of(raw: object) -> Vector | None:
@@ -42,21 +39,6 @@ def is_probabilities(numbers: Vector) -> bool:
 
 def is_one_hot(numbers: Vector) -> bool:
     return numbers.count(1) == 1 and numbers.count(0) == len(numbers) - 1
-
-
-class Ranked(dict[object, object]):
-    """A list of classes with their scores, as a mapping. It may hold only the top few."""
-
-
-def as_ranked(items: Sequence[object]) -> Ranked | None:
-    if not items or not isinstance(first := items[0], Mapping):
-        return None
-    label, score = (next((key for key in own if key in first), "") for own in _RANKED_KEYS)
-    pairs = [(as_text(follow(item, (label,))), follow(item, (score,))) for item in items]
-    if any(name is None or number is UNSET for name, number in pairs):
-        return None
-    ranked = Ranked(sorted(pairs, key=lambda pair: pair[0] or ""))  # so that fewer shapes differ
-    return ranked if len(ranked) == len(items) else None
 
 
 class Vectors:
@@ -112,6 +94,13 @@ class Vectors:
         return self.is_numeric & (np.abs(sums - 1) <= SUM_TOLERANCE)
 
     @cached_property
+    def is_top_few(self) -> Mask:
+        """Named probabilities, which add up to no more than 1."""
+        in_range = (self.numbers >= 0) & (self.numbers <= 1)
+        sums = totals(np.where(in_range, self.numbers, np.nan))
+        return self.is_numeric & (sums <= 1 + SUM_TOLERANCE) & self.is_named
+
+    @cached_property
     def shapes(self) -> list[tuple[Shape, Integers]]:
         """Each shape, and which of the vectors have it."""
         if not self.is_named:
@@ -163,15 +152,7 @@ class Values:
                 raws = pick(self.column, rows)
                 widths = rows_by_value(lengths(raws))
                 found += [Vectors(rows[at], pick(raws, at)) for width, at in widths if width]
-        return [part for vectors in found for part in _with_ranked(vectors)]
-
-
-def _with_ranked(vectors: Vectors) -> list[Vectors]:
-    """The lists that are ranked classes, apart from the others."""
-    if vectors.is_named or vectors.holds_only_numbers:
-        return [vectors]
-    raws = [as_ranked(raw) or raw for raw in vectors.raws]
-    return [Vectors(vectors.rows[at], pick(raws, at)) for at in by_type(raws).values()]
+        return found
 
 
 def _packed(numbers: Column) -> Floats:

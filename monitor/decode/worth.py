@@ -26,6 +26,7 @@ class _Rule(NamedTuple):
     wanted: str
 
 
+_OVER_ONE = ". If 10 means one in ten, name it under `weight`; if it means 10 %, send 0.1"
 _RULES = {
     "sample_rate": _Rule(
         "sample rate",
@@ -33,7 +34,7 @@ _RULES = {
         LEAST_RATE,
         1,
         False,
-        f"a chance from {LEAST_RATE:f} to 1. If 10 means one in ten, name it under `weight`",
+        f"a chance from {LEAST_RATE:f} to 1",
     ),
     "weight": _Rule(
         "weight",
@@ -109,7 +110,7 @@ class WorthReader:
                 detail = (
                     f"the {rule.title} at {where} is {quoted(raw)}, which is {cause}: "
                     f"it must be {rule.wanted}"
-                )
+                ) + _OVER_ONE * bool(key == "sample_rate" and number > 1)
             faults.add(row, BadEvent(rule.reason, detail))
         return np.where(is_valid, numbers, blank)
 

@@ -2,7 +2,7 @@
 
 `a.b[0].c`, `a["key.with.dots"]` and `outputs[name=label]` lead into the value, and `@value` is all
 of it. `@key` is the key as text, `@key.a` leads into a key that is JSON, and `@header.NAME` is one
-header.
+header. A path goes on into text that holds a list or an object.
 """
 
 import re
@@ -13,6 +13,7 @@ from typing import Literal
 from msgspec import UNSET
 
 from monitor.syntax.text import as_text
+from monitor.syntax.wrapped import unwrapped
 
 _STEP = re.compile(
     r"""\.(?P<name>[^.\[\]]+) | \[(?P<index>-?[0-9]{1,9})\]
@@ -59,10 +60,19 @@ class EventPath:
             )
         return cls(text, "key" if in_key else "value", tuple(steps))
 
+    def beside(self, name: str) -> "EventPath | None":
+        """Another field of the object in which this path ends, if it ends in one."""
+        last = self.steps[-1] if self.origin == "value" and self.steps else None
+        if not isinstance(last, str) or not self.text.endswith(last):
+            return None
+        return EventPath(self.text.removesuffix(last) + name, "value", (*self.steps[:-1], name))
+
 
 def follow(value: object, steps: Sequence[PathStep]) -> object:
     """What lies at the end of the steps, or UNSET if they lead nowhere."""
     for step in steps:
+        if type(value) is str:
+            value = unwrapped(value)
         if isinstance(step, str) and isinstance(value, (dict, Mapping)):  # dict is the quick test
             value = value.get(step, UNSET)
         elif isinstance(step, int) and isinstance(value, list) and -len(value) <= step < len(value):

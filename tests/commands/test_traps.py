@@ -222,11 +222,11 @@ LLM_VARIANTS = {
         {},
     ),
     "an audit by class, without its rate": (
-        {"audit": by_class, "refusals": []},
+        {"audit": by_class},
         {},
         {"audit_rate": None},
         "csv",
-        {"labels.sample_rate": {name: by_class(name) for name in INTENTS}},
+        {"labels.sample_rate": {name: by_class(name) for name in [*INTENTS, "__invalid__"]}},
     ),
     "refusals that are null": ({"refusals": [None]}, {"answer": "prediction"}, {}, "jsonl", {}),
 }

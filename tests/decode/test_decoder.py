@@ -72,7 +72,7 @@ def test_absent_fields_take_their_defaults():
         ({"id": "1"}, "no_class"),
         (GOOD | {"prediction": None}, "no_class"),
         (GOOD | {"prediction": ""}, "no_class"),
-        (GOOD | {"prediction": ["a"]}, "bad_class"),
+        (GOOD | {"prediction": ["a", "b"]}, "bad_class"),
         (GOOD | {"prediction": "\ud800"}, "bad_class"),
         (GOOD | {"prediction": float("nan")}, "bad_class"),
         (GOOD | {"model": "a\0b"}, "bad_model"),

@@ -6,7 +6,7 @@ import pytest
 from monitor.core.events import SECOND
 from monitor.decode.fields import JsonReader
 from monitor.decode.formats import open_decoder, open_reader
-from monitor.decode.formats.unpacker import MAX_ROWS, Unpacker
+from monitor.decode.formats.unpacker import MAX_ROWS
 from monitor.decode.records import BadEvent, Record
 from tests.support.decoded import events, ids
 from tests.support.task import T0, record, task_config
@@ -77,7 +77,7 @@ def test_a_vector_names_its_first_largest_class(raw, name):
         ([0.2, 0.8], {"classes": PETS}, "`classes` lists 3"),
         ([2, 0, 1], {"classes": PETS}, "`rows`"),
         ([0.2, float("nan"), 0.1], {"classes": PETS}, "must be"),
-        ({"label": 2, "score": 0.9}, {}, "add up to 1"),
+        ({"height": 2, "width": 0.9}, {}, "not probabilities"),
         ([0.9, 0.8], BINARY, "not the probabilities"),
     ],
 )
@@ -139,14 +139,14 @@ def test_a_given_path_wins_over_the_preset_even_if_it_is_the_default():
     [
         ([tensor("p", [1, 3], [0.1, 0.2, 0.7])], {"classes": PETS}, [0.1, 0.2, 0.7]),
         ([tensor("label", [1], ["ok"]), tensor("proba", [1, 2], [0.4, 0.6])], BINARY, [0.4, 0.6]),
-        ([tensor("p", [1, 1], [0.8])], BINARY, 0.8),
+        ([tensor("p", [1, 1], [0.8])], BINARY, [0.2, 0.8]),
         ([tensor("logits", [1, 3], [1.5, 0.2, -1])], {"classes": PETS}, None),
     ],
 )
 def test_probabilities_are_handed_on_as_scores(outputs, settings, scores):
-    unpacker = Unpacker(task_config(predictions={"format": "oip"}, **settings), "predictions")
-    rows, _ = unpacker.read([record(response(*outputs))], 1)
-    assert [found or None for found in rows.column("scores")] == [scores]
+    batch = decode("predictions", {"format": "oip"}, response(*outputs), **settings)
+    expected = dict(zip(settings["classes"], scores, strict=True)) if scores else {}
+    assert events(batch)[0].probabilities == pytest.approx(expected) and not batch.invalid_scores
 
 
 def test_a_preset_takes_decoded_documents_and_keeps_the_place_of_what_it_rejects():

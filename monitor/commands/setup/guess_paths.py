@@ -10,8 +10,8 @@ from monitor.commands.setup.config_text import Setting, is_writable
 from monitor.commands.setup.shapes import OWN, Fields, columns_of, flatten, words
 from monitor.config.streams import Format
 from monitor.core.events import Stream
+from monitor.decode.entries import CLASS_KEYS, SCORE_KEYS
 from monitor.decode.formats.message import Message, at
-from monitor.decode.formats.tensors import CLASS_NAMES, SCORE_NAMES
 from monitor.decode.formats.unpacker import ROW_MARK
 from monitor.decode.records import BadEvent, Record
 from monitor.decode.vectors import is_one_hot, is_probabilities, numbers_of
@@ -128,7 +128,7 @@ class StreamGuess:
         names = [str(at(t, "name")) for t in tensors] if isinstance(tensors, list) else []
         names = [name for name in names if re.fullmatch(r"[\w:./-]+", name)]
         if len(names) > 1:
-            best = next((n for n in names if words(n) in CLASS_NAMES + SCORE_NAMES), names[0])
+            best = next((n for n in names if words(n) in CLASS_KEYS + SCORE_KEYS), names[0])
             question = f"Choose the output that holds the class or its scores: {', '.join(names)}."
             self.settings.append(Setting("class", f"outputs[name={best}]", question, True))
         elif self.format == "sagemaker":

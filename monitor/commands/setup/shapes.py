@@ -4,11 +4,12 @@ import contextlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 
 from msgspec import UNSET
 
 from monitor.commands.setup.config_text import is_writable
-from monitor.config.schema import Limits
+from monitor.config.schema import Limits, TaskConfig
 from monitor.config.streams import Format
 from monitor.core.events import Stream
 from monitor.decode.documents import MAX_KEY_BYTES, decode_text, document_of, parse_json
@@ -28,8 +29,9 @@ OWN = ""  # stands for the id that the format finds by itself
 Fields = dict[str, object]  # by path
 
 
+@cache
 def _context(stream: Stream) -> Context:
-    return Context(stream, Limits().event_bytes)
+    return Context(TaskConfig(), stream)
 
 
 def recognise(records: Sequence[Record], stream: Stream) -> Format | None:

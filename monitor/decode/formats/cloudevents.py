@@ -1,5 +1,7 @@
 """CloudEvents. A structured event is turned into a binary one, so one config reads both modes."""
 
+import re
+
 from msgspec.structs import replace
 
 from monitor.decode.documents import decode_text, document_of, parse_json
@@ -17,6 +19,8 @@ from monitor.decode.formats.message import (
 from monitor.decode.records import Record
 from monitor.syntax.text import as_text
 
+_SCALAR = re.compile(rb'\s*(?:"[^"\\]*"|-?[0-9][0-9.eE+-]*|true|false)\s*')
+
 
 def cloudevents(record: Record, context: Context) -> Message:
     record, headers, payload = unwrap(record, dict(record.headers), context)
@@ -33,12 +37,15 @@ def cloudevents(record: Record, context: Context) -> Message:
 def unwrap(record: Record, headers: Named, context: Context) -> tuple[Record, Named, object]:
     """The record with the attributes as `ce_` headers, all its headers, and the data."""
     content_type = (headers.get("content-type") or b"").lower()
-    if content_type.startswith(b"text/plain") and isinstance(record.value, bytes):
+    is_binary = "ce_specversion" in headers
+    if isinstance(record.value, bytes) and (
+        content_type.startswith(b"text/plain") or (is_binary and _SCALAR.fullmatch(record.value))
+    ):
         return record, headers, _data(record.value, context)
     event = document_of(record, context.max_bytes)
     # A file has no headers to tell the mode by.
     is_structured = content_type.startswith(b"application/cloudevents") or (
-        "ce_specversion" not in headers and "specversion" in keys_of(event)
+        not is_binary and "specversion" in keys_of(event)
     )
     if not is_structured or not isinstance(event, MAPPINGS):
         return record, headers, event
@@ -56,6 +63,7 @@ def unwrap(record: Record, headers: Named, context: Context) -> tuple[Record, Na
 
 def _data(raw: bytes, context: Context) -> object:
     """JSON, or else a bare class or score."""
+    raw = context.inflated(raw)
     if raw.lstrip().startswith((b"{", b"[")):
         return parse_json(raw, context.max_bytes)
     return decode_text(raw.strip().removeprefix(b'"').removesuffix(b'"'))

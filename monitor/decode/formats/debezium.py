@@ -1,20 +1,36 @@
 """Debezium's change events, in their envelope or flattened. The payload is the table's row."""
 
+import contextlib
+import re
+from collections.abc import Mapping
+from typing import Any
+
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from monitor.decode.documents import document_of
+from monitor.decode.documents import MAX_KEY_BYTES, document_of, field_at, parse_json
 from monitor.decode.formats.message import (
     Context,
     Message,
     at,
     first,
+    from_base64,
     header,
     keys_of,
     to_bytes,
 )
-from monitor.decode.records import Record
+from monitor.decode.records import BadEvent, Record, quoted
+from monitor.decode.scalars import decimal_number, time_text
+from monitor.syntax.paths import EventPath
 from monitor.syntax.text import as_text
+
+_DAY_US = 86_400_000_000
+_LAST_DAY = 100_000  # in the year 2243; as seconds, on 2 January 1970
+_SHORT_BASE64 = re.compile(r"(?:[\w+/]{4})?(?:[\w+/][AQgw]==|[\w+/]{2}[AEIMQUYcgkosw048]=)")
+# What PostgreSQL's connector puts in a NOT NULL column that a delete does not carry.
+_PLACEHOLDER = re.compile(r"|false|AA==|\{\}|[-0]+|1970-01-01(?:T00:00:00(?:\.0+)?Z)?")
+_UNAVAILABLE = "__debezium_unavailable_value"
+_WITH_SCHEMA = "send the schema (value.converter.schemas.enable=true)"
 
 
 def without_schema(event: object) -> object:
@@ -28,16 +44,18 @@ def is_envelope(event: object) -> bool:
 
 
 def debezium(record: Record, context: Context) -> Message | None:
-    event = without_schema(document_of(record, context.max_bytes))
+    whole = document_of(record, context.max_bytes)
+    event = without_schema(whole)
     if event is None:
         # A tombstone follows the delete that was counted already. It is dated by Kafka and not by
         # the database, so it could outrank a row that was inserted again at once.
         return None
-    keys = keys_of(event)
+    keys, schema = keys_of(event), at(whole, "schema") if event is not whole else None
+    source = keys_of(keys.get("source"))
     if is_envelope(event):
-        source = keys_of(keys.get("source"))
-        operation, time = keys["op"], first(source.get("ts_ms"), keys.get("ts_ms"))
-        row = keys.get("before" if operation == "d" else "after", UNSET)
+        operation, times = keys["op"], (source.get("ts_ms"), keys.get("ts_ms"))
+        side = "before" if operation == "d" else "after"
+        row, schema = keys.get(side, UNSET), at(schema, "fields", ("field", side))
         if table := as_text(source.get("table")):
             record = replace(record, headers=[*record.headers, ("__table", to_bytes(table))])
     else:
@@ -45,9 +63,98 @@ def debezium(record: Record, context: Context) -> Message | None:
         operation = (
             "d" if is_deleted else first(keys.get("__op"), header(dict(record.headers), "__op"))
         )
-        row, time = event, first(keys.get("__source_ts_ms"), keys.get("__ts_ms"))
+        row, times = event, (keys.get("__source_ts_ms"), keys.get("__ts_ms"))
     if operation in ("t", "m") or (operation == "d" and context.stream == "predictions"):
         return None
-    if operation == "r" or (time is UNSET and operation != "d"):
+    time = first(*(each for each in times if each != 0))  # a snapshot may have 0 for none
+    if operation == "d":
+        if source.get("connector", "postgresql") == "postgresql":
+            row = _without_placeholders(row, record, context)
+        return Message(record, _typed(row, schema), {"time": time}, is_deletion=True)
+    row = _typed(row, schema)
+    if operation == "r" or time is UNSET:
         time = first(at(row, "timestamp"), time)  # a snapshot's time says nothing about its rows
-    return Message(record, row, {"time": time}, is_deletion=operation == "d")
+    message = Message(record, row, {"time": time})
+    _refuse_misreading(message, context)
+    return message
+
+
+def _typed(row: object, schema: object) -> object:
+    """With decimals and dates as the schema says to read them."""
+    columns = at(schema, "fields")
+    if not isinstance(row, Mapping) or not isinstance(columns, list):
+        return row
+    row = dict(row)
+    for column in map(keys_of, columns):
+        name, kind = column.get("field"), str(column.get("name")).rpartition(".")[2]
+        value = row.get(name) if isinstance(name, str) else None
+        with contextlib.suppress(BadEvent, ValueError):  # which costs the event only if it is used
+            if kind == "Date" and type(value) is int:
+                row[name] = time_text(value * _DAY_US).partition("T")[0]
+            elif kind == "Decimal" and isinstance(value, str):
+                row[name] = _decimal(value, at(column, "parameters", "scale"))
+            elif kind == "VariableScaleDecimal":
+                row[name] = _decimal(at(value, "value"), at(value, "scale"))
+    return row
+
+
+def _decimal(unscaled: object, scale: object) -> object:
+    return decimal_number(from_base64(unscaled), int(as_text(scale) or ""))
+
+
+def _refuse_misreading(message: Message, context: Context) -> None:
+    """Without its schema, a decimal would pass for a class and a date for a time in 1970."""
+    config = context.config
+    name = field_at(message.record, message.payload, config.class_)
+    if name == _UNAVAILABLE:
+        raise BadEvent(
+            "bad_class",
+            f"the update does not carry `{config.class_.text}`: set REPLICA IDENTITY FULL",
+        )
+    if isinstance(name, str) and _SHORT_BASE64.fullmatch(name) and not context.may_be_class(name):
+        raise BadEvent(
+            "bad_class",
+            f"the class {quoted(name)} looks like a NUMERIC column in base64: set the connector's "
+            f"decimal.handling.mode to string, or {_WITH_SCHEMA}",
+        )
+    time = message.fields["time"]
+    if config.time and not config.time.is_default:
+        time = field_at(message.record, message.payload, config.time)
+    if type(time) is int and 0 < time < _LAST_DAY:
+        raise BadEvent(
+            "bad_time",
+            f"the time {time} looks like a DATE column, in days since 1970: {_WITH_SCHEMA}, or "
+            f"set `{context.stream}.time` to a timestamp column",
+        )
+
+
+def _without_placeholders(row: object, record: Record, context: Context) -> object:
+    """Unless its REPLICA IDENTITY is FULL, a deleted row has true values only in its key."""
+    columns = {name: v for name, v in keys_of(row).items() if not str(name).startswith("__")}
+    real = {name for name, value in columns.items() if not _is_placeholder(value)}
+    config = context.config
+    if key := _key_columns(record).intersection(columns):
+        is_whole = not real <= key
+    else:
+        key = real or set(_column(config.id))
+        has_class = any(first(columns.get(name)) is not UNSET for name in _column(config.class_))
+        lacks_class = not has_class and any(name in columns for name in _column(config.class_))
+        is_whole = not lacks_class and (
+            len(real) > 1 or not real.isdisjoint(_column(config.class_))
+        )
+    return row if is_whole else {name: columns[name] for name in key if name in columns}
+
+
+def _column(path: EventPath) -> list[Any]:
+    return list(path.steps[:1]) if path.origin == "value" else []
+
+
+def _key_columns(record: Record) -> set[str]:
+    with contextlib.suppress(BadEvent):
+        return set(keys_of(without_schema(parse_json(record.key or b"", MAX_KEY_BYTES))))
+    return set()
+
+
+def _is_placeholder(value: object) -> bool:
+    text = as_text(value)
+    return not value if text is None else _PLACEHOLDER.fullmatch(text) is not None

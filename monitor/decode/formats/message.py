@@ -2,12 +2,15 @@
 
 import base64
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import UNSET, Struct, UnsetType
 
+from monitor.config.schema import TaskConfig
 from monitor.core.events import Stream
-from monitor.decode.documents import decode_text, document_of
+from monitor.decode.class_names import ClassNames
+from monitor.decode.documents import decode_text, document_of, inflated
+from monitor.decode.outputs import OutputReader
 from monitor.decode.records import BadEvent, Record
 from monitor.syntax.paths import PathStep, follow
 
@@ -17,9 +20,26 @@ MAPPINGS = (dict, Mapping)  # dict is the quick test
 _NO_OBJECTS = (UnsetType, type(None), str, list, int, float)  # ruled out sooner than Mapping is
 
 
-class Context(NamedTuple):
-    stream: Stream
-    max_bytes: int
+class Context:
+    """What a preset knows of the stream that it reads."""
+
+    def __init__(self, task: TaskConfig, stream: Stream) -> None:
+        self.stream = stream
+        self.config = task.stream(stream)
+        self.max_bytes = task.limits.event_bytes
+        self.is_one_case = OutputReader(task, stream).is_one_case
+        self.inflated_bytes = 0  # of the bodies that were gzipped, since it was last set to 0
+        self._names = ClassNames(task, stream)
+        self._is_like_other = task.predictions.format == task.labels.format
+
+    def inflated(self, body: bytes) -> bytes:
+        whole = inflated(body, self.max_bytes)
+        self.inflated_bytes += len(whole) * (whole is not body)
+        return whole
+
+    def may_be_class(self, text: str) -> bool:
+        """Whether the other stream may have the class in this odd spelling too."""
+        return self._names.is_named(text) or self._is_like_other
 
 
 class Outputs(Struct, gc=False):

@@ -17,7 +17,7 @@ from monitor.decode.formats.message import (
     keys_of,
     to_bytes,
 )
-from monitor.decode.formats.tensors import outputs_in, rows_of
+from monitor.decode.formats.tensors import rows_of
 from monitor.decode.records import BadEvent, Record
 from monitor.decode.vectors import is_probabilities, numbers_of
 
@@ -45,13 +45,15 @@ def sagemaker(record: Record, context: Context) -> Message | None:
         "id": first(metadata.get("inferenceId"), metadata.get("eventId")),
         "time": metadata.get("inferenceTime"),
     }
-    return Message(record, {**event, "data": data}, fields, partial(_outputs, data, is_csv))
+    return Message(
+        record, {**event, "data": data}, fields, partial(_outputs, data, is_csv, context)
+    )
 
 
 def _decode(part: Mapping[str, Any], context: Context) -> tuple[object, bool]:
     data = part["data"]
     if str(part.get("encoding")).upper() == "BASE64":
-        data = from_base64(data).decode(errors="surrogateescape")
+        data = context.inflated(from_base64(data)).decode(errors="surrogateescape")
     if not isinstance(data, str):
         return data, False
     text = data.strip()
@@ -89,8 +91,8 @@ def _is_other_numbers(row: object) -> bool:
     return not is_probabilities(row) and numbers_of(row) is not None
 
 
-def _outputs(data: object, is_csv: bool) -> Outputs:
-    rows = rows_of(data if is_csv else first(keys_of(data).get("predictions"), data))
+def _outputs(data: object, is_csv: bool, context: Context) -> Outputs:
+    rows = rows_of(first(keys_of(data).get("predictions"), data), is_one_case=context.is_one_case)
     # CSV does not say what its columns are, and "1,0.83" is a class and its score.
     if is_csv and any(map(_is_other_numbers, rows)):
         raise BadEvent(
@@ -98,4 +100,4 @@ def _outputs(data: object, is_csv: bool) -> Outputs:
             "its CSV columns are not probabilities that add up to 1: set `rows: data` and choose "
             'a column, like `class: "[0]"`',
         )
-    return outputs_in(rows)
+    return Outputs(rows)

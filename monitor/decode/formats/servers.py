@@ -14,16 +14,24 @@ from monitor.decode.formats.message import (
     Outputs,
     at,
     first,
-    has,
     header,
     keys_of,
 )
-from monitor.decode.formats.tensors import outputs_of, rows_of
+from monitor.decode.formats.tensors import has_values, outputs_of, rows_of
 from monitor.decode.records import Record
 
 KSERVE_TYPES = "org.kubeflow.serving.inference."
 SELDON_TYPES = "io.seldon.serving."
 
+_ONLY_IN_METADATA = frozenset({"ready", "live", "models", "platform", "extensions"})
+_IN_METADATA = _ONLY_IN_METADATA | {
+    "name",
+    "version",
+    "versions",
+    "inputs",
+    "outputs",
+    "properties",
+}
 _KSERVE_REQUEST = f"{KSERVE_TYPES}request".encode()
 _KSERVE_RESPONSE = f"{KSERVE_TYPES}response".encode()
 _SELDON_KINDS = {
@@ -37,10 +45,15 @@ def oip(record: Record, context: Context) -> Message | None:
     keys = keys_of(body)
     if "outputs" not in keys and ("inputs" in keys or "error" in keys):
         return None
-    if "inputs" in keys and not has(at(body, "outputs", 0), "data"):
-        return None  # a request, which may name the outputs that it wants
-    fields = {"id": first(keys.get("id"), decode_text(record.key)), "model": keys.get("model_name")}
-    return Message(record, body, fields, partial(outputs_of, keys))
+    if ("inputs" in keys and not has_values(at(body, "outputs", 0))) or _is_metadata(keys):
+        return None  # a request may name the outputs that it wants
+    fields = {
+        "id": first(keys.get("id"), decode_text(record.key)),
+        "model": first(keys.get("model_name"), keys.get("modelName")),
+    }
+    if "modelVersion" in keys:
+        fields["version"] = keys["modelVersion"]
+    return Message(record, body, fields, partial(outputs_of, keys, context.is_one_case))
 
 
 def kserve(record: Record, context: Context) -> Message | None:
@@ -52,14 +65,19 @@ def kserve(record: Record, context: Context) -> Message | None:
         return message if _is_kserve_kind(dict(message.record.headers), context) else None
     record, headers, body = unwrap(record, headers, context)
     keys = keys_of(body)
-    if not _is_kserve_kind(headers, context) or "error" in keys:
+    if not _is_kserve_kind(headers, context) or "error" in keys or _is_metadata(keys):
         return None
     fields = {
         "id": first(header(headers, "ce_id"), keys.get("id")),
         "time": header(headers, "ce_time"),
         "model": first(keys.get("model_name"), header(headers, "ce_inferenceservicename")),
     }
-    return Message(record, body, fields, partial(outputs_of, keys))
+    return Message(record, body, fields, partial(outputs_of, keys, context.is_one_case))
+
+
+def _is_metadata(keys: Mapping[str, object]) -> bool:
+    """The answer to a call that asks whether a model is ready, or what it takes."""
+    return not _ONLY_IN_METADATA.isdisjoint(keys) and _IN_METADATA.issuperset(keys)
 
 
 def _is_kserve_kind(headers: Named, context: Context) -> bool:
@@ -79,7 +97,7 @@ def seldon(record: Record, context: Context) -> Message | None:
     request_id, time = header(headers, "requestid", "ce_requestid"), header(headers, "ce_time")
     keys = keys_of(body)
     if context.stream == "labels":
-        return _feedback(record, body, request_id, time)
+        return _feedback(record, body, request_id, time, context)
     if "truth" in keys or "reward" in keys:
         return None
     if "status" in keys and at(body, "status", "status") in ("FAILURE", 1):
@@ -90,7 +108,7 @@ def seldon(record: Record, context: Context) -> Message | None:
         "model": first(header(headers, "modelid", "ce_modelid"), keys.get("model_name")),
         "version": first(keys.get("model_version"), header(headers, "endpoint", "ce_endpoint")),
     }
-    return Message(record, body, fields, partial(outputs_of, keys))
+    return Message(record, body, fields, partial(outputs_of, keys, context.is_one_case))
 
 
 def _is_seldon_kind(headers: Named, context: Context) -> bool:
@@ -98,7 +116,9 @@ def _is_seldon_kind(headers: Named, context: Context) -> bool:
     return not kind or kind == _SELDON_KINDS[context.stream]
 
 
-def _feedback(record: Record, body: object, request_id: object, time: object) -> Message | None:
+def _feedback(
+    record: Record, body: object, request_id: object, time: object, context: Context
+) -> Message | None:
     keys = keys_of(body)
     if (truth := first(keys.get("truth"))) is UNSET:
         return None  # a reward alone
@@ -106,8 +126,13 @@ def _feedback(record: Record, body: object, request_id: object, time: object) ->
     # The header names the feedback call itself, unless its sender repeated the prediction's id.
     id_ = first(_puid(response), _puid(keys_of(keys.get("request"))), _puid(told), request_id)
     names = keys_of(response.get("data")).get("names")
-    data = first(told.get("data"), told.get("strData"), truth)
-    return Message(record, body, {"id": id_, "time": time}, lambda: Outputs(rows_of(data, names)))
+    data = first(told.get("data"), told.get("strData"), told.get("jsonData"), truth)
+    return Message(
+        record,
+        body,
+        {"id": id_, "time": time},
+        lambda: Outputs(rows_of(data, names, context.is_one_case)),
+    )
 
 
 def _puid(part: Mapping[str, object]) -> object:

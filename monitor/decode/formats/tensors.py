@@ -1,82 +1,81 @@
-"""The rows of a model server's answer. The first dimension is always the batch."""
+"""The rows of a model server's answer. The first dimension is the batch, or one case's scores."""
 
+import contextlib
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 from operator import iadd
 from typing import Any
 
 from msgspec import UNSET
 
-from monitor.decode.formats.message import Outputs, first, has, keys_of
+from monitor.decode.entries import CLASS_KEYS, SCORE_KEYS, first_key
+from monitor.decode.formats.message import Outputs, first, from_base64, keys_of
 from monitor.decode.records import BadEvent, quoted
 
-CLASS_NAMES = (
-    *("predicted_label", "predict", "prediction", "predictions", "label", "labels"),
-    *("class", "classes", "output_label"),
-)
-SCORE_NAMES = (
-    *("predict_proba", "probabilities", "probability", "proba", "probs", "scores", "score"),
-    "output_probability",
-)
 MAX_DIMENSIONS = 8
 
-_NAMES = frozenset(CLASS_NAMES + SCORE_NAMES)
+IsOneCase = Callable[[list[Any]], bool]
 
 
-def outputs_of(body: Mapping[str, Any]) -> Outputs:
+def outputs_of(body: Mapping[str, Any], is_one_case: IsOneCase) -> Outputs:
     """From an Open Inference Protocol response, a v1 response or a Seldon message."""
     outputs = body.get("outputs")
-    if isinstance(outputs, list) and outputs and has(outputs[0], "data"):
-        return _choose(outputs)
+    if isinstance(outputs, list) and outputs and has_values(outputs[0]):
+        return _choose(outputs, is_one_case)
+    if "rawOutputContents" in body or "raw_output_contents" in body:
+        raise BadEvent(
+            "no_class", "its outputs are raw bytes, which are not read: log their values"
+        )
     found = first(body.get("predictions"), outputs, body.get("data"))
+    if found is UNSET:
+        is_output = first_key(body, CLASS_KEYS + SCORE_KEYS)
+        found = first(body.get("jsonData"), body.get("strData"), is_output and body)
+        found = first(keys_of(found).get("predictions"), found)
     if found is UNSET:
         raise BadEvent(
             "no_class",
             "it has no `outputs`, `predictions` or `data`: check `format`, or set the `class` path",
         )
-    return outputs_in(rows_of(found))
+    return Outputs(rows_of(found, UNSET, is_one_case))
 
 
-def outputs_in(rows: list[Any]) -> Outputs:
-    """Of rows such as {"predicted_label": 1, "score": 0.8}, take the fields that matter."""
-    if not rows or type(rows[0]) is list or _NAMES.isdisjoint(keys_of(rows[0])):
-        return Outputs(rows)
-    classes, scores = _column(rows, CLASS_NAMES), _column(rows, SCORE_NAMES)
-    return Outputs(classes or scores or rows, scores)
-
-
-def _column(rows: list[Any], names: tuple[str, ...]) -> list[Any] | None:
-    name = _first_in(keys_of(rows[0]), names)
-    return None if name is None else _unwrapped([keys_of(row).get(name, UNSET) for row in rows])
-
-
-def _first_in(keys: Mapping[str, object], names: tuple[str, ...]) -> str | None:
-    return next(filter(keys.__contains__, names), None)
-
-
-def _choose(tensors: list[Any]) -> Outputs:
+def _choose(tensors: list[Any], is_one_case: IsOneCase) -> Outputs:
     if len(tensors) == 1:
-        return Outputs(rows_of(tensors[0]))
+        return Outputs(rows_of(tensors[0], UNSET, is_one_case))
     named = {str(keys_of(tensor).get("name", UNSET)).lower(): tensor for tensor in tensors}
-    classes = rows_of(named[name]) if (name := _first_in(named, CLASS_NAMES)) else None
-    scores = rows_of(named[name]) if (name := _first_in(named, SCORE_NAMES)) else None
-    if (rows := scores if classes is None else classes) is None:
+    class_key, score_key = first_key(named, CLASS_KEYS), first_key(named, SCORE_KEYS)
+    if (key := class_key or score_key) is None:
         raise BadEvent(
             "no_class",
             f"it has several outputs ({quoted(', '.join(named))}): choose one with "
             "`class: outputs[name=NAME]`",
         )
-    return Outputs(rows, scores if scores and len(scores) == len(rows) else None)
+    rows = rows_of(named[key], UNSET, is_one_case)
+    if not class_key or not score_key:
+        return Outputs(rows)
+    scores = rows_of(named[score_key], UNSET, lambda _: len(rows) == 1)
+    if len(scores) != len(rows):
+        return Outputs(rows)
+    if isinstance(rows[0] if rows else None, list):  # each row's best few, and their scores
+        return Outputs([{"labels": a, "scores": b} for a, b in zip(rows, scores, strict=True)])
+    return Outputs(rows, scores)
+
+
+def has_values(tensor: object) -> bool:
+    keys = keys_of(tensor)
+    return "data" in keys or "contents" in keys
 
 
 def is_tensor(value: object) -> bool:
     keys = keys_of(value)
-    shaped = "shape" in keys and ("data" in keys or "values" in keys)
+    shaped = "shape" in keys and (has_values(keys) or "values" in keys)
     return shaped or "ndarray" in keys or "tensor" in keys
 
 
-def rows_of(value: object, names: object = UNSET) -> list[Any]:
+def rows_of(
+    value: object, names: object = UNSET, is_one_case: IsOneCase | None = None
+) -> list[Any]:
     """The rows of a tensor or a list. Anything else is one row."""
     keys = keys_of(value)
     if "ndarray" in keys or "tensor" in keys:
@@ -84,9 +83,15 @@ def rows_of(value: object, names: object = UNSET) -> list[Any]:
         value = first(keys.get("ndarray"), keys.get("tensor"))
         keys = keys_of(value)
     if "shape" in keys:
-        rows = _reshape(keys["shape"], first(keys.get("data"), keys.get("values")))
+        shape, data = _grpc(keys) if "contents" in keys else (keys["shape"], keys.get("data"))
+        rows = _reshape(shape, first(data, keys.get("values")))
+        # MLServer gives every list of objects, each as text, the shape [n, 1].
+        is_flat = len(shape) == 1 or (rows and type(rows[0]) is str and rows[0][:1] == "{")
     else:
         rows = _unwrapped(value) if isinstance(value, list) else [value]
+        is_flat = isinstance(value, list) and value and value[0] is rows[0]
+    if len(rows) > 1 and is_flat and is_one_case and is_one_case(rows):
+        rows = [rows]
     # Seldon makes up the names t:0, t:1... for a model that has none.
     if not isinstance(names, list) or names[:1] == ["t:0"]:
         return rows
@@ -97,6 +102,19 @@ def rows_of(value: object, names: object = UNSET) -> list[Any]:
         else row
         for row in rows
     ]
+
+
+def _grpc(tensor: Mapping[str, Any]) -> tuple[Any, Any]:
+    """The shape and values of a gRPC message in JSON, which has text for long numbers and bytes."""
+    shape = tensor["shape"]
+    kind, values = next(((k, v) for k, v in keys_of(tensor["contents"]).items() if v), ("", []))
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
+        shape = list(map(int, shape))
+        if kind.startswith("bytes"):
+            values = [from_base64(text).decode(errors="surrogateescape") for text in values]
+        elif "int64" in kind:
+            values = list(map(int, values))
+    return shape, values
 
 
 def _unwrapped(rows: list[Any]) -> list[Any]:

@@ -14,14 +14,13 @@ from functools import reduce
 from itertools import repeat
 from operator import iadd
 
-import numpy as np
 from msgspec import UNSET, Struct, UnsetType
 
 from monitor.config.schema import TaskConfig
 from monitor.config.streams import Format
 from monitor.core.events import Stream
 from monitor.decode.columns import Column, Faults, follow_all, integers, put, small_integers
-from monitor.decode.documents import decode_text, field_at
+from monitor.decode.documents import MAX_INFLATED_BYTES, decode_text, field_at, growth
 from monitor.decode.formats.cloudevents import cloudevents
 from monitor.decode.formats.debezium import debezium
 from monitor.decode.formats.message import MAPPINGS, Context, Message, Outputs, Preset, first, plain
@@ -32,6 +31,7 @@ from monitor.decode.records import BadEvent, Record
 from monitor.decode.rows import Rows
 from monitor.syntax.paths import EventPath, follow
 from monitor.syntax.text import MAX_ID_CHARS, as_text
+from monitor.syntax.wrapped import unwrapped
 
 MAX_ROWS = 10_000
 MAX_SHARED = MAX_ID_CHARS * MAX_ROWS  # bytes of a message's own field, times its rows
@@ -71,20 +71,19 @@ def _rejected(record: Record, fault: BadEvent) -> _Opened:
 
 class Unpacker:
     def __init__(self, task: TaskConfig, stream: Stream) -> None:
-        self._task = task
         self._config = config = task.stream(stream)
-        self._context = Context(stream, task.limits.event_bytes)
+        self._context = Context(task, stream)
         self._paths = task.fields(stream)
         self._preset = PRESETS[config.format]
-        self._prefers_scores = task.threshold is not None and stream == "predictions"
 
     def read(self, records: Sequence[Record], max_rows: int) -> tuple[Rows, int]:
         columns: dict[str, Column] = {key: [] for key in self._paths}
         sources: list[Record] = []  # one for each row
-        probabilities: list[tuple[int, Column]] = []  # outputs beside the class, by first row
+        offered: dict[int, object] = {}
         deletions: list[int] = []
         faults, used, passed_over, has_outputs = Faults(), 0, 0, False
-        while used < len(records) and len(sources) < max_rows:
+        self._context.inflated_bytes = 0
+        while used < len(records) and len(sources) < max_rows and not self._is_full():
             opened, taken = self._open_some(records, used, max_rows - len(sources))
             for key, column in self._columns(opened).items():
                 columns[key] += column
@@ -95,7 +94,7 @@ class Unpacker:
                 elif each.message.is_deletion:
                     deletions.append(len(sources))
                 elif each.probabilities:
-                    probabilities.append((len(sources), each.probabilities))
+                    offered.update(enumerate(each.probabilities, len(sources)))
                 has_outputs = has_outputs or each.message.outputs is not None
                 passed_over -= each.count > 0
                 sources += [each.message.record] * each.count
@@ -106,12 +105,15 @@ class Unpacker:
             faults,
             [record.time_ms for record in sources],
             passed_over=passed_over,
+            are_outputs=has_outputs,
+            offered=offered,
         )
         if "class" not in columns:  # it is a constant
             put(columns.setdefault("class", [UNSET] * len(rows)), deletions, repeat(None))
-        if has_outputs and "scores" in columns and self._paths["scores"].is_default:
-            self._offer_as_scores(rows, probabilities)
         return rows, used
+
+    def _is_full(self) -> bool:
+        return self._context.inflated_bytes >= MAX_INFLATED_BYTES
 
     def _open_some(
         self, records: Sequence[Record], start: int, max_rows: int
@@ -119,6 +121,7 @@ class Unpacker:
         """The messages that are not passed over, and how many records that took."""
         opened = []
         taken = rows = size = 0
+        context, before = self._context, self._context.inflated_bytes
         for record in records[start : start + HELD_MESSAGES]:
             taken += 1
             try:
@@ -134,7 +137,8 @@ class Unpacker:
             opened.append(each)
             rows += each.count
             size += len(record.value) if type(record.value) is bytes else 0
-            if rows >= max_rows or size >= HELD_BYTES:
+            context.inflated_bytes += growth(record.value, context.max_bytes)
+            if rows >= max_rows or size + context.inflated_bytes - before >= HELD_BYTES:
                 break
         return opened, taken
 
@@ -180,6 +184,7 @@ class Unpacker:
         config = self._config
         if config.rows:
             found = _tensor_at(message, config.rows)
+            found = unwrapped(found) if isinstance(found, str) else found
             if not isinstance(found, list) and not is_tensor(found):
                 raise BadEvent(
                     "no_class", f"there is no list at `{config.rows.text}`: set the `rows` path"
@@ -195,9 +200,9 @@ class Unpacker:
         if config.class_.is_default:
             outputs = message.outputs()
         else:
-            outputs = Outputs(rows_of(_tensor_at(message, config.class_)))
-        classes = (self._prefers_scores and outputs.probabilities) or outputs.rows
-        return _Opened(message, len(classes), None, classes, outputs.probabilities)
+            found = _tensor_at(message, config.class_)
+            outputs = Outputs(rows_of(found, UNSET, self._context.is_one_case))
+        return _Opened(message, len(outputs.rows), None, outputs.rows, outputs.probabilities)
 
     def _columns(self, opened: list[_Opened]) -> dict[str, Column]:
         """A message in which a path leads to a broken tensor is replaced by its rejection."""
@@ -258,33 +263,14 @@ class Unpacker:
                 and (isinstance(value, list) or is_tensor(value))
             ):
                 try:
-                    if len(rows := rows_of(value)) == each.count:
+                    is_shared = key.startswith("names ") and type(follow(value, (0,))) is not list
+                    if len(rows := rows_of(value)) == each.count and not is_shared:
                         entries[at] = rows
                 except BadEvent as fault:
                     opened[at] = _rejected(each.message.record, fault)
             elif key == "id" and each.count > 1:
                 entries[at] = _row_ids(value, each.count)
         return entries
-
-    def _offer_as_scores(self, rows: Rows, probabilities: list[tuple[int, Column]]) -> None:
-        """An output serves if it is probabilities whose classes are known. Logits are not."""
-        at_path = rows.columns["scores"]
-        column = rows.columns["class"].copy() if probabilities else rows.columns["class"]
-        for start, own in probabilities:
-            column[start : start + len(own)] = own
-        rows.columns["scores"] = column
-        outputs, serves = rows.values("scores"), np.zeros(len(rows), bool)
-        for vectors in outputs.vectors:
-            if vectors.is_named or vectors.width == len(self._task.classes or ()):
-                serves[vectors.rows] = vectors.is_probabilities | vectors.is_ranked
-        # Without a threshold, a lone number may be the confidence in whichever class was predicted.
-        if self._task.threshold is not None:
-            serves |= (outputs.floats >= 0) & (outputs.floats <= 1)
-        if not serves.all():
-            rows.columns["scores"] = [
-                output if is_used else UNSET if found == "" else found
-                for output, is_used, found in zip(column, serves.tolist(), at_path, strict=True)
-            ]
 
 
 def _first_of(best: Column, other: Column) -> Column:

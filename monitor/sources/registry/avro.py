@@ -16,8 +16,8 @@ from fastavro import _read_py
 from fastavro.read import LOGICAL_READERS
 
 from monitor.decode.records import BadEvent
+from monitor.decode.scalars import bytes_text, decimal_number, single_float, time_text
 from monitor.sources.registry.client import Schema
-from monitor.sources.registry.scalars import bytes_text, decimal_number, single_float, time_text
 
 _PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
 _NAMED = ("record", "error", "enum", "fixed")
@@ -138,7 +138,9 @@ def _full_name(schema: dict[str, Any], namespace: str) -> str:
 
 def _scalar(schema: dict[str, Any]) -> Any:
     kind = schema["type"]
-    for logical in (str(schema.get("logicalType", "")).removeprefix("local-"), ""):
+    is_date = schema.get("connect.name") == "io.debezium.time.Date"
+    named = "date" if is_date else str(schema.get("logicalType", "")).removeprefix("local-")
+    for logical in (named, ""):
         if (kind, logical) in _PLAIN:
             scale = int(schema.get("scale", 0))
             return {"type": kind, "logicalType": f"plain-{logical}", "scale": scale}

@@ -16,8 +16,8 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
 
 from monitor.decode.records import BadEvent
+from monitor.decode.scalars import bytes_text, decimal_number, single_float, time_text
 from monitor.sources.registry.client import Schema
-from monitor.sources.registry.scalars import bytes_text, decimal_number, single_float, time_text
 
 _BUILT_IN = ("google/protobuf/", "google/type/", "confluent/")
 

@@ -15,13 +15,13 @@ import msgspec
 from monitor.config.registry import RegistryConfig
 from monitor.config.schema import TaskConfig
 from monitor.core.events import STREAMS, Stream
+from monitor.decode.documents import SCHEMA_HEADER
 from monitor.decode.records import BadEvent, Headers, Record
 from monitor.sources.registry.client import RegistryClient, SchemaId
 from monitor.sources.registry.schemas import Schemas
 from monitor.syntax.text import as_text
 
 KEY_HEADER = "__key_schema_id"
-VALUE_HEADER = "__value_schema_id"
 
 _ID_ENDS = {b"\0": 5, b"\1": 17}  # by first byte: a number follows, or a GUID
 
@@ -85,7 +85,7 @@ class RegistryStage:
                     if is_used:
                         value = BadEvent(fault.reason, f"in its key, {fault.detail}")
         if isinstance(value, bytes):
-            header = _header(headers, VALUE_HEADER)
+            header = _header(headers, SCHEMA_HEADER)
             if header is not None or value[:1] in _ID_ENDS:
                 try:
                     value = _as_value(self._read(value, header))

@@ -37,19 +37,14 @@ def uneven_audit(task: TaskConfig, found: Survey) -> Iterator[Finding]:
         f"and {percent(rest)} of the others. Unweighted, the scores lean towards those that are "
         "labelled most."
     )
-    if INVALID in groups:
-        question = (
-            "Answers that are no class have a rate too, so send with each label the chance that "
-            "its case was audited, and name that field."
-        )
-        setting = Setting("labels.sample_rate", "PATH", question, True)
-    else:
-        question = (
-            "Give the chance that a case is audited, by its predicted class. Those below are only "
-            "the shares in the sample."
-        )
-        rates = {name: f"{share:.2g}" for name, share in sorted(shares.items())}
-        setting = Setting("labels.sample_rate", rates, question, True)
+    if task.unknown_predictions == "wrong":
+        shares.setdefault(INVALID, total[0] / total[1])
+    question = (
+        "Give the chance that a case is audited, by its predicted class. Those below are only "
+        "the shares in the sample."
+    )
+    rates = {name: f"{share:.2g}" for name, share in sorted(shares.items())}
+    setting = Setting("labels.sample_rate", rates, question, True)
     yield Finding("doubt", text, [setting])
 
 

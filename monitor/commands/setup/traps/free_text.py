@@ -131,4 +131,5 @@ def _spelling(
             if fold(text) != fold(name) and is_name(text) and is_writable(text)
         }
         if new.keys() - own.keys():
-            yield Setting(f"{stream}.class_map", own | new, "plain spellings of the classes")
+            kept = {text: name for text, name in own.items() if name}
+            yield Setting(f"{stream}.class_map", kept | new, "plain spellings of the classes")

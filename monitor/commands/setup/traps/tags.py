@@ -1,10 +1,11 @@
 """Sets of tags, which would be taken for batches of rows, or for one class each."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
+
+from msgspec import UNSET
 
 from monitor.commands.setup.config_text import Setting, is_writable
 from monitor.commands.setup.findings import Finding
@@ -12,11 +13,12 @@ from monitor.commands.setup.guess_paths import names_an_id
 from monitor.commands.setup.samples import Sample
 from monitor.commands.setup.shapes import words
 from monitor.commands.spellings import respellings
-from monitor.decode.vectors import as_ranked, is_one_hot, numbers_of
+from monitor.decode.entries import as_ranked
+from monitor.decode.vectors import is_one_hot, numbers_of
 from monitor.syntax.text import as_text, is_name
+from monitor.syntax.wrapped import unwrapped
 
 _BETWEEN = re.compile(r"[,;|]")
-_QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 _TAG_NAME = r"(.*_)?(tags?|topics|genres|multi_?hot|multi_?labels?)(_.*)?"
 LEAST_MISSING_REPEATS = 3
 
@@ -66,11 +68,8 @@ def names_in(value: object) -> list[str]:
 
 def _parsed(value: object, is_delimited: bool) -> object:
     """A table's cell holds a list as text."""
-    if isinstance(value, str) and value[:1] + value[-1:] in ("[]", "()", "{}"):
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            return [a or b for a, b in _QUOTED.findall(value)] or value
+    if isinstance(value, str) and (inner := unwrapped(value)) is not UNSET:
+        value = inner
     elif isinstance(value, str) and is_delimited:
         return _parts(value)
     return (as_ranked(value) or value) if isinstance(value, list) else value
