@@ -24,6 +24,18 @@ ODD = [
     *("0001-01-01T00:00+14:00", "9999-12-31T23:59:59Z", "1,2\n3", "é===", "BASE64", "${HOME}"),
     *([], [[]], [None], [0, 1], [10**400, 0.5], [0.5, 0.5], [[1], 2], [-1, -1], [0, 10**9]),
     *({}, {"": 1}, {"a": 0.5, "\ud800": 0.5}, {"shape": [], "data": 1}, {"ndarray": 1}),
+    *(
+        "[0.2 0.8]",
+        "{'a': [1, (2,)], [1]: 2}",
+        "[" * 900 + "]" * 900,
+        '"[\\"',
+        "['\\x']",
+        "0.5000:1:",
+    ),
+    *({"label": [], "score": 0.5}, {"label": "dog", "score": "x"}, {"dog": 10**400}, ["dog", 0.5]),
+    *({"labels": ["dog", "dog"], "scores": [0.5, 0.5]}, {"labels": [[]], "scores": [1]}, "AA=="),
+    *([{"label": "dog", "score": None}, {"label": "cat", "score": []}], ["1.0000:0", "0.5000:1"]),
+    *({"shape": ["1"], "contents": {"bytesContents": [1]}}, {"shape": 1, "contents": {"int64": 1}}),
 ]
 SETTINGS = [
     ({}, {}),
@@ -33,6 +45,7 @@ SETTINGS = [
     ({"id": "@key", "class": "outputs[name=proba].data", "time": "@header.ce_time"}, {}),
     ({"rows": "outputs", "class": "data", "where": {"model_name": "pets"}}, {"classes": PETS}),
     ({"rows": "data", "id": "@value"}, {}),
+    ({"class": "@value"}, {"kind": "multilabel", "threshold": 0.5, "class_map": {"cat": None}}),
 ]
 
 

@@ -10,7 +10,7 @@ from monitor.config.schema import TaskConfig
 from monitor.core.events import Stream
 from monitor.decode.class_names import ClassNames
 from monitor.decode.documents import decode_text, document_of, inflated
-from monitor.decode.outputs import OutputReader
+from monitor.decode.output_forms import OutputForms
 from monitor.decode.records import BadEvent, Record
 from monitor.syntax.paths import PathStep, follow
 
@@ -27,7 +27,7 @@ class Context:
         self.stream = stream
         self.config = task.stream(stream)
         self.max_bytes = task.limits.event_bytes
-        self.is_one_case = OutputReader(task, stream).is_one_case
+        self.is_one_case = OutputForms(task, stream).is_one_case
         self.inflated_bytes = 0  # of the bodies that were gzipped, since it was last set to 0
         self._names = ClassNames(task, stream)
         self._is_like_other = task.predictions.format == task.labels.format
