@@ -149,9 +149,7 @@ class OutputForms:
         return Output(as_ranked(items) or items)
 
     def _of_object(self, raw: Mapping[Any, Any], depth: int) -> Output:
-        if OUTPUT_KEYS.isdisjoint(raw) or any(
-            map(self._names.is_named, OUTPUT_KEYS.intersection(raw))
-        ):
+        if not self._has_fields(raw):
             if len(raw) == 1 and self._names.is_listed and not self._task.is_multilabel:
                 ((name, score),) = raw.items()
                 if is_number(score) and not self._is_label:
@@ -170,9 +168,20 @@ class OutputForms:
         if class_key is None:
             return Output(scores)
         decision = self.read(raw[class_key], depth + 1).decision
-        if is_number(scores) and (class_key in OWN_CLASS_KEYS or score_key == "confidence"):
+        is_own = class_key in OWN_CLASS_KEYS or score_key == "confidence"
+        if self._has_threshold and class_key != "label" and not self._class(as_text(decision)):
+            is_own = False  # as in {"name": "risk", "score": 0.8}
+        if is_own and is_number(scores):
             return self._scored(decision, scores)
         return self.paired(decision, scores)
+
+    def _has_fields(self, raw: Mapping[Any, Any]) -> bool:
+        """Whether keys such as `label` and `score` are fields, and not classes of those names."""
+        keys = OUTPUT_KEYS.intersection(raw)
+        if not keys or any(map(self._names.is_named, keys)):
+            return False
+        numbers = len(keys) == 1 and not self._has_threshold and numbers_of(raw)
+        return not (numbers and int not in map(type, numbers) and is_probabilities(numbers))
 
     def _scored(self, name: object, score: Any) -> Output:
         """A class with its own score."""

@@ -146,6 +146,18 @@ def test_a_class_that_is_spelled_like_an_output_stays_a_class(name):
     assert only_event({}, {"id": "r", "prediction": name}).class_ == name
 
 
+def test_a_class_may_be_named_like_a_field():
+    assert only_event({}, {"id": "r", "prediction": {"label": 0.3, "box": 0.7}}).class_ == "box"
+
+
+def test_under_a_threshold_a_score_needs_its_label_to_be_a_class():
+    settings, event = TWO | {"threshold": 0.5}, {"id": "r"}
+    named = event | {"prediction": {"name": "risk", "score": 0.8}}
+    assert only_event({}, named, **settings).class_ == "spam"
+    labelled = event | {"prediction": {"label": "LABEL_0", "score": 0.8}}
+    assert "`class_map`" in refusal("predictions", {}, labelled, **settings)
+
+
 def test_the_config_has_the_last_word_on_what_is_a_class():
     assert only_event({}, {"id": "r", "prediction": "[1]"}, classes=["[1]", "[2]"]).class_ == "[1]"
     output = {"label": 0.3, "score": 0.7}
