@@ -1,16 +1,15 @@
 """Writes YAML with comments. Whatever came from an event is quoted, and stays on its line."""
 
-import re
-import sys
 import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import yaml
 
 from monitor.publish.wording import printable
-
-Value = str | Sequence[str] | Mapping[str, str | Sequence[str]] | None
+from monitor.publish.yaml_text import Value as Value
+from monitor.publish.yaml_text import flow as flow
+from monitor.publish.yaml_text import is_writable as is_writable
 
 COMMENT_COLUMN = 34
 
@@ -21,24 +20,6 @@ class Setting(NamedTuple):
     comment: str = ""
     is_open: bool = False  # a suggestion, written as a comment until someone confirms it
     is_optional: bool = False  # also written as a comment, but it needs no answer
-
-
-def is_writable(text: str) -> bool:
-    """A config reads ${NAME} from the environment, which an event must not be able to ask for."""
-    return "${" not in text
-
-
-def flow(value: Value) -> str:
-    if value is None:
-        return "null"
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{flow(k)}: {flow(v)}" for k, v in value.items()) + "}"
-    if not isinstance(value, str):
-        return "[" + ", ".join(map(flow, value)) + "]"
-    if re.fullmatch(r"\w[\w.-]*", value, re.ASCII) and value.lower() != "null":
-        return value
-    style = {"default_style": '"', "allow_unicode": value.isprintable(), "width": sys.maxsize}
-    return str(yaml.safe_dump(value, **style)).strip()  # type: ignore[call-overload]
 
 
 def lines(settings: Sequence[Setting], indent: int) -> Iterator[str]:
