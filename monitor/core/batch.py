@@ -5,6 +5,8 @@ processes and through a cluster's topics, so fields may be added, with a default
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
+from operator import or_
 from typing import Any
 from zlib import crc32
 
@@ -71,6 +73,7 @@ class Probabilities(Struct, array_like=True):
     sizes: Integers
     classes: Coded  # one for each entry
     codes: np.ndarray[Any, Any]  # one `coding.CODE` for each entry
+    forms: int = 0  # every `coding.Form` in the batch that they were read in
 
     @classmethod
     def none(cls, predictions: int) -> "Probabilities":
@@ -79,7 +82,9 @@ class Probabilities(Struct, array_like=True):
     def take(self, rows: Integers) -> "Probabilities":
         sizes = self.sizes[rows]
         entries = runs(starts_of(self.sizes)[rows], sizes)
-        return Probabilities(sizes, self.classes.take(entries), self.codes.take(entries))
+        return Probabilities(
+            sizes, self.classes.take(entries), self.codes.take(entries), self.forms
+        )
 
     @classmethod
     def joined(cls, parts: Sequence["Probabilities"]) -> "Probabilities":
@@ -87,6 +92,7 @@ class Probabilities(Struct, array_like=True):
             np.concatenate([part.sizes for part in parts]),
             Coded.joined([part.classes for part in parts]),
             np.frombuffer(b"".join(part.codes.tobytes() for part in parts), CODE),
+            reduce(or_, (part.forms for part in parts)),
         )
 
     def with_confidences(self, rows: Integers, confidences: Floats) -> "Probabilities":

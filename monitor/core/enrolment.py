@@ -17,6 +17,8 @@ def admit_scores(
     if (is_refused := _enrol(given, predicted, models, numberings)).any():
         given = _only_confidences(given, predicted, is_refused)
         _enrol(given, predicted, models, numberings)
+    for model in np.flatnonzero(np.bincount(models[given.sizes > 0])).tolist():
+        numberings.note_forms(model, given.forms)
     names = given.classes.names
     items = np.empty(len(given.codes), [("class", "u1"), ("code", f"V{CODE.itemsize}")])
     items["code"] = given.codes.view(f"V{CODE.itemsize}")

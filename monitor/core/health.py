@@ -50,6 +50,8 @@ class Health(Struct):
     replaced: int = 0  # predictions for an id that had one of another time or class
     # By stream and the slot of reading: events not excluded, and those of them that were rejected.
     lately: dict[str, dict[int, list[int]]] = {}
+    # Events of the batches in which some class was read from its position in a vector.
+    by_position: dict[str, int] = field(default_factory=_per_stream)
 
     def rejected_lately(self, stream: Stream, now: int) -> tuple[int, int]:
         """The events rejected in about the last hour, and all that were read in it."""
@@ -72,6 +74,7 @@ class Health(Struct):
             ]
             self.lately[stream] = slots
         self.events[stream] += admitted.rows_read
+        self.by_position[stream] += len(admitted) * admitted.by_position
         self.passed_over[stream] += admitted.passed_over
         for counts, faults in (
             (self.rejected[stream], admitted.rejections),

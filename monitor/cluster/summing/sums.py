@@ -2,6 +2,8 @@
 
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -123,6 +125,7 @@ class Adder:
         numbering = Numbering(
             tuple(sorted(names, key=lambda name: name not in (REST, CHOSEN)))[:NO_NUMBER],
             tuple(dict.fromkeys(name for own in numberings for name in own.scored)),
+            reduce(or_, (own.forms for own in numberings), 0),
         )
         totals: defaultdict[str, Pile] = defaultdict(tuple)
         buckets: defaultdict[str, defaultdict[int, Pile]] = defaultdict(lambda: defaultdict(tuple))

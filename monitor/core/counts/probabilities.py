@@ -139,15 +139,19 @@ def _pair_cells(pairs: SignedRows, names: Names) -> Iterator[Cells]:
 def _weighted(
     plain: Callable[[SignedRows, Names], Iterator[Cells]], signed: SignedRows, names: Names
 ) -> Iterator[Cells]:
-    """In a weighted task, plain counts are kept only of the parts that say how many there are."""
+    """In a weighted task, plain counts are kept only of the parts that say how many there are.
+
+    The predictions' bands are among them, since a few heavy overrides are no contradiction.
+    """
     if not names.is_weighted:
         yield from plain(signed, names)
         return
     worth = worth_of(signed)
     weights = worth.as_pair if plain is _pair_cells else worth.own
+    kept = (layout.CELL, layout.CLAIM if plain is _pair_cells else layout.BAND)
     for cells in plain(signed, names):
         assert cells.rows is not None
-        if len(cells.keys) and layout.kind_of(int(cells.keys[0])) in (layout.CELL, layout.CLAIM):
+        if len(cells.keys) and layout.kind_of(int(cells.keys[0])) in kept:
             yield cells
         amounts = 1 if cells.amounts is None else cells.amounts
         owner, places, own = digits(weights[cells.rows] * amounts)

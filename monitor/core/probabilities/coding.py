@@ -4,6 +4,8 @@ All rounding happens here, once, and the result is stored with the prediction. S
 takes away exactly what was added, even on a machine whose logarithm rounds differently.
 """
 
+from enum import IntFlag
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -34,6 +36,14 @@ MULTICLASS_MASK = 0xFFFC
 # Calibration joins 256 bins into a band.
 BAND_SHIFT = 8
 BANDS = BINS >> BAND_SHIFT
+
+
+class Form(IntFlag):
+    """How events gave their probabilities, which says what setting names their classes."""
+
+    LONE = 1  # `positive_class`
+    LISTED = 2  # `classes`
+    NAMED = 4  # none
 
 
 def encode(probabilities: Floats) -> NDArray[np.void]:

@@ -88,7 +88,7 @@ class Counted(NamedTuple):
     """Some pairs or predictions."""
 
     weighted: Sums
-    plain: Sums  # it may have only CELL and CLAIM
+    plain: Sums  # it may have only CELL, and CLAIM of pairs or BAND of predictions
 
     @classmethod
     def of(cls, tally: Tally, is_weighted: bool) -> "Counted":

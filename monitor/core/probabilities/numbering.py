@@ -16,6 +16,7 @@ class Numbering(Struct, frozen=True):
 
     names: tuple[str, ...] = (REST,)  # by number
     scored: tuple[str, ...] = ()  # those that the model has given a probability
+    forms: int = 0  # every `coding.Form` that those may have come in
 
     def number(self, name: str) -> int:
         return self.names.index(name) if name in self.names else UNNAMED
@@ -53,9 +54,15 @@ class Numberings:
         names = tuple(dict.fromkeys([*old.names, *scored, other]))
         if len(names) - 1 - (CHOSEN in names) > MAX_CLASSES:
             return False
-        if (new := Numbering(names, tuple(dict.fromkeys([*old.scored, *scored])))) != old:
+        if (
+            new := Numbering(names, tuple(dict.fromkeys([*old.scored, *scored])), old.forms)
+        ) != old:
             self[model] = new
         return True
+
+    def note_forms(self, model: int, forms: int) -> None:
+        if forms & ~(old := self[model]).forms:
+            self[model] = Numbering(old.names, old.scored, old.forms | forms)
 
     def forget(self) -> bool:
         """Says whether there were any."""
