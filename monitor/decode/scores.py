@@ -16,7 +16,7 @@ from monitor.config.streams import key_in
 from monitor.core.batch import NO_NAME, Coded, Probabilities
 from monitor.core.columns import Floats, Integers, Mask, rows_by_value
 from monitor.core.events import INVALID
-from monitor.core.probabilities.coding import CODE, MAX_CLASSES, REST, encode
+from monitor.core.probabilities.coding import CODE, MAX_CLASSES, REST, Form, encode
 from monitor.decode.class_names import ClassNames
 from monitor.decode.classes import Classes
 from monitor.decode.columns import Column, Faults, coded, distinct_values, pick, put
@@ -69,7 +69,7 @@ class ScoreReader:
             return None, []
         values, by_class = self._gather(rows, classes.is_distribution)
         is_wanted = is_kept & (predicted.codes != NO_NAME)
-        column, valid = values.column, []
+        column, valid, forms = values.column, [], 0
         scored: list[Entries] = []  # of the rows that are ranked, or have only a confidence
         is_confidence = np.zeros(len(rows), bool)
 
@@ -94,7 +94,10 @@ class ScoreReader:
                     scored.append(plan.entries(at, given))
                 if len((group := self._read_alike(plan, at, given, column, faults)).rows):
                     valid.append(group)
+                    forms |= _form(shape, plan)
         kept, probabilities = np.flatnonzero(is_kept), _merged(valid, is_kept) if valid else None
+        if probabilities:
+            probabilities.forms = int(forms)
         if is_confidence.any():
             confidences = Entries.joined(scored).confidences(predicted)[is_confidence]
             probabilities = (probabilities or Probabilities.none(len(kept))).with_confidences(
@@ -235,6 +238,12 @@ class ScoreReader:
         if task.classes is None or len(task.classes) != shape:
             raise BadEvent("", f"a list of {shape} needs as many `classes`: list them in its order")
         return list(task.classes)
+
+
+def _form(shape: Shape | None, plan: _Plan) -> Form:
+    if isinstance(shape, tuple):
+        return Form.NAMED
+    return Form.LONE if plan.sources is None else Form.LISTED
 
 
 def _replaced(values: Values, rows: Integers, others: Column) -> Values:
