@@ -46,6 +46,7 @@ class Tally:
     is_whole: bool = False  # the source was read to its end
     records: list[Record] = field(default_factory=list)  # of the first page that has events
     events: list[Event] = field(default_factory=list)
+    batches: list[Batch] = field(default_factory=list)  # of those events
     held_fields: int = 0
 
     @property
@@ -171,6 +172,7 @@ def _count(tally: Tally, page: Decoded) -> None:
 
 def _hold(tally: Tally, page: Decoded, task: TaskConfig, stream: Stream) -> None:
     batch = page.batch
+    tally.batches.append(batch)
     fields = fields_by_event(batch, Sample(task, stream, tally.source, page.records()))
     models = batch.models.tolist() if batch.models else [None] * len(batch)
     for (id_, name, time, weight), model, own in zip(_rows(batch), models, fields, strict=True):
