@@ -19,6 +19,7 @@ from monitor.config.schema import Config
 from monitor.core.health import Health
 from monitor.core.names import Legend
 from monitor.core.snapshot import Snapshot, WindowStatus
+from monitor.publish.notices import Notices
 from monitor.publish.rejections import most_recent
 from monitor.publish.view import CAUGHT_UP_WITHIN_US, Reading, TaskView
 from monitor.sources.kafka.dead_letters.outbox import Outbox
@@ -48,6 +49,7 @@ class Member:
         self._summer = Summer(cluster, lambda: self._exports or is_page_open())
         self.stages: list[Stage] = [self._forwarder, self._owner, self._summer, Sentry(cluster)]
         self._whole_at = time.monotonic()  # when it last had scores, or needed none
+        self._notices = Notices()
         self._logged: str | None = None
 
     @property
@@ -94,7 +96,10 @@ class Member:
             dead_letters=self._outbox.counts()[cluster.name] if self._outbox else {},
         )
         snapshot = fresh.snapshot if fresh else _empty(cluster.task.window_names)
-        return TaskView(cluster.name, cluster.task, snapshot, now, reading, state.serving(now))
+        view = TaskView(cluster.name, cluster.task, snapshot, now, reading, state.serving(now))
+        if fresh and state.exports:
+            self._notices.note(view)
+        return view
 
     def _lag(self, statuses: list[Status]) -> dict[str, int]:
         """That of the shard which is furthest behind."""

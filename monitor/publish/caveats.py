@@ -1,15 +1,36 @@
-"""What a score leaves out or assumes, in sentences, when that is enough to matter."""
+"""What a score leaves out or assumes, and why it may be wrong, when that is enough to matter."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from monitor.config.alerting import LEAST_REUSED, MATERIAL_SHARE
 from monitor.config.schema import TaskConfig
 from monitor.core.events import STREAMS
 from monitor.core.summary import Summary
+from monitor.publish.remedies import remedy
 from monitor.publish.view import TaskView
-from monitor.publish.wording import percent
+from monitor.publish.wording import model_title, percent, printable
+from monitor.publish.yaml_text import Value, flow
 
 LEAST_STRAYS = 10
+
+
+class Doubt(NamedTuple):
+    """Why the scores may be wrong. The page, the log, `evaluate` and `check` all say it."""
+
+    causes: tuple[str, ...]
+    text: str
+    settings: Mapping[str, Value]  # the remedy, by keys within the task
+    model: str | None = None
+
+    @property
+    def lines(self) -> list[str]:
+        return [f"{key}: {flow(value)}" for key, value in self.settings.items()]
+
+    @property
+    def in_full(self) -> str:
+        remedy = " and ".join(f"`{line}`" for line in self.lines)
+        return printable(f"{self.text} Set {remedy}." if remedy else self.text)
 
 
 def shares(task: TaskView, summary: Summary) -> Iterator[tuple[str, float | None]]:
@@ -74,9 +95,24 @@ def reused_ids(task: TaskConfig, replaced: int, predictions: int) -> str | None:
     )
 
 
-def reused_ids_in(task: TaskView) -> str | None:
+def doubts(task: TaskView, models: Iterable[str] | None = None) -> list[Doubt]:
+    """Every reason to think that the scores are wrong, of these model versions or of all."""
+    return [*of_ids(task), *contradictions(task, models)]
+
+
+def of_ids(task: TaskView, since: tuple[int, int] = (0, 0)) -> Iterator[Doubt]:
+    """`since` is the replaced predictions, and all, that had been read by some earlier time."""
     health = task.snapshot.health
-    return reused_ids(task.config, health.replaced, health.events["predictions"])
+    replaced, read = health.replaced - since[0], health.events["predictions"] - since[1]
+    if text := reused_ids(task.config, replaced, read):
+        yield Doubt(("reused",), text, {})
+
+
+def contradictions(task: TaskView, models: Iterable[str] | None = None) -> Iterator[Doubt]:
+    for model in task.snapshot.models if models is None else models:
+        if found := remedy(task, model):
+            text = f"Model {model_title(model)}: {found.text}"
+            yield Doubt(found.causes, text, found.settings, model)
 
 
 def _is_material(share: float | None) -> bool:

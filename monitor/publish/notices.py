@@ -1,40 +1,51 @@
-"""Says in the log what a changed config, or reused ids, have done to a task's counts."""
+"""Says in the log what a changed config has done to a task's counts, and why they may be wrong."""
 
 import logging
+import time
 
-from monitor.config.schema import TaskConfig
-from monitor.core.snapshot import Snapshot
-from monitor.publish.caveats import reused_ids
+from monitor.core.events import SECOND
+from monitor.publish import caveats
+from monitor.publish.view import TaskView
 from monitor.publish.wording import standing_still
 
 log = logging.getLogger(__name__)
+
+LOOK_INTERVAL_US = 10 * SECOND
+MAX_TIME_SHARE = 0.005  # spent on looking for contradictions, by the thread that posts views
+
+
+def note_forgotten_probabilities(task: str) -> None:
+    log.warning(
+        "Task %s: `classes`, `positive_class` or `predictions.scores` has changed, so the "
+        "scores from probabilities start afresh. All other counts are kept.",
+        task,
+    )
 
 
 class Notices:
     """Logs each thing once."""
 
-    def __init__(self, name: str, config: TaskConfig, forgot_probabilities: bool) -> None:
-        self._name = name
-        self._config = config
+    def __init__(self) -> None:
         self._still_until: int | None = None
-        self._has_warned_of_ids = False
+        self._logged: set[tuple[str | None, tuple[str, ...]]] = set()
         self._at_start: tuple[int, int] | None = None  # replaced predictions, and all
-        if forgot_probabilities:
-            log.warning(
-                "Task %s: `classes`, `positive_class` or `predictions.scores` has changed, so the "
-                "scores from probabilities start afresh. All other counts are kept.",
-                name,
-            )
+        self._next_look = 0
 
-    def note(self, snapshot: Snapshot) -> None:
-        if not self._has_warned_of_ids:
-            replaced, read = snapshot.health.replaced, snapshot.health.events["predictions"]
-            before = self._at_start = self._at_start or (replaced, read)
-            since_start = reused_ids(self._config, replaced - before[0], read - before[1])
-            warning = reused_ids(self._config, replaced, read) or since_start
-            if warning:
-                self._has_warned_of_ids = True
-                log.warning("Task %s: %s", self._name, warning)
+    def note(self, task: TaskView) -> None:
+        snapshot = task.snapshot
+        replaced, read = snapshot.health.replaced, snapshot.health.events["predictions"]
+        before = self._at_start = self._at_start or (replaced, read)
+        doubts = [*caveats.of_ids(task), *caveats.of_ids(task, since=before)]
+        if task.time >= self._next_look:
+            began = time.thread_time()
+            doubts += caveats.contradictions(task)
+            pause_us = round((time.thread_time() - began) * SECOND / MAX_TIME_SHARE)
+            self._next_look = task.time + max(LOOK_INTERVAL_US, pause_us)
+            self._logged = {key for key in self._logged if key[0] in (None, *snapshot.counts)}
+        for doubt in doubts:
+            if (doubt.model, doubt.causes) not in self._logged:
+                self._logged.add((doubt.model, doubt.causes))
+                log.warning("Task %s: %s", task.name, doubt.in_full)
         if snapshot.still_until and snapshot.still_until != self._still_until:
             self._still_until = snapshot.still_until
-            log.warning("Task %s: %s", self._name, standing_still(snapshot.still_until))
+            log.warning("Task %s: %s", task.name, standing_still(snapshot.still_until))

@@ -29,7 +29,7 @@ from monitor.core.drift.watch import TICK_US, DriftWatch, Release, WatchState
 from monitor.core.events import LONG_AGO, SECOND
 from monitor.core.runner import TaskRunner
 from monitor.core.storage import Changes, Storage
-from monitor.publish.notices import Notices
+from monitor.publish.notices import note_forgotten_probabilities
 from monitor.publish.rejections import RejectionLog
 
 log = logging.getLogger(__name__)
@@ -102,11 +102,8 @@ class Shard:
         self._storage = StagedStorage(disk, self._expiring, lasting)
         watch = DriftWatch(rules, self._storage, place.prefix, self)
         runner = self._runner = TaskRunner(rules, self._storage, place.prefix, watch)
-        self._notices = (
-            None
-            if place.number
-            else Notices(rejections.task, place.task, runner.forgot_probabilities)
-        )
+        if runner.forgot_probabilities and not place.number:
+            note_forgotten_probabilities(rejections.task)
         self.intake = Intake(state.intake, place.task.topics, rules)
         self._drift = SummedDrift(rules, state.drift, place.shards, self._storage, place.prefix)
         self._reporter = ReportWriter(rules)
@@ -189,8 +186,6 @@ class Shard:
         snapshot = self._runner.snapshot()
         if snapshot.retired:
             self._retired = {**self._retired, **snapshot.retired}
-        if self._notices:
-            self._notices.note(snapshot)
         self._publish(self._reporter.write(progress, snapshot, self._retired), now)
 
     def _oldest_fresh(self, now: int) -> int:

@@ -9,7 +9,7 @@ from monitor.config.alerting import MATERIAL_SHARE
 from monitor.core.events import SECOND
 from monitor.core.windows import ALL
 from monitor.decode.records import listed
-from monitor.publish.caveats import reused_ids_in
+from monitor.publish import caveats
 from monitor.publish.view import TaskView
 from monitor.publish.wording import spoiled_part
 from monitor.syntax.times import format_time
@@ -75,8 +75,8 @@ def _on_time(replay: Replay, view: TaskView) -> Iterator[str]:
 
 def _on_pairs(view: TaskView) -> Iterator[str]:
     health = view.snapshot.health
-    if warning := reused_ids_in(view):
-        yield warning
+    doubts = caveats.doubts(view)
+    yield from (doubt.in_full for doubt in doubts)
     matrices = [summary.confusion for summary in view.windows[ALL].values()]
     cells = {cell for matrix in matrices for cell in matrix.cells}
     unmatched = health.matching_nothing()["no_prediction"]
@@ -95,7 +95,8 @@ def _on_pairs(view: TaskView) -> Iterator[str]:
         look_the_same = len({unicodedata.normalize("NFC", name) for name in names}) == 1
         shown = ", ".join(map(ascii, names)) if look_the_same else listed(names)
         yield f"{shown} were counted as different classes. {remedy}"
-    if not groups and true and predicted and not true & predicted:
+    is_paired = any("pairing" in doubt.causes for doubt in doubts)
+    if not groups and not is_paired and true and predicted and not true & predicted:
         yield (
             f"No class is on both sides: predictions have {listed(sorted(predicted))}, and "
             f"labels {listed(sorted(true))}. {remedy}"

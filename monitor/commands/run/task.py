@@ -10,7 +10,7 @@ from monitor.core.drift.detectors import Detectors
 from monitor.core.drift.watch import DriftWatch
 from monitor.core.runner import TaskRunner
 from monitor.core.storage import Storage
-from monitor.publish.notices import Notices
+from monitor.publish.notices import Notices, note_forgotten_probabilities
 from monitor.publish.rejections import RejectionLog
 from monitor.publish.view import CAUGHT_UP_WITHIN_US, Reading, TaskView
 from monitor.sources.kafka.reader import Place
@@ -27,7 +27,9 @@ class LoneTask:
         rules = config.rules()
         watch = DriftWatch(rules, store, prefix, Detectors(rules, store, prefix))
         self._runner = TaskRunner(rules, store, prefix, watch)
-        self._notices = Notices(name, config, self._runner.forgot_probabilities)
+        self._notices = Notices()
+        if self._runner.forgot_probabilities:
+            note_forgotten_probabilities(name)
         self.name = name
         self.config = config
         self.place = Place.at(self._runner.bookmark)
@@ -82,9 +84,9 @@ class LoneTask:
             rejections=self._rejections.recent(),
             dead_letters=self.dead_letters,
         )
-        snapshot = self._runner.snapshot()
-        self._notices.note(snapshot)
-        return TaskView(self.name, self.config, snapshot, now, reading)
+        view = TaskView(self.name, self.config, self._runner.snapshot(), now, reading)
+        self._notices.note(view)
+        return view
 
     def _by_stream(self, by_topic: dict[str, int]) -> dict[str, int]:
         topics = self.config.topics

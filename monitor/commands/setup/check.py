@@ -14,6 +14,7 @@ from monitor.commands.setup.findings import Finding, Level
 from monitor.commands.setup.sampling import Effort, OpenSource, describe, opened
 from monitor.commands.setup.survey import Survey, Tally, survey
 from monitor.commands.setup.traps.blocked import blocked_cases
+from monitor.commands.setup.traps.contradictions import contradictions
 from monitor.commands.setup.traps.rates import LOW_MATCH_SHARE
 from monitor.commands.setup.traps.reused_ids import reused_ids
 from monitor.commands.setup.traps.silence import one_class_labels
@@ -39,7 +40,7 @@ def check(
         with opened(files or task.topics) as sources:
             found = _survey(config, task, sources, effort)
         print(f"Task {printable(name)}")
-        for finding in findings(task, found, Path(config.state.dir).expanduser()):
+        for finding in findings(name, task, found, Path(config.state.dir).expanduser()):
             levels[finding.level] += 1
             _print(finding)
         print(flush=True)
@@ -82,7 +83,7 @@ def _print(finding: Finding) -> None:
     print(f"  {level:<9}" + f"\n{'':11}".join(lines))
 
 
-def findings(task: TaskConfig, found: Survey, state_dir: Path) -> Iterator[Finding]:
+def findings(name: str, task: TaskConfig, found: Survey, state_dir: Path) -> Iterator[Finding]:
     yield from _parsing("Predictions", found.predictions)
     yield from _parsing("Labels", found.labels)
     yield from _invalid_answers(task, found.predictions)
@@ -90,13 +91,15 @@ def findings(task: TaskConfig, found: Survey, state_dir: Path) -> Iterator[Findi
     in_values = next(filter(None, (list(trap(*samples)) for trap in traps.IN_VALUES)), [])
     yield from in_values
     yield from reused_ids(task, found)
+    misread = [] if in_values else list(contradictions(name, task, found))
     if found.predictions.accepted and found.labelled_ids:
         yield _matching(task, found)
         yield from _delays(task, found.delays_us)
         if not in_values:  # otherwise the classes are not yet what they should be
             if not any(one_class_labels(task, found)):
-                yield _classes(task, found)
+                yield from _classes(task, found, misread)
             yield from _in_cases(task, found)
+    yield from misread
     if found.predictions.accepted:
         yield _disk(task, found.prediction_times, state_dir)
 
@@ -242,7 +245,7 @@ def _delays(task: TaskConfig, delays: list[int]) -> Iterator[Finding]:
         yield Finding("ok", "Windows: none is shorter than the median delay.")
 
 
-def _classes(task: TaskConfig, found: Survey) -> Finding:
+def _classes(task: TaskConfig, found: Survey, misread: list[Finding]) -> Iterator[Finding]:
     predicted, true = (
         {tag for name in tally.classes for tag in name.split(SEPARATOR)} - {"", INVALID}
         for tally in (found.predictions, found.labels)
@@ -250,20 +253,22 @@ def _classes(task: TaskConfig, found: Survey) -> Finding:
     if task.join.implied_label is not None:
         true.add(task.join.implied_label)
     if class_map := respellings(predicted, true):
-        return Finding(
+        yield Finding(
             "problem",
             "Classes: some are spelled in two ways, and would count as mistakes. Add "
             f"`class_map: {flow(class_map)}`.",
         )
-    if predicted == true:
-        return Finding("ok", f"Classes: both sides have {_some(true)}.")
-    text = "Classes:"
-    if only := predicted - true:
-        text += f" Only predictions have {_some(only)}."
-    if only := true - predicted:
-        text += f" Only labels have {_some(only)}."
-    text += " If some are the same class, join them with `class_map`."
-    return Finding("warning" if predicted & true else "problem", text)
+    elif predicted == true:
+        yield Finding("ok", f"Classes: both sides have {_some(true)}.")
+    else:
+        text = "Classes:"
+        if only := predicted - true:
+            text += f" Only predictions have {_some(only)}."
+        if only := true - predicted:
+            text += f" Only labels have {_some(only)}."
+        if not any(s.key == "predictions.class_map" for each in misread for s in each.settings):
+            text += " If some are the same class, join them with `class_map`."
+        yield Finding("warning" if predicted & true else "problem", text)
 
 
 def _some(names: Iterable[str]) -> str:

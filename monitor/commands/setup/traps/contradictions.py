@@ -1,0 +1,54 @@
+"""Counts the sample as the service would, and says what contradicts itself there."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from monitor.clock import wall_time
+from monitor.commands.setup.config_text import Setting
+from monitor.commands.setup.findings import Finding, Level
+from monitor.commands.setup.survey import Survey, Tally
+from monitor.config.schema import TaskConfig
+from monitor.core.batch import Batch
+from monitor.core.drift.detectors import Detectors
+from monitor.core.drift.watch import DriftWatch
+from monitor.core.runner import TaskRunner
+from monitor.publish import caveats
+from monitor.publish.view import TaskView
+from monitor.store.rocks import RocksStore
+
+# These may be the model's own fault. The others no model has.
+_UNSURE = {"pairing", "one_sided", "improbable", "unrelated"}
+
+
+def contradictions(name: str, task: TaskConfig, found: Survey) -> Iterator[Finding]:
+    for doubt in caveats.contradictions(_counted(name, task, found)):
+        level: Level = "doubt" if _UNSURE.issuperset(doubt.causes) else "problem"
+        settings = [Setting(key, value) for key, value in doubt.settings.items()]
+        yield Finding(level, doubt.text, settings)
+
+
+def _counted(name: str, task: TaskConfig, found: Survey) -> TaskView:
+    """Times play no part, and no label is implied: a case's label may lie outside the sample."""
+    now = wall_time()
+    rules = replace(
+        task.rules(), time_basis="label", settle_us=0, grace_us=0, implied_label=None, retires=False
+    )
+
+    def undated(tally: Tally) -> Batch:
+        batch = Batch.joined(tally.batches)
+        times = np.full(len(batch), now)
+        return replace(batch, times=times, read_times=times)
+
+    with (
+        tempfile.TemporaryDirectory(prefix="monitor-") as scratch,
+        RocksStore(Path(scratch)) as store,
+    ):
+        watch = DriftWatch(rules, store, b"T", Detectors(rules, store, b"T"))
+        runner = TaskRunner(rules, store, b"T", watch)
+        runner.slide(now)
+        runner.submit_whole_cases(undated(found.predictions), undated(found.labels), now)
+        return TaskView(name, task, runner.snapshot(), now)
