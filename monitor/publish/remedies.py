@@ -85,7 +85,7 @@ class _Advisor:
             )
         if self._needs_reset():
             self._sentences.append(
-                "A service that has stored counts then needs one start with "
+                "After the change, a service with stored counts needs one start with "
                 f"`--reset-task {self._task.name}`."
             )
         causes = (*([scores.cause] if scores else []), *(["pairing"] if pairing else []))

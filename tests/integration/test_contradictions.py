@@ -1,14 +1,13 @@
 """The service's log and page name a contradiction, alone and in a cluster."""
 
 import time
-from urllib.request import urlopen
 
 import numpy as np
 import pytest
 
 from tests.support import misread
 from tests.support.processes import wait_for
-from tests.support.service import Service
+from tests.support.service import Service, get
 from tests.support.workers import Workers
 
 REMEDY = "classes: [c0, c1, c2]"
@@ -24,8 +23,7 @@ def config(topics):
 def assert_warns(service):
     wait_for(lambda: REMEDY in service.log, 120)
     assert service.log.count(REMEDY) == 1
-    with urlopen(service.url) as page:
-        assert f"<code>{REMEDY}</code>" in page.read().decode()
+    assert f"<code>{REMEDY}</code>" in get(service.url)[1]
 
 
 def test_a_lone_instance(config, tmp_path):
