@@ -98,3 +98,11 @@ def test_an_error_names_the_key_and_the_fix(text, words):
     with pytest.raises(UsageError) as error:
         parse_config(text)
     assert [word for word in words if word not in str(error.value)] == []
+
+
+def test_a_key_is_offered_only_if_it_is_near():
+    for key, offer in ("treshold", "threshold"), ("positive", "positive_class"), ("owner", None):
+        with pytest.raises(UsageError) as refusal:
+            parse_config(f"tasks: {{t: {{{key}: 1}}}}")
+        said = str(refusal.value)
+        assert f"nearest is {offer};" in said if offer else "nearest" not in said

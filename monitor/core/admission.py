@@ -1,5 +1,6 @@
 """Turns batches into the join's rows, within the limits that protect memory."""
 
+from collections import Counter
 from itertools import chain
 from zlib import crc32
 
@@ -10,7 +11,7 @@ from monitor.core.columns import Integers, Mask, Records, runs, starts_of
 from monitor.core.counts.ranks import RANKED
 from monitor.core.counts.slices import VALUES
 from monitor.core.enrolment import admit_scores
-from monitor.core.events import OTHER, SECOND, SEPARATOR, Rejection
+from monitor.core.events import OTHER, SECOND, SEPARATOR, Rejection, Stream
 from monitor.core.join.keeper import Events
 from monitor.core.names import MODELS, Names
 from monitor.core.outcomes import TAGS
@@ -29,13 +30,17 @@ class Admission:
         self._rules = rules
         self._state = state
         self._names = names
+        self._brought = Counter[Stream]()  # new classes, since the start
         longest = max(rules.windows_us.values(), default=0)
         # A prediction that is older than this when it is read says nothing of any window's start.
         self._stray_us = rules.settle_us + longest + max(longest, _DAY_US)
 
     def admit(self, predictions: Batch, labels: Batch, now: int) -> Events:
         self._note_vectors(predictions, labels)
-        predictions, labels = self._within_classes(predictions), self._within_classes(labels)
+        predictions, labels = (
+            self._within_classes(predictions, "predictions"),
+            self._within_classes(labels, "labels"),
+        )
         predictions, made = self._predictions(predictions)
         self._note_history(predictions.times, now)
         self._state.health.add_batch("predictions", predictions, now)
@@ -59,10 +64,17 @@ class Admission:
         code_of = dict(zip(tags, self._names.admit_classes(tags), strict=True))
         return [[code_of[tag] for tag in own] for own in sets]
 
-    def _within_classes(self, batch: Batch) -> Batch:
+    def _within_classes(self, batch: Batch, stream: Stream) -> Batch:
+        known = len(self._names.classes)
         is_refused = batch.classes.looked_up(None in own for own in self._codes(batch.classes)) > 0
         limit = min(self._rules.max_classes, self._names.max_classes)
-        detail = f"more than {limit} classes: check the `class` path, or raise limits.classes"
+        self._brought[stream] += len(self._names.classes) - known
+        # Ids in the place of one stream's classes leave no room for the other's.
+        source = next((s for s, count in self._brought.items() if count > limit / 2), None)
+        cause = ": check both `class` paths"
+        if source:
+            cause = f", mostly from the {source}: check `{source}.class`"
+        detail = f"more than {limit} classes{cause}, or raise limits.classes"
         return _without(batch, is_refused, "too_many_classes", detail)
 
     def _classes(self, batch: Batch) -> tuple[Integers, list[Items]]:

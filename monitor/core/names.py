@@ -85,6 +85,9 @@ class Names:
             for name in names
         ]
 
+    def known_class(self, name: str) -> int | None:
+        return self._class_codes.get(name)
+
     def scored_number(self, model: int, class_code: int) -> int:
         """NO_CLASS stands for the predicted class, of which only the probability is kept."""
         name = CHOSEN if class_code == NO_CLASS else self.classes[class_code]

@@ -41,6 +41,10 @@ class Summary:
     def top_k_accuracy(self, k: int) -> float | None:
         return ranks.top_k_accuracy(self._pile, k)
 
+    @property
+    def cut_short_share(self) -> float | None:
+        return ranks.cut_short_share(self._pile)
+
     @cached_property
     def predicted(self) -> Counter[str]:
         return coverage.read_predicted(self._pile, self._legend.classes)

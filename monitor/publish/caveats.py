@@ -1,5 +1,6 @@
 """What a score leaves out or assumes, and why it may be wrong, when that is enough to matter."""
 
+import difflib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -7,12 +8,15 @@ from monitor.config.alerting import LEAST_REUSED, MATERIAL_SHARE
 from monitor.config.schema import TaskConfig
 from monitor.core.events import STREAMS
 from monitor.core.summary import Summary
+from monitor.core.windows import ALL
+from monitor.decode.records import quoted
 from monitor.publish.remedies import remedy
 from monitor.publish.view import TaskView
 from monitor.publish.wording import model_title, percent, printable
 from monitor.publish.yaml_text import Value, flow
 
 LEAST_STRAYS = 10
+LEAST_EVENTS = 100  # before it means anything that none has some value
 
 
 class Doubt(NamedTuple):
@@ -53,12 +57,11 @@ def of_window(task: TaskView, summary: Summary) -> Iterator[str]:
         yield f"{percent(share)} of the pairs have no label of their own, but the implied one."
     if _is_material(share := summary.invalid_share):
         yield f"{percent(share)} of the answers are no class, and count as mistakes."
-    matrix = summary.confusion
-    strays = sum(not matrix.support[name] for name in matrix.classes)
-    if task.config.classes is None and strays >= max(LEAST_STRAYS, len(matrix.classes) / 2):
+    if _is_material(share := summary.cut_short_share) and task.config.top_k:
+        k = max(task.config.top_k)
         yield (
-            f"{strays:,} of the predicted classes are no pair's label. If the answers are free "
-            "text, list `classes` and set `unknown_predictions: wrong`."
+            f"Top-{k} accuracy may be too low: {percent(share)} of the pairs miss their label in a "
+            f"list of fewer than {k} classes."
         )
     yield from _of_events(task)
 
@@ -66,6 +69,9 @@ def of_window(task: TaskView, summary: Summary) -> Iterator[str]:
 def _of_events(task: TaskView) -> Iterator[str]:
     health = task.snapshot.health
     for stream in STREAMS:
+        is_idle = health.events[stream] >= LEAST_EVENTS and not health.excluded[stream]
+        if task.config.stream(stream).exclude and is_idle:
+            yield f"`{stream}.exclude` has matched none of the task's {stream}."
         read = max(1, health.events[stream] - health.excluded[stream])
         ever = sum(health.rejected[stream].values()) / read
         rejected, lately = health.rejected_lately(stream, task.time)
@@ -110,9 +116,55 @@ def of_ids(task: TaskView, since: tuple[int, int] = (0, 0)) -> Iterator[Doubt]:
 
 def contradictions(task: TaskView, models: Iterable[str] | None = None) -> Iterator[Doubt]:
     for model in task.snapshot.models if models is None else models:
-        if found := remedy(task, model):
-            text = f"Model {model_title(model)}: {found.text}"
-            yield Doubt(found.causes, text, found.settings, model)
+        who, summary = f"Model {model_title(model)}", task.windows[ALL][model]
+        if text := _strays(task.config, summary):
+            yield Doubt(("strays",), f"{who}: {text}", {}, model)
+        elif found := remedy(task, model):
+            yield Doubt(found.causes, f"{who}: {found.text}", found.settings, model)
+        if texts := list(_misspelled(task.config, summary)):
+            yield Doubt(("misspelled",), f"{who}: {' '.join(texts)}", {}, model)
+
+
+def _strays(config: TaskConfig, summary: Summary) -> str | None:
+    """Classes of one side only, so many that they cannot be classes."""
+    matrix = summary.confusion
+    if config.classes or config.is_multilabel:
+        return None
+    unlabelled = sum(not matrix.support[name] for name in matrix.classes)
+    if unlabelled >= max(LEAST_STRAYS, len(matrix.classes) * 0.75):
+        return (
+            f"{unlabelled:,} of the predicted classes are no pair's label. If they are ids or "
+            "other values, correct `predictions.class`. If they are free text, list `classes` and "
+            "set `unknown_predictions: wrong`."
+        )
+    unpredicted = sum(not matrix.predicted_pairs[name] for name in matrix.classes)
+    if unpredicted >= max(LEAST_STRAYS, len(matrix.classes) * 0.75, matrix.pairs * 0.9):
+        return (
+            f"{unpredicted:,} of {matrix.pairs:,} labels are each a class that is never predicted. "
+            "If they are ids or other values, correct `labels.class`."
+        )
+    return None
+
+
+def _misspelled(config: TaskConfig, summary: Summary) -> Iterator[str]:
+    """Without `classes`, a setting for a class that no event has does nothing."""
+    seen = {*summary.predicted, *summary.confusion.classes}
+    if config.classes or config.is_multilabel or summary.predictions < LEAST_EVENTS:
+        return
+    settings: dict[str, object] = {
+        f"{s}.sample_rate": config.stream(s).sample_rate for s in STREAMS
+    }
+    settings["alerts.class_objectives"] = config.alerts.class_objectives
+    for key, names in settings.items():
+        if not isinstance(names, dict):
+            continue
+        others = {name.casefold(): name for name in sorted(seen - names.keys())}
+        for name in sorted(names.keys() - seen):
+            if near := difflib.get_close_matches(name.casefold(), others, n=1, cutoff=0.8):
+                yield (
+                    f"`{key}` names {quoted(name)}, which no event has, so it has no effect. "
+                    f"If {quoted(others[near[0]])} is meant, write that."
+                )
 
 
 def _is_material(share: float | None) -> bool:

@@ -143,7 +143,8 @@ class _Advisor:
             text = (
                 f"In {some} the score is from 0.5 up whichever class is predicted. So it is the "
                 f"confidence in the predicted class, not the probability of {positive}, and "
-                f"{_WRONG} Remove `predictions.scores`."
+                f"{_WRONG} Remove `predictions.scores`"
+                + (", and list the two `classes`." if config.classes is None else ".")
             )
         else:
             what = (
@@ -212,7 +213,8 @@ def _some(names: Mapping[str, str], link: str) -> str:
 
 def _class_map(config: TaskConfig, names: Mapping[str, str]) -> dict[str, str]:
     """The whole of `predictions.class_map`, after which the task's own map still applies."""
-    own, shared = config.predictions.class_map, config.class_map
+    own = {spelling: name or "null" for spelling, name in config.predictions.class_map.items()}
+    shared = {spelling: name for spelling, name in config.class_map.items() if name}
     renamed = {config.fold(spelling): name for spelling, name in shared.items()}
 
     def read(spelling: str) -> str:

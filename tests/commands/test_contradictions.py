@@ -174,6 +174,50 @@ def test_check_names_the_same_remedy(evaluate, fault):
     assert "No problems found" in check(mended(config, settings)).output
 
 
+def test_the_remedy_for_a_confidence_gives_the_right_scores(evaluate):
+    (truths, scores), sure = TWO, TWO[1].max(axis=1)
+    events = as_json_lines(rows(label=NAMES[truths], prediction=NAMES[LIKELIER], scores=sure))
+    after = evaluate(events, **mended(PAIR, settings_in(evaluate(events, **PAIR).err)))
+    got = after.report["models"][0]["windows"]["all"]
+    assert got["roc_auc"] == pytest.approx(metrics.roc_auc_score(truths, scores[:, 1]), abs=0.002)
+    assert got["log_loss"] == pytest.approx(metrics.log_loss(truths, scores), abs=1e-5)
+    assert after.err == ""
+
+
+@pytest.mark.parametrize("limit", [50, 2000])
+@pytest.mark.parametrize(("field", "stream"), [("prediction", "predictions"), ("label", "labels")])
+def test_ids_in_the_place_of_classes_blame_their_own_stream(evaluate, field, stream, limit):
+    columns = {"label": NAMES[THREE[0]], "prediction": NAMES[BEST]}
+    events = as_json_lines(rows(**columns | {field: np.array([f"x{n}" for n in range(120)])}))
+    said = evaluate(events, limits={"classes": limit}).err
+    assert set(re.findall(r"`(\w+)\.class`", said)) == {stream} and "class_map" not in said
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"predictions": {"sample_rate": {"Cat": 0.1}}},
+        {"alerts": {"class_objectives": {"cats": {"recall": 0.5}}}},
+    ],
+)
+def test_a_setting_for_a_misspelled_class_is_noticed(evaluate, settings):
+    events = as_json_lines(rows(label=NAMES[THREE[0]], prediction=NAMES[BEST]))
+    assert "If 'cat' is meant" in evaluate(events, **settings).err
+    assert evaluate(events, predictions={"sample_rate": {"yak": 0.1}}).err == ""
+
+
+def test_the_table_says_when_lists_are_too_short_for_top_k_or_nothing_is_excluded(evaluate):
+    tops = [dict(sorted(own.items(), key=lambda e: -e[1])[:1]) for own in named(THREE[1], NAMES)]
+    ranked = [[{"label": k, "score": p} for k, p in own.items()] for own in tops]
+    events = as_json_lines(
+        e | {"prediction": own} for e, own in zip(rows(label=NAMES[THREE[0]]), ranked, strict=True)
+    )
+    missed = np.mean([NAMES[truth] not in own for truth, own in zip(THREE[0], tops, strict=True)])
+    assert f"too low: {missed:.1%} of the pairs" in evaluate(events, output="table", top_k=[3]).out
+    out = evaluate(events, output="table", top_k=[1], labels={"exclude": {"label": "?"}}).out
+    assert "too low" not in out and "`labels.exclude` has matched none" in out
+
+
 @pytest.mark.parametrize("output", ["table", "json", "prometheus"])
 def test_every_format_warns_on_stderr(evaluate, output):
     result = evaluate(events_of("permuted"), output=output)

@@ -95,8 +95,8 @@ def _on_pairs(view: TaskView) -> Iterator[str]:
         look_the_same = len({unicodedata.normalize("NFC", name) for name in names}) == 1
         shown = ", ".join(map(ascii, names)) if look_the_same else listed(names)
         yield f"{shown} were counted as different classes. {remedy}"
-    is_paired = any("pairing" in doubt.causes for doubt in doubts)
-    if not groups and not is_paired and true and predicted and not true & predicted:
+    is_explained = any({"pairing", "strays"} & set(doubt.causes) for doubt in doubts)
+    if not groups and not is_explained and true and predicted and not true & predicted:
         yield (
             f"No class is on both sides: predictions have {listed(sorted(predicted))}, and "
             f"labels {listed(sorted(true))}. {remedy}"

@@ -6,13 +6,15 @@ import numpy as np
 
 from monitor.core.columns import owners, starts_of
 from monitor.core.counts.cells import PLACE, Cells, Field, Kind, Layout, in_digits
+from monitor.core.events import INVALID
 from monitor.core.names import Names
-from monitor.core.rows import Extra, SignedRows
+from monitor.core.rows import NO_CLASS, Extra, SignedRows
 from monitor.core.tally import Pile
 from monitor.core.weights import worth_of
 
 # The depth is how many ranks were kept, so that a larger k starts empty. Rank 0 is beyond them.
 LAYOUT = Layout(10, depth=Field(5), rank=Field(5), place=PLACE)
+_CUT_SHORT = 31  # a rank: the label is not in the list, which is shorter than the depth
 RANKED = Extra(5, np.dtype("<i4"))  # the likeliest classes in order, filled up with NO_CLASS
 
 
@@ -25,6 +27,9 @@ def _cells(pairs: SignedRows, names: Names) -> Iterator[Cells]:
     )
     if len(rows):
         owner, ranks = owners(depths), np.zeros(len(depths), np.int64)
+        starts = starts_of(depths)[rows]
+        is_short = classes[starts + depths[rows] - 1] == NO_CLASS
+        ranks[rows[is_short & (classes[starts] != names.known_class(INVALID))]] = _CUT_SHORT
         hits = np.flatnonzero(classes == pairs.column("truth")[owner])
         ranks[owner[hits]] = hits - starts_of(depths)[owner[hits]] + 1
         keys = LAYOUT.key(depths[rows], ranks[rows], np.zeros_like(rows))
@@ -32,6 +37,12 @@ def _cells(pairs: SignedRows, names: Names) -> Iterator[Cells]:
 
 
 KIND = Kind(LAYOUT, "pairs", _cells)
+
+
+def cut_short_share(pile: Pile) -> float | None:
+    """Of the pairs, those that a longer list might have had right."""
+    (_, ranks), weights = LAYOUT.read_sums(pile)
+    return float(weights[ranks == _CUT_SHORT].sum() / weights.sum()) if weights.sum() else None
 
 
 def top_k_accuracy(pile: Pile, k: int) -> float | None:

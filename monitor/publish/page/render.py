@@ -12,6 +12,7 @@ from monitor import __version__
 from monitor.core import scores
 from monitor.core.confusion import Confusion
 from monitor.core.drift.status import DriftReport
+from monitor.core.events import SEPARATOR
 from monitor.core.scores import Score
 from monitor.core.snapshot import WindowStatus
 from monitor.core.summary import Summary
@@ -73,6 +74,9 @@ class ModelCard:
 
     def heat_map(self) -> dict[str, dict[str, charts.HeatCell]]:
         return charts.heat_map(self.summary.confusion, self.task.classes(self.model))
+
+    def is_ignored(self) -> bool:
+        return self.model.partition(SEPARATOR)[2] in self.task.config.alerts.ignore_versions
 
     def worst_classes(self) -> list[str]:
         """Those in alarm or with an objective, then those with the lowest F1."""
