@@ -7,10 +7,11 @@ import sys
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 from msgspec.structs import replace
+from typer.core import TyperCommand
 
 from monitor import __version__
 from monitor.config import values
@@ -21,13 +22,17 @@ from monitor.core.events import Stream
 from monitor.errors import MonitorError, UsageError
 from monitor.logs import start_logging
 
+if TYPE_CHECKING:
+    from monitor.sources.files.parts import Inputs
+
 log = logging.getLogger("monitor")
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 generate = typer.Typer(no_args_is_help=True, help="Print alert rules or a dashboard for a config.")
 app.add_typer(generate, name="generate")
 
 DEFAULT_CONFIG = Path("config.yaml")
-FILE_HELP = "CSV, JSON, JSON Lines or Parquet; - is standard input."
+FILE_HELP = "CSV, JSON or Parquet: files, a directory or a pattern; - is standard input."
+WHICH_FILES = "Give --predictions FILE and --labels FILE, or one FILE that holds both."
 T = TypeVar("T")
 
 ConfigOption = Annotated[
@@ -37,6 +42,43 @@ ConfigOption = Annotated[
 ListenOption = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="Where to serve HTTP (127.0.0.1:8464).")
 ]
+
+
+class DecimalMark(StrEnum):
+    point = "point"
+    comma = "comma"
+
+
+FileArgument = Annotated[
+    list[Path] | None,
+    typer.Argument(metavar="[FILE]...", help="Predictions and labels in the same files."),
+]
+FileOption = Annotated[list[Path] | None, typer.Option(metavar="FILE...", help=FILE_HELP)]
+DatesOption = Annotated[
+    str | None,
+    typer.Option(metavar="STYLE", help="A file's times: dmy, mdy, ymd, excel, epoch or a pattern."),
+]
+DecimalOption = Annotated[
+    DecimalMark | None, typer.Option(help="A table's decimal mark, if 1,000 or 1.000 is unclear.")
+]
+EncodingOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Of files without a byte-order mark.")
+]
+
+
+class ReadsFiles(TyperCommand):
+    """Takes `--labels a b`, which a shell makes of `--labels *`, for `--labels a --labels b`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        option = ""
+        for word in args:
+            if word.startswith("-") and word != "-":
+                option = word.partition("=")[0]
+            elif option in ("--predictions", "--labels") and spread[-1] != option:
+                spread.append(option)
+            spread.append(word)
+        return super().parse_args(ctx, spread)
 
 
 class Format(StrEnum):
@@ -145,13 +187,11 @@ def demo(
     (run_traffic if traffic_only else run_demo)(options, should_stop)
 
 
-@app.command()
+@app.command(cls=ReadsFiles)
 def evaluate(
-    file: Annotated[
-        Path | None, typer.Argument(metavar="[FILE]", help="Predictions and labels in one file.")
-    ] = None,
-    predictions: Annotated[Path | None, typer.Option(metavar="FILE", help=FILE_HELP)] = None,
-    labels: Annotated[Path | None, typer.Option(metavar="FILE", help=FILE_HELP)] = None,
+    file: FileArgument = None,
+    predictions: FileOption = None,
+    labels: FileOption = None,
     config: ConfigOption = None,
     task: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which task, if the config has several.")
@@ -166,13 +206,9 @@ def evaluate(
     window: Annotated[
         str, typer.Option(metavar="NAME", help="The window of the table's per-class rows.")
     ] = "all",
-    dates: Annotated[
-        str | None,
-        typer.Option(metavar="STYLE", help="A table's dates: dmy, mdy, ymd, excel or a pattern."),
-    ] = None,
-    encoding: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Of files without a byte-order mark.")
-    ] = None,
+    dates: DatesOption = None,
+    decimal: DecimalOption = None,
+    encoding: EncodingOption = None,
     step: Annotated[
         str | None, typer.Option(metavar="DURATION", help="openmetrics: between points (1m).")
     ] = None,
@@ -188,20 +224,10 @@ def evaluate(
     """Compute the same scores from files, or their history for Prometheus."""
     from monitor.commands.evaluate.backfill import Backfill, parse_label, parse_step
     from monitor.commands.evaluate.command import evaluate
-    from monitor.commands.evaluate.replay import Inputs
-    from monitor.sources.files.dates import parse_date_style
-    from monitor.sources.files.source import parse_encoding
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
-    if file and not (predictions or labels):
-        predictions = labels = file
-    elif file or not (predictions and labels):
-        raise UsageError("Give --predictions FILE and --labels FILE, or one FILE that holds both.")
-    inputs = Inputs(
-        {"predictions": predictions, "labels": labels},
-        encoding and _parse("--encoding", parse_encoding, encoding),
-        dates and _parse("--dates", parse_date_style, dates),
-    )
+    if not (inputs := _inputs(file, predictions, labels, encoding, dates, decimal)):
+        raise UsageError(WHICH_FILES)
     output: str | Backfill = output_format
     if output_format == Format.openmetrics:
         output = Backfill(
@@ -242,9 +268,6 @@ def dashboard(config: ConfigOption = None) -> None:
     print(render_dashboard(_load(config)), end="")
 
 
-SampleFileOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Read this file instead of a topic.")
-]
 SampleOption = Annotated[
     int, typer.Option(metavar="N", min=10, max=1_000_000, help="Records to take from each side.")
 ]
@@ -253,15 +276,19 @@ SearchOption = Annotated[
 ]
 
 
-@app.command()
+@app.command(cls=ReadsFiles)
 def init(
+    file: FileArgument = None,
     predictions_topic: Annotated[str, typer.Option(metavar="TOPIC")] = "predictions",
     labels_topic: Annotated[str, typer.Option(metavar="TOPIC", help="May be the same.")] = "labels",
     bootstrap_servers: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="The brokers (localhost:9092).")
     ] = None,
-    predictions: SampleFileOption = None,
-    labels: SampleFileOption = None,
+    predictions: FileOption = None,
+    labels: FileOption = None,
+    dates: DatesOption = None,
+    decimal: DecimalOption = None,
+    encoding: EncodingOption = None,
     config: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Use and carry over all but this config's tasks."),
@@ -272,11 +299,11 @@ def init(
     sample: SampleOption = 2000,
     search: SearchOption = "30s",
 ) -> None:
-    """Write a config from a sample of two topics or two files."""
+    """Write a config from a sample of two topics, or of files."""
     from monitor.commands.setup.init import init
-    from monitor.commands.setup.sampling import Effort, Source
+    from monitor.commands.setup.sampling import Effort
 
-    topics: dict[Stream, Source] = {
+    topics: dict[Stream, str] = {
         "predictions": _parse("--predictions-topic", values.parse_topic, predictions_topic),
         "labels": _parse("--labels-topic", values.parse_topic, labels_topic),
     }
@@ -288,16 +315,20 @@ def init(
         config = output
     name = _parse("--task", values.parse_name, task.strip())
     effort = Effort(sample, _parse("--search", Duration.parse, search).us / 1e6)
-    sources = _files(predictions, labels) or topics
+    sources = _inputs(file, predictions, labels, encoding, dates, decimal) or topics
     init(name, sources, config, servers, output, force, effort)
 
 
-@app.command()
+@app.command(cls=ReadsFiles)
 def check(
+    file: FileArgument = None,
     config: ConfigOption = None,
     task: Annotated[str | None, typer.Option(metavar="NAME", help="Check only this task.")] = None,
-    predictions: SampleFileOption = None,
-    labels: SampleFileOption = None,
+    predictions: FileOption = None,
+    labels: FileOption = None,
+    dates: DatesOption = None,
+    decimal: DecimalOption = None,
+    encoding: EncodingOption = None,
     sample: SampleOption = 10_000,
     search: SearchOption = "30s",
 ) -> None:
@@ -306,15 +337,39 @@ def check(
     from monitor.commands.setup.sampling import Effort
 
     effort = Effort(sample, _parse("--search", Duration.parse, search).us / 1e6)
-    check(_load(config), task, _files(predictions, labels), effort)
+    check(_load(config), task, _inputs(file, predictions, labels, encoding, dates, decimal), effort)
 
 
-def _files(predictions: Path | None, labels: Path | None) -> dict[Stream, Path] | None:
-    if predictions and labels:
-        return {"predictions": predictions, "labels": labels}
-    if predictions or labels:
-        raise UsageError("Give both --predictions and --labels, or neither to read the topics.")
-    return None
+def _inputs(
+    both: list[Path] | None,
+    predictions: list[Path] | None,
+    labels: list[Path] | None,
+    encoding: str | None,
+    dates: str | None,
+    decimal: DecimalMark | None,
+) -> "Inputs | None":
+    """None if no file is given."""
+    from monitor.sources.files.encoding import parse_encoding
+    from monitor.sources.files.parts import Inputs
+    from monitor.sources.files.source import ReadOptions
+    from monitor.syntax.times import parse_date_style
+
+    if not (both or predictions or labels):
+        if encoding or dates or decimal:
+            raise UsageError(f"--dates, --decimal and --encoding are for files. {WHICH_FILES}")
+        return None
+    if both and not (predictions or labels):
+        predictions = labels = both
+    elif both:
+        raise UsageError(WHICH_FILES)
+    elif not (predictions and labels):
+        raise UsageError("Give both --predictions and --labels, or one FILE that holds both.")
+    options = ReadOptions(
+        encoding and _parse("--encoding", parse_encoding, encoding),
+        dates and _parse("--dates", parse_date_style, dates),
+        decimal,
+    )
+    return Inputs({"predictions": predictions, "labels": labels}, options)
 
 
 def _load(path: Path | None) -> Config:

@@ -20,6 +20,7 @@ from monitor.commands.setup.check import check
 from monitor.commands.setup.sampling import Effort
 from monitor.config.schema import Config
 from monitor.sources.files import documents, read_records
+from monitor.sources.files.parts import Inputs
 from monitor.sources.files.source import open_source
 from monitor.sources.files.stream import FileStream
 from tests.support.decoded import events
@@ -113,7 +114,8 @@ def assert_is_clean_result(result):
 def test_every_form_gives_the_clean_files_result(evaluate, form):
     result = evaluate(FORMS[form], **SCORED)
     assert_is_clean_result(result)
-    assert "Windows-1252" in result.err if form == "cp1252" else result.err == ""
+    guessed = {"cp1252": "Windows-1252", "utf-16-be": "UTF-16BE"}.get(form)
+    assert f"was read as {guessed}" in result.err if guessed else result.err == ""
 
 
 @pytest.mark.parametrize(
@@ -122,7 +124,7 @@ def test_every_form_gives_the_clean_files_result(evaluate, form):
         (dated("%d/%m/%y %H:%M"), "dmy"),
         (dated("%m-%d-%y %H:%M"), "mdy"),
         (dated("%y/%m/%d %H:%M"), "ymd"),
-        (dated("%Y%m%d%H%M"), "%Y%m%d%H%M"),
+        (dated("%Hh%M %d%m%Y"), "%Hh%M %d%m%Y"),
         (as_csv(with_column("timestamp", [45718.003472, 45725.503472, 45730.628472])), "excel"),
     ],
     ids=range(5),
@@ -320,5 +322,5 @@ def test_a_config_copied_from_a_page_or_saved_on_windows_is_read(evaluate, confi
 
 def test_check_reads_a_table_as_evaluate_does(evaluate, capsys):
     path = evaluate.write("p", "Export\nID;Prediction;Label;Timestamp\n1;a;a;14.03.2025 10:00\n")
-    check(Config(), None, {"predictions": path, "labels": path}, Effort(10, 1))
+    check(Config(), None, Inputs({"predictions": path, "labels": path}), Effort(10, 1))
     assert "No problems found" in capsys.readouterr().out

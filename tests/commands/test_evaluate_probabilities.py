@@ -8,9 +8,9 @@ import pytest
 from sklearn import metrics
 
 from monitor.commands.evaluate.command import evaluate
-from monitor.commands.evaluate.replay import Inputs
 from monitor.config.load import parse_config
 from monitor.publish.page.render import render_page
+from monitor.sources.files.parts import Inputs
 from tests.support.exposition import Metrics
 from tests.support.scored import Scored, binary, read_scored
 from tests.support.task import T0, Task

@@ -196,10 +196,11 @@ def test_check_warns_of_scores_that_are_not_probabilities():
     assert "warning Scores: 1 predictions would count without them" in check().said
 
 
-def test_init_on_one_table_without_ids_leads_straight_to_evaluate():
+def test_init_on_one_table_without_ids_leads_to_check_and_evaluate():
     Path("both.csv").write_text(",y_true,y_pred\n0,a,a\n1,b,a\n2,b,b\n3,a,a\n")
     outcome = monitor("init", "--predictions", "both.csv", "--labels", "both.csv")
     assert "TO DO" not in outcome.said
-    _, *suggested = outcome.said.partition("Next: ")[2].split()
+    checking, suggested = (line.split()[1:] for line in outcome.output.splitlines()[-2:])
+    assert "No problems found" in monitor(*checking).said
     scores = Metrics(monitor(*suggested, "--format", "prometheus").output)
     assert scores.value("accuracy", window="all") == 0.75

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from monitor.commands.evaluate import notes
 from monitor.commands.evaluate.backfill import Backfill, backfill
-from monitor.commands.evaluate.replay import Inputs, Replay, open_replay
+from monitor.commands.evaluate.replay import Replay, open_replay
 from monitor.commands.tasks import choose_task
 from monitor.config.schema import Config
 from monitor.core.windows import ALL
@@ -25,6 +25,7 @@ from monitor.publish.probability_tables import probability_tables
 from monitor.publish.report import json_report
 from monitor.publish.view import TaskView
 from monitor.publish.wording import model_title
+from monitor.sources.files.parts import Inputs
 from monitor.syntax.times import format_time
 
 UNLIMITED_WIDTH = 200

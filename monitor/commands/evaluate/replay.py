@@ -6,10 +6,10 @@ the events of its ids, so no case has to be stored, and memory does not grow wit
 """
 
 import contextlib
-import os
+import itertools
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -25,49 +25,46 @@ from monitor.core.drift.watch import DriftWatch
 from monitor.core.events import LONG_AGO, STREAMS, Rejection, Stream
 from monitor.core.runner import TaskRunner
 from monitor.publish.view import TaskView
-from monitor.sources.files.source import Source, open_source
-from monitor.sources.files.stream import FileStream
+from monitor.sources.files.parts import Inputs, Parts, open_inputs
+from monitor.sources.files.side import SideReader
 from monitor.store.rocks import RocksStore
 
 PART_EVENTS = 100_000
 # The files are split by their size as they are read. A part that turns out large is split again.
 PART_BYTES = 4 << 20
 MAX_FIRST_PARTS = 48
+LEAST_SPOOLED_EVENTS = 2000  # at once, so that a file in many small parts is not as many batches
 
 _PARTNER: dict[Stream, Stream] = {"predictions": "labels", "labels": "predictions"}
 
 Part = Mapping[Stream, Spool]
 
 
-@dataclass(frozen=True)
-class Inputs:
-    paths: Mapping[Stream, Path]
-    encoding: str | None = None
-    date_style: str | None = None
-
-    @property
-    def is_one_file(self) -> bool:
-        with contextlib.suppress(OSError):
-            return os.path.samefile(*self.paths.values())
-        return len(set(self.paths.values())) == 1
-
-
 @dataclass
 class Side:
     """One stream's file, once it is decoded."""
 
-    source: Source
+    source: Parts
     keys_seen: list[str]
     spools: list[Spool]  # one for each part
     oldest: int = -LONG_AGO  # of the events that have a time
     newest: int = LONG_AGO
     has_undated: bool = False
+    _waiting: list[Batch] = field(default_factory=list)
+    _waiting_rows: int = 0
 
     def add(self, batch: Batch) -> None:
         is_dated = batch.times > LONG_AGO
         self.oldest = int(batch.times.min(initial=self.oldest, where=is_dated))
         self.newest = int(batch.times.max(initial=self.newest))
         self.has_undated |= not is_dated.all()
+        self._waiting.append(batch)
+        self._waiting_rows += max(batch.rows_read, 1)
+        if self._waiting_rows >= LEAST_SPOOLED_EVENTS:
+            self.flush()
+
+    def flush(self) -> None:
+        batch, self._waiting, self._waiting_rows = Batch.joined(self._waiting), [], 0
         for spool, own in zip(self.spools, batch.by_id(len(self.spools)), strict=True):
             spool.add(own)
 
@@ -155,11 +152,16 @@ class Replay:
         for stream, batch in batches.items():
             for fault in batch.rejections:
                 first = self.first_rejections.setdefault((stream, fault.reason), fault)
-                if fault.offset < first.offset:
+                if _place(fault) < _place(first):
                     self.first_rejections[stream, fault.reason] = fault
             for fault in batch.invalid_scores:
-                if fault.offset < self.first_invalid_scores.setdefault(fault.reason, fault).offset:
+                first = self.first_invalid_scores.setdefault(fault.reason, fault)
+                if _place(fault) < _place(first):
                     self.first_invalid_scores[fault.reason] = fault
+
+
+def _place(fault: Rejection) -> tuple[int, int]:
+    return fault.partition, fault.offset
 
 
 def _split(spool: Spool, count: int, number: int, of: int) -> list[Spool]:
@@ -196,26 +198,22 @@ def open_replay(
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="monitor-")))
         spool_file = stack.enter_context(open(scratch / "spool", "w+b"))
-        is_one_file = inputs.is_one_file
-        sides: dict[Stream, Side] = {}
-        files, size = {}, 0
-        for stream in STREAMS:  # both headers are checked before the long work begins
-            if not sides or not is_one_file:
-                source = stack.enter_context(open_source(inputs.paths[stream], inputs.encoding))
-                size += source.path.stat().st_size
-            file = FileStream(source, config, stream, inputs.date_style, shares_file=is_one_file)
-            files[stream], sides[stream] = file, Side(source, file.keys_seen, [])
+        files = stack.enter_context(open_inputs(inputs))
+        # Both headers are checked before the long work begins.
+        first, second = (SideReader(files, config, stream) for stream in STREAMS)
+        size = sum(source.size for parts in set(files.values()) for source in parts.sources)
         count = min(1 + size // PART_BYTES, MAX_FIRST_PARTS)
-        for side in sides.values():
-            side.spools += [Spool(spool_file) for _ in range(count)]
-        bar = progress.add_task("Reading predictions and labels", total=size)
-        for stream, batch in files["predictions"].batches_with([files["labels"]], wall_time()):
+        sides = {s: Side(files[s], [], [Spool(spool_file) for _ in range(count)]) for s in STREAMS}
+        bar, now = progress.add_task("Reading predictions and labels", total=size), wall_time()
+        if first.parts is second.parts:
+            batches = first.batches(now, others=[second])
+        else:
+            batches = itertools.chain(first.batches(now), second.batches(now))
+        for stream, batch in batches:
             sides[stream].add(batch)
-            done = (
-                0
-                if is_one_file or stream == "predictions"
-                else sides["predictions"].source.position
-            )
-            progress.update(bar, completed=done + sides[stream].source.position)
+            progress.update(bar, completed=first.bytes_read + second.bytes_read)
+        for side, reader in zip(sides.values(), (first, second), strict=True):
+            side.flush()
+            side.keys_seen = reader.keys_seen
         store = stack.enter_context(RocksStore(scratch / "state"))
         yield Replay(name, config, sides, store, at, forgets=forgets)

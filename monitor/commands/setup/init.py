@@ -21,8 +21,8 @@ from monitor.commands.setup.samples import Sample
 from monitor.commands.setup.sampling import (
     Effort,
     OpenSource,
+    Places,
     Search,
-    Source,
     describe,
     opened,
     sample,
@@ -37,6 +37,8 @@ from monitor.core.events import SECOND, STREAMS, Stream
 from monitor.decode.records import Record
 from monitor.errors import MonitorError, UsageError
 from monitor.publish.wording import duration, printable
+from monitor.sources.files.parts import Inputs
+from monitor.sources.files.source import Unclear
 
 ENOUGH_SHARED_IDS = 20
 _DEFAULT_KAFKA = "kafka:\n  bootstrap_servers: ${KAFKA_BOOTSTRAP_SERVERS:-localhost:9092}\n"
@@ -46,7 +48,7 @@ MAX_HORIZON_DAYS = 400
 
 def init(
     name: str,
-    places: Mapping[Stream, Source],
+    places: Places,
     base: Path | None,
     servers: str | None,
     output: Path,
@@ -86,13 +88,10 @@ def init(
         [f"{setting.key}: {setting.comment}" for setting in draft.questions],
     )
     flags = ["--config", str(output)] if output != Path("config.yaml") else []
-    files = [
-        word for s in STREAMS if isinstance(places[s], Path) for word in (f"--{s}", str(places[s]))
-    ]
+    files = places.arguments() if isinstance(places, Inputs) else []
     check = shlex.join(["monitor", "check", *flags, *files])
     run = shlex.join(["monitor", "evaluate" if files else "run", *flags, *files])
-    commands = [run] if _is_one_file(places) else [check, run]
-    print(f"\n{'Then' if draft.questions else 'Next'}:", *commands, sep="\n  ")
+    print(f"\n{'Then' if draft.questions else 'Next'}:", check, run, sep="\n  ")
 
 
 def _print_list(title: str, items: Sequence[str]) -> None:
@@ -102,7 +101,7 @@ def _print_list(title: str, items: Sequence[str]) -> None:
         print(textwrap.fill(printable(item), 98, initial_indent="  ", subsequent_indent="    "))
 
 
-def _is_one_file(sources: Mapping[Stream, Source | OpenSource]) -> bool:
+def _is_one_file(sources: Mapping[Stream, OpenSource]) -> bool:
     """Its rows may hold both sides, and then need no id."""
     return not isinstance(sources["labels"], str) and sources["labels"] == sources["predictions"]
 
@@ -159,7 +158,9 @@ def _guess(
             f"None of {len(records):,} records from {describe(sources[stream])} holds {stream} in "
             "JSON or a known format. Check the name, and see docs/formats.md."
         )
-    return StreamGuess(stream, name, records, sources["predictions"] == sources["labels"])
+    source, shared = sources[stream], sources["predictions"] == sources["labels"]
+    dates = None if isinstance(source, str) else source.sources[0].options.dates
+    return StreamGuess(stream, name, records, shared, dates)
 
 
 def _origin(source: OpenSource, guess: StreamGuess) -> Iterator[Setting]:
@@ -254,6 +255,8 @@ def _survey(
     """None if the files cannot be read until a question is answered. `check` then says why."""
     try:
         return survey(config, draft.suggested_task(), sources, effort, finds_all=False)
+    except Unclear:
+        raise  # no answer in the config would help
     except UsageError:
         return None
 

@@ -5,13 +5,14 @@ import difflib
 import functools
 import itertools
 import logging
+import sys
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
 from monitor.clock import wall_time
+from monitor.commands.evaluate.spool import gathered
 from monitor.config.schema import Config, KafkaConfig, TaskConfig
 from monitor.core.batch import Batch
 from monitor.core.events import Stream
@@ -19,11 +20,9 @@ from monitor.decode.formats import open_decoder
 from monitor.decode.records import Record
 from monitor.errors import MonitorError, UsageError
 from monitor.sources.files.columns import column_name
-from monitor.sources.files.forms import file_records, open_form
-from monitor.sources.files.source import Source as File
-from monitor.sources.files.source import open_source
-from monitor.sources.files.stream import FileStream
-from monitor.sources.files.table import Table
+from monitor.sources.files.forms import file_records
+from monitor.sources.files.parts import Inputs, Parts, open_inputs
+from monitor.sources.files.side import SideReader
 from monitor.sources.kafka.client import Denied, Extent, Unavailable
 from monitor.sources.kafka.connect import open_admin, open_consumer
 from monitor.sources.registry.stage import RegistryStage
@@ -34,8 +33,8 @@ MAX_PAGE_BYTES = 64 << 20
 MAX_GROWTH = 16  # later pages are larger, because each costs a new connection
 STALL_S = 15
 
-Source = str | Path  # a topic or a file
-OpenSource = str | File  # even a pipe can then be read again
+Places = Mapping[Stream, str] | Inputs  # topics or files
+OpenSource = str | Parts  # even a pipe can then be read again
 Page = TypeVar("Page")
 
 
@@ -51,17 +50,20 @@ class Decoded(NamedTuple):
 
 
 @contextlib.contextmanager
-def opened(places: Mapping[Stream, Source]) -> Iterator[dict[Stream, OpenSource]]:
-    with contextlib.ExitStack() as stack:
-        sources = {
-            place: stack.enter_context(open_source(place)) if isinstance(place, Path) else place
-            for place in dict.fromkeys(places.values())
-        }
-        yield {stream: sources[place] for stream, place in places.items()}
+def opened(places: Places) -> Iterator[Mapping[Stream, OpenSource]]:
+    if not isinstance(places, Inputs):
+        yield places
+        return
+    with open_inputs(places) as files:
+        yield files
+        # Notes on columns are left out: these commands say more about those themselves.
+        for parts in dict.fromkeys(files.values()):
+            for key in parts.notes.on_values:
+                print(f"Warning: {parts.notes[key]}", file=sys.stderr)
 
 
 def describe(source: OpenSource) -> str:
-    return source.name if isinstance(source, File) else f"topic {source}"
+    return source.name if isinstance(source, Parts) else f"topic {source}"
 
 
 def sample(
@@ -71,8 +73,8 @@ def sample(
 
     With a task, a topic's keys are decoded only where that task reads them.
     """
-    if isinstance(source, File):
-        records = file_records(source)
+    if isinstance(source, Parts):
+        records = itertools.chain.from_iterable(map(file_records, source.sources))
         while page := list(itertools.islice(records, size)):
             yield page
         return
@@ -99,12 +101,12 @@ def decoded(
 ) -> Generator[Decoded, None, None]:
     """The same pages, as the task reads them."""
     source = sources[stream]
-    if isinstance(source, File):
-        file = FileStream(
-            source, task, stream, shares_file=sources["predictions"] is sources["labels"]
-        )
+    if isinstance(source, Parts):
+        files = {name: each for name, each in sources.items() if isinstance(each, Parts)}
+        batches = (batch for _, batch in SideReader(files, task, stream).batches(wall_time(), size))
         records = _FileRecords(source, task, stream)
-        for batch in file.batches(wall_time(), size):
+        # A page of a small part, or the end of a large one, is too little to judge by.
+        for batch in gathered(batches, size // 2):
             yield Decoded(batch, functools.cache(functools.partial(records.of, batch)))
         return
     decoder = open_decoder(task, stream)
@@ -116,17 +118,18 @@ def decoded(
 class _FileRecords:
     """Reads a file a second time, for the fields that the task does not name."""
 
-    def __init__(self, file: File, task: TaskConfig, stream: Stream) -> None:
-        form = open_form(file, list(map(column_name, task.paths(stream))))
-        self._records = form.records() if isinstance(form, Table) else form
+    def __init__(self, parts: Parts, task: TaskConfig, stream: Stream) -> None:
+        columns = list(map(column_name, task.paths(stream)))
+        self._records = (record for part in parts.sources for record in file_records(part, columns))
 
     def of(self, batch: Batch) -> list[Record]:
-        offsets = {*batch.offsets.tolist(), *(each.offset for each in batch.rejections)}
-        found, last = [], max(offsets, default=0)
-        for record in self._records if offsets else ():
-            if record.offset in offsets:
+        places = set(zip(batch.partitions.tolist(), batch.offsets.tolist(), strict=True))
+        places |= {(each.partition, each.offset) for each in batch.rejections}
+        found, last = [], max(places, default=(0, 0))
+        for record in self._records if places else ():
+            if (place := (record.partition, record.offset)) in places:
                 found.append(record)
-            if record.offset >= last:
+            if place >= last:
                 break
         return found
 

@@ -7,6 +7,7 @@ would have sent them.
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from msgspec import UNSET
@@ -18,9 +19,9 @@ from monitor.decode.columns import Column, Faults
 from monitor.decode.records import BadEvent, quoted
 from monitor.decode.rows import Rows, is_among
 from monitor.sources.files.columns import column_name
-from monitor.sources.files.dates import DateReader, UnclearDate
+from monitor.sources.files.numbers import NumberReader, with_points
 from monitor.sources.files.source import Source
-from monitor.sources.files.table import Cells, Table, with_points
+from monitor.sources.files.table import Cells, Table
 from monitor.syntax.paths import EventPath
 from monitor.syntax.text import without_zero_fraction
 
@@ -40,7 +41,6 @@ class CellReader:
         names: list[str],
         task: TaskConfig,
         stream: Stream,
-        date_style: str | None,
         *,
         is_numbered: bool,
     ) -> None:
@@ -55,7 +55,6 @@ class CellReader:
         self._exclude = config.exclude
         self._time = column_name(config.time) if config.time else None
         self._where = config.where
-        self._dates = DateReader(date_style, self._all_times)
         self._named = _classes_named(task)
         self._respelled = _booleans(self._named) | {
             text: "" for text in _NO_VALUE if task.fold(text) not in map(task.fold, self._named)
@@ -70,6 +69,17 @@ class CellReader:
         paths = [*self._paths.values(), *self._where]
         used = {name for path in paths for name in _spellings(path)} | set(self._score_classes)
         self._places = {name: place for place, name in enumerate(names) if name in used}
+        keys = {column_name(path): key.partition(" ")[0] for key, path in self._paths.items()}
+        self._quantities = {name for name, key in keys.items() if key in ("weight", "value")}
+        self._fractions = {name for name, key in keys.items() if key in ("scores", "sample_rate")}
+        self._fractions |= set(self._score_classes)
+        if self._class and stream == "predictions" and task.threshold is not None:
+            self._quantities.add(self._class)
+        self._quantities -= self._fractions
+        conditions = [*self._where.values(), *self._exclude.values()]
+        self._kept = self._named.union(*conditions)
+        numeric = (self._quantities | self._fractions) & self._places.keys()
+        self._numbers = NumberReader(source, numeric, partial(_by_name, table, self._places))
 
     def read(self, max_rows: int, *others: "CellReader") -> Iterator[list[Rows]]:
         """The rows of this reader, and of others of the same table, which is parsed only once."""
@@ -91,22 +101,22 @@ class CellReader:
 
     def _rows(self, cells: Cells) -> Rows:
         texts = {
-            name: column if name in self._verbatim else with_points(column)
+            name: self._with_points(name, column, cells)
             for name, column in zip(self._places, cells.columns, strict=True)
         }
         if self._is_numbered:
-            texts[self._id] = list(map(str, cells.offsets.tolist()))
+            texts[self._id] = list(map(self._source.row_id, cells.offsets.tolist()))
         if self._class:
             texts[self._class] = self._classes(texts[self._class])
         for path, wanted in self._where.items():
             column = texts[column_name(path)]
             texts[column_name(path)] = list(map(_booleans(set(wanted)).get, column, column))
         _refuse_rounded_ids(texts[self._id], cells)
-        if self._time in texts:
-            texts[self._time] = self._times(texts[self._time], cells)
+        if self._time in texts and not _NO_VALUE.isdisjoint(texts[self._time]):
+            texts[self._time] = ["" if text in _NO_VALUE else text for text in texts[self._time]]
         count = len(cells.offsets)
         columns = {key: _values(texts, path, count) for key, path in self._paths.items()}
-        if "." in "".join(texts[self._id]):
+        if "." in "".join(texts[self._id]) and not self._has_grouped_ids(texts[self._id]):
             columns["id"] = [id_ and without_zero_fraction(id_) for id_ in columns["id"]]
         for path, wanted in self._exclude.items():
             column = columns[key := key_in("exclude", path)]
@@ -114,7 +124,7 @@ class CellReader:
             columns[key] = [
                 text if text in wanted else spellings.get(text, text) for text in column
             ]
-        rows = Rows(np.zeros(count, np.int64), cells.offsets, columns, cells.faults)
+        rows = Rows(np.full(count, self._source.number), cells.offsets, columns, cells.faults)
         for name, class_ in self._score_classes.items():
             rows.scores_by_class[class_] = _without_empty(texts[name])
         met = [
@@ -136,26 +146,30 @@ class CellReader:
                 spellings[text] = unicodedata.normalize("NFC", text)  # macOS splits off accents
         return list(map(spellings.get, column, column)) if spellings else column
 
-    def _times(self, column: list[str], cells: Cells) -> list[str]:
-        times, rewritten = column.copy(), dict.fromkeys(["", *_NO_VALUE], "")
-        for row in self._dates.unusual(column):
-            if row in cells.faults:
-                continue
-            try:
-                if (text := column[row]) not in rewritten:
-                    rewritten[text] = self._dates.rewrite(text)
-                times[row] = rewritten[text]
-            except BadEvent as fault:
-                cells.faults.add(row, fault)
-            except UnclearDate as unclear:
-                offset = int(cells.offsets[row])
-                raise self._source.error(offset, f"{quoted(text)} {unclear}") from None
-        return times
+    def _with_points(self, name: str, column: list[str], cells: Cells) -> list[str]:
+        if name in self._verbatim:
+            return column
+        if name in self._fractions or name == self._time:
+            return with_points(column)
+        if name in self._quantities:
+            return self._numbers.quantities(name, column, cells.offsets)
+        return self._numbers.names(name, column, cells.offsets, self._kept)
 
-    def _all_times(self) -> Iterator[str]:
-        assert self._time is not None
-        for cells in self._table.chunks([self._places[self._time]]):
-            yield from cells.columns[0]
+    def _has_grouped_ids(self, ids: list[str]) -> bool:
+        """After 999, the id 1.000 is not 1."""
+        return ".000\n" in "\n".join([*ids, ""]) and self._numbers.marks_thousands_with_points(
+            self._id
+        )
+
+    def time_columns(self) -> Iterator[Column]:
+        if self._time in self._places:
+            for cells in self._table.chunks([self._places[self._time]]):
+                yield with_points(cells.columns[0])
+
+
+def _by_name(table: Table, places: dict[str, int]) -> Iterator[dict[str, list[str]]]:
+    for cells in table.chunks(list(places.values())):
+        yield dict(zip(places, cells.columns, strict=True))
 
 
 def _spellings(path: EventPath) -> tuple[str, str]:

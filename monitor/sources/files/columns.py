@@ -62,6 +62,7 @@ def check_optional(
     stream: Stream,
     names: Sequence[str],
     found: Collection[EventPath],
+    shares_file: bool,
 ) -> None:
     """Absent fields have defaults, which must not hide a field that is there under another name."""
     config: StreamConfig = task.stream(stream)
@@ -83,13 +84,15 @@ def check_optional(
                 raise UsageError(f"{source.name}: {advice}. The file has {listed(names)}.")
             source.note(advice)
         elif key == "time" or path != getattr(type(config)(), key):
-            subject = f"{key} at {path.text}"  # noted already if the file holds both streams
-            streams = STREAMS if subject in source.notes else [stream]
+            is_shared = shares_file and all(
+                getattr(task.stream(s), key, None) == path for s in STREAMS
+            )
+            streams = STREAMS if is_shared else [stream]
             keys = " and ".join(f"`{name}.{key}`" for name in streams)
             source.note(
                 f"{missing} among {listed(names)}. If one of them is the {key}, set {keys} in the "
                 "config's task",
-                subject,
+                keys,
             )
     for name, path in task.slices.items() if stream == "predictions" else ():
         if path not in found:

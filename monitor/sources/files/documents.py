@@ -3,7 +3,7 @@
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from monitor.decode.records import Record
 from monitor.sources.files.source import CODE_FENCE, MAX_LINE_CHARS, Source
@@ -11,6 +11,7 @@ from monitor.sources.files.source import CODE_FENCE, MAX_LINE_CHARS, Source
 CHUNK_CHARS = 1 << 20
 
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
+_BEFORE_KEY = re.compile(rb'\s*\{(?=\s*")')
 _scan = json.JSONDecoder(parse_int=str, strict=False).raw_decode  # used only to find the end
 
 
@@ -22,14 +23,29 @@ def _blocks_of_lines(source: Source) -> Iterator[list[Record]]:
     with source.text() as text:
         first = 1
         while block := text.block():
-            lines = map(bytes.rstrip, block.encode().split(b"\n"), itertools.repeat(b", \t"))
+            lines = map(
+                bytes.rstrip,
+                block.encode(errors="surrogateescape").split(b"\n"),
+                itertools.repeat(b", \t"),
+            )
             fence = CODE_FENCE.encode() if CODE_FENCE in block else None
             yield [
-                Record(0, number, -1, None, line)
+                Record(source.number, number, -1, None, line)
                 for number, line in enumerate(lines, first)
                 if line and not (fence and line.startswith(fence))
             ]
             first = text.lines_read + 1
+
+
+def with_constants(records: Iterator[Record], constants: Mapping[str, str]) -> Iterator[Record]:
+    """Each object gets those keys first, so that its own of the same name hold."""
+    start = (
+        json.dumps({key: value or None for key, value in constants.items()})[:-1].encode() + b","
+    )
+    for record in records:
+        if isinstance(record.value, bytes) and (match := _BEFORE_KEY.match(record.value)):
+            record.value = start + record.value[match.end() :]
+        yield record
 
 
 def _chunks(source: Source) -> Iterator[str]:
@@ -58,7 +74,8 @@ def json_values(source: Source) -> Iterator[Record]:
                     f"it is not JSON ({getattr(error, 'msg', 'nested too deeply')}), or has over "
                     f"{MAX_LINE_CHARS:,} characters. Mend it, or export the file again",
                 ) from None
-            yield Record(0, number, -1, None, text[at:end].encode())
+            value = text[at:end].encode(errors="surrogateescape")
+            yield Record(source.number, number, -1, None, value)
             at, number = end, number + 1
     if is_in_array:
         raise source.error(number, "the file ends before its array does. Export it again")

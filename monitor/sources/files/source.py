@@ -1,123 +1,150 @@
 """The bytes and text of a file, however it is compressed or encoded, as often as needed."""
 
-import bz2
 import codecs
 import contextlib
-import gzip
 import io
-import lzma
 import re
 import shutil
 import sys
 import tempfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
+
+from xopen import xopen
 
 from monitor.errors import MonitorError, UsageError
+from monitor.sources.files.encoding import find_encoding
 
 STANDARD_INPUT = Path("-")
 MAX_LINE_CHARS = 16 << 20
 BLOCK_CHARS = 1 << 19
 CODE_FENCE = "```"  # comes along with text that is copied from Markdown
 
-_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
-    b"\xfd7zXZ\0": lzma.open,
-}
-_REFUSED = {
-    b"PK\x03\x04": "a spreadsheet (.xlsx, .ods) or a zip archive. Save it as CSV, or unpack it",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save it as CSV",
-    b"\x28\xb5\x2f\xfd": "compressed with Zstandard. Pass it through zstdcat",
-    b"ARROW1": "an Arrow file. Save it as Parquet or CSV",
-    b"Obj\x01": "an Avro file. Save it as Parquet or JSON Lines",
-}
-_MARKS = {  # UTF-32's mark starts with UTF-16's
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
-_AS_WINDOWS = {0xDC00 + b: bytes([b]).decode("cp1252", "replace") for b in range(128, 256)}
+_IN_OTHER_PARTS = " The same goes for other parts."
+
+
+class Unclear(UsageError):
+    """A value could mean two things, and an option has to say which."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What a file may not show. Each is named after its option on the command line."""
+
+    encoding: str | None = None
+    dates: str | None = None
+    decimal: str | None = None
+
+
+class Notes(dict[str, str]):
+    """What was assumed, for the user to check. The parts of a file share it."""
+
+    def __init__(self) -> None:
+        self.on_values: list[str] = []  # the keys of those that are on values, and not on columns
 
 
 @dataclass
 class Source:
+    """One file, which may be one of several parts. It is open only while it is read."""
+
     name: str
     path: Path
-    encoding: str | None = None
+    options: ReadOptions = ReadOptions()
+    number: int = 0  # its position among the parts
+    keys: dict[str, str] = field(default_factory=dict)  # columns that its directories stand for
     unit: str = "line"  # what a record's offset counts
-    # What was assumed, for the user to check, by subject.
-    notes: dict[str, str] = field(default_factory=dict)
+    notes: Notes = field(default_factory=Notes)
     _readers: list[IO[bytes]] = field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        return self.path.stat().st_size
 
     @property
     def position(self) -> int:
         """How many of the bytes on disk have been read."""
-        return self._readers[0].tell() if self._readers else self.path.stat().st_size
+        return self._readers[0].tell() if self._readers else self.size
 
-    def note(self, text: str, subject: str | None = None) -> None:
-        """It replaces an earlier note on the same subject, which by default is the text itself."""
-        self.notes[subject or text] = f"{self.name}: {text}."
+    def note(self, text: str, subject: str | None = None, *, on_values: bool = False) -> None:
+        """Only the first note on a subject is kept. By default that is the text itself."""
+        subject = subject or text
+        if on_values and subject not in self.notes:
+            self.notes.on_values.append(subject)
+        first = self.notes.setdefault(subject, f"{self.name}: {text}.")
+        if not first.startswith(f"{self.name}: "):
+            self.notes[subject] = first.removesuffix(_IN_OTHER_PARTS) + _IN_OTHER_PARTS
+
+    def place(self, offset: int) -> str:
+        return f"{self.name}, {self.unit} {offset}"
 
     def error(self, offset: int, text: str) -> UsageError:
-        return UsageError(f"{self.name}, {self.unit} {offset}: {text}.")
+        return UsageError(f"{self.place(offset)}: {text}.")
+
+    def row_id(self, offset: int) -> str:
+        """For a row that has no id. No other part's row gets the same."""
+        return f"{self.number}:{offset}"
 
     @contextlib.contextmanager
     def binary(self) -> Iterator[IO[bytes]]:
+        is_compressed = False
         try:
-            with open(self.path, "rb") as file, contextlib.ExitStack() as stack:
+            with open(self.path, "rb") as named, contextlib.ExitStack() as stack:
+                # Without a name, because xopen would trust that over the content.
+                file = stack.enter_context(open(named.fileno(), "rb", closefd=False))
                 self._readers.append(file)
                 stack.callback(self._readers.remove, file)
                 file.seek(0)
-                start = _start(file)
-                opener = next((o for m, o in _DECOMPRESSORS.items() if start.startswith(m)), None)
-                yield stack.enter_context(opener(file)) if opener else file
-        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+                content = stack.enter_context(xopen(file, "rb", threads=0))
+                is_compressed = content is not file
+                yield content
+        except MonitorError:
+            raise
+        except Exception as error:  # each decompressor has its own kind
             if reason := getattr(error, "strerror", None):
                 raise UsageError(f"Cannot read {self.name}: {reason}. Check the path.") from None
+            if not is_compressed and not isinstance(error, OSError):
+                raise
             raise UsageError(
                 f"{self.name} is damaged or cut short ({error}). Copy or export it again."
             ) from None
 
     def start(self) -> bytes:
         with self.binary() as file:
-            return _start(file)
+            return file.read(1024)
 
     @contextlib.contextmanager
     def text(self) -> Iterator["Text"]:
-        with self.binary() as file:
-            encoding = self._encoding(_start(file))
-            errors = "surrogateescape" if encoding == "utf-8-sig" else "strict"
-            with io.TextIOWrapper(file, encoding, errors) as text:
-                try:
-                    yield Text(self, text)
-                except UnicodeError:
-                    raise UsageError(
-                        f"{self.name} is not all {encoding} text. Name its encoding with "
-                        "--encoding, or save it as UTF-8."
-                    ) from None
+        """As in Kafka, a stray byte in UTF-8 costs an event only in a field that is used."""
+        codec = self._codec
+        errors = "strict"
+        if codecs.lookup(codec).name in ("utf-8", "utf-8-sig"):
+            codec, errors = "utf-8-sig", "surrogateescape"
+        with self.binary() as file, io.TextIOWrapper(file, codec, errors) as text:
+            try:
+                yield Text(self, text)
+            except UnicodeError:
+                raise UsageError(
+                    f"{self.name} is not all {codec} text. Name its encoding with --encoding, or "
+                    "save it as UTF-8."
+                ) from None
 
-    def _encoding(self, start: bytes) -> str:
-        for magic, what in _REFUSED.items():
-            if start.startswith(magic):
-                raise UsageError(f"{self.name} is {what}.")
-        for mark, encoding in _MARKS.items():
-            if start.startswith(mark):
-                return encoding
-        if self.encoding:
-            return self.encoding
-        even, odd = start[::2].count(0), start[1::2].count(0)
-        if abs(even - odd) > len(start) / 4:
-            return "utf-16-le" if odd > even else "utf-16-be"
-        if len(re.findall(rb"[\0-\x08]", start)) > max(4, len(start) / 50):
-            raise UsageError(f"{self.name} is not text. Give CSV, JSON, JSON Lines or Parquet.")
-        return "utf-8-sig"
+    @cached_property
+    def _codec(self) -> str:
+        with self.binary() as file:
+            found = find_encoding(file)
+        if self.options.encoding and not found.has_mark:
+            return self.options.encoding
+        if found.guess:
+            self.note(
+                f"it is not UTF-8, and was read as {found.guess}. If names look wrong, give "
+                "--encoding, such as cp1251 or shift_jis",
+                on_values=True,
+            )
+        return found.codec
 
 
 class Text:
@@ -150,25 +177,18 @@ class Text:
         return start + self._checked(rest)
 
     def _checked(self, text: str) -> str:
-        """Repaired byte by byte, because a file that two programs wrote to may be partly UTF-8."""
         self.lines_read += text.count("\n")
-        if text.isascii() or not _STRAY_BYTE.search(text):
-            return text
-        self._source.note(
-            "it is not UTF-8, and was read as Windows-1252. If names look wrong, give "
-            "--encoding, such as cp1251 or shift_jis"
-        )
-        return text.translate(_AS_WINDOWS)
-
-
-def _start(file: IO[bytes]) -> bytes:
-    start = file.read(1024)
-    file.seek(0)
-    return start
+        if not text.isascii() and _STRAY_BYTE.search(text):
+            self._source.note(
+                "some of it is not UTF-8. An id or class with such bytes is rejected, and such a "
+                "slice value counts as __other__. Save all of it as UTF-8",
+                on_values=True,
+            )
+        return text
 
 
 @contextlib.contextmanager
-def open_source(path: Path, encoding: str | None = None) -> Iterator[Source]:
+def open_source(path: Path, options: ReadOptions | None = None) -> Iterator[Source]:
     """A pipe can be read only once, so it is copied to a scratch file."""
     name = "standard input" if path == STANDARD_INPUT else str(path)
     with contextlib.ExitStack() as stack:
@@ -185,15 +205,9 @@ def open_source(path: Path, encoding: str | None = None) -> Iterator[Source]:
             except OSError as error:
                 raise no_room(error) from None
             path = Path(copy.name)
-        yield Source(name, path, encoding)
-
-
-def parse_encoding(text: str) -> str:
-    try:
-        io.TextIOWrapper(io.BytesIO(), text)
-    except (LookupError, ValueError):
-        raise ValueError("is not an encoding. Write it like cp1251 or shift_jis") from None
-    return text
+        else:
+            stack.close()  # a file may have more parts than can be open at once
+        yield Source(name, path, options or ReadOptions())
 
 
 def no_room(error: OSError) -> MonitorError:

@@ -11,12 +11,15 @@ from msgspec.structs import replace
 from monitor.config.schema import TaskConfig
 from monitor.core.batch import NO_NAME, Batch
 from monitor.core.events import STREAMS, Stream
+from monitor.decode.columns import Column
 from monitor.decode.documents import parse_json
-from monitor.decode.formats import open_decoder
+from monitor.decode.formats import Decoder, open_decoder, open_reader
 from monitor.decode.records import BATCH_RECORDS, BadEvent, Record
+from monitor.decode.rows import Rows
 from monitor.sources.files import columns
 from monitor.sources.files.cells import CellReader
 from monitor.sources.files.columns import column_name
+from monitor.sources.files.dates import DateReader
 from monitor.sources.files.forms import open_form
 from monitor.sources.files.source import Source
 from monitor.sources.files.table import Table
@@ -38,11 +41,14 @@ class FileStream:
         source: Source,
         task: TaskConfig,
         stream: Stream,
-        date_style: str | None = None,
+        dates: DateReader | None = None,
         *,
         shares_file: bool = False,
     ) -> None:
-        """`shares_file` says that the other stream is read from the same source."""
+        """`shares_file` says that the other stream is read from the same source.
+
+        `dates` is for a file that is one of several parts, which judge their times together.
+        """
         self.task = task
         self.keys_seen: list[str] = []  # of JSON events that seem to lack an id or a class
         self._source = source
@@ -50,16 +56,23 @@ class FileStream:
         self._config = task.stream(stream)
         # If labels have a `where` of their own, the file is a copy of a shared topic.
         self._holds_both = shares_file and task.labels.where in ({}, task.predictions.where)
+        self._shares_file = shares_file
         self._is_numbered = False
+        self._dates = dates or DateReader(
+            source.options.dates,
+            lambda: FileStream(source, task, stream, shares_file=shares_file).time_columns(),
+        )
         self._paths = task.paths(stream)
         self._form: CellReader | Iterator[Record]
         known = [path for own in STREAMS for path in task.paths(own)]
         form = open_form(source, list(map(column_name, known if shares_file else self._paths)))
         if self._config.format != "json" or self._config.rows is not None:
             # The paths lead into what the preset unpacks.
-            self._form = map(_refused, form.records()) if isinstance(form, Table) else form
+            self._form = (
+                map(_refused, form.records(source.number)) if isinstance(form, Table) else form
+            )
         elif isinstance(form, Table):
-            self._form = self._table(form, date_style)
+            self._form = self._table(form)
         else:
             self._form = self._json(form)
 
@@ -77,30 +90,38 @@ class FileStream:
         ]
         if len(readers) < len(files):
             for file in files:
-                yield from map(file._finished, file._decoded(now, max_rows))
+                decoder = open_decoder(file.task, file._stream)
+                yield from (file._decoded(decoder, rows, now) for rows in file._rows(max_rows))
             return
         decoders = [open_decoder(file.task, file._stream) for file in files]
         for together in readers[0].read(max_rows, *readers[1:]):
             for file, decoder, rows in zip(files, decoders, together, strict=True):
-                yield file._finished(decoder.decode_rows(rows, now))
+                yield file._decoded(decoder, rows, now)
 
-    def _finished(self, batch: Batch) -> tuple[Stream, Batch]:
+    def time_columns(self) -> Iterator[Column]:
+        """The times as they are written, in place of the batches."""
+        if isinstance(self._form, CellReader):
+            return self._form.time_columns()
+        return (rows.column("time") for rows in self._rows(BATCH_RECORDS))
+
+    def _decoded(self, decoder: Decoder, rows: Rows, now: int) -> tuple[Stream, Batch]:
+        rows.times = self._dates.read(rows, self._source, now)
+        batch = decoder.decode_rows(rows, now)
         is_beside_prediction = self._holds_both and self._stream == "labels"
         return self._stream, _labelled(batch) if is_beside_prediction else batch
 
-    def _decoded(self, now: int, max_rows: int) -> Iterator[Batch]:
-        decoder = open_decoder(self.task, self._stream)
+    def _rows(self, max_rows: int) -> Iterator[Rows]:
         if isinstance(self._form, CellReader):
-            for (rows,) in self._form.read(max_rows):
-                yield decoder.decode_rows(rows, now)
+            yield from (rows for (rows,) in self._form.read(max_rows))
             return
+        reader = open_reader(self.task, self._stream)
         for chunk in _chunks(self._form, max_rows):
             for record in chunk if self._is_numbered else ():
-                record.key = b"%d" % record.offset
+                record.key = self._source.row_id(record.offset).encode()
             while chunk:
-                batch, used = decoder.decode_some(chunk, now, max_rows)
+                rows, used = reader.read(chunk, max_rows)
                 del chunk[:used]
-                yield batch
+                yield rows
 
     def _number_if_without_ids(self, has_ids: bool) -> None:
         """A row that holds both sides needs no id, unless the config says that it has one."""
@@ -123,8 +144,10 @@ class FileStream:
         ]
         keys = list({key: None for d in documents if isinstance(d, dict) for key in d})
         has_class = self._config.class_ in found or self._config.class_ not in self._paths
-        if has_class:
-            columns.check_optional(self._source, self.task, self._stream, keys, found)
+        if has_class and sample:
+            columns.check_optional(
+                self._source, self.task, self._stream, keys, found, self._shares_file
+            )
         if not has_class or self._config.id not in found:
             self.keys_seen = keys
         for path in self._config.exclude:
@@ -136,7 +159,7 @@ class FileStream:
             self._number_if_without_ids(self._config.id in found)
         return itertools.chain(sample, records)
 
-    def _table(self, table: Table, date_style: str | None) -> CellReader:
+    def _table(self, table: Table) -> CellReader:
         source, config = self._source, self._config
         names = columns.spelled_as_configured(source, table.header, self._paths)
         for key, path in config.fields().items():
@@ -148,9 +171,9 @@ class FileStream:
         for path in config.where:
             columns.require(source, f"{self._stream}.where", path, names)
         found = [path for path in self._paths if column_name(path) in names]
-        columns.check_optional(source, self.task, self._stream, names, found)
+        columns.check_optional(source, self.task, self._stream, names, found, self._shares_file)
         return CellReader(
-            source, table, names, self.task, self._stream, date_style, is_numbered=self._is_numbered
+            source, table, names, self.task, self._stream, is_numbered=self._is_numbered
         )
 
 

@@ -2,14 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from monitor.core.columns import Integers
 from monitor.decode.columns import Faults
 from monitor.decode.records import Record
-
-_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]+(?:[eE][-+]?[0-9]+)?")
+from monitor.sources.files.numbers import with_sure_points
 
 
 def folded(name: str) -> str:
@@ -23,7 +22,7 @@ class Cells:
 
     offsets: Integers
     columns: list[list[str]]  # those that were asked for, without spaces round the cells
-    faults: Faults  # the cells of these rows are empty
+    faults: Faults  # the file's own cells of these rows are empty
 
     def split(self, max_rows: int) -> Iterator["Cells"]:
         if len(self.offsets) <= max_rows:
@@ -43,17 +42,24 @@ class Table:
     header: list[str]
     chunks: Callable[[Sequence[int]], Iterator[Cells]]  # of the columns at those places
 
-    def records(self) -> Iterator[Record]:
+    def with_constants(self, constants: Mapping[str, str]) -> "Table":
+        """With a column for each, unless the table has one of that name."""
+        own, width = set(map(folded, self.header)), len(self.header)
+        added = {name: value for name, value in constants.items() if folded(name) not in own}
+        values = list(added.values())
+
+        def chunks(places: Sequence[int]) -> Iterator[Cells]:
+            for cells in self.chunks([place for place in places if place < width]):
+                read, count = iter(cells.columns), len(cells.offsets)
+                columns = [next(read) if p < width else [values[p - width]] * count for p in places]
+                yield Cells(cells.offsets, columns, cells.faults)
+
+        return Table([*self.header, *added], chunks) if added else self
+
+    def records(self, partition: int) -> Iterator[Record]:
         """Each row's cells, by the names in the header."""
         for cells in self.chunks(range(len(self.header))):
-            rows = zip(cells.offsets.tolist(), *map(with_points, cells.columns), strict=True)
+            rows = zip(cells.offsets.tolist(), *map(with_sure_points, cells.columns), strict=True)
             for row, (offset, *texts) in enumerate(rows):
                 value = cells.faults.get(row) or dict(zip(self.header, texts, strict=True))
-                yield Record(0, offset, -1, None, value)
-
-
-def with_points(column: list[str]) -> list[str]:
-    """0,5 becomes 0.5."""
-    if "," not in "".join(column):
-        return column
-    return [cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell for cell in column]
+                yield Record(partition, offset, -1, None, value)
