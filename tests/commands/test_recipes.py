@@ -26,8 +26,8 @@ def go_to(job, monkeypatch):
     )
 
 
-def evaluate(*options):
-    command = [sys.executable, "-m", "monitor", "evaluate", *FILES, *options]
+def evaluate(*options, files=FILES):
+    command = [sys.executable, "-m", "monitor", "evaluate", *files, *options]
     return subprocess.run(command, capture_output=True, text=True, check=True)
 
 
@@ -76,7 +76,7 @@ def test_implied_labels_do_not_hide_that_no_id_matches(monkeypatch, tmp_path):
     other.write_text(
         "".join(json.dumps(e | {"id": f"cb-{i}"}) + "\n" for i, e in chargebacks.items())
     )
-    result = evaluate("--labels", other, "--at", "2025-04-01")
+    result = evaluate("--at", "2025-04-01", files=(*FILES[:3], other))
     assert "No label has the id of a prediction" in result.stderr
 
 
