@@ -30,6 +30,7 @@ class Rows(Struct):
     passed_over: int = 0
     # From a table's columns named PATH.CLASS, by class. They serve where `scores` is absent.
     scores_by_class: dict[str, Column] = {}
+    times: Integers | None = None  # if a file has read its column of times already
     _values: list[Values] = []
 
     def __len__(self) -> int:

@@ -24,7 +24,7 @@ def rejections(replay: Replay, view: TaskView) -> list[str]:
         source = replay.sides[stream].source
         lines.append(
             f"{source.name}: {counts[stream][reason]:,} rejected as {reason}, the first on "
-            f"{source.unit} {first.offset}: {first.detail}."
+            f"{source.place(first)}: {first.detail}."
         )
     source = replay.sides["predictions"].source
     for reason, first in replay.first_invalid_scores.items():
@@ -32,7 +32,7 @@ def rejections(replay: Replay, view: TaskView) -> list[str]:
         count = health.invalid_scores.get(reason, health.invalid_values)
         lines.append(
             f"{source.name}: {count:,} counted without {spoiled_part(reason)} ({reason}), the "
-            f"first on {source.unit} {first.offset}: {first.detail}."
+            f"first on {source.place(first)}: {first.detail}."
         )
     return list(dict.fromkeys(lines))  # one file may be both streams
 

@@ -24,14 +24,13 @@ from monitor.core.events import BAD_VALUE, INVALID, SECOND, SEPARATOR, STREAMS, 
 from monitor.decode.records import listed, quoted
 from monitor.errors import MonitorError, UsageError
 from monitor.publish.wording import duration, percent, printable
+from monitor.sources.files.parts import Inputs
 
 DISK_BYTES_PER_ID = 150
 MAX_LOST_SHARE = 0.01  # of events that are rejected, or of labels that come too late
 
 
-def check(
-    config: Config, only: str | None, files: Mapping[Stream, Path] | None, effort: Effort
-) -> None:
+def check(config: Config, only: str | None, files: Inputs | None, effort: Effort) -> None:
     names = list(config.tasks) if only is None and not files else [choose_task(config, only)]
     levels: Counter[Level] = Counter()
     for name in names:
@@ -133,7 +132,7 @@ def _parsing(title: str, tally: Tally) -> Iterator[Finding]:
         example = tally.first_rejections[reason]
         place = f"partition {example.partition}, offset {example.offset}"
         if not isinstance(tally.source, str):
-            place = f"line {example.offset}"
+            place = tally.source.place(example)
         text += f" {count:,} rejected as {reason}, such as {place}: {example.detail}."
     yield Finding(level, text)
     for reason, first in tally.first_spoiled.items():

@@ -15,6 +15,7 @@ from monitor.decode.formats.tensors import CLASS_NAMES, SCORE_NAMES
 from monitor.decode.formats.unpacker import ROW_MARK
 from monitor.decode.records import BadEvent, Record
 from monitor.decode.vectors import is_one_hot, is_probabilities, numbers_of
+from monitor.syntax.dates import UnclearOrder
 from monitor.syntax.text import as_text, is_fraction, is_name
 from monitor.syntax.times import parse_time_us
 
@@ -52,10 +53,18 @@ MAX_KINDS = 20
 
 
 class StreamGuess:
-    def __init__(self, stream: Stream, name: Format, records: list[Record], shared: bool) -> None:
+    def __init__(
+        self,
+        stream: Stream,
+        name: Format,
+        records: list[Record],
+        shared: bool,
+        dates: str | None = None,
+    ) -> None:
         """`shared` says that the other stream is read from the same place."""
         self.stream = stream
         self.format = name
+        self._dates = dates
         self.settings: list[Setting] = []
         self._rows: str | None = None
         self._where: dict[str, str] = {}
@@ -175,7 +184,7 @@ class StreamGuess:
 
     def _find_time(self, columns: Mapping[str, list[Any]], messages: list[Message]) -> None:
         own = {path: values for path, values in columns.items() if not path.startswith("@")}
-        found = _best(own, (_TIME[self.stream], *_ANY_TIME), _are_times)
+        found = _best(own, (_TIME[self.stream], *_ANY_TIME), lambda v: _are_times(v, self._dates))
         # A row's own time often stays as it was when the label is corrected.
         if self.format == "debezium" and self.stream == "labels":
             return
@@ -261,11 +270,13 @@ def _are_few(values: list[Any]) -> bool:
     return 0 < len({as_text(value) for value in values} - {None}) <= MAX_KINDS
 
 
-def _are_times(values: list[Any]) -> bool:
+def _are_times(values: list[Any], dates: str | None = None) -> bool:
     good = 0
     for value in values[:50]:
         try:
-            good += _YEAR_2000_US < parse_time_us(value) < 5 * _YEAR_2000_US
+            good += _YEAR_2000_US < parse_time_us(value, dates) < 5 * _YEAR_2000_US
+        except UnclearOrder:
+            good += 1
         except ValueError:
             continue
     return good > len(values[:50]) / 2
