@@ -33,6 +33,7 @@ class Rows(Struct):
     scores_by_class: dict[str, Column] = {}
     are_outputs: bool = False  # the classes are a model server's answers, which may be its scores
     offered: dict[int, object] = {}  # by row: scores that a server gave in an output of their own
+    times: Integers | None = None  # if a file has read its column of times already
     _values: list[Values] = []
 
     def __len__(self) -> int:
