@@ -254,7 +254,8 @@ def rules(
     settings = _load(config)
     print(render_rules(settings, as_resource=output_format == "prometheusrule"), end="")
     for name, task in settings.tasks.items():
-        if not task.alerts.objectives:
+        alerts = task.alerts
+        if not (alerts.objectives or alerts.class_objectives or alerts.slice_objectives):
             log.warning(
                 "Task %s has no alerts.objectives, so no alert is on its scores' level.", name
             )

@@ -2,11 +2,14 @@
 
 import bz2
 import gzip
+import json
 
+import numpy as np
 import pytest
 import zstandard
 
 from tests.support.evaluation import as_csv, as_json_lines
+from tests.support.task import T0
 
 either_form = pytest.mark.parametrize("write", [as_csv, as_json_lines])
 
@@ -148,3 +151,42 @@ def test_compression_goes_by_content_and_not_by_name(evaluate, compress):
     assert evaluate(evaluate.write("scored.xz", data)).cells() == {("a", "a"): 300}
     if compress is not bytes:
         assert "is damaged or cut short" in evaluate(data[:-9]).refusal
+
+
+def in_cells(**columns):
+    """Six cases, of which four are right. A column is made from a case's probabilities."""
+    table = [[0.7, 0.2, 0.1], [0.1, 0.6, 0.3], [0.2, 0.2, 0.6]] * 2
+    return as_csv(
+        [
+            {"id": n, "timestamp": T0, "label": label} | {k: f(own) for k, f in columns.items()}
+            for n, (own, label) in enumerate(zip(table, "abcaca", strict=True))
+        ]
+    )
+
+
+BY_CLASS = {"a": "pa", "b": "pb", "c": "pc"}
+COLUMNS = {f"p{name}": lambda own, at=at: own[at] for at, name in enumerate("abc")}
+
+
+@pytest.mark.parametrize(
+    ("columns", "own"),
+    [
+        ({"Reply": lambda p: json.dumps({"out": [p]}, indent=1)}, {"class": "reply.out[0]"}),
+        ({"reply": lambda p: repr({"labels": list("cba"), "p": p[::-1]})}, {"class": "reply.p"}),
+        ({"prediction": lambda p: "[{} {}\n {}]".format(*p)}, {}),
+        ({"reply": lambda p: json.dumps({"out": [p]})}, {"rows": "reply.out"}),
+        (COLUMNS, {"scores": BY_CLASS}),
+        (COLUMNS, {"scores": BY_CLASS, "class": "scores"}),
+        ({f"scores.{name[1]}": make for name, make in COLUMNS.items()}, {}),
+    ],
+)
+def test_a_models_output_may_lie_within_a_cell_or_across_columns(evaluate, columns, own):
+    result = evaluate(in_cells(**columns), predictions=own, classes=list("abc"))
+    found = result.report["models"][0]["windows"]["all"]
+    assert (found["pairs"], found["accuracy"], result.err) == (6, pytest.approx(4 / 6), "")
+    assert found["log_loss"] == pytest.approx(-np.log([0.7, 0.6, 0.6, 0.7, 0.3, 0.2]).mean())
+
+
+def test_a_missing_column_of_scores_stops_the_command_if_the_class_rests_on_it(evaluate):
+    own = {"scores": BY_CLASS | {"c": "pz"}}
+    assert "no column `pz`" in evaluate(in_cells(**COLUMNS), predictions=own).refusal

@@ -83,4 +83,4 @@ def test_scores_by_class_count_between_rows_that_do_not_fit(read):
 def test_a_format_rejects_each_row_of_a_table_with_the_remedy(read):
     batch = read("id,prediction\n1,a\n2,b\n", predictions={"format": "oip"})
     assert [(r.reason, r.offset) for r in batch.rejections] == [("undecodable", n) for n in (2, 3)]
-    assert "remove them to read a table" in batch.rejections[0].detail
+    assert "remove it to read a table" in batch.rejections[0].detail

@@ -3,7 +3,7 @@
 import shutil
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rich.filesize import decimal as size
@@ -11,7 +11,7 @@ from rich.filesize import decimal as size
 from monitor.commands.setup import traps
 from monitor.commands.setup.config_text import flow
 from monitor.commands.setup.findings import Finding, Level
-from monitor.commands.setup.sampling import Effort, OpenSource, describe, opened
+from monitor.commands.setup.sampling import Effort, describe, opened
 from monitor.commands.setup.survey import Survey, Tally, survey
 from monitor.commands.setup.traps.blocked import blocked_cases
 from monitor.commands.setup.traps.contradictions import contradictions
@@ -21,9 +21,9 @@ from monitor.commands.setup.traps.silence import one_class_labels
 from monitor.commands.spellings import respellings
 from monitor.commands.tasks import choose_task
 from monitor.config.schema import Config, TaskConfig
-from monitor.core.events import BAD_VALUE, INVALID, SECOND, SEPARATOR, STREAMS, Stream
+from monitor.core.events import BAD_VALUE, INVALID, SECOND, SEPARATOR, STREAMS
 from monitor.decode.records import listed, quoted
-from monitor.errors import MonitorError, UsageError
+from monitor.errors import MonitorError
 from monitor.publish.wording import duration, percent, printable
 from monitor.sources.files.parts import Inputs
 
@@ -37,7 +37,7 @@ def check(config: Config, only: str | None, files: Inputs | None, effort: Effort
     for name in names:
         task = config.tasks[name]
         with opened(files or task.topics) as sources:
-            found = _survey(config, task, sources, effort)
+            found = survey(config, task, sources, effort)
         print(f"Task {printable(name)}")
         for finding in findings(name, task, found, Path(config.state.dir).expanduser()):
             levels[finding.level] += 1
@@ -52,19 +52,6 @@ def check(config: Config, only: str | None, files: Inputs | None, effort: Effort
         print("The scores may be wrong, and the events alone cannot tell. Read the warnings above.")
     else:
         print("No problems found.")
-
-
-def _survey(
-    config: Config, task: TaskConfig, sources: Mapping[Stream, OpenSource], effort: Effort
-) -> Survey:
-    try:
-        return survey(config, task, sources, effort)
-    except UsageError as error:
-        if "`labels.class`" not in str(error):
-            raise
-        raise UsageError(
-            f"{error} If every label means one class, set `labels.constant`."
-        ) from None
 
 
 def _print(finding: Finding) -> None:

@@ -17,7 +17,7 @@ REJECTION_MEANINGS = {
     "unknown_class": "the class is not in the list of classes",
     "bad_model": "the model or version is not short text",
     "bad_weight": "the weight or sample rate is missing, negative, no number or out of range",
-    "bad_time": "the time is not ISO 8601 or an epoch number, from 1970 on",
+    "bad_time": "the time is not a clear date or an epoch number, from 1970 on",
     "future_time": "the time is more than join.max_future ahead",
     "too_many_classes": "more classes than limits.classes",
     "too_many_models": "more model versions than limits.models",

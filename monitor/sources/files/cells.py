@@ -30,6 +30,7 @@ _NO_VALUE = frozenset(
     {"NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "<NA>", "\\N"}
     | {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!"}
 )
+_FRACTIONS = ("scores", "confidence", "sample_rate")
 _BOOLEANS = (("true", "True", "TRUE"), ("false", "False", "FALSE"))
 
 
@@ -71,7 +72,7 @@ class CellReader:
         self._places = {name: place for place, name in enumerate(names) if name in used}
         keys = {column_name(path): key.partition(" ")[0] for key, path in self._paths.items()}
         self._quantities = {name for name, key in keys.items() if key in ("weight", "value")}
-        self._fractions = {name for name, key in keys.items() if key in ("scores", "sample_rate")}
+        self._fractions = {name for name, key in keys.items() if key in _FRACTIONS}
         self._fractions |= set(self._score_classes)
         if self._class and stream == "predictions" and task.threshold is not None:
             self._quantities.add(self._class)
@@ -106,7 +107,7 @@ class CellReader:
         }
         if self._is_numbered:
             texts[self._id] = list(map(self._source.row_id, cells.offsets.tolist()))
-        if self._class:
+        if self._class in texts:
             texts[self._class] = self._classes(texts[self._class])
         for path, wanted in self._where.items():
             column = texts[column_name(path)]

@@ -9,7 +9,7 @@ from monitor.core.events import STREAMS, Stream
 from monitor.decode.records import listed, quoted
 from monitor.errors import UsageError
 from monitor.sources.files.source import Source
-from monitor.sources.files.table import folded
+from monitor.sources.files.table import Table, folded
 from monitor.syntax.paths import EventPath
 
 _OTHER_NAMES = {
@@ -21,6 +21,24 @@ _OTHER_NAMES = {
 
 def column_name(path: EventPath) -> str:
     return ".".join(map(str, path.steps)) if path.origin == "value" and path.steps else path.text
+
+
+def outer_names(path: EventPath) -> list[str]:
+    """The columns within whose cells the path may lead, by the number of steps that name them."""
+    steps = path.steps if path.origin == "value" else ()
+    return [".".join(map(str, steps[:count])) for count in range(1, len(steps))]
+
+
+def with_inner_columns(table: Table, paths: Sequence[EventPath]) -> Table:
+    """A path that names no column may lead into the JSON, or the printed list, that one holds."""
+    places = {folded(name): place for place, name in enumerate(table.header)}
+    parts = {}
+    for path in paths:
+        if places.keys().isdisjoint({folded(path.text), folded(column_name(path))}):
+            for count, name in enumerate(outer_names(path), 1):
+                if folded(name) in places:
+                    parts[column_name(path)] = places[folded(name)], path.steps[count:]
+    return table.with_parts(parts)
 
 
 def spelled_as_configured(
@@ -50,9 +68,14 @@ def spelled_as_configured(
 
 def require(source: Source, key: str, path: EventPath, names: Sequence[str]) -> None:
     if column_name(path) not in names:
+        other = {
+            "predictions.class": " If each class has a column, set `predictions.scores`.",
+            "labels.class": " If every label means one class, set `labels.constant`.",
+        }.get(key, "")
         raise UsageError(
             f"{source.name} has no column `{path.text}`. Its columns are {listed(names)}. "
-            f"Rename one, or set `{key}` in the config's task. `monitor init` can write a config."
+            f"Rename one, or set `{key}` in the config's task.{other} `monitor init` can write a "
+            "config."
         )
 
 

@@ -12,12 +12,14 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from msgspec import UNSET
 
 from monitor.core.columns import Integers
 from monitor.decode.columns import Faults, integers, small_integers
 from monitor.decode.records import BadEvent
 from monitor.sources.files.source import CODE_FENCE, MAX_LINE_CHARS, Source, Text
 from monitor.sources.files.table import Cells, Table, folded
+from monitor.syntax.wrapped import unwrapped
 
 SEPARATORS = ",;\t|"
 SAMPLE_LINES = 100
@@ -138,7 +140,7 @@ def _split_with_quotes(
     try:
         for row in reader:
             end = reader.line_num
-            if end - done > 1 and any("\n" in c.strip() for p in used for c in row[p : p + 1]):
+            if end - done > 1 and any(_is_broken(c) for p in used for c in row[p : p + 1]):
                 problem = f"a quote opens here and closes only on line {first + end - 1}. Remove it"
                 break
             cells += row or [""]
@@ -154,6 +156,11 @@ def _split_with_quotes(
     yield _Block(list(map(str.strip, cells)), small_integers(widths), integers(starts) + first)
     if problem:
         raise source.error(first + done, problem)
+
+
+def _is_broken(cell: str) -> bool:
+    """Of the cells that are used, only a list or an object may run over several lines."""
+    return "\n" in cell.strip() and unwrapped(cell) is UNSET
 
 
 def _fitted(block: _Block, layout: _Layout, faults: Faults) -> _Block:

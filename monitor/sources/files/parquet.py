@@ -1,8 +1,6 @@
 """Parquet, as a table of text. A struct's fields become columns named like `features.country`."""
 
 import contextlib
-import json
-import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -12,7 +10,7 @@ import numpy as np
 from monitor.decode.columns import Faults
 from monitor.errors import UsageError
 from monitor.sources.files.source import Source
-from monitor.sources.files.table import Cells, Table
+from monitor.sources.files.table import Cells, Table, as_cell
 
 BATCH_ROWS = 4000
 
@@ -81,14 +79,4 @@ def _texts(column: Any) -> list[str]:
     values = column.to_pylist()
     if pyarrow.types.is_map(column.type):
         values = [pairs and {str(key): value for key, value in pairs} for pairs in values]
-    return list(map(_text, values))
-
-
-def _text(value: object) -> str:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    if isinstance(value, bool | list | dict):
-        return json.dumps(value, default=str)
-    return str(value).strip()
+    return list(map(as_cell, values))

@@ -29,8 +29,9 @@ SAMPLE_RECORDS = 200
 BATCH_BYTES = 16 << 20
 
 _KEY = EventPath.parse("@key")
-_REQUIRED = ("class", "exclude", "sample_rate", "weight", "value")
-_NOT_FOR_TABLES = "`format` and `rows` are for JSON: remove them to read a table"
+_SCORES = EventPath.parse("scores")
+_REQUIRED = ("class", "confidence", "exclude", "sample_rate", "weight", "value")
+_NOT_FOR_TABLES = "`format` is for JSON: remove it to read a table"
 
 
 class FileStream:
@@ -65,12 +66,14 @@ class FileStream:
         self._paths = task.paths(stream)
         self._form: CellReader | Iterator[Record]
         known = [path for own in STREAMS for path in task.paths(own)]
-        form = open_form(source, list(map(column_name, known if shares_file else self._paths)))
+        paths = known if shares_file else self._paths
+        names = [name for path in paths for name in (column_name(path), *columns.outer_names(path))]
+        form = open_form(source, names)
         if self._config.format != "json" or self._config.rows is not None:
             # The paths lead into what the preset unpacks.
-            self._form = (
-                map(_refused, form.records(source.number)) if isinstance(form, Table) else form
-            )
+            self._form = form.records(source.number) if isinstance(form, Table) else form
+            if isinstance(form, Table) and self._config.format != "json":
+                self._form = map(_refused, self._form)
         elif isinstance(form, Table):
             self._form = self._table(form)
         else:
@@ -144,6 +147,7 @@ class FileStream:
         ]
         keys = list({key: None for d in documents if isinstance(d, dict) for key in d})
         has_class = self._config.class_ in found or self._config.class_ not in self._paths
+        has_class |= self._stream == "predictions" and self.task.predictions.is_class_in_scores
         if has_class and sample:
             columns.check_optional(
                 self._source, self.task, self._stream, keys, found, self._shares_file
@@ -159,11 +163,27 @@ class FileStream:
             self._number_if_without_ids(self._config.id in found)
         return itertools.chain(sample, records)
 
+    def _has_only_scores(self, names: list[str]) -> bool:
+        """Whether there is a column for each class, and the largest is to give the prediction."""
+        config = self.task.predictions
+        if self._stream == "labels" or column_name(config.class_) in names or not config.scores:
+            return False
+        has_columns = isinstance(config.scores, dict) or any(
+            name.startswith(f"{config.scores.text}.") for name in names
+        )
+        return has_columns and (config.class_.is_default or config.is_class_in_scores)
+
     def _table(self, table: Table) -> CellReader:
         source, config = self._source, self._config
+        table = columns.with_inner_columns(table, self._paths)
         names = columns.spelled_as_configured(source, table.header, self._paths)
+        required = set(_REQUIRED)
+        if self._has_only_scores(names):
+            config = replace(self.task.predictions, class_=_SCORES)
+            self.task = replace(self.task, predictions=config)
+            required ^= {"class", "scores"} if isinstance(config.scores, dict) else {"class"}
         for key, path in config.fields().items():
-            if (setting := key.partition(" ")[0]) in _REQUIRED:
+            if (setting := key.partition(" ")[0]) in required:
                 columns.require(source, f"{self._stream}.{setting}", path, names)
         self._number_if_without_ids(column_name(config.id) in names)
         if not self._is_numbered:

@@ -1,19 +1,35 @@
 """What CSV and Parquet have in common: named columns, of text, read a chunk of rows at a time."""
 
+import json
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from msgspec import UNSET
+
 from monitor.core.columns import Integers
 from monitor.decode.columns import Faults
 from monitor.decode.records import Record
 from monitor.sources.files.numbers import with_sure_points
+from monitor.syntax.paths import PathStep, follow
+from monitor.syntax.wrapped import unwrapped
 
 
 def folded(name: str) -> str:
     """What is left of a column's name without letter case and spacing."""
     return re.sub(r"[\s_\-#\ufeff]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def as_cell(value: object) -> str:
+    if value is None or value is UNSET or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, default=str)
+    return str(value).strip()
 
 
 @dataclass(frozen=True)
@@ -55,6 +71,23 @@ class Table:
                 yield Cells(cells.offsets, columns, cells.faults)
 
         return Table([*self.header, *added], chunks) if added else self
+
+    def with_parts(self, parts: Mapping[str, tuple[int, Sequence[PathStep]]]) -> "Table":
+        """With a column for each: what the steps lead to in the cells at that place."""
+        width, added = len(self.header), list(parts.values())
+
+        def chunks(places: Sequence[int]) -> Iterator[Cells]:
+            outer = {added[place - width][0] for place in places if place >= width}
+            read = sorted(outer | {place for place in places if place < width})
+            for cells in self.chunks(read):
+                own = dict(zip(read, cells.columns, strict=True))
+                values = {place: list(map(unwrapped, own[place])) for place in outer}
+                for place in set(places) - own.keys():
+                    at, steps = added[place - width]
+                    own[place] = [as_cell(follow(value, steps)) for value in values[at]]
+                yield Cells(cells.offsets, [own[place] for place in places], cells.faults)
+
+        return Table([*self.header, *parts], chunks) if parts else self
 
     def records(self, partition: int) -> Iterator[Record]:
         """Each row's cells, by the names in the header."""
