@@ -8,9 +8,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from monitor.commands.setup.config_text import Setting, is_writable
+from monitor.commands.setup.field_values import are_scores, are_top_few, text_of
 from monitor.commands.spellings import respellings
 from monitor.decode.vectors import is_probabilities, numbers_of
-from monitor.syntax.text import as_text, is_fraction, is_name, without_zero_fraction
+from monitor.syntax.text import is_name
+
+# Classes whose names say that the second is the positive one.
+YES_AND_NO = (["0", "1"], ["false", "true"], ["False", "True"], ["no", "yes"])
+LEAST_FOR_TOP_K = 5  # classes
 
 
 def guess_classes(predictions: Sequence[object], labels: Sequence[object]) -> list[Setting]:
@@ -20,14 +25,14 @@ def guess_classes(predictions: Sequence[object], labels: Sequence[object]) -> li
     one_hot = [value for value in labels if numbers_of(value)]
     if len(vectors) > len(predictions) / 2:
         return _for_vectors(vectors, true)
-    if sum(is_fraction(as_text(value) or "") for value in predictions) > len(predictions) / 10:
+    if are_scores(predictions):
         return _for_scores(true)
     if len(one_hot) > len(labels) / 2:
         return _for_vectors(one_hot, predicted)
     if class_map := respellings(predicted, true):
         return [Setting("class_map", class_map, "these look like two spellings of one class")]
     if len(true) == 1 and len(predicted) == 2 and true[0] not in predicted:
-        counts = Counter(without_zero_fraction(as_text(value) or "") for value in predictions)
+        counts = Counter(text_of(value) for value in predictions)
         question = "The labels have one value, which no prediction has. Say which class it means."
         return [
             Setting("class_map", {true[0]: min(predicted, key=counts.__getitem__)}, question, True)
@@ -39,7 +44,7 @@ def guess_classes(predictions: Sequence[object], labels: Sequence[object]) -> li
 
 
 def _names(values: Sequence[object]) -> list[str]:
-    texts = {without_zero_fraction(as_text(value) or "") for value in values}
+    texts = {text_of(value) for value in values}
     return sorted(text for text in texts if text and is_name(text) and is_writable(text))
 
 
@@ -51,7 +56,14 @@ def _for_vectors(vectors: Sequence[object], others: list[str]) -> list[Setting]:
         names = list(dict.fromkeys(name for key in keys for name in _names([key])))
         if len(names) < 2:
             return []
-        settings = [Setting("classes", names, "as the events name them; any other is rejected")]
+        settings = []
+        if not (are_some := are_top_few(named)):
+            comment = "as the events name them; any other is rejected"
+            settings.append(Setting("classes", names, comment))
+        if are_some or len(names) >= LEAST_FOR_TOP_K:
+            k = str(min(5, max(2, len(names) - 2), max(map(len, named))))
+            comment = f"For how often the true class is among the likeliest {k}:"
+            settings.append(Setting("top_k", [k], comment, is_optional=True))
         class_map = {k: v for k, v in respellings(others, names).items() if k not in names}
         if class_map:
             settings.append(Setting("class_map", class_map, "other spellings of those"))
@@ -83,7 +95,7 @@ def _for_scores(true: list[str]) -> list[Setting]:
         "class is predicted. Give the one that your application uses.",
         True,
     )
-    for pair in (["0", "1"], ["false", "true"], ["False", "True"], ["no", "yes"]):
+    for pair in YES_AND_NO:
         if set(true) <= set(pair):
             positive = Setting("positive_class", pair[1], "the class that a high score means")
             return [Setting("classes", pair), positive, threshold]

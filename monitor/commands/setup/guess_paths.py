@@ -1,41 +1,33 @@
-"""Finds a stream's paths: most by their names, and the ids by the values that both sides share."""
+"""Finds one stream's paths, by their names and by what their values could be."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from monitor.commands.setup import shapes
 from monitor.commands.setup.config_text import Setting, is_writable
+from monitor.commands.setup.field_names import CLASS, ID, LOOSELY_PREDICTED, best
+from monitor.commands.setup.field_values import (
+    are_classes,
+    are_few,
+    are_scores,
+    are_times,
+    as_outputs,
+    is_part_of_one,
+)
+from monitor.commands.setup.guess_ids import possible_ids, without_row
 from monitor.commands.setup.shapes import OWN, Fields, columns_of, flatten, words
-from monitor.config.streams import Format
+from monitor.config.streams import NAME_KEYS, Format
 from monitor.core.events import Stream
-from monitor.decode.entries import CLASS_KEYS, SCORE_KEYS
+from monitor.decode.entries import CLASS_KEYS, SCORE_KEYS, as_ranked, entry_of, named_scores
 from monitor.decode.formats.message import Message, at
-from monitor.decode.formats.unpacker import ROW_MARK
 from monitor.decode.records import BadEvent, Record
-from monitor.decode.vectors import is_one_hot, is_probabilities, numbers_of
-from monitor.syntax.text import as_text, is_fraction, is_name
-from monitor.syntax.times import parse_time_us
+from monitor.decode.vectors import is_one_hot, numbers_of
+from monitor.syntax.paths import EventPath
+from monitor.syntax.text import as_text, is_name
+from monitor.syntax.wrapped import unwrapped
 
-# Patterns for the last step of a path, best first.
-_EITHER = ("class(es)?|category|class_name", "result|output|value|y|decision")
-_CLASS = {
-    "predictions": (
-        "predictions?|predicted(_(class|label|value|category|tag))?(e?s)?|(y_)?pred(_class|_label|_tags)?|y_hat",
-        "labels?|class(es)?|category|class_name",
-        ".*(proba?|probs|probabilit(y|ies)|scores?|logits)",
-        *_EITHER,
-        "(.*_)?(tags|answer|completion)|(is_)?flagged",
-    ),
-    "labels": (
-        "(ground_)?truth|(true|actual|correct|gold)_(class|label|value|category|tag)(e?s)?|y_true|actuals?",
-        "labels?",
-        "target|outcome|.*_label|is_.*",
-        *_EITHER,
-        "(.*_)?tags",
-    ),
-}
 _KIND = {
     "predictions": "predict|inference|response|scored",
     "labels": "label|truth|feedback|outcome|actual|charge_?back|dispute",
@@ -45,10 +37,7 @@ _TIME = {
     "labels": "(label|resolved|updated|audit|dispute|charge_?back).*_(at|time|ts|timestamp)",
 }
 _ANY_TIME = ("(event_)?(timestamp|time|ts)(_ms|_us|_utc)?", "created(_at)?|date(_?time)?", ".*_at")
-_ID = ("(prediction|request|inference|correlation)_?id", "(.*_)?(id|uuid|puid|key|subject)s?")
 _NO_ANSWER = "refus|filter|abstain|timeout|error|fail"
-_YEAR_2000_US = 946_684_800 * 10**6
-MAX_KINDS = 20
 
 
 class StreamGuess:
@@ -61,6 +50,11 @@ class StreamGuess:
         self._where: dict[str, str] = {}
         messages = shapes.open_all(records, name, stream)
         events = list(map(shapes.fields_of, messages))
+        self._may_be_table = all(
+            isinstance(message.payload, Mapping)
+            and all(isinstance(cell, str) for cell in message.payload.values())
+            for message in messages
+        )
         has_outputs = any(message.outputs for message in messages)
         if shared and not has_outputs:
             self._where = self._kind_by_name(events)
@@ -79,20 +73,8 @@ class StreamGuess:
         """The values at each path that could be the id."""
         messages = shapes.open_all(records, self.format, self.stream)
         events = self._events(list(map(shapes.fields_of, messages)))
-        columns, found = columns_of(events), {}
-        for path, values in columns.items():
-            flat = [v for value in values for v in (value if isinstance(value, list) else [value])]
-            texts = {text for value in flat if (text := as_text(value)) and not is_fraction(text)}
-            is_named = path == OWN or _rank(path, _ID) is not None
-            is_varied = len(texts) > max(MAX_KINDS, len(flat) / 4) and not _are_times(values)
-            if texts and (is_named or is_varied) and len(values) >= len(events) / 2:
-                found[path] = {re.sub(f"{ROW_MARK}[0-9]+$", "", text) for text in texts}
-        # The format's own id may come from one of several fields, none of which all events have.
-        return {
-            path: texts
-            for path, texts in found.items()
-            if not (texts < found.get(OWN, set()) and len(columns[path]) < len(columns[OWN]))
-        }
+        found = possible_ids(columns_of(events), len(events))
+        return {path: set(map(without_row, ids)) for path, ids in found.items()}
 
     def _events(self, events: list[Fields]) -> list[Fields]:
         """Those of this stream's kind, and one for each row if the rows have fields."""
@@ -128,9 +110,9 @@ class StreamGuess:
         names = [str(at(t, "name")) for t in tensors] if isinstance(tensors, list) else []
         names = [name for name in names if re.fullmatch(r"[\w:./-]+", name)]
         if len(names) > 1:
-            best = next((n for n in names if words(n) in CLASS_KEYS + SCORE_KEYS), names[0])
+            usual = next((n for n in names if words(n) in CLASS_KEYS + SCORE_KEYS), names[0])
             question = f"Choose the output that holds the class or its scores: {', '.join(names)}."
-            self.settings.append(Setting("class", f"outputs[name={best}]", question, True))
+            self.settings.append(Setting("class", f"outputs[name={usual}]", question, True))
         elif self.format == "sagemaker":
             question = "Say which column or field of each row is the class or its score."
             self.settings.append(Setting("rows", "data", "the decoded output"))
@@ -140,23 +122,19 @@ class StreamGuess:
             self.settings.append(Setting("class", "PATH", question, True))
 
     def _find_class(self, events: list[Fields], shared: bool) -> None:
-        patterns = _CLASS[self.stream]
         columns = columns_of(self._events(events))
         for path, values in columns.items():
-            rows = [row for value in values if isinstance(value, list) for row in value[:5]]
-            inner = columns_of([dict(flatten(row)) for row in rows])
-            # Objects without ids of their own may be one prediction's best few classes.
-            if _best(inner, patterns) and _best(inner, _ID):
+            if _are_events(values, self.stream):
                 self._rows = path
                 self.settings.append(Setting("rows", path, "each entry is one event"))
                 columns = columns_of(self._events(events))
                 break
         if shared and not self._where and self.stream == "predictions":
             # Reading one field on both sides would give a perfect score.
-            columns.pop(_best(columns, _CLASS["labels"], _could_be_classes) or OWN, None)
-        found = _best(columns, patterns, _could_be_classes) or _best(
-            columns, patterns, _are_tag_maps
-        )
+            columns.pop(_class_path(_without_names(columns), "labels") or OWN, None)
+        if shared or self.stream == "predictions":
+            columns = _without_names(columns)
+        found = _class_path(columns, self.stream)
         if found is None and "@value" in columns:
             found = "@value"
         if found is None:
@@ -166,7 +144,11 @@ class StreamGuess:
                 question += " If every label means one class, set `constant` to it instead."
             self.settings.append(Setting("class", "PATH", question, True))
             return
-        if self._rows is None and _are_batches(columns[found], self.stream):
+        if (
+            self._rows is None
+            and not self._may_be_table
+            and _are_batches(columns[found], self.stream)
+        ):
             self.settings.append(Setting("rows", found, "one class for each row of a batch"))
         else:
             self.settings.append(Setting("class", found, "chosen by its name"))
@@ -175,7 +157,7 @@ class StreamGuess:
 
     def _find_time(self, columns: Mapping[str, list[Any]], messages: list[Message]) -> None:
         own = {path: values for path, values in columns.items() if not path.startswith("@")}
-        found = _best(own, (_TIME[self.stream], *_ANY_TIME), _are_times)
+        found = best(own, (_TIME[self.stream], *_ANY_TIME), are_times)
         # A row's own time often stays as it was when the label is corrected.
         if self.format == "debezium" and self.stream == "labels":
             return
@@ -189,58 +171,69 @@ class StreamGuess:
         for key, pattern in (("model", "model(_name|_id)?"), ("version", "(model_)?version")):
             # `model.name` and `model.version` are named by their parent.
             nested = f"model.{'name' if key == 'model' else key}"
-            found = nested if nested in own else _best(own, (pattern,), _are_few)
+            found = nested if nested in own else best(own, (pattern,), are_few)
             if found and not _has(messages, key):
                 self.settings.append(Setting(key, found, "each is scored separately"))
             elif key == "model" and any(path.startswith("model.") for path in own):
                 self.settings.append(Setting(key, None, "the field `model` is not a name"))
 
 
-def choose_ids(
-    predictions: Mapping[str, set[str]], labels: Mapping[str, set[str]]
-) -> list[tuple[str, str, int]]:
-    """Pairs of paths with the number of values that they share, best first."""
-    pairs = [(p, q, len(a & b)) for p, a in predictions.items() for q, b in labels.items()]
-    most = max((shared for _, _, shared in pairs), default=0)
+def _class_path(columns: Mapping[str, list[Any]], stream: Stream) -> str | None:
+    """Of two fields with fitting names, one that holds classes comes before one of scores."""
+    patterns = CLASS[stream]
 
-    def merit(pair: tuple[str, str, int]) -> tuple[bool, int, int]:
-        # Two tables' serial keys share values by accident, so names decide among the near-best.
-        return pair[2] < 0.5 * most, _id_rank(pair[0]) + _id_rank(pair[1]), -pair[2]
+    def holds_classes(values: list[Any]) -> bool:
+        return _could_be_classes(values) and not are_scores(as_outputs(values))
 
-    return sorted(pairs, key=merit)
-
-
-def names_an_id(path: str) -> bool:
-    return _rank(path, (*_ID, "(.*_)?(ref|reference|no|number)")) is not None
-
-
-def names_a_label(path: str) -> bool:
-    return _rank(path, _CLASS["labels"][:2]) is not None
-
-
-def _id_rank(path: str) -> int:
-    if path == OWN:
-        return 1
-    rank = _rank(path, _ID)
-    return (10 if rank is None else 2 * rank) + 3 * path.startswith("@")
+    if stream == "labels":
+        found = best(columns, patterns, holds_classes)
+    else:
+        found = (
+            best(columns, patterns[:1], lambda values: are_classes(as_outputs(values)))
+            or best(columns, patterns[:1], holds_classes)
+            or best(
+                columns,
+                [LOOSELY_PREDICTED],
+                lambda v: are_classes(v) and len(set(map(as_text, v))) > 1,
+            )
+        )
+    return (
+        found
+        or best(columns, patterns, _could_be_classes)
+        or best(columns, patterns, _are_tag_maps)
+    )
 
 
-def _rank(path: str, patterns: Sequence[str]) -> int | None:
-    name = words(path)
-    return next((n for n, pattern in enumerate(patterns) if re.fullmatch(pattern, name)), None)
+def _are_events(values: list[Any], stream: Stream) -> bool:
+    """Whether lists hold an object for each case, and not for each of one case's best classes."""
+    lists = [value for value in values if isinstance(value, list) and value]
+    inner = columns_of([dict(flatten(row)) for rows in lists for row in rows[:5]])
+    if not best(inner, CLASS[stream]):
+        return False
+    repeats = sum(entry_of(rows[0]) is not None and as_ranked(rows) is None for rows in lists)
+    return best(inner, ID) is not None or repeats > len(lists) / 20
 
 
-def _best(
-    columns: Mapping[str, list[Any]],
-    patterns: Sequence[str],
-    fits: Callable[[list[Any]], bool] = bool,
-) -> str | None:
-    ranked = [
-        (rank, path.startswith("@"), -len(values), len(path), path)
+def _without_names(columns: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
+    """Without the lists that only say which class each of the scores beside them is of."""
+    names = {
+        other.text
         for path, values in columns.items()
-        if (rank := _rank(path, patterns)) is not None and fits(values)
-    ]
-    return min(ranked)[-1] if ranked else None
+        if path != OWN
+        for other in map(EventPath.parse(path).beside, NAME_KEYS)
+        if other and other.text != path and _are_names_of(columns.get(other.text, []), values)
+    }
+    return {path: values for path, values in columns.items() if path not in names}
+
+
+def _are_names_of(names: list[Any], scores: list[Any]) -> bool:
+    """A batch's classes repeat, and a case's tags vary in number."""
+    lists = ([unwrapped(v) if isinstance(v, str) else v for v in own] for own in (names, scores))
+    named = [own for own in map(named_scores, *lists) if own and any(s % 1 for s in own.values())]  # type: ignore[operator]
+    if not named or len(named) < 0.9 * len(names):
+        return False
+    widths = set(map(len, named))
+    return (len(widths) == 1 and widths != {1}) or sum(map(is_part_of_one, named)) > len(named) / 2
 
 
 def _has(messages: list[Message], key: str) -> bool:
@@ -248,33 +241,23 @@ def _has(messages: list[Message], key: str) -> bool:
 
 
 def _could_be_classes(values: list[Any]) -> bool:
-    is_named = any(v is not None and not isinstance(at(v, 0), Mapping) for v in values)
+    outputs = as_outputs(values)
+    is_named = any(v is not None and not isinstance(at(v, 0), Mapping) for v in outputs)
     return is_named and not _are_tag_maps(values)
 
 
 def _are_tag_maps(values: list[Any]) -> bool:
     maps = [value for value in values if shapes.is_tag_map(value)]
-    return sum(not is_probabilities(list(m.values())) for m in maps) > len(values) / 2
-
-
-def _are_few(values: list[Any]) -> bool:
-    return 0 < len({as_text(value) for value in values} - {None}) <= MAX_KINDS
-
-
-def _are_times(values: list[Any]) -> bool:
-    good = 0
-    for value in values[:50]:
-        try:
-            good += _YEAR_2000_US < parse_time_us(value) < 5 * _YEAR_2000_US
-        except ValueError:
-            continue
-    return good > len(values[:50]) / 2
+    return sum(not is_part_of_one(own) for own in maps) > len(values) / 2
 
 
 def _are_batches(values: list[Any], stream: Stream) -> bool:
     """Whether lists hold one class for each row, and not one number for each class."""
     lists = [value for value in values if isinstance(value, list)]
     if len(lists) <= len(values) / 2:
+        return False
+    has_entries = any(entry_of(value) or entry_of(at(value, 0)) for value in lists)
+    if has_entries and sum(isinstance(v, list) for v in as_outputs(lists)) <= len(lists) / 20:
         return False
     width = Counter(map(len, lists)).most_common(1)[0][0]
     vectors = [n for value in lists if len(value) == width and (n := numbers_of(value))]
@@ -291,7 +274,7 @@ def _kinds(events: list[Fields]) -> dict[str, set[str]]:
     for path, values in columns_of(events).items():
         texts = {text for value in values if (text := as_text(value))}
         is_fit = all(is_name(text) and is_writable(text) for text in texts)
-        if path != OWN and is_fit and len(values) >= 0.9 * len(events) and _are_few(values):
+        if path != OWN and is_fit and len(values) >= 0.9 * len(events) and are_few(values):
             kinds[path] = texts
     return kinds
 

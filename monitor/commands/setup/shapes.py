@@ -9,6 +9,7 @@ from functools import cache
 from msgspec import UNSET
 
 from monitor.commands.setup.config_text import is_writable
+from monitor.commands.setup.field_values import is_part_of_one
 from monitor.config.schema import Limits, TaskConfig
 from monitor.config.streams import Format
 from monitor.core.events import Stream
@@ -21,6 +22,7 @@ from monitor.decode.formats.unpacker import PRESETS
 from monitor.decode.records import BadEvent, Record
 from monitor.decode.vectors import is_probabilities, numbers_of
 from monitor.syntax.paths import EventPath
+from monitor.syntax.wrapped import unwrapped
 
 MAX_DEPTH = 5
 MAX_FIELDS = 300  # of one object
@@ -96,7 +98,10 @@ def fields_of(message: Message) -> Fields:
 
 
 def flatten(value: object, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, object]]:
-    """Every path to something other than an object of fields. Lists are not entered."""
+    """Every path to something other than an object of fields. Lists are not entered.
+
+    Text that holds an object is given as it is, and entered too.
+    """
     if not isinstance(value, Mapping) or depth == MAX_DEPTH:
         return
     for key, inner in list(value.items())[:MAX_FIELDS]:
@@ -105,6 +110,8 @@ def flatten(value: object, prefix: str = "", depth: int = 0) -> Iterator[tuple[s
         numbers = numbers_of(inner)
         if not isinstance(inner, Mapping) or (numbers and is_probabilities(numbers)):
             yield path, inner
+            if isinstance(inner, str) and not is_part_of_one(held := unwrapped(inner)):
+                yield from flatten(held, path, depth + 1)
         else:
             if is_tag_map(inner):
                 yield path, inner

@@ -10,6 +10,7 @@ from monitor.commands.setup.traps.rates import weighs_the_audit
 from monitor.config.schema import TaskConfig
 from monitor.core.events import INVALID
 from monitor.decode.records import quoted
+from monitor.generate.sampling import least_rate
 from monitor.publish.wording import percent
 
 AUDIT_COVERAGE = 0.6  # above this, labels are meant for all
@@ -52,7 +53,9 @@ def low_coverage(task: TaskConfig, found: Survey) -> Iterator[Finding]:
     coverage = cohort(found).coverage
     if not _may_be_audit(task, found) or coverage is None or coverage > AUDIT_COVERAGE:
         return
-    expected, least = coverage * _share_in_time(task, found.delays_us), task.alerts.min_coverage
+    # The alert's limit is a share of the predictions that the audit should reach.
+    expected = coverage * _share_in_time(task, found.delays_us) / least_rate(task.labels)
+    least = task.alerts.min_coverage
     if expected >= 1.5 * least:
         return
     comment = "half of what the sample's labels would give"

@@ -3,6 +3,7 @@
 With an implied label, each would count as a false alarm.
 """
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from functools import lru_cache
 
 from monitor.commands.setup.cohort import Cohort, cohort
 from monitor.commands.setup.config_text import Setting
+from monitor.commands.setup.field_values import number_of
 from monitor.commands.setup.findings import Finding
 from monitor.commands.setup.shapes import is_path, words
 from monitor.commands.setup.survey import Event, Survey
@@ -20,7 +22,11 @@ from monitor.syntax.text import as_text
 
 _STOPPED = r"declin|block|reject|den(y|ied)|refus|cancel|stop|remov|quarantin|prevent"
 _PASSED = r"approv|allow|accept|authori[sz]|pass|captur|settl|success|succeed|complet|paid|ok$"
-_ACTION = r"(.*_)?(action|decision|status|outcome|disposition|verdict|result|state|treatment)(_.*)?"
+_ACTION = (
+    r"(.*_)?(action|decision|status|outcome|disposition|verdict|result|state|treatment)(_.*)?"
+    r"|(.*_)?(resp|response|auth|authori[sz]ation|return|reason|error|gateway|issuer)_?(code|cd)?"
+    r"|code|rc"
+)
 LEAST_MISSING = 5  # labels that such cases would have had; none comes by chance 1 time in 150
 LEAST_CASES = 5
 MAX_VALUE_CHARS = 40
@@ -34,7 +40,9 @@ def blocked_cases(task: TaskConfig, found: Survey) -> Iterator[Finding]:
     cases = cohort(found)
     candidates = list(_never_labelled(cases))
     if not candidates:
-        if not task.predictions.exclude:
+        if above := _unlabelled_scores(task, cases):
+            yield above
+        elif not task.predictions.exclude:
             yield Finding(
                 "hint",
                 "Blocked cases: no field was found that marks any. If the model's action keeps "
@@ -67,6 +75,36 @@ def blocked_cases(task: TaskConfig, found: Survey) -> Iterator[Finding]:
         )
     setting = Setting("predictions.exclude", exclude, comment, not is_sure)
     yield Finding("problem" if is_sure else "doubt", text, [setting])
+
+
+def _unlabelled_scores(task: TaskConfig, cases: Cohort) -> Finding | None:
+    """The model is surest of these cases, so they should get more labels than the rest."""
+    paths = [task.predictions.class_] if task.threshold is not None else task.score_paths
+    if len(paths) != 1:
+        return None
+    path, labelled = paths[0].text, {case.id for case in cases.labelled}
+    scored = [
+        (score, case.id in labelled)
+        for case in cases.cases
+        if case.name == task.positive_class
+        and (score := number_of(case.fields.get(path))) is not None
+    ]
+    highest = max((score for score, has_label in scored if has_label), default=math.inf)
+    rest = [has_label for score, has_label in scored if score <= highest]
+    above = len(scored) - len(rest)
+    if not above or above * sum(rest) / len(rest) < 2 * LEAST_MISSING:
+        return None
+    question = (
+        "If those cases are blocked, have the producer mark them in a field, and name it here. "
+        "`exclude` takes values, not a range of scores."
+    )
+    return Finding(
+        "doubt",
+        f"Blocked cases: no label comes for the {above:,} predictions with `{path}` above "
+        f"{highest:g}, though {percent(sum(rest) / len(rest))} of the other flagged cases get one. "
+        "If they are blocked, an implied label counts them as false alarms.",
+        [Setting("predictions.exclude", {"FIELD": "VALUE"}, question, True)],
+    )
 
 
 def _never_labelled(cases: Cohort) -> Iterator[tuple[bool, float, str, list[str], int]]:

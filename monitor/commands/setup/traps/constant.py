@@ -6,15 +6,16 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 
 from monitor.commands.setup.config_text import Setting
+from monitor.commands.setup.field_names import names_a_label
+from monitor.commands.setup.field_values import text_of
 from monitor.commands.setup.findings import Finding
-from monitor.commands.setup.guess_paths import names_a_label
 from monitor.commands.setup.samples import Sample
 from monitor.commands.setup.sampling import describe
-from monitor.commands.setup.shapes import OWN
+from monitor.commands.setup.shapes import OWN, words
 from monitor.commands.spellings import bare
 from monitor.decode.records import listed
 from monitor.decode.vectors import numbers_of
-from monitor.syntax.text import as_text, is_fraction, is_name, without_zero_fraction
+from monitor.syntax.text import is_fraction, is_name
 
 _REPORT = re.compile(r"charge_?back|dispute|complaint", re.I)
 _HARMLESS = re.compile(r"ok|legit(imate)?|genuine|normal|good|clean|benign|ham|safe|no[tn] ?.+")
@@ -67,7 +68,7 @@ def _predicted(predictions: Sample) -> list[str]:
             counts.update({str(name): round(100 * share) for name, share in value.items()})
         elif numbers := numbers_of(value):
             counts.update(map(str, range(len(numbers))))
-        elif is_fraction(text := without_zero_fraction(as_text(value) or "")):
+        elif is_fraction(text := text_of(value)):
             return ["0", "1"]
         elif text and is_name(text):
             counts[text] += 1
@@ -81,5 +82,13 @@ def _is_something_else(labels: Sample, predicted: list[str], is_report: bool) ->
         return False
     if any(isinstance(value, list | Mapping) for value in labels.given):
         return False
-    names = {bare(without_zero_fraction(as_text(value) or "")) for value in labels.given}
-    return is_report and len(names) > 1 and not names <= set(map(bare, predicted))
+    names = {bare(text_of(value)) for value in labels.given}
+    known = set(map(bare, predicted))
+    # Kinds of fraud, say, for a model that tells fraud from what is harmless.
+    are_kinds = (
+        words(task.labels.class_.text) == "category"
+        and names.isdisjoint(known)
+        and any(map(_HARMLESS.fullmatch, known))
+        and all(name[:1].isalpha() and not _HARMLESS.fullmatch(name) for name in names)
+    )
+    return (is_report or are_kinds) and len(names) > 1 and not names <= known

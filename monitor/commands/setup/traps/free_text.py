@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 from monitor.commands.setup.config_text import Setting, is_writable
+from monitor.commands.setup.field_values import are_scores
 from monitor.commands.setup.findings import Finding
 from monitor.commands.setup.samples import Sample
 from monitor.commands.spellings import bare
@@ -12,9 +13,10 @@ from monitor.config.alerting import MATERIAL_SHARE
 from monitor.decode.class_names import ClassNames
 from monitor.decode.records import BadEvent, listed, quoted
 from monitor.publish.wording import percent
-from monitor.syntax.text import as_text, is_fraction, is_name
+from monitor.syntax.text import as_text, is_name
 
 _REFUSAL = re.compile(r"\b(sorry|cannot|can.t|unable|refus\w+|not sure|don.t know)\b", re.I)
+_MARKED = re.compile(r"^[\"'`*]")  # quotes or Markdown
 LEAST_ANSWERS = 3
 MAX_SPELLINGS = 200
 
@@ -23,8 +25,8 @@ def free_text(predictions: Sample, labels: Sample) -> Iterator[Finding]:
     task = predictions.task
     answers = Counter(as_text(value) or "" for value in predictions.values)
     others = sum(isinstance(value, list | Mapping) for value in predictions.given)
-    scores = sum(count for text, count in answers.items() if is_fraction(text))
-    if task.is_multilabel or task.threshold is not None or others + scores > answers.total() / 10:
+    are_numbers = others > answers.total() / 10 or are_scores(predictions.values)
+    if task.is_multilabel or task.threshold is not None or are_numbers:
         return
     if predictions.source == labels.source:
         del answers[""]  # these may be the rows of labels
@@ -51,17 +53,20 @@ def free_text(predictions: Sample, labels: Sample) -> Iterator[Finding]:
     text = "Answers:"
     if has_prose:
         is_rejected = task.classes or set(prose) == {""}
-        text += (
-            f" {percent(prose.total() / answers.total())} are no class, such as "
-            f"{quoted(prose.most_common(1)[0][0])}. "
-            + (
-                "If they are rejected, the scores leave them out and are too high."
-                if is_rejected
-                else "Without a list of classes, each such text becomes a class of its own."
-            )
+        example = next((quoted(own) for own, _ in prose.most_common() if own), None)
+        what = f"no class, such as {example}" if example else "null, empty or missing"
+        text += f" {percent(prose.total() / answers.total())} are {what}. " + (
+            "If they are rejected, the scores leave them out and are too high."
+            if is_rejected
+            else "Without a list of classes, each such text becomes a class of its own."
         )
     if has_spellings:
-        text += f" Some are a class in another spelling, such as {quoted(min(spellings))}."
+        share = sum(map(answers.__getitem__, spellings)) / answers.total()
+        text += (
+            f" {percent(share)} are a class in another spelling, such as {quoted(min(spellings))}. "
+            "`ignore_case` and `predictions.class_map` count those as that class, which raises the "
+            "scores: keep only the spellings that your application accepts too."
+        )
     unseen = [t for t, n in strays.most_common() if t not in prose and _is_material(n, answers)]
     if unseen:
         text += f" No label has {listed(unseen, 8)}: add to `classes` any that is a class."
@@ -71,7 +76,9 @@ def free_text(predictions: Sample, labels: Sample) -> Iterator[Finding]:
         settings.append(Setting("classes", sorted(classes.values()), comment))
     if task.unknown_predictions != "wrong":
         settings.append(Setting("unknown_predictions", "wrong", "any other answer is a mistake"))
-    yield Finding("problem", text, [*settings, *_spelling(predictions, classes, spellings, true)])
+    settings += _spelling(predictions, classes, spellings, true)
+    is_sure = has_prose or not settings or not all(setting.is_open for setting in settings)
+    yield Finding("problem" if is_sure else "doubt", text, settings)
 
 
 def _true_classes(labels: Sample) -> list[str]:
@@ -132,4 +139,11 @@ def _spelling(
         }
         if new.keys() - own.keys():
             kept = {text: name for text, name in own.items() if name}
-            yield Setting(f"{stream}.class_map", kept | new, "plain spellings of the classes")
+            is_asked = stream == "predictions" and any(_MARKED.search(text) for text in new)
+            comment = "plain spellings of the classes"
+            if stream == "predictions":
+                comment = (
+                    "These answers would count as their class, which raises the scores. Keep only "
+                    "those that your application accepts too."
+                )
+            yield Setting(f"{stream}.class_map", kept | new, comment, is_asked)

@@ -1,34 +1,47 @@
 """Streams that hold only a sample of the cases, and fields that say at what rate."""
 
-import math
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from monitor.commands.setup.cohort import cohort
 from monitor.commands.setup.config_text import Setting
-from monitor.commands.setup.findings import Finding
+from monitor.commands.setup.field_values import number_of
+from monitor.commands.setup.findings import Finding, Level
 from monitor.commands.setup.shapes import is_path, words
 from monitor.commands.setup.survey import Event, Survey
 from monitor.config.alerting import MATERIAL_SHARE
 from monitor.config.schema import TaskConfig
 from monitor.config.values import shortest
 from monitor.core.events import INVALID, STREAMS, Stream
+from monitor.decode.records import quoted
 from monitor.publish.wording import percent
 
 _ACT = r"(sub|down)?sampl(e|ed|ing)|log(ged|ging)?|audit|review|inclusion|selection|keep"
-_RATE = re.compile(rf"(.*_)?({_ACT})_?(rate|ratio|fraction|frac|prob|probability|p)|p_({_ACT})")
+_IN_PERCENT = r"pct|perc|percent(age)?"
+_RATE = re.compile(
+    rf"(.*_)?({_ACT})(_at|_with)?_?(rate|ratio|fraction|frac|prob|probability|propensity|p)"
+    rf"|p_({_ACT})|propensity"
+)
+_PERCENT = re.compile(
+    rf"(.*_)?({_ACT})(_rate)?_?({_IN_PERCENT})|({_IN_PERCENT})_(sampled|logged|audited|kept)"
+)
 _WEIGHT = re.compile(rf"(.*_)?({_ACT}|importance|ipw|ips)_?(weight|wt|factor)|ipw|one_in(_n)?")
 _NOT_A_RATE = re.compile(r"audio|speech|signal|sensor|video|(^|_)log_(prob|p$|ratio)")
 _OF_AUDIT = re.compile(r"audit|review")
 _KILOHERTZ = {8, 16, 22.05, 24, 32, 44.1, 48, 96}
+_FROZEN = (
+    "Rates by class hold only until the sampling changes. `monitor check` compares them with the "
+    "events."
+)
 LOW_MATCH_SHARE = 0.9
 MAX_WEIGHTS = 20
+MAX_BAD_SHARE = 0.1  # of a field's values, which may be no rate without hiding the field
 
 
 class _Field(NamedTuple):
-    key: str
+    key: str  # `sample_rate`, `weight`, or `percent`, which no key reads
     path: str
     is_sure: bool
     numbers: list[float | None]  # one for each event
@@ -39,7 +52,9 @@ def rate_fields(task: TaskConfig, found: Survey) -> Iterator[Finding]:
     used = {_last(path.text) for s in STREAMS for path in task.stream(s).fields().values()}
     fields = {s: _rate_field(_counted(found, s), used) for s in STREAMS}
     for stream in STREAMS:
-        config = task.stream(stream)
+        config, field = task.stream(stream), fields[stream]
+        if field and field.is_sure and isinstance(config.sample_rate, dict):
+            yield from _against_mapping(config.sample_rate, stream, field, found)
         if config.sample_rate or config.weight:
             fields[stream] = None
     if task.join.implied_label is not None:
@@ -52,7 +67,13 @@ def rate_fields(task: TaskConfig, found: Survey) -> Iterator[Finding]:
         fields["labels"] = None
     for stream, field in fields.items():
         if field:
-            yield _advice(task, stream, field, _counted(found, stream))
+            yield _advice(task, stream, field, found)
+
+
+def names_a_rate(path: str) -> bool:
+    """Not `propensity`, which may as well be what the model predicts."""
+    name = _last(path)
+    return name != "propensity" and any(p.fullmatch(name) for p in (_RATE, _WEIGHT, _PERCENT))
 
 
 def weighs_the_audit(task: TaskConfig) -> bool:
@@ -102,7 +123,7 @@ def amount_field(task: TaskConfig, found: Survey) -> Iterator[Finding]:
     events = _counted(found, "predictions")
     for path in events[0].fields if events and not task.predictions.value else ():
         if re.fullmatch(r"(.*_)?(amount|amt|price)(_.*)?", words(path)) and is_path(path):
-            numbers = [_number(event.fields.get(path)) for event in events]
+            numbers = [number_of(event.fields.get(path)) for event in events]
             if all(number is not None and number >= 0 for number in numbers):
                 comment = "For precision and recall by amount as well:"
                 setting = Setting("predictions.value", path, comment, is_optional=True)
@@ -122,26 +143,28 @@ def _last(path: str) -> str:
     return name
 
 
-def _number(value: object) -> float | None:
-    try:
-        number = float(value) if type(value) in (str, int, float) else math.nan  # type: ignore[arg-type]
-    except (ValueError, OverflowError):
-        return None
-    return number if math.isfinite(number) else None
-
-
 def _rate_field(events: list[Event], used: set[str]) -> _Field | None:
     fields = []
     for path in {path for event in events for path in event.fields}:
         name = _last(path)
-        is_named = _RATE.fullmatch(name) or _WEIGHT.fullmatch(name) or words(path) == "weight"
+        is_named = names_a_rate(path) or words(path) in ("weight", "propensity")
         if not is_named or name in used or _NOT_A_RATE.search(path.lower()) or not is_path(path):
             continue
-        numbers = [_number(event.fields.get(path)) for event in events]
-        seen = {number for number in numbers if number is not None}
-        if seen and (meaning := _meaning(name, seen)):
+        numbers = [number_of(event.fields.get(path)) for event in events]
+        if (seen := _usual(numbers)) and (meaning := _meaning(name, seen)):
             fields.append(_Field(meaning[0], path, meaning[1], numbers))
     return min(fields, key=lambda f: (not f.is_sure, f.key, f.path), default=None)
+
+
+def _usual(numbers: list[float | None]) -> set[float]:
+    """Without a few values that are no rate, which the decoder will reject and count."""
+    given = [number for number in numbers if number is not None]
+    chances = [number for number in given if 0 < number <= 1]
+    positive = [number for number in given if number > 0]
+    for usual in (chances if min(chances, default=1) < 1 else [], positive):
+        if len(usual) >= (1 - MAX_BAD_SHARE) * len(given):
+            return set(usual)
+    return set(given)
 
 
 def _meaning(name: str, seen: set[float]) -> tuple[str, bool] | None:
@@ -149,48 +172,118 @@ def _meaning(name: str, seen: set[float]) -> tuple[str, bool] | None:
     least, most = min(seen), max(seen)
     if _WEIGHT.fullmatch(name):
         return ("weight", True) if least >= 0 else None
+    if _PERCENT.fullmatch(name):
+        key = "percent" if most > 1 else "sample_rate"
+        return (key, True) if least > 0 and most <= 100 else None
     if not _RATE.fullmatch(name):  # it may be a parcel's weight
         return ("weight", False) if least == 1 and most > 1 and len(seen) <= 3 else None
     if least > 0 and most <= 1:
         # A model may well predict the chance of a review or a selection.
         is_score = len(seen) > MAX_WEIGHTS and not re.search("sampl|audit|inclusion", name)
-        return None if is_score else ("sample_rate", True)
+        return None if is_score else ("sample_rate", name != "propensity")
+    if least > 0 and most == 100:
+        return "percent", False
     if least == 1 and most <= 1000 and len(seen) <= MAX_WEIGHTS:
         return "weight", True
     return ("weight", False) if least > 1 and most <= 100 and not seen <= _KILOHERTZ else None
 
 
-def _advice(task: TaskConfig, stream: Stream, field: _Field, events: list[Event]) -> Finding:
-    key, is_rate = f"{stream}.{field.key}", field.key == "sample_rate"
+def _advice(task: TaskConfig, stream: Stream, field: _Field, found: Survey) -> Finding:
+    key, is_rate = f"{stream}.{field.key}", field.key != "weight"
     meaning = "the chance that the event was kept" if is_rate else "how many cases each stands for"
     if len(set(field.numbers)) == 1:  # one rate for all changes no score, until it changes
         setting = Setting(key, field.path, meaning, is_optional=not field.is_sure)
-        return Finding("hint", "", [setting])
+        return Finding("hint", "", [setting] * (field.key != "percent"))
     text = (
-        f"Sampling: `{field.path}` in the {stream} looks like {meaning}. Unweighted, the scores "
-        "describe the sample and not the traffic."
+        f"Sampling: `{field.path}` in the {stream} looks like {meaning}"
+        f"{', in percent' * (field.key == 'percent')}. Unweighted, the scores describe the sample "
+        "and not the traffic."
     )
+    if field.key == "percent":
+        return _for_percent(task, stream, field, found, text)
     missing = field.numbers.count(None) / len(field.numbers)
     if missing < MATERIAL_SHARE and field.is_sure:
         return Finding("problem", text, [Setting(key, field.path, meaning)])
-    if field.is_sure and stream == "predictions" and (rates := _by_class(field, events)):
-        comment = f"from `{field.path}`, which not every event has"
-        setting = Setting("predictions.sample_rate", rates, comment)
-        if not task.is_multilabel:
-            return Finding("problem", text, [setting])
+    if (
+        field.is_sure
+        and stream == "predictions"
+        and (rates := _by_class(task, stream, field, found))
+    ):
+        comment = f"from `{field.path}`, which not every event has. {_FROZEN}"
+        return Finding(
+            "problem", f"{text} {_FROZEN}", [Setting(f"{stream}.sample_rate", rates, comment)]
+        )
     question = f"Confirm that this is {meaning}" + ("." if is_rate else ": 10 is one in ten.")
     if missing:
         question += f" {percent(missing)} of events lack it and would be rejected: send it in all."
     return Finding("doubt", text, [Setting(key, field.path, question, True)])
 
 
-def _by_class(field: _Field, events: list[Event]) -> dict[str, str] | None:
+def _for_percent(
+    task: TaskConfig, stream: Stream, field: _Field, found: Survey, text: str
+) -> Finding:
+    key = f"{stream}.sample_rate"
+    level: Level = "problem" if field.is_sure else "doubt"
+    otherwise = f" If 10 means one in ten instead, set `weight: {field.path}`." * (
+        not field.is_sure
+    )
+    if not (rates := _by_class(task, stream, field, found)):
+        question = (
+            "A rate is read as a fraction. Have the producer send 0.1 for 10 %, and name that "
+            f"field.{otherwise}"
+        )
+        return Finding(level, text, [Setting(key, "PATH", question, True)])
+    comment = f"from the percentages in `{field.path}`. {_FROZEN}"
+    if not field.is_sure:
+        comment = f"Confirm that `{field.path}` holds percentages.{otherwise}"
+    return Finding(level, f"{text} {_FROZEN}", [Setting(key, rates, comment, not field.is_sure)])
+
+
+def _rates(stream: Stream, field: _Field, found: Survey) -> Iterator[tuple[str, float | None]]:
+    """Each event's predicted class, and the rate that it gives, if any."""
+    predicted = {event.id: event.name for event in found.predictions.events}
+    for event, number in zip(_counted(found, stream), field.numbers, strict=True):
+        name = event.name if stream == "predictions" else predicted.get(event.id)
+        if name is not None and number is None:
+            yield name, None
+        elif name is not None and number and number > 0:
+            rate = {"sample_rate": number, "percent": number / 100, "weight": 1 / number}[field.key]
+            if rate <= 1:
+                yield name, rate
+
+
+def _by_class(
+    task: TaskConfig, stream: Stream, field: _Field, found: Survey
+) -> dict[str, str] | None:
     """If each predicted class has one rate. An event without the field was kept for certain."""
     rates = defaultdict(set)
-    for event, number in zip(events, field.numbers, strict=True):
-        rate = 1 if not number else number if field.key == "sample_rate" else 1 / number
-        rates[event.name or ""].add(rate)
-    of_invalid = rates.pop(INVALID, {1})  # which a mapping cannot name
-    if of_invalid != {1} or any(len(own) > 1 or max(own) > 1 for own in rates.values()):
+    for name, rate in _rates(stream, field, found):
+        rates[name].add(rate or 1)
+    if task.is_multilabel or any(len(own) > 1 for own in rates.values()):
         return None
-    return {name: shortest(min(own)) for name, own in sorted(rates.items()) if own != {1}}
+    return {n: shortest(min(own)) for n, own in sorted(rates.items()) if own != {1} or n == INVALID}
+
+
+def _against_mapping(
+    rates: Mapping[str, float], stream: Stream, field: _Field, found: Survey
+) -> Iterator[Finding]:
+    """A mapping goes stale when the sampling changes. The events may say so."""
+    given = [(name, rate) for name, rate in _rates(stream, field, found) if rate]
+    wrong = Counter((n, rate) for n, rate in given if abs(rate / rates.get(n, 1) - 1) > 0.01)
+    if not wrong or wrong.total() < MATERIAL_SHARE * len(given):
+        return
+    (name, rate), _ = wrong.most_common(1)[0]
+    text = (
+        f"Sampling: `{stream}.sample_rate` gives {quoted(name)} the rate {rates.get(name, 1):g}, "
+        f"but by `{field.path}` some were kept at {rate:g}. {wrong.total():,} events would have "
+        "the wrong weight."
+    )
+    if field.key == "percent" or None in field.numbers:
+        text += (
+            " Correct the mapping. If the rate varies, have the producer send it as a fraction in "
+            "every event, and give that field's path in place of the mapping."
+        )
+        yield Finding("problem", text)
+    else:
+        removes = [f"{stream}.sample_rate"] * (field.key == "weight")
+        yield Finding("problem", text, [Setting(f"{stream}.{field.key}", field.path)], removes)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from monitor.commands.setup.config_text import Setting
+from monitor.commands.setup.field_names import names_an_id
 from monitor.commands.setup.findings import Finding
-from monitor.commands.setup.guess_paths import names_an_id
 from monitor.commands.setup.shapes import OWN, is_path, words
 from monitor.commands.setup.survey import Event, Survey
 from monitor.config.schema import TaskConfig
@@ -30,7 +30,7 @@ def reused_ids(task: TaskConfig, found: Survey) -> Iterator[Finding]:
             "each case, or keep that one if the repeats are corrections."
         )
     settings = [
-        Setting(f"{stream}.id", path or task.stream(stream).id.text, comment, shared < LEAST_SHARED)
+        Setting(f"{stream}.id", path or "PATH", comment, shared < LEAST_SHARED)
         for stream, path in zip(STREAMS, paths, strict=True)
     ]
     is_sure = shared >= LEAST_SHARED or replaced > len(events) / 2

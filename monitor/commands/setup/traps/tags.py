@@ -8,13 +8,14 @@ from typing import Any, Literal
 from msgspec import UNSET
 
 from monitor.commands.setup.config_text import Setting, is_writable
+from monitor.commands.setup.field_names import names_an_id
 from monitor.commands.setup.findings import Finding
-from monitor.commands.setup.guess_paths import names_an_id
-from monitor.commands.setup.samples import Sample
+from monitor.commands.setup.samples import Sample, not_blank
 from monitor.commands.setup.shapes import words
 from monitor.commands.spellings import respellings
 from monitor.decode.entries import as_ranked
 from monitor.decode.vectors import is_one_hot, numbers_of
+from monitor.publish.wording import percent
 from monitor.syntax.text import as_text, is_name
 from monitor.syntax.wrapped import unwrapped
 
@@ -28,33 +29,71 @@ Verdict = Literal["tags", "rows"] | None
 def tag_lists(predictions: Sample, labels: Sample) -> Iterator[Finding]:
     if labels.task.is_multilabel:
         return
-    split = [sample for sample in (predictions, labels) if sample.is_split]
     sides = predictions.unsplit(), labels.unsplit()
-    are_delimited = _are_delimited(sides[1].given) or (
-        _are_delimited(sides[0].given) and any(isinstance(v, list) for v in sides[1].given)
+    sent = [not_blank(side.sent) for side in sides]
+    are_delimited = _are_delimited(sent[1]) or (
+        _are_delimited(sent[0]) and any(isinstance(v, list) for v in sent[1])
     )
-    predicted, true = ([_parsed(v, are_delimited) for v in side.given] for side in sides)
+    predicted, true = ([_parsed(v, are_delimited) for v in own] for own in sent)
     if not true or sum(isinstance(value, list | Mapping) for value in true) <= len(true) / 2:
         return
     verdicts = {_verdict(sides[0], predicted), _verdict(sides[1], true)}
     are_named = any(re.fullmatch(_TAG_NAME, words(side.config.class_.text)) for side in sides)
     has_several = any(len(names_in(value)) > 1 for value in true)
-    is_no_batch = has_several and not any(isinstance(value, list) for value in sides[1].given)
+    is_no_batch = has_several and not any(isinstance(value, list) for value in sent[1])
     has_score_for_each = _are_scores(predicted) and 0 < _width(true) == _width(predicted)
     is_likely = are_named or is_no_batch or (has_score_for_each and not predictions.is_split)
     if "rows" in verdicts or _are_one_hot(true) or not ("tags" in verdicts or is_likely):
         return
-    paths = [Setting(f"{s.stream}.class", s.config.rows.text) for s in split if s.config.rows]
-    yield Finding(
-        "problem",
-        "Tags: each case has a set of tags, not one class or a batch of rows.",
-        [
-            *paths,
-            Setting("kind", "multilabel", "each case has a set of tags, in any order"),
-            *_class_settings(labels, predicted, true, are_delimited),
-        ],
-        [f"{sample.stream}.rows" for sample in split],
+    text = "Tags: each case has a set of tags, not one class or a batch of rows."
+    for side in sides:
+        if blank := side.sent.count(""):
+            text += (
+                f" {percent(blank / len(side.sent))} of the {side.stream} are empty, and are in no "
+                "score. If that means no tags, write [] in their place."
+            )
+    kind = Setting("kind", "multilabel", "each case has a set of tags, in any order")
+    settings = [kind, *_class_settings(labels, predicted, true, are_delimited)]
+    yield _without_rows(Finding("problem", text, settings), predictions, labels)
+
+
+def flags_or_rows(predictions: Sample, labels: Sample) -> Iterator[Finding]:
+    """Lists of 0 and 1 that are all of one length. Only `init` asks: a config is the answer."""
+    if not (predictions.is_split and labels.is_split):
+        return
+    sides = predictions.unsplit(), labels.unsplit()
+    predicted, true = (not_blank(side.sent) for side in sides)
+    if not 0 < _width(predicted) == _width(true) or _are_scores(predicted):
+        return
+    if "rows" in (_verdict(sides[0], predicted), _verdict(sides[1], true)):
+        return
+    text = f"Lists: each event has {_width(true)} flags, which could be cases or tags."
+    if words(sides[0].config.class_.text).endswith("s"):
+        text += (
+            " By the field's name they are taken for a batch of cases. If they are one case's "
+            "tags, write `class` in place of each `rows`, and set `kind: multilabel` and `classes`."
+        )
+        yield Finding("hint", text)
+        return
+    question = (
+        "Confirm that each list holds a flag for each tag of one case. If it is a batch of cases "
+        "instead, write `rows` in place of each `class`, and remove `classes`."
     )
+    kind = Setting("kind", "multilabel", question, True)
+    settings = [kind, *_class_settings(labels, predicted, true, are_delimited=False)]
+    yield _without_rows(Finding("doubt", text, settings), predictions, labels)
+
+
+def _without_rows(finding: Finding, *samples: Sample) -> Finding:
+    split = {s.stream: s.config.rows.text for s in samples if s.is_split and s.config.rows}
+    paths = [Setting(f"{stream}.class", path) for stream, path in split.items()]
+    removes = [f"{stream}.rows" for stream in split]
+    return finding._replace(settings=[*paths, *finding.settings], removes=removes)
+
+
+def are_one_case_each(sample: Sample, lists: Sequence[object]) -> bool:
+    """As against batches of rows."""
+    return _verdict(sample, list(lists)) == "tags"
 
 
 def names_in(value: object) -> list[str]:

@@ -1,0 +1,81 @@
+"""What a field's values could be: classes, scores or times."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from monitor.config.schema import TaskConfig
+from monitor.decode.outputs import MAX_RANKED_SUM, OutputReader
+from monitor.decode.rows import Rows
+from monitor.decode.vectors import numbers_of
+from monitor.syntax.text import as_text, is_fraction, without_zero_fraction
+from monitor.syntax.times import parse_time_us
+
+MAX_KINDS = 20
+_YEAR_2000_US = 946_684_800 * 10**6
+
+
+def as_outputs(values: Sequence[object]) -> list[object]:
+    """What the decoder would make of them, if `predictions.class` led to them."""
+    places = np.zeros(len(values), np.int64)
+    rows = Rows(places, places, {"class": list(values)})
+    OutputReader(TaskConfig(), "predictions").read(rows)
+    return rows.column("class")
+
+
+def text_of(value: object) -> str:
+    """A table's 1.0 is the class 1, as JSON's is. What is no scalar has no text."""
+    return without_zero_fraction(as_text(value) or "")
+
+
+def number_of(value: object) -> float | None:
+    try:
+        number = float(value) if type(value) in (str, int, float) else math.nan  # type: ignore[arg-type]
+    except (ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+def are_scores(values: Sequence[object]) -> bool:
+    """Whether each is a lone score. Those of a sure model are mostly 0 or 1."""
+    texts = [text_of(value) for value in values]
+    fractions = list(filter(is_fraction, texts))
+    others = set(texts) - set(fractions) - {""}
+    return len(fractions) > len(texts) / 10 or (len(set(fractions)) > 2 and others <= {"0", "1"})
+
+
+def are_classes(values: Sequence[object]) -> bool:
+    """Whether they are names or whole numbers that repeat."""
+    texts = list(filter(None, map(text_of, values)))
+    repeat = len(texts) > len(values) / 2 and len(set(texts)) <= max(2, len(texts) / 2)
+    return repeat and not are_scores(values) and not are_times(values)
+
+
+def is_part_of_one(value: object) -> bool:
+    """Whether a list or a mapping could hold probabilities: all of them, or the top few."""
+    numbers = numbers_of(value)
+    return numbers is not None and min(numbers) >= 0 and sum(numbers) <= MAX_RANKED_SUM + 0.01
+
+
+def are_top_few(mappings: Sequence[Mapping[Any, Any]]) -> bool:
+    """Whether the model has more classes than each mapping names."""
+    parts = [mapping for mapping in mappings if is_part_of_one(mapping)]
+    are_short = sum(sum(part.values()) < 0.97 for part in parts) > len(parts) / 10
+    vary = len(set(map(frozenset, parts))) > 1
+    return len(parts) > 0.9 * len(mappings) and (are_short or vary)
+
+
+def are_few(values: Sequence[object]) -> bool:
+    return 0 < len({as_text(value) for value in values} - {None}) <= MAX_KINDS
+
+
+def are_times(values: Sequence[object]) -> bool:
+    good = 0
+    for value in values[:50]:
+        try:
+            good += _YEAR_2000_US < parse_time_us(value) < 5 * _YEAR_2000_US
+        except ValueError:
+            continue
+    return good > len(values[:50]) / 2
