@@ -17,11 +17,12 @@ from monitor.commands.setup.traps.blocked import blocked_cases
 from monitor.commands.setup.traps.rates import LOW_MATCH_SHARE
 from monitor.commands.setup.traps.reused_ids import reused_ids
 from monitor.commands.setup.traps.silence import one_class_labels
+from monitor.commands.setup.unmatched import why_unmatched
 from monitor.commands.spellings import respellings
 from monitor.commands.tasks import choose_task
 from monitor.config.schema import Config, TaskConfig
 from monitor.core.events import BAD_VALUE, INVALID, SECOND, SEPARATOR, STREAMS, Stream
-from monitor.decode.records import listed, quoted
+from monitor.decode.records import listed
 from monitor.errors import MonitorError, UsageError
 from monitor.publish.wording import duration, percent, printable
 
@@ -182,12 +183,8 @@ def _matching(task: TaskConfig, found: Survey) -> Finding:
         return Finding("ok", text)
     if share and _fits_the_sampling(task, found):
         return Finding("ok", f"{text} That fits the rate at which predictions are logged.")
-    text += (
-        f" A prediction's id looks like {quoted(found.predictions.example_id)} and a label's like "
-        f"{quoted(found.labels.example_id)}. Check both `id` paths, unless only some predictions "
-        "are logged or kept."
-    )
-    return Finding("warning" if share else "problem", text)
+    cause = why_unmatched(task, found)
+    return cause._replace(level="warning" if share else "problem", text=f"{text} {cause.text}")
 
 
 def _fits_the_sampling(task: TaskConfig, found: Survey) -> bool:

@@ -14,10 +14,9 @@ from monitor.commands.setup import shapes, traps
 from monitor.commands.setup.config_text import Setting, flow, without_tasks
 from monitor.commands.setup.draft import Draft
 from monitor.commands.setup.findings import Finding
-from monitor.commands.setup.guess_by_values import classes_by_values
-from monitor.commands.setup.guess_classes import guess_classes
-from monitor.commands.setup.guess_paths import StreamGuess, choose_ids
-from monitor.commands.setup.samples import Sample
+from monitor.commands.setup.guess_ids import choose_ids
+from monitor.commands.setup.guess_outputs import add_classes
+from monitor.commands.setup.guess_paths import StreamGuess
 from monitor.commands.setup.sampling import (
     Effort,
     OpenSource,
@@ -29,8 +28,10 @@ from monitor.commands.setup.sampling import (
 )
 from monitor.commands.setup.shapes import OWN
 from monitor.commands.setup.survey import Survey, survey
+from monitor.commands.setup.traps.audit import uneven_audit
 from monitor.commands.setup.traps.rates import amount_field
 from monitor.commands.setup.traps.reused_ids import reused_ids
+from monitor.commands.setup.unmatched import no_match
 from monitor.config.load import load_config, parse_config
 from monitor.config.schema import Config, JoinConfig, TaskConfig
 from monitor.core.events import SECOND, STREAMS, Stream
@@ -65,7 +66,7 @@ def init(
         ids = _find_ids(config, sources, guesses, records, effort)
         for stream, guess in guesses.items():
             draft.add([*_origin(sources[stream], guess), *ids[stream], *guess.settings], stream)
-        _add_classes(draft, sources, records)
+        add_classes(draft, sources, records)
         horizon = JoinConfig().horizon.text
         windows = [window.text for window in TaskConfig().windows]
         draft.add([Setting("windows", windows, "`all` is always there too")])
@@ -207,26 +208,6 @@ def _find_ids(
     return settings
 
 
-def _add_classes(
-    draft: Draft, sources: Mapping[Stream, OpenSource], records: Mapping[Stream, list[Record]]
-) -> None:
-    def samples() -> tuple[Sample, Sample]:
-        task = draft.suggested_task()
-        predictions, labels = (Sample(task, s, sources[s], records[s]) for s in STREAMS)
-        return predictions, labels
-
-    draft.add(classes_by_values(*samples()))
-    predictions, labels = samples()
-    is_settled = any(draft.follow(trap(predictions, labels)) for trap in traps.IN_VALUES)
-    if constant := draft.settings.get("labels.constant"):
-        draft.settings.pop("labels.class", None)
-        if sources["predictions"] != sources["labels"]:
-            draft.settings.pop("labels.where", None)  # it chose the events that have that field
-        draft.add(guess_classes(predictions.given, [constant.value]))
-    elif not is_settled:
-        draft.add(guess_classes(predictions.given, labels.given))
-
-
 def _add_from_cases(
     draft: Draft, config: Config, sources: Mapping[Stream, OpenSource], effort: Effort
 ) -> None:
@@ -240,7 +221,9 @@ def _add_from_cases(
         found = _survey(draft, config, sources, effort)
     if found is None or not found.predictions.accepted:
         return
-    for trap in (*traps.IN_CASES, amount_field, _horizon):
+    for trap in (no_match, *traps.IN_CASES, amount_field, _horizon):
+        if trap is uneven_audit and draft.is_open("class_map"):
+            continue  # it would name classes by a pairing that is only a suggestion
         draft.follow(trap(draft.suggested_task(), found))
     implied = draft.settings.get("join.implied_label")
     if implied and draft.is_open("labels.constant", "classes", "class_map"):
