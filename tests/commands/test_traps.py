@@ -507,3 +507,123 @@ def test_text_from_events_stays_text_in_what_the_traps_write():
     assert written().classes == tuple(sorted(odd[:3])) and written().threshold is None
     said = check(save(predictions, labels), {}).output
     assert "\x1b" not in outcome.output + said
+
+
+def sampled(field, of_a, of_others):
+    """A tenth of the cases predicted as `a` are logged."""
+    predictions, labels = ordinary()
+    pairs = [
+        (label["label"], p["prediction"], 10 if p["prediction"] == "a" else 1)
+        for p, label in zip(predictions, labels, strict=True)
+    ]
+    events = [p | {field: of_a if p["prediction"] == "a" else of_others} for p in predictions]
+    return jobs.Job(events, labels, pairs)
+
+
+@pytest.mark.parametrize("bad", [-1, 0, 7])
+def test_a_few_bad_rates_do_not_hide_the_field(bad):
+    job = sampled("sample_rate", 0.1, 1)
+    for event in job.predictions[:15]:
+        event["sample_rate"] = bad
+    monitor("init", *(files := save(job.predictions, job.labels)))
+    assert_scores(files, jobs.single_scores(job.pairs[15:], list("abc")), "abc")
+
+
+@pytest.mark.parametrize(
+    "field, values, answers",
+    [
+        ("logged_pct", (10, 100), {}),
+        ("kept_sampling_percentage", (10, 100), {}),
+        ("logged_at_rate", (0.1, 1), {}),
+        ("sampling_rate", (10, 100), {"predictions.sample_rate": {"a": 0.1}}),
+        ("propensity", (0.1, 1), {"predictions.sample_rate": "propensity"}),
+    ],
+)
+def test_percentages_and_other_names_for_a_rate_give_the_true_scores(field, values, answers):
+    job = sampled(field, *values)
+    set_up(files := save(job.predictions, job.labels), answers)
+    assert_scores(files, jobs.single_scores(job.pairs, list("abc")), "abc")
+
+
+def test_percentages_that_vary_within_a_class_need_the_producer():
+    files = save(*ordinary(sample_pct=lambda rng: rng.choice([5, 50])))
+    assert "Have the producer send 0.1 for 10 %" in monitor("init", *files).said
+    assert check(files, {}).status == 1
+
+
+def test_check_compares_rates_by_class_with_the_events():
+    job = sampled("sample_rate", 0.1, None)
+    task = {"predictions": {"sample_rate": {"a": 0.1}}}
+    assert_clean(check(save(job.predictions, job.labels), task))
+    later = [p | {"sample_rate": p["sample_rate"] and 0.02} for p in job.predictions[400:]]
+    outcome = check(save(job.predictions[:400] + later, job.labels), task)
+    assert outcome.status == 1 and "some were kept at 0.02" in outcome.said
+
+
+def test_flags_that_could_be_tags_or_rows_are_a_question():
+    rng = random.Random(0)
+    pairs = [[[tag for tag in TAGS if rng.random() < 0.4] for _ in "tp"] for _ in range(200)]
+    sides = (
+        [{"id": n, "timestamp": T0 + n, key: flags(pair[at])} for n, pair in enumerate(pairs)]
+        for at, key in ((1, "prediction"), (0, "label"))
+    )
+    set_up(files := save(*sides), {"kind": "multilabel"})
+    assert_scores(files, jobs.tag_scores(pairs))
+
+
+def test_blocked_cases_are_found_by_a_code():
+    events = renamed(FRAUD.predictions, action=("auth_code", {"declined": 5, "approved": 0}.get))
+    files = save(events, FRAUD.labels, labels_name="chargebacks")
+    set_up(files, {"predictions.exclude": {"auth_code": 5}})
+    assert_scores(files, jobs.single_scores(FRAUD.pairs, NAMES), NAMES)
+    assert (
+        "`predictions.exclude: {auth_code: [5]}`"
+        in check(files, FRAUD_TASK, "predictions.exclude").said
+    )
+
+
+def test_top_scores_that_never_get_a_label_are_a_question():
+    events = [p | {"score": 0.999} if p["action"] == "declined" else p for p in FRAUD.predictions]
+    files = save(renamed(events, action=None), FRAUD.labels, labels_name="chargebacks")
+    assert " predictions.exclude: If those cases are blocked" in monitor("init", *files).said
+
+
+def test_kinds_of_fraud_are_not_paired_with_the_classes():
+    labels = renamed(FRAUD.labels, reason=("category", lambda reason: f"{reason} case"))
+    files = save(FRAUD.predictions, labels)
+    set_up(files, {"labels.constant": "fraud", "join.implied_label": "ok"})
+    assert_scores(files, jobs.single_scores(FRAUD.pairs, NAMES), NAMES)
+
+
+def test_answers_in_markdown_count_as_their_class_only_once_confirmed():
+    job = jobs.llm(cases=1500)
+    assert "which raises the scores" in monitor("init", *save(*job[:2])).said
+    bold = ("answer", lambda answer: f"**{answer}**" if answer in INTENTS else answer)
+    said = monitor("init", *save(renamed(job.predictions, answer=bold), job.labels), "--force").said
+    assert " predictions.class_map: " in said and not written().predictions.class_map
+
+
+def test_answers_that_are_json_are_read_by_their_field():
+    job = jobs.llm()
+    events = [
+        p | {"answer": json.dumps({"intent": p["answer"]})}
+        if (p["answer"] or "").lower().rstrip(".") in INTENTS
+        else p
+        for p in job.predictions
+    ]
+    said = set_up(files := save(events, job.labels), {}).said
+    assert "null, empty or missing" in said and "''" not in said
+    assert_scores(files, jobs.single_scores(job.pairs, INTENTS), INTENTS)
+
+
+def test_init_says_that_empty_cells_of_tags_are_in_no_score():
+    job = jobs.tagger()
+    predictions = renamed(job.predictions, prediction=("prediction", "|".join))
+    files = save(predictions, renamed(job.labels, label=("label", "|".join)), "csv")
+    assert "of the labels are empty, and are in no score" in monitor("init", *files).said
+
+
+def test_check_does_not_advise_the_id_that_is_reused():
+    sides = (renamed(side, id="user") for side in with_reused_ids(keeps_unique=False))
+    said = check(save(*sides), {"predictions": {"id": "user"}, "labels": {"id": "user"}}).said
+    assert "repeat an id" in said and ".id: user`" not in said

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from monitor.config.schema import TaskConfig
-from monitor.decode.outputs import MAX_RANKED_SUM, OutputReader
+from monitor.decode.outputs import OutputReader
 from monitor.decode.rows import Rows
-from monitor.decode.vectors import numbers_of
+from monitor.decode.vectors import SUM_TOLERANCE, numbers_of
 from monitor.syntax.text import as_text, is_fraction, without_zero_fraction
 from monitor.syntax.times import parse_time_us
 
@@ -56,7 +56,7 @@ def are_classes(values: Sequence[object]) -> bool:
 def is_part_of_one(value: object) -> bool:
     """Whether a list or a mapping could hold probabilities: all of them, or the top few."""
     numbers = numbers_of(value)
-    return numbers is not None and min(numbers) >= 0 and sum(numbers) <= MAX_RANKED_SUM + 0.01
+    return numbers is not None and min(numbers) >= 0 and sum(numbers) <= 1 + SUM_TOLERANCE
 
 
 def are_top_few(mappings: Sequence[Mapping[Any, Any]]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from monitor.commands.setup import shapes
 from monitor.commands.setup.config_text import Setting, is_writable
-from monitor.commands.setup.field_names import CLASS, ID, LOOSELY_PREDICTED, best
+from monitor.commands.setup.field_names import CLASS, ID, LOOSELY_PREDICTED, best, rank
 from monitor.commands.setup.field_values import (
     are_classes,
     are_few,
@@ -150,6 +150,9 @@ class StreamGuess:
             and _are_batches(columns[found], self.stream)
         ):
             self.settings.append(Setting("rows", found, "one class for each row of a batch"))
+        elif found in (rivals := _loosely_predicted(columns)) and rivals[1:]:
+            question = f"Choose the field that holds the predicted class: {', '.join(rivals[:30])}."
+            self.settings.append(Setting("class", found, question, True))
         else:
             self.settings.append(Setting("class", found, "chosen by its name"))
         if not self._where and self._rows is None:
@@ -191,17 +194,23 @@ def _class_path(columns: Mapping[str, list[Any]], stream: Stream) -> str | None:
         found = (
             best(columns, patterns[:1], lambda values: are_classes(as_outputs(values)))
             or best(columns, patterns[:1], holds_classes)
-            or best(
-                columns,
-                [LOOSELY_PREDICTED],
-                lambda v: are_classes(v) and len(set(map(as_text, v))) > 1,
-            )
+            or min(_loosely_predicted(columns), default=None)
         )
     return (
         found
         or best(columns, patterns, _could_be_classes)
         or best(columns, patterns, _are_tag_maps)
     )
+
+
+def _loosely_predicted(columns: Mapping[str, list[Any]]) -> list[str]:
+    return [
+        path
+        for path, values in columns.items()
+        if rank(path, [CLASS["predictions"][0], LOOSELY_PREDICTED]) == 1
+        and are_classes(values)
+        and len(set(map(as_text, values))) > 1
+    ]
 
 
 def _are_events(values: list[Any], stream: Stream) -> bool:

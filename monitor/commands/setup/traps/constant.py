@@ -18,7 +18,8 @@ from monitor.decode.vectors import numbers_of
 from monitor.syntax.text import is_fraction, is_name
 
 _REPORT = re.compile(r"charge_?back|dispute|complaint", re.I)
-_HARMLESS = re.compile(r"ok|legit(imate)?|genuine|normal|good|clean|benign|ham|safe|no[tn] ?.+")
+_FINE = "ok|legit(imate)?|genuine|normal|good|clean|benign|ham|safe"
+_HARMLESS = re.compile(rf"{_FINE}|no[tn] ?.+")
 
 
 def classless_labels(predictions: Sample, labels: Sample) -> Iterator[Finding]:
@@ -89,6 +90,7 @@ def _is_something_else(labels: Sample, predicted: list[str], is_report: bool) ->
         words(task.labels.class_.text) == "category"
         and names.isdisjoint(known)
         and any(map(_HARMLESS.fullmatch, known))
-        and all(name[:1].isalpha() and not _HARMLESS.fullmatch(name) for name in names)
+        and all(name[:1].isalpha() and not re.fullmatch(_FINE, name) for name in names)
+        and known.isdisjoint(re.sub(r"^no[tn]? ?", "", name) for name in names)
     )
     return (is_report or are_kinds) and len(names) > 1 and not names <= known
