@@ -139,6 +139,7 @@ LONE = {
     "a confidence called scores": lambda c, p: {"prediction": c, "scores": p[c]},
     "beside a class under any name": lambda c, p: {"folder": c, "probability": p[c]},
     "a score called prediction": lambda c, p: {"prediction": p["spam"], "predicted_class": c},
+    "a pair": lambda c, p: {"prediction": [c, p[c]]},
     "an object": lambda c, p: {"prediction": {"label": c, "score": p[c]}},
     "a list of one object": lambda c, p: {"output": [{"label": c, "score": p[c]}]},
 }
@@ -270,3 +271,17 @@ def test_the_predictions_of_two_models_are_a_question():
     files = save(*model.events(lambda c, p: {"lr_pred": ranked(p)[1], "tree_pred": c}), "csv")
     set_up(files, {"predictions.class": "tree_pred"})
     assert_right(files, model.scores(with_probabilities=False))
+
+
+def test_a_confidence_is_used_however_the_class_names_are_paired():
+    model, names = Model(MAIL), {"spam": "LABEL_0", "ham": "LABEL_1"}
+    shape = lambda c, p: {"prediction": json.dumps({"label": names[c], "score": p[c]})}  # noqa: E731
+    files = save(*model.events(shape), "csv")
+    set_up(files, {"class_map": {spelling: name for name, spelling in names.items()}})
+    assert_right(files, model.scores())
+
+
+def test_probabilities_that_only_some_events_have_are_found():
+    shape = lambda c, p: {"prediction": c} | (spread("p_{}", p) if p[c] > 0.8 else {})  # noqa: E731
+    monitor("init", *save(*Model(PETS).events(shape)))
+    assert set(written().predictions.scores) == set(PETS)

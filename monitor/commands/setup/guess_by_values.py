@@ -16,6 +16,7 @@ from monitor.commands.setup.samples import Sample, not_blank
 from monitor.commands.setup.shapes import OWN
 from monitor.commands.setup.traps.tags import are_one_case_each, names_in
 from monitor.commands.spellings import bare
+from monitor.decode.entries import entry_of
 from monitor.syntax.text import is_name
 from monitor.syntax.wrapped import unwrapped
 
@@ -126,7 +127,9 @@ def _first_of_ranked(predictions: Sample, labels: Sample) -> Iterator[Finding]:
     whole = predictions.unsplit()
     values = [unwrapped(v) if isinstance(v, str) else v for v in not_blank(whole.sent)]
     lists = [
-        v for v in values if isinstance(v, list) and v and names_in(v) == list(map(text_of, v))
+        v
+        for v in values
+        if isinstance(v, list) and v and not entry_of(v) and names_in(v) == list(map(text_of, v))
     ]
     has_one_label = labels.given and all(
         len(names_in(v)) == 1 and "|" not in str(v) for v in labels.unsplit().given

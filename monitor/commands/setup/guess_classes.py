@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from monitor.commands.setup.config_text import Setting, is_writable
-from monitor.commands.setup.field_values import are_scores, are_top_few, text_of
+from monitor.commands.setup.field_values import are_scores, are_top_few, number_of, text_of
 from monitor.commands.spellings import respellings
 from monitor.decode.vectors import is_probabilities, numbers_of
 from monitor.syntax.text import is_name
@@ -26,7 +26,7 @@ def guess_classes(predictions: Sequence[object], labels: Sequence[object]) -> li
     if len(vectors) > len(predictions) / 2:
         return _for_vectors(vectors, true)
     if are_scores(predictions):
-        return _for_scores(true)
+        return _for_scores(predictions, true)
     if len(one_hot) > len(labels) / 2:
         return _for_vectors(one_hot, predicted)
     if class_map := respellings(predicted, true):
@@ -87,7 +87,7 @@ def _for_vectors(vectors: Sequence[object], others: list[str]) -> list[Setting]:
     return [Setting("classes", (others + [f"class{p}" for p in positions])[:width], question, True)]
 
 
-def _for_scores(true: list[str]) -> list[Setting]:
+def _for_scores(scores: Sequence[object], true: list[str]) -> list[Setting]:
     threshold = Setting(
         "threshold",
         "0.5",
@@ -95,6 +95,9 @@ def _for_scores(true: list[str]) -> list[Setting]:
         "class is predicted. Give the one that your application uses.",
         True,
     )
+    if len(scores) >= 20 and all(0.5 <= (number_of(score) or 0) <= 1 for score in scores):
+        doubt = " None is under 0.5: if they are confidences, point `class` at the class instead."
+        threshold = threshold._replace(comment=threshold.comment + doubt)
     for pair in YES_AND_NO:
         if set(true) <= set(pair):
             positive = Setting("positive_class", pair[1], "the class that a high score means")

@@ -37,5 +37,5 @@ def add_classes(
         draft.add(guess_classes(predictions.given, labels.given))
     # The probabilities go by the classes' names, which an answer may yet change.
     renamed = samples()
-    may_use = not draft.is_open("class_map") or renamed[0].classes == predictions.classes
-    draft.follow(guess_scores(*renamed, may_use))
+    knows_names = not draft.is_open("class_map") or renamed[0].classes == predictions.classes
+    draft.follow(guess_scores(*renamed, knows_names))

@@ -34,8 +34,8 @@ LEAST_VALUES = 20  # different ones, of a field whose name does not say that it 
 MAX_VALUES = 300  # looked at, to tell whether a field holds numbers
 
 
-def guess_scores(predictions: Sample, labels: Sample, may_use: bool) -> Iterator[Finding]:
-    """Unless it `may_use` them, it only says which fields look like probabilities."""
+def guess_scores(predictions: Sample, labels: Sample, knows_names: bool) -> Iterator[Finding]:
+    """Unless it `knows_names` for the predicted classes, it uses only what names none of them."""
     task = predictions.task
     if task.is_multilabel or not predictions.given:
         return
@@ -44,14 +44,13 @@ def guess_scores(predictions: Sample, labels: Sample, may_use: bool) -> Iterator
         sum(isinstance(v, list | Mapping) for v in predictions.given) < len(predictions.given) / 2
     )
     settings: list[Setting] = []
-    if may_use and is_class and task.threshold is None:
-        settings = fields.vector() or fields.by_class() or fields.lone() or fields.own_score()
+    if is_class and task.threshold is None:
+        settings = (fields.vector() or fields.by_class()) if knows_names else []
+        settings = settings or fields.lone(knows_names) or fields.own_score()
     text = ""
     if unused := fields.unused(settings):
-        text = (
-            f"Probabilities: {listed(unused, 8)} may hold some, and the config does not use "
-            f"{'them' if unused[1:] else 'that field'}."
-        )
+        places = listed(unused, 8) or "the model's output"
+        text = f"Probabilities: {places} may hold some, which the config does not use."
         if is_class and task.threshold is None and not settings:
             text += (
                 " For ROC AUC, log loss and calibration, set `predictions.scores` to the classes' "
@@ -169,12 +168,12 @@ class _Fields:
                 return [setting, *self._positive()]
         return []
 
-    def lone(self) -> list[Setting]:
+    def lone(self, knows_names: bool) -> list[Setting]:
         """The probability of one of two classes, or that of whichever class was predicted."""
         count = len(self._classes)
         for path, numbers in self._lone.items():
             is_varied = len(np.unique(numbers)) >= LEAST_VALUES
-            if not are_scores(self._fields[path]) or not (_is_named(path) or is_varied):
+            if not are_scores(not_blank(self._fields[path])) or not (_is_named(path) or is_varied):
                 continue
             positive = probabilities.rises_with(numbers, self._predicted) if count == 2 else None
             is_own = probabilities.is_confidence(numbers, self._predicted, count)
@@ -186,7 +185,7 @@ class _Fields:
                     "and make that class the task's `positive_class`."
                 )
                 return [Setting("predictions.confidence", path, question, True), *self._two()]
-            if positive:
+            if positive and knows_names:
                 return [
                     Setting("predictions.scores", path, "the positive class's probability"),
                     *self._two(),
@@ -194,7 +193,8 @@ class _Fields:
                 ]
             if is_own:
                 comment = "the probability of whichever class was predicted"
-                return [Setting("predictions.confidence", path, comment), *self._two()]
+                setting = Setting("predictions.confidence", path, comment)
+                return self.own_score() or [setting, *self._two()]
         return []
 
     def own_score(self) -> list[Setting]:
@@ -237,9 +237,9 @@ class _Fields:
             if (path in by_class or _is_named(path))
             and path not in used
             and not path.startswith(inside)
-            and (are_scores(values) or any(map(numbers_of, values)))
+            and (are_scores(not_blank(values)) or any(map(numbers_of, values)))
         ]
         is_offered = not settings and not unused and task.threshold is None
         if is_offered and not_blank(self._sample.offered) and not not_blank(self._sample.scores):
-            return ["the model's output"]
+            return [OWN]
         return unused

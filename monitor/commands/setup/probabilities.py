@@ -11,6 +11,7 @@ from itertools import combinations
 import numpy as np
 
 from monitor.commands.setup.field_values import are_scores, number_of
+from monitor.commands.setup.samples import not_blank
 from monitor.commands.spellings import bare
 from monitor.core.columns import Floats
 from monitor.decode.vectors import SUM_TOLERANCE
@@ -28,9 +29,9 @@ def as_numbers(values: Sequence[object]) -> Floats:
 
 
 def could_be_probabilities(values: Sequence[object]) -> bool:
-    numbers = as_numbers(values)
+    numbers = as_numbers(not_blank(values))
     known = numbers[~np.isnan(numbers)]
-    return bool(len(known) > len(values) / 2 and np.mean((known >= 0) & (known <= 1)) > 0.95)
+    return bool(len(known) > len(numbers) / 2 and np.mean((known >= 0) & (known <= 1)) > 0.95)
 
 
 def _by_class(numbers: Floats, predicted: Predicted) -> dict[str, Floats]:
@@ -101,5 +102,5 @@ def class_columns(
             slack = max(SUM_TOLERANCE, 0.005 * len(group)) + 1e-9
             sums = matrix.sum(axis=1)
             is_whole = np.sum(np.abs(sums - 1) <= slack) > 0.9 * np.sum(~np.isnan(sums))
-            if is_whole and are_scores(matrix[:200].ravel().tolist()):
+            if is_whole and are_scores(matrix[~np.isnan(sums)][:200].ravel().tolist()):
                 yield group

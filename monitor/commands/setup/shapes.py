@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 from msgspec import UNSET
 
@@ -22,7 +22,7 @@ from monitor.decode.formats.unpacker import PRESETS
 from monitor.decode.records import BadEvent, Record
 from monitor.decode.vectors import is_probabilities, numbers_of
 from monitor.syntax.paths import EventPath
-from monitor.syntax.wrapped import unwrapped
+from monitor.syntax.wrapped import is_wrapped, unwrapped
 
 MAX_DEPTH = 5
 MAX_FIELDS = 300  # of one object
@@ -105,17 +105,23 @@ def flatten(value: object, prefix: str = "", depth: int = 0) -> Iterator[tuple[s
     if not isinstance(value, Mapping) or depth == MAX_DEPTH:
         return
     for key, inner in list(value.items())[:MAX_FIELDS]:
-        is_plain = re.fullmatch(r"\w[\w -]*", str(key))
-        path = f"{prefix}.{key}".removeprefix(".") if is_plain else f'{prefix}["{key}"]'
-        numbers = numbers_of(inner)
-        if not isinstance(inner, Mapping) or (numbers and is_probabilities(numbers)):
+        path = _joined(prefix, str(key))
+        if isinstance(inner, str):
             yield path, inner
-            if isinstance(inner, str) and not is_part_of_one(held := unwrapped(inner)):
+            if is_wrapped(inner) and not is_part_of_one(held := unwrapped(inner)):
                 yield from flatten(held, path, depth + 1)
+        elif not isinstance(inner, Mapping) or is_probabilities(numbers_of(inner) or [0]):
+            yield path, inner
         else:
             if is_tag_map(inner):
                 yield path, inner
             yield from flatten(inner, path, depth + 1)
+
+
+@lru_cache(4096)
+def _joined(prefix: str, key: str) -> str:
+    is_plain = re.fullmatch(r"\w[\w -]*", key)
+    return f"{prefix}.{key}".removeprefix(".") if is_plain else f'{prefix}["{key}"]'
 
 
 def is_tag_map(value: object) -> bool:
