@@ -2,9 +2,9 @@
 
 import pytest
 
-from monitor.commands.setup.sampling import opened
 from monitor.commands.setup.unmatched import why_no_pairs
 from monitor.config.schema import TaskConfig
+from monitor.sources.files.parts import Inputs, open_inputs
 from tests.commands.test_traps import (  # noqa: F401 (a fixture)
     _in_an_empty_directory,
     assert_clean,
@@ -103,6 +103,6 @@ def test_predictions_that_were_not_logged_are_not_blamed_on_a_counter():
 @pytest.mark.parametrize("sides, cure", [(with_another_field(), True), (ordinary(50), False)])
 def test_evaluate_can_ask_for_the_cause(sides, cure):
     _, predictions, _, labels = save(*sides)
-    with opened({"predictions": predictions, "labels": labels}) as files:
+    with open_inputs(Inputs({"predictions": predictions, "labels": labels})) as files:
         cause = why_no_pairs(TaskConfig(), files)
     assert cause.endswith("Set `labels.id: case`.") if cure else cause is None

@@ -10,6 +10,7 @@ from monitor.config.schema import TaskConfig
 from monitor.decode.outputs import OutputReader
 from monitor.decode.rows import Rows
 from monitor.decode.vectors import SUM_TOLERANCE, numbers_of
+from monitor.syntax.dates import UnclearOrder
 from monitor.syntax.text import as_text, is_fraction, without_zero_fraction
 from monitor.syntax.times import parse_time_us
 
@@ -71,11 +72,13 @@ def are_few(values: Sequence[object]) -> bool:
     return 0 < len({as_text(value) for value in values} - {None}) <= MAX_KINDS
 
 
-def are_times(values: Sequence[object]) -> bool:
+def are_times(values: Sequence[object], dates: str | None = None) -> bool:
     good = 0
     for value in values[:50]:
         try:
-            good += _YEAR_2000_US < parse_time_us(value) < 5 * _YEAR_2000_US
+            good += _YEAR_2000_US < parse_time_us(value, dates) < 5 * _YEAR_2000_US
+        except UnclearOrder:
+            good += 1
         except ValueError:
             continue
     return good > len(values[:50]) / 2

@@ -41,10 +41,18 @@ _NO_ANSWER = "refus|filter|abstain|timeout|error|fail"
 
 
 class StreamGuess:
-    def __init__(self, stream: Stream, name: Format, records: list[Record], shared: bool) -> None:
+    def __init__(
+        self,
+        stream: Stream,
+        name: Format,
+        records: list[Record],
+        shared: bool,
+        dates: str | None = None,
+    ) -> None:
         """`shared` says that the other stream is read from the same place."""
         self.stream = stream
         self.format = name
+        self._dates = dates
         self.settings: list[Setting] = []
         self._rows: str | None = None
         self._where: dict[str, str] = {}
@@ -160,7 +168,7 @@ class StreamGuess:
 
     def _find_time(self, columns: Mapping[str, list[Any]], messages: list[Message]) -> None:
         own = {path: values for path, values in columns.items() if not path.startswith("@")}
-        found = best(own, (_TIME[self.stream], *_ANY_TIME), are_times)
+        found = best(own, (_TIME[self.stream], *_ANY_TIME), lambda v: are_times(v, self._dates))
         # A row's own time often stays as it was when the label is corrected.
         if self.format == "debezium" and self.stream == "labels":
             return
