@@ -238,3 +238,15 @@ encode = msgspec.msgpack.Encoder(enc_hook=_pack_column).encode
 
 def decoder(message_type: Any) -> msgspec.msgpack.Decoder[Any]:
     return msgspec.msgpack.Decoder(message_type, ext_hook=_unpack_column)
+
+
+def gathered(parts: Iterable[Batch], events: int) -> Iterator[Batch]:
+    """Joined into batches of about that many events."""
+    waiting, size = [], 0
+    for batch in parts:
+        waiting.append(batch)
+        if (size := size + batch.rows_read) >= events:
+            yield Batch.joined(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield Batch.joined(waiting)

@@ -4,7 +4,7 @@ import logging
 import time
 
 from monitor.core.events import SECOND
-from monitor.publish import caveats
+from monitor.publish import doubts
 from monitor.publish.view import TaskView
 from monitor.publish.wording import standing_still
 
@@ -35,14 +35,14 @@ class Notices:
         snapshot = task.snapshot
         replaced, read = snapshot.health.replaced, snapshot.health.events["predictions"]
         before = self._at_start = self._at_start or (replaced, read)
-        doubts = [*caveats.of_ids(task), *caveats.of_ids(task, since=before)]
+        found = [*doubts.of_ids(task), *doubts.of_ids(task, since=before)]
         if task.time >= self._next_look:
             began = time.thread_time()
-            doubts += caveats.contradictions(task)
+            found += doubts.contradictions(task)
             pause_us = round((time.thread_time() - began) * SECOND / MAX_TIME_SHARE)
             self._next_look = task.time + max(LOOK_INTERVAL_US, pause_us)
             self._logged = {key for key in self._logged if key[0] in (None, *snapshot.counts)}
-        for doubt in doubts:
+        for doubt in found:
             if (doubt.model, doubt.causes) not in self._logged:
                 self._logged.add((doubt.model, doubt.causes))
                 log.warning("Task %s: %s", task.name, doubt.in_full)

@@ -34,7 +34,13 @@ def amount(weight: float) -> str:
 
 
 def percent(share: float | None) -> str:
-    return NOTHING if share is None else f"{share:.1%}"
+    """A share that is not all or none is not rounded to that."""
+    if share is None:
+        return NOTHING
+    text = f"{share:.1%}"
+    return (
+        {"0.0%": "<0.1%", "100.0%": ">99.9%"}.get(text, text) if 1e-9 < share < 1 - 1e-9 else text
+    )
 
 
 def duration(seconds: float | None) -> str:

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 import pytest
 
-from monitor.publish import caveats
+from monitor.publish import doubts
 from monitor.publish.notices import Notices
 from monitor.publish.page.render import render_page
 from tests.support import misread
@@ -25,7 +25,7 @@ def test_an_honest_model_gets_no_warning(make):
 @pytest.mark.parametrize("make", misread.BLATANT)
 def test_forty_rows_show_a_blatant_fault(make):
     jobs = [make(seeded(seed), 40) for seed in range(20)]
-    found = [(doubt.settings, job.remedy) for job in jobs for doubt in doubts(job)]
+    found = [(doubt.settings, job.remedy) for job in jobs for doubt in found(job)]
     assert len(found) >= 18 and all(said == right for said, right in found)
 
 
@@ -35,13 +35,13 @@ def test_forty_rows_show_a_blatant_fault(make):
 )
 def test_a_rare_class_does_not_hide_the_cause(make, share):
     job = make(seeded(1), 15_000, share)
-    assert [doubt.settings for doubt in doubts(job)] == [job.remedy]
+    assert [doubt.settings for doubt in found(job)] == [job.remedy]
 
 
 @pytest.mark.parametrize("cut", [0.05, 0.95])
 def test_the_other_classs_score_is_known_under_any_threshold(cut):
     job = misread.score_of_the_other_class(seeded(0), 1000, cut=cut)
-    assert [doubt.settings for doubt in doubts(job)] == [job.remedy]
+    assert [doubt.settings for doubt in found(job)] == [job.remedy]
 
 
 def test_scores_that_never_fall_under_a_half_may_have_a_higher_threshold():
@@ -67,7 +67,7 @@ def test_scores_need_no_labels_to_contradict_the_class():
     job = misread.classes_out_of_order(seeded(0), 40)
     task = Task(**job.config)
     task.submit(list(map(record, job.rows)), [])
-    assert [doubt.settings for doubt in caveats.doubts(task.view())] == [job.remedy]
+    assert [doubt.settings for doubt in doubts.of_task(task.view())] == [job.remedy]
 
 
 def test_another_models_scores_get_a_plain_statement():
@@ -96,13 +96,13 @@ def test_two_thousand_classes_are_paired():
     right = dict(zip(names[1:] + names[:1], names, strict=True))
     task = Task()
     task.read_pairs({(truth, predicted): 6 for predicted, truth in right.items()})
-    assert [d.settings for d in caveats.doubts(task.view())] == [{"predictions.class_map": right}]
+    assert [d.settings for d in doubts.of_task(task.view())] == [{"predictions.class_map": right}]
 
 
 def test_ids_taken_for_classes_are_not_paired():
     task = Task()
     task.read_pairs({(f"t{n}", f"p{n}"): 1 for n in range(500)})
-    assert caveats.doubts(task.view()) == []
+    assert doubts.of_task(task.view()) == []
 
 
 def test_a_fault_that_began_lately_is_seen_in_the_alerts_window():
@@ -110,7 +110,7 @@ def test_a_fault_that_began_lately_is_seen_in_the_alerts_window():
     task.read_pairs({("a", "a"): 500, ("b", "b"): 500})
     task.advance(7200)
     task.read_pairs({("a", "b"): 30, ("b", "a"): 30})
-    (doubt,) = caveats.doubts(task.view())
+    (doubt,) = doubts.of_task(task.view())
     assert "0.0% of 60 pairs in 1h are right, but 100.0% would be" in doubt.text
 
 
@@ -139,14 +139,14 @@ def test_names_from_events_stay_text():
 def test_no_setting_is_offered_that_would_read_the_environment():
     task = Task()
     task.read_pairs({("${HOME}", "a"): 30, ("a", "${HOME}"): 30})
-    assert [doubt.settings for doubt in caveats.doubts(task.view())] == [{}]
+    assert [doubt.settings for doubt in doubts.of_task(task.view())] == [{}]
 
 
 def test_the_cause_is_still_known_after_a_restart():
     job = misread.vector_out_of_order(seeded(0), 60)
     task = counted(job)
     task.restart()
-    (doubt,) = caveats.doubts(task.view())
+    (doubt,) = doubts.of_task(task.view())
     assert doubt.settings == job.remedy and "--reset-task" in doubt.text
 
 
@@ -154,5 +154,5 @@ def test_labels_for_mistakes_only_are_named_as_another_cause():
     task = Task()
     task.read(*(P(n, 0, "a") for n in range(500)))
     task.read_pairs({("a", "b"): 30, ("b", "a"): 30})
-    (doubt,) = caveats.doubts(task.view())
+    (doubt,) = doubts.of_task(task.view())
     assert "rule out that only mistakes get one" in doubt.text

@@ -4,7 +4,7 @@ from collections import namedtuple
 
 import numpy as np
 
-from monitor.publish import caveats
+from monitor.publish import doubts
 from tests.support.task import T0, Task, record
 
 # `remedy` holds the settings that a warning should name.
@@ -41,7 +41,7 @@ def counted(job):
 
 
 def doubts(job):
-    return caveats.doubts(counted(job).view())
+    return doubts.of_task(counted(job).view())
 
 
 def _overridden(rng, predicted, classes):

@@ -13,9 +13,8 @@ from prometheus_client.utils import floatToGoString
 from rich.progress import Progress
 
 from monitor.commands.evaluate.replay import PART_EVENTS, Replay
-from monitor.commands.evaluate.spool import gathered
 from monitor.config.values import Duration
-from monitor.core.batch import Batch, decoder, encode
+from monitor.core.batch import Batch, decoder, encode, gathered
 from monitor.core.columns import no_integers
 from monitor.core.events import SECOND, STREAMS, Stream
 from monitor.core.storage import Changes, Step, Storage, prefix_end

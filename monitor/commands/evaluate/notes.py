@@ -4,12 +4,13 @@ import unicodedata
 from collections.abc import Iterator
 
 from monitor.commands.evaluate.replay import Replay
+from monitor.commands.setup.unmatched import why_no_pairs
 from monitor.commands.spellings import lookalikes
 from monitor.config.alerting import MATERIAL_SHARE
 from monitor.core.events import SECOND
 from monitor.core.windows import ALL
 from monitor.decode.records import listed
-from monitor.publish import caveats
+from monitor.publish import doubts
 from monitor.publish.view import TaskView
 from monitor.publish.wording import spoiled_part
 from monitor.syntax.times import format_time
@@ -38,7 +39,14 @@ def rejections(replay: Replay, view: TaskView) -> list[str]:
 
 
 def warnings(replay: Replay, view: TaskView) -> list[str]:
-    texts = dict.fromkeys([*_on_files(replay, view), *_on_time(replay, view), *_on_pairs(view)])
+    texts = dict.fromkeys(
+        [
+            *_on_files(replay, view),
+            *_on_time(replay, view),
+            *_on_ids(replay, view),
+            *_on_pairs(view),
+        ]
+    )
     return [f"Warning: {text}" for text in texts]
 
 
@@ -73,18 +81,20 @@ def _on_time(replay: Replay, view: TaskView) -> Iterator[str]:
     )
 
 
-def _on_pairs(view: TaskView) -> Iterator[str]:
+def _on_ids(replay: Replay, view: TaskView) -> Iterator[str]:
     health = view.snapshot.health
-    doubts = caveats.doubts(view)
-    yield from (doubt.in_full for doubt in doubts)
+    unmatched = health.matching_nothing()["no_prediction"]
+    if unmatched and view.snapshot.models and not any(health.delay_counts):
+        files = {stream: side.source for stream, side in replay.sides.items()}
+        cause = why_no_pairs(view.config, files) or "Check `--at`, and both `id` paths."
+        yield f"No label has the id of a prediction. {cause}"
+
+
+def _on_pairs(view: TaskView) -> Iterator[str]:
+    found = doubts.of_task(view)
+    yield from (doubt.in_full for doubt in found)
     matrices = [summary.confusion for summary in view.windows[ALL].values()]
     cells = {cell for matrix in matrices for cell in matrix.cells}
-    unmatched = health.matching_nothing()["no_prediction"]
-    if not any(health.delay_counts) and unmatched and view.snapshot.models:
-        yield (
-            "No label has the id of a prediction. Ids are compared as text, so 007 is not 7: "
-            "check that both files spell them alike."
-        )
     if not cells or view.config.classes:
         return
     classes = {name for matrix in matrices for name in matrix.classes}
@@ -95,7 +105,7 @@ def _on_pairs(view: TaskView) -> Iterator[str]:
         look_the_same = len({unicodedata.normalize("NFC", name) for name in names}) == 1
         shown = ", ".join(map(ascii, names)) if look_the_same else listed(names)
         yield f"{shown} were counted as different classes. {remedy}"
-    is_explained = any({"pairing", "strays"} & set(doubt.causes) for doubt in doubts)
+    is_explained = any({"pairing", "strays"} & set(doubt.causes) for doubt in found)
     if not groups and not is_explained and true and predicted and not true & predicted:
         yield (
             f"No class is on both sides: predictions have {listed(sorted(predicted))}, and "

@@ -17,9 +17,9 @@ from msgspec.structs import replace
 from rich.progress import Progress
 
 from monitor.clock import wall_time
-from monitor.commands.evaluate.spool import Spool, gathered
+from monitor.commands.evaluate.spool import Spool
 from monitor.config.schema import TaskConfig
-from monitor.core.batch import Batch
+from monitor.core.batch import Batch, gathered
 from monitor.core.drift.detectors import Detectors
 from monitor.core.drift.watch import DriftWatch
 from monitor.core.events import LONG_AGO, STREAMS, Rejection, Stream

@@ -1,7 +1,7 @@
 """Keeps decoded batches on disk."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import IO
 
 from monitor.core.batch import Batch, decoder, encode
@@ -31,15 +31,3 @@ class Spool:
         for start, size in self._places:
             self.file.seek(start)
             yield _decode(self.file.read(size))
-
-
-def gathered(parts: Iterable[Batch], events: int) -> Iterator[Batch]:
-    """Joined into batches of about that many events."""
-    waiting, size = [], 0
-    for batch in parts:
-        waiting.append(batch)
-        if (size := size + batch.rows_read) >= events:
-            yield Batch.joined(waiting)
-            waiting, size = [], 0
-    if waiting:
-        yield Batch.joined(waiting)

@@ -16,7 +16,7 @@ from monitor.core.events import SEPARATOR
 from monitor.core.scores import Score
 from monitor.core.snapshot import WindowStatus
 from monitor.core.summary import Summary
-from monitor.publish import caveats, probability_tables, wording
+from monitor.publish import caveats, doubts, probability_tables, wording
 from monitor.publish.page import charts, diagnosis
 from monitor.publish.view import TaskView
 from monitor.syntax.times import format_time
@@ -41,7 +41,8 @@ _environment = jinja2.Environment(
     auto_reload=False,
 )
 _environment.globals |= {"wording": wording, "diagnosis": diagnosis, "charts": charts}
-_environment.globals |= {"probabilities": probability_tables, "scores": scores, "caveats": caveats}
+_environment.globals |= {"probabilities": probability_tables, "scores": scores}
+_environment.globals |= {"caveats": caveats, "doubts": doubts}
 _environment.filters |= {
     "decimal": wording.decimal,
     "amount": wording.amount,

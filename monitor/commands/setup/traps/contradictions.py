@@ -16,7 +16,7 @@ from monitor.core.batch import Batch
 from monitor.core.drift.detectors import Detectors
 from monitor.core.drift.watch import DriftWatch
 from monitor.core.runner import TaskRunner
-from monitor.publish import caveats
+from monitor.publish import doubts
 from monitor.publish.view import TaskView
 from monitor.store.rocks import RocksStore
 
@@ -25,7 +25,7 @@ _UNSURE = {"pairing", "one_sided", "improbable", "unrelated", "strays", "misspel
 
 
 def contradictions(name: str, task: TaskConfig, found: Survey) -> Iterator[Finding]:
-    for doubt in caveats.contradictions(_counted(name, task, found)):
+    for doubt in doubts.contradictions(_counted(name, task, found)):
         level: Level = "doubt" if _UNSURE.issuperset(doubt.causes) else "problem"
         settings = [Setting(key, value) for key, value in doubt.settings.items()]
         yield Finding(level, doubt.text, settings)

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 from monitor.commands.setup.config_text import Setting
+from monitor.commands.setup.field_names import names_an_id
 from monitor.commands.setup.findings import Finding
-from monitor.commands.setup.guess_paths import names_an_id
 from monitor.commands.setup.shapes import OWN, is_path, words
 from monitor.commands.setup.survey import Event, Survey
 from monitor.config.schema import TaskConfig
 from monitor.core.events import STREAMS
-from monitor.publish import caveats
+from monitor.publish import doubts
 from monitor.syntax.text import as_text
 
 LEAST_SHARED = 5
@@ -18,7 +18,7 @@ LEAST_SHARED = 5
 def reused_ids(task: TaskConfig, found: Survey) -> Iterator[Finding]:
     events = found.predictions.events
     replaced = _replaced(events, [event.id for event in events])
-    sentence = caveats.reused_ids(task, replaced, len(events))
+    sentence = doubts.reused_ids(task, replaced, len(events))
     if sentence is None:
         return
     shared, *paths = max(_unique_ids(task, found), default=(0, "", ""))
@@ -30,7 +30,7 @@ def reused_ids(task: TaskConfig, found: Survey) -> Iterator[Finding]:
             "each case, or keep that one if the repeats are corrections."
         )
     settings = [
-        Setting(f"{stream}.id", path or task.stream(stream).id.text, comment, shared < LEAST_SHARED)
+        Setting(f"{stream}.id", path or "PATH", comment, shared < LEAST_SHARED)
         for stream, path in zip(STREAMS, paths, strict=True)
     ]
     is_sure = shared >= LEAST_SHARED or replaced > len(events) / 2
@@ -48,7 +48,7 @@ def _unique_ids(task: TaskConfig, found: Survey) -> Iterator[tuple[int, str, str
     predictions, labels = found.predictions.events, found.labels.events
     of_labels = _candidates(labels)
     for path, ids in _candidates(predictions).items():
-        if caveats.reused_ids(task, _replaced(predictions, ids), len(predictions)):
+        if doubts.reused_ids(task, _replaced(predictions, ids), len(predictions)):
             continue
         old_ids = {id_: event.id for id_, event in zip(ids, predictions, strict=True) if id_}
         for other, values in of_labels.items():

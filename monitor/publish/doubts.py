@@ -1,0 +1,115 @@
+"""Reasons to think that a task's scores are wrong, though they are counted exactly."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from monitor.config.alerting import LEAST_REUSED
+from monitor.config.schema import TaskConfig
+from monitor.core.events import STREAMS
+from monitor.core.summary import Summary
+from monitor.core.windows import ALL
+from monitor.decode.records import quoted
+from monitor.publish.caveats import LEAST_EVENTS
+from monitor.publish.remedies import remedy
+from monitor.publish.view import TaskView
+from monitor.publish.wording import model_title, printable
+from monitor.publish.yaml_text import Value, flow
+
+LEAST_STRAYS = 10
+
+
+class Doubt(NamedTuple):
+    """Why the scores may be wrong. The page, the log, `evaluate` and `check` all say it."""
+
+    causes: tuple[str, ...]
+    text: str
+    settings: Mapping[str, Value]  # the remedy, by keys within the task
+    model: str | None = None
+
+    @property
+    def lines(self) -> list[str]:
+        return [f"{key}: {flow(value)}" for key, value in self.settings.items()]
+
+    @property
+    def in_full(self) -> str:
+        remedy = " and ".join(f"`{line}`" for line in self.lines)
+        return printable(f"{self.text} Set {remedy}." if remedy else self.text)
+
+
+def reused_ids(task: TaskConfig, replaced: int, predictions: int) -> str | None:
+    """`replaced` of the predictions differ in time or class from another for their id."""
+    if replaced < LEAST_REUSED or replaced <= task.alerts.max_replaced_share * predictions:
+        return None
+    return (
+        f"{replaced:,} of {predictions:,} predictions repeat an id with another time or class, and "
+        "only the last for each id counts. If they are new cases, the scores "
+        "are wrong: set `predictions.id` and `labels.id` to a field that is unique to each case. "
+        "If they are corrections, raise `alerts.max_replaced_share`."
+    )
+
+
+def of_task(task: TaskView, models: Iterable[str] | None = None) -> list[Doubt]:
+    """Every reason to think that the scores are wrong, of these model versions or of all."""
+    return [*of_ids(task), *contradictions(task, models)]
+
+
+def of_ids(task: TaskView, since: tuple[int, int] = (0, 0)) -> Iterator[Doubt]:
+    """`since` is the replaced predictions, and all, that had been read by some earlier time."""
+    health = task.snapshot.health
+    replaced, read = health.replaced - since[0], health.events["predictions"] - since[1]
+    if text := reused_ids(task.config, replaced, read):
+        yield Doubt(("reused",), text, {})
+
+
+def contradictions(task: TaskView, models: Iterable[str] | None = None) -> Iterator[Doubt]:
+    for model in task.snapshot.models if models is None else models:
+        who, summary = f"Model {model_title(model)}", task.windows[ALL][model]
+        if text := _strays(task.config, summary):
+            yield Doubt(("strays",), f"{who}: {text}", {}, model)
+        elif found := remedy(task, model):
+            yield Doubt(found.causes, f"{who}: {found.text}", found.settings, model)
+        if texts := list(_misspelled(task.config, summary)):
+            yield Doubt(("misspelled",), f"{who}: {' '.join(texts)}", {}, model)
+
+
+def _strays(config: TaskConfig, summary: Summary) -> str | None:
+    """Classes of one side only, so many that they cannot be classes."""
+    matrix = summary.confusion
+    if config.classes or config.is_multilabel:
+        return None
+    unlabelled = sum(not matrix.support[name] for name in matrix.classes)
+    if unlabelled >= max(LEAST_STRAYS, len(matrix.classes) * 0.75):
+        return (
+            f"{unlabelled:,} of the predicted classes are no pair's label. If they are ids or "
+            "other values, correct `predictions.class`. If they are free text, list `classes` and "
+            "set `unknown_predictions: wrong`."
+        )
+    unpredicted = sum(not matrix.predicted_pairs[name] for name in matrix.classes)
+    if unpredicted >= max(LEAST_STRAYS, len(matrix.classes) * 0.75, matrix.pairs * 0.9):
+        return (
+            f"{unpredicted:,} of {matrix.pairs:,} labels are each a class that is never predicted. "
+            "If they are ids or other values, correct `labels.class`."
+        )
+    return None
+
+
+def _misspelled(config: TaskConfig, summary: Summary) -> Iterator[str]:
+    """Without `classes`, a setting for a class that no event has does nothing."""
+    seen = {*summary.predicted, *summary.confusion.classes}
+    if config.classes or config.is_multilabel or summary.predictions < LEAST_EVENTS:
+        return
+    settings: dict[str, object] = {
+        f"{s}.sample_rate": config.stream(s).sample_rate for s in STREAMS
+    }
+    settings["alerts.class_objectives"] = config.alerts.class_objectives
+    for key, names in settings.items():
+        if not isinstance(names, dict):
+            continue
+        others = {name.casefold(): name for name in sorted(seen - names.keys())}
+        for name in sorted(names.keys() - seen):
+            if near := difflib.get_close_matches(name.casefold(), others, n=1, cutoff=0.8):
+                yield (
+                    f"`{key}` names {quoted(name)}, which no event has, so it has no effect. "
+                    f"If {quoted(others[near[0]])} is meant, write that."
+                )
