@@ -9,7 +9,7 @@ from monitor.publish import doubts
 from monitor.publish.notices import Notices
 from monitor.publish.page.render import render_page
 from tests.support import misread
-from tests.support.misread import BINARY, NO_YES, Job, counted, doubts, model, names_of, rows
+from tests.support.misread import BINARY, NO_YES, Job, counted, doubts_of, model, names_of, rows
 from tests.support.oracle import P
 from tests.support.task import Task, record
 
@@ -19,13 +19,13 @@ seeded = np.random.default_rng
 @pytest.mark.parametrize("make", misread.HONEST)
 def test_an_honest_model_gets_no_warning(make):
     for seed, size in enumerate([20, 40, 40, 200] * 15 + [3000] * 4):
-        assert doubts(make(seeded(seed), size)) == [], seed
+        assert doubts_of(make(seeded(seed), size)) == [], seed
 
 
 @pytest.mark.parametrize("make", misread.BLATANT)
 def test_forty_rows_show_a_blatant_fault(make):
     jobs = [make(seeded(seed), 40) for seed in range(20)]
-    found = [(doubt.settings, job.remedy) for job in jobs for doubt in found(job)]
+    found = [(doubt.settings, job.remedy) for job in jobs for doubt in doubts_of(job)]
     assert len(found) >= 18 and all(said == right for said, right in found)
 
 
@@ -35,13 +35,13 @@ def test_forty_rows_show_a_blatant_fault(make):
 )
 def test_a_rare_class_does_not_hide_the_cause(make, share):
     job = make(seeded(1), 15_000, share)
-    assert [doubt.settings for doubt in found(job)] == [job.remedy]
+    assert [doubt.settings for doubt in doubts_of(job)] == [job.remedy]
 
 
 @pytest.mark.parametrize("cut", [0.05, 0.95])
 def test_the_other_classs_score_is_known_under_any_threshold(cut):
     job = misread.score_of_the_other_class(seeded(0), 1000, cut=cut)
-    assert [doubt.settings for doubt in found(job)] == [job.remedy]
+    assert [doubt.settings for doubt in doubts_of(job)] == [job.remedy]
 
 
 def test_scores_that_never_fall_under_a_half_may_have_a_higher_threshold():
@@ -49,9 +49,9 @@ def test_scores_that_never_fall_under_a_half_may_have_a_higher_threshold():
     squeezed = 1 / (1 + np.exp(-scores[:, 1]))
     predicted = NO_YES[(squeezed >= 0.62).astype(int)]
     events = rows(label=NO_YES[truths], prediction=predicted, scores=squeezed)
-    assert doubts(Job(events, BINARY)) == []
+    assert doubts_of(Job(events, BINARY)) == []
     config = BINARY | {"classes": ["no", "yes"], "threshold": 0.62}
-    assert doubts(Job(rows(label=NO_YES[truths], prediction=squeezed), config)) == []
+    assert doubts_of(Job(rows(label=NO_YES[truths], prediction=squeezed), config)) == []
 
 
 def test_a_few_heavy_overrides_are_no_contradiction():
@@ -60,7 +60,7 @@ def test_a_few_heavy_overrides_are_no_contradiction():
     predicted = NO_YES[scores.argmax(axis=1) ^ is_overridden]
     weights = np.where(is_overridden, 5000, 1)
     events = rows(label=predicted, prediction=predicted, scores=scores[:, 1], w=weights)
-    assert doubts(Job(events, BINARY | {"predictions": {"weight": "w"}})) == []
+    assert doubts_of(Job(events, BINARY | {"predictions": {"weight": "w"}})) == []
 
 
 def test_scores_need_no_labels_to_contradict_the_class():
@@ -74,12 +74,12 @@ def test_another_models_scores_get_a_plain_statement():
     names, (truths, _) = names_of(3), model(seeded(0), 2000, [1, 1, 1], 1)
     scores = model(seeded(1), 2000, [1, 1, 1], 1)[1]
     events = rows(label=names[truths], prediction=names[truths], scores=scores)
-    (doubt,) = doubts(Job(events, {"classes": names.tolist()}))
+    (doubt,) = doubts_of(Job(events, {"classes": names.tolist()}))
     assert (doubt.causes, doubt.settings) == (("unrelated",), {})
 
 
 def test_the_wrong_order_of_many_classes_gets_a_plain_statement():
-    (doubt,) = doubts(misread.classes_out_of_order(seeded(0), 200, count=50))
+    (doubt,) = doubts_of(misread.classes_out_of_order(seeded(0), 200, count=50))
     assert (doubt.causes, doubt.settings) == (("improbable",), {})
 
 
@@ -87,7 +87,7 @@ def test_named_scores_are_not_blamed_on_the_order_of_classes():
     job = misread.classes_out_of_order(seeded(0), 100)
     for row in job.rows:
         row["scores"] = dict(zip(job.config["classes"], row["scores"], strict=True))
-    (doubt,) = doubts(job)
+    (doubt,) = doubts_of(job)
     assert doubt.settings == {} and "The events name the scores so" in doubt.text
 
 

@@ -40,7 +40,7 @@ def counted(job):
     return task
 
 
-def doubts(job):
+def doubts_of(job):
     return doubts.of_task(counted(job).view())
 
 
