@@ -106,3 +106,12 @@ def test_a_key_is_offered_only_if_it_is_near():
             parse_config(f"tasks: {{t: {{{key}: 1}}}}")
         said = str(refusal.value)
         assert f"nearest is {offer};" in said if offer else "nearest" not in said
+
+
+@pytest.mark.parametrize(
+    ("task", "place"),
+    [("{predictions: {threshold: 1}}", "the task"), ("{horizon: 1d}", "`join`")],
+)
+def test_a_key_in_the_wrong_part_of_a_task_is_told_where_to_go(task, place):
+    with pytest.raises(UsageError, match=f"Move it to {place}"):
+        parse_config(f"tasks: {{t: {task}}}")

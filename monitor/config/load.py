@@ -18,8 +18,8 @@ import msgspec
 import yaml
 
 from monitor.config import values
-from monitor.config.changes import split_marks
-from monitor.config.schema import Config
+from monitor.config.changes import keys, split_marks
+from monitor.config.schema import Config, TaskConfig
 from monitor.config.values import Conflict
 from monitor.errors import UsageError
 
@@ -120,7 +120,8 @@ def _section(node: yaml.Node, kind: type[msgspec.Struct], key: str) -> object:
     for name, value in _entries(node, key or "the config"):
         if name.value not in fields:
             shown = re.sub(r"(?s)([:=]).+", r"\1...", name.value)  # as in `{password:x}`
-            raise _Problem(name, f"{prefix}{shown} is not a key. {_suggest(shown, list(fields))}")
+            advice = _other_place(shown, kind) or _suggest(shown, list(fields))
+            raise _Problem(name, f"{prefix}{shown} is not a key. {advice}")
         field = fields[name.value]
         nodes[name.value] = name
         if not _is_null(value) or type(None) in get_args(kinds[field]):
@@ -182,6 +183,17 @@ def _scalar(node: yaml.Node, kind: Any, key: str) -> object:
 
 def _is_null(node: yaml.Node) -> bool:
     return node.tag == "tag:yaml.org,2002:null"
+
+
+def _other_place(name: str, kind: type[msgspec.Struct]) -> str | None:
+    """Where a key belongs, if it is one of a task and was put in the wrong part of that."""
+    task = TaskConfig()
+    sections = {key.name: type(key.section) for key in keys(task)}
+    places = [full for full in sections if full.rpartition(".")[2] == name]
+    if kind not in sections.values() or not places:
+        return None
+    owners = (f"`{place.rpartition('.')[0]}`" if "." in place else "the task" for place in places)
+    return f"Move it to {' or '.join(owners)}"
 
 
 def _suggest(name: str, valid: list[str]) -> str:

@@ -328,7 +328,7 @@ class TaskConfig(Struct, frozen=True):
 
     def names_beside(self, path: EventPath) -> list[EventPath]:
         """Where an event may name the classes of the list of numbers at that path."""
-        if path.is_default and self.predictions.format not in ("json", "cloudevents", "debezium"):
+        if path.is_default and self.predictions.is_from_server:
             return []
         others = filter(None, map(path.beside, NAME_KEYS))
         return [other for other in others if other not in (path, self.labels.class_)]

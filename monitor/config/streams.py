@@ -17,7 +17,10 @@ ClassMap = dict[ClassName, ClassName | None]  # None is no class
 Rates = dict[ClassName, Annotated[float, values.parse_rate]]  # by predicted class
 
 # A list under one of these names may say which class each of the scores beside it is of.
-NAME_KEYS = ("labels", "classes", "names", "class_names", "all_classes", "displayNames")
+NAME_KEYS = (
+    *("labels", "classes", "names", "class_names", "all_classes", "displayNames"),
+    *("indices", "class_ids", "top_classes"),
+)
 
 
 def _stored_path(stream: "StreamConfig", path: EventPath | None) -> str | None:
@@ -83,9 +86,14 @@ class StreamConfig(Struct, frozen=True):
                     "field" + ", or rates by predicted class, like {ok: 0.1}" * (key != "weight"),
                 )
 
+    @property
+    def is_from_server(self) -> bool:
+        """Whether the format finds a model's outputs by itself."""
+        return self.format in ("oip", "kserve", "seldon", "sagemaker")
+
     def place_of(self, path: EventPath) -> str:
         """For a message, which must not name a path that neither the user nor the events have."""
-        if path.is_default and self.format in ("oip", "kserve", "seldon", "sagemaker"):
+        if path.is_default and self.is_from_server:
             return f"in the {self.format} message"
         if path.is_default and self.rows and path == self.class_:
             return f"in the rows at `{self.rows.text}`"

@@ -93,6 +93,13 @@ class ClassReader:
                 rows, coded(self._names.answer, pick(vectors.largest_keys(), at), faults, rows)
             )
             return
+        _refuse(
+            vectors,
+            vectors.is_class_and_score,
+            faults,
+            f"the two numbers {self._where} look like a class and its score: point `class` at "
+            "[0] of them, and `confidence` at [1]",
+        )
         if is_whole.any():
             _refuse(
                 vectors,

@@ -1,5 +1,6 @@
 """The ways in which models write a class together with its score."""
 
+import contextlib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -14,10 +15,13 @@ CLASS_KEYS = (
 )
 SCORE_KEYS = (
     *("predict_proba", "probabilities", "probability", "proba", "probs", "scores", "score"),
-    *("output_probability", "prob", "confidence", "confidences"),
+    *("output_probability", "prob", "confidence", "confidences", "Score", "Confidence"),
 )
 # Beside one of these, a lone score is that class's own.
-OWN_CLASS_KEYS = ("label", "class", "class_name", "name", "className", "displayName", "category")
+OWN_CLASS_KEYS = (
+    *("label", "class", "class_name", "name", "className", "displayName", "category"),
+    *("Label", "Name"),
+)
 
 # Triton's score:index:name. Without a name it has six decimals, unlike the class 1.85:1.
 _INDEXED = re.compile(
@@ -56,7 +60,7 @@ def entry_of(item: object) -> tuple[str, Any] | None:
     label, score = first_key(item, OWN_CLASS_KEYS), first_key(item, SCORE_KEYS)
     if label is None or score is None or (name := as_text(item[label])) is None:
         return None
-    return name, item[score]
+    return name, _unquoted(item[score])
 
 
 def as_ranked(items: Sequence[object]) -> Ranked | None:
@@ -69,8 +73,15 @@ def as_ranked(items: Sequence[object]) -> Ranked | None:
 def named_scores(names: object, scores: object) -> Ranked | None:
     if not isinstance(names, list) or not isinstance(scores, list) or len(names) != len(scores):
         return None
-    pairs = zip(map(as_text, names), scores, strict=True)
+    pairs = zip(map(as_text, names), map(_unquoted, scores), strict=True)
     return _ranked([(name, s) for name, s in pairs if name and is_number(s)], len(names))
+
+
+def _unquoted(score: object) -> Any:
+    if isinstance(score, str):
+        with contextlib.suppress(ValueError):
+            return float(score)
+    return score
 
 
 def _ranked(entries: list[tuple[str, Any]], count: int) -> Ranked | None:

@@ -24,7 +24,7 @@ from monitor.decode.entries import (
 from monitor.decode.records import BadEvent
 from monitor.decode.vectors import is_one_hot, is_probabilities, numbers_of
 from monitor.syntax.text import as_text
-from monitor.syntax.wrapped import unwrapped
+from monitor.syntax.wrapped import is_wrapped, unwrapped
 
 MAX_DEPTH = 6  # of outputs within outputs
 MAX_RANKED_SUM = 1.011  # of the top few probabilities, which may have been rounded
@@ -101,10 +101,10 @@ class OutputForms:
         if not all(map(is_number, scores)):
             return False
         is_sorted = scores == sorted(scores, reverse=True)
-        if (
-            min(scores) < 0 or max(scores) > 1
-        ):  # logits; the tops of a batch come nested, in a tensor
-            return is_sorted and isinstance(items[0], str)
+        if isinstance(items[0], str) and not is_wrapped(items[0]):
+            return is_sorted  # as from Triton, whose batches have a second dimension
+        if min(scores) < 0 or max(scores) > 1:
+            return False
         if self._task.is_multilabel:
             return is_sorted or len(ranked) == len(self._task.classes or ())
         return sum(scores) <= MAX_RANKED_SUM and (is_sorted or is_probabilities(scores))
@@ -120,8 +120,7 @@ class OutputForms:
             return False
         if self._is_label:
             return is_one_hot(items)
-        are_logits = (min(items) < 0 or max(items) > 1) and any(number % 1 for number in items)
-        return is_probabilities(items) or (are_logits and bool(listed))
+        return is_probabilities(items) or (bool(listed) and any(number % 1 for number in items))
 
     def _of_text(self, text: str, depth: int) -> Output:
         """A class may be spelled like a list, as the range [0, 10] is. It then stays a class."""
@@ -146,6 +145,8 @@ class OutputForms:
             return self.read(items[0], depth + 1)
         if not self._task.is_multilabel and (entry := entry_of(items)):
             return self._scored(*entry)
+        if len(items) == 2 and type(items[0]) is list and (named := self.named(*items)):
+            return self._scored(*named.popitem()) if len(named) == 1 else Output(named)
         return Output(as_ranked(items) or items)
 
     def _of_object(self, raw: Mapping[Any, Any], depth: int) -> Output:
@@ -180,7 +181,7 @@ class OutputForms:
         keys = OUTPUT_KEYS.intersection(raw)
         if not keys or any(map(self._names.is_named, keys)):
             return False
-        numbers = len(keys) == 1 and not self._has_threshold and numbers_of(raw)
+        numbers = (len(keys) == 1 or len(raw) > 2) and not self._has_threshold and numbers_of(raw)
         return not (numbers and int not in map(type, numbers) and is_probabilities(numbers))
 
     def _scored(self, name: object, score: Any) -> Output:

@@ -21,8 +21,9 @@ from monitor.decode.entries import (
 )
 from monitor.decode.output_forms import OUTPUT_KEYS, OutputForms
 from monitor.decode.rows import Rows
-from monitor.decode.vectors import Values, every
-from monitor.syntax.wrapped import is_wrapped
+from monitor.decode.vectors import Values, every, numbers_of
+from monitor.syntax.text import as_text
+from monitor.syntax.wrapped import is_wrapped, unwrapped
 
 
 class OutputReader:
@@ -83,10 +84,24 @@ class OutputReader:
         if list not in rows.values(key).kinds:
             return
         for path in self._task.names_beside(self._paths[key]):
-            names, column = rows.column(key_in("names", path)), rows.column(key)
+            names = rows.column(key_in("names", path))
             if names.count(UNSET) < len(names):
-                named = enumerate(map(self._forms.named, names, column))
-                _rewrite(rows, key, {row: mapping for row, mapping in named if mapping})
+                events = enumerate(zip(names, rows.column(key), rows.column("class"), strict=True))
+                named = {
+                    row: self._forms.named(own, scores)
+                    for row, (own, scores, predicted) in events
+                    if not self._follows_classes(own, scores, predicted)
+                }
+                _rewrite(rows, key, {row: mapping for row, mapping in named.items() if mapping})
+
+    def _follows_classes(self, names: object, scores: object, predicted: object) -> bool:
+        """Whether the scores are in the order of `classes`, and the names only rank those."""
+        classes, numbers = self._task.classes or (), numbers_of(scores)
+        if not numbers or len(numbers) != len(classes):
+            return False
+        ranking = [classes[at] for at in sorted(range(len(classes)), key=lambda at: -numbers[at])]
+        names = unwrapped(names) if isinstance(names, str) else names
+        return ranking[0] == as_text(predicted) and names == ranking
 
     def _class_from_scores(self, rows: Rows) -> None:
         """With a field for each class, a row that lacks one has no class."""

@@ -118,6 +118,8 @@ def read_each(
 
 
 def bad_time(raw: object, cause: object) -> BadEvent:
+    if isinstance(raw, dict | list):
+        return BadEvent("bad_time", f"the time is {quoted(raw)}: point `time` at a field within it")
     return BadEvent("bad_time", f"the time {quoted(raw)} {cause}")
 
 

@@ -82,6 +82,15 @@ class Vectors:
         """No value was written with a decimal point."""
         return every(self._is_int)
 
+    @property
+    def is_class_and_score(self) -> Mask:
+        """As [1, 0.71] is, though it could be two logits."""
+        if self.width != 2 or not self._is_int[:, 0].any():
+            return np.zeros(len(self.rows), bool)
+        is_score = ~self._is_int[:, 1] & (self.numbers[:, 1] > 0) & (self.numbers[:, 1] < 1)
+        is_pair: Mask = self._is_int[:, 0] & is_score & ~self.is_probabilities
+        return is_pair
+
     @cached_property
     def is_one_hot(self) -> Mask:
         is_one, is_zero = self.numbers == 1, self.numbers == 0

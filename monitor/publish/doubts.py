@@ -17,6 +17,7 @@ from monitor.publish.wording import model_title, printable
 from monitor.publish.yaml_text import Value, flow
 
 LEAST_STRAYS = 10
+LEAST_PAIRS = 30
 
 
 class Doubt(NamedTuple):
@@ -69,6 +70,10 @@ def contradictions(task: TaskView, models: Iterable[str] | None = None) -> Itera
             yield Doubt(("strays",), f"{who}: {text}", {}, model)
         elif found := remedy(task, model):
             yield Doubt(found.causes, f"{who}: {found.text}", found.settings, model)
+        elif text := _copied(task.config, summary):
+            yield Doubt(("copied",), f"{who}: {text}", {}, model)
+        elif text := _sorted_scores(task, summary):
+            yield Doubt(("sorted",), f"{who}: {text}", {}, model)
         if texts := list(_misspelled(task.config, summary)):
             yield Doubt(("misspelled",), f"{who}: {' '.join(texts)}", {}, model)
 
@@ -92,6 +97,37 @@ def _strays(config: TaskConfig, summary: Summary) -> str | None:
             "If they are ids or other values, correct `labels.class`."
         )
     return None
+
+
+def _copied(config: TaskConfig, summary: Summary) -> str | None:
+    """An export of predictions may still hold the truth, under the name that the labels use."""
+    matrix, path = summary.confusion, config.predictions.class_
+    is_alike = not path.is_default and path.steps[-1:] == config.labels.class_.steps[-1:]
+    is_alike &= config.labels.rows is None or not config.labels.class_.is_default
+    is_perfect = matrix.right == matrix.total and len(matrix.classes) > 1
+    if not is_alike or not is_perfect or matrix.pairs < LEAST_EVENTS or not path.steps:
+        return None
+    return (
+        f"All {matrix.pairs:,} pairs are right, and both streams' classes are read from a field of "
+        f"one name. If the predictions' `{path.text}` is a copy of the truth, point "
+        "`predictions.class` at the model's output."
+    )
+
+
+def _sorted_scores(task: TaskView, summary: Summary) -> str | None:
+    """Read by position, scores that are sorted always give the first class."""
+    matrix, first = summary.confusion, (task.config.classes or ("",))[0]
+    if not task.snapshot.health.by_position["predictions"] or task.config.is_multilabel:
+        return None
+    is_always = matrix.predicted_pairs[first] == matrix.pairs >= LEAST_PAIRS
+    if not is_always or matrix.support[first] > 0.8 * matrix.pairs:
+        return None
+    return (
+        f"In all {matrix.pairs:,} pairs the first score is the largest, so {quoted(first)} is "
+        "always predicted. If the model's scores are sorted, they are being misread: send their "
+        "classes beside them as `labels`, or point `predictions.class` at the first of those "
+        "classes and `predictions.confidence` at the first score."
+    )
 
 
 def _misspelled(config: TaskConfig, summary: Summary) -> Iterator[str]:

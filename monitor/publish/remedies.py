@@ -19,6 +19,10 @@ _WRONG = "ROC AUC, log loss and the estimates are wrong."
 _CHECK = (
     "Check that `predictions.scores` and `predictions.class` are of the same model and classes."
 )
+_IF_POSITIVE = (
+    " If the score beside a label is always the positive class's, point `predictions.class` at the "
+    "label and `predictions.scores` at the score."
+)
 
 
 class Remedy(NamedTuple):
@@ -152,7 +156,11 @@ class _Advisor:
                 if scores.cause == "improbable"
                 else "a class's probability does not rise when it is predicted"
             )
-            text = f"Of {some}, {what}. No threshold explains that, so {_WRONG} {_CHECK}"
+            text = f"Of {some}, {what}. No threshold explains that, so {_WRONG} "
+            is_own = (
+                getattr(config.predictions.scores, "is_default", False) and len(self._scored) == 2
+            )
+            text += _CHECK + _IF_POSITIVE * is_own
         self._sentences.append(text)
 
     def _on_order(self) -> None:

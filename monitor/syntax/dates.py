@@ -20,6 +20,10 @@ _NUMBERS = re.compile(
 )
 # An offset says all. dateutil would take GMT+1 for an hour behind, and refuses a name after one.
 _OFFSET = re.compile(r"(:00(?: ?[AP]M)?) ?(?:UTC|GMT)?([-+][0-9:]+)(?: [A-Z]{3,5}| \(.*\))?$")
+# What Java and Go add: the zone's name after its offset, and a reading of the monotonic clock.
+_AFTER_OFFSET = re.compile(
+    r"(?<=[-+][0-9]{2}:[0-9]{2})\[[\w/+-]+\]$|(?<=Z)\[UTC\]$| m=[-+][0-9.]+$"
+)
 _DEFAULTS = datetime(2004, 1, 1), datetime(2008, 3, 2)  # a part that is missing differs
 
 
@@ -49,7 +53,7 @@ def parse_date(text: str, order: str | None = None) -> tuple[datetime, str | Non
     """The moment, and the order of day and month if the text shows it. Raises BadTime."""
     if len(text) > MAX_DATE_CHARS:
         raise BadTime(NO_TIME)
-    microseconds = 0
+    text, microseconds = _AFTER_OFFSET.sub("", text), 0
     # dateutil is slow, so it is asked about only a few hours of each day: 0, 1, 12 and 13.
     if clock := _CLOCK.search(text):
         hour = int(clock[1])

@@ -218,6 +218,33 @@ def test_the_table_says_when_lists_are_too_short_for_top_k_or_nothing_is_exclude
     assert "too low" not in out and "`labels.exclude` has matched none" in out
 
 
+def test_a_copy_of_the_truth_in_the_predictions_is_noticed(evaluate):
+    truth, real = (as_json_lines(rows(label=NAMES[own])) for own in (THREE[0], BEST))
+    assert "a copy of the truth" in evaluate(truth, truth, predictions={"class": "label"}).err
+    assert evaluate(real, truth, predictions={"class": "label"}).err == ""
+
+
+def test_sorted_scores_that_are_read_by_position_are_noticed(evaluate):
+    columns = {"label": NAMES[THREE[0]], "prediction": -np.sort(-THREE[1])}
+    assert "scores are sorted" in evaluate(as_json_lines(rows(**columns)), classes=list(NAMES)).err
+    events = as_json_lines(rows(**columns, labels=NAMES[np.argsort(-THREE[1])]))
+    result = evaluate(events, classes=list(NAMES))
+    accuracy = result.report["models"][0]["windows"]["all"]["accuracy"]
+    assert (accuracy, result.err) == (pytest.approx(metrics.accuracy_score(THREE[0], BEST)), "")
+
+
+def test_rankings_that_were_taken_for_batches_are_noticed(evaluate):
+    def message(n, second):
+        ranked = [{"label": "cat", "score": 0.8}, {"label": "dog", "score": second}]
+        return {"id": n, "timestamp": 0, "predictions": ranked}
+
+    events = as_json_lines([message(n, 0.1 if n else 0.6) for n in range(30)])
+    labels = as_json_lines([{"id": n, "timestamp": 0, "label": "cat"} for n in range(30)])
+    assert "read as batches" in evaluate(events, labels, predictions={"format": "kserve"}).err
+    own = {"format": "kserve", "class": "predictions[0].label"}
+    assert evaluate(events, labels, predictions=own).cells() == {("cat", "cat"): 30}
+
+
 @pytest.mark.parametrize("output", ["table", "json", "prometheus"])
 def test_every_format_warns_on_stderr(evaluate, output):
     result = evaluate(events_of("permuted"), output=output)

@@ -60,6 +60,7 @@ FORMS = {
         {"prediction": "lark", "classes": ["swift", "wren", "lark"], "probs": [0.1, 0.2, 0.7]},
         ALL,
     ),
+    "quoted scores": ([{"Name": k, "Score": str(p)} for k, p in ALL.items()], ALL),
     "indexed text": (["0.700000:1:lark", "0.200000:0:wren", "0.100000:2:swift"], ALL),
     "indexed logits": (["4.500000:1:lark", "-1.200000:0:wren"], {}),
     "logits": ([0.3, 2.5, -1.0], {}),
@@ -137,6 +138,11 @@ def test_a_printed_array_is_a_vector(text):
         event = only_event({}, {"id": "r"} | fields, classes=BIRDS)
         assert (event.class_, event.probabilities) == ("lark", pytest.approx(ALL))
     assert "`classes`" in refusal("predictions", {}, {"id": "r", "prediction": text})
+
+
+def test_names_and_scores_may_be_two_lists():
+    event = only_event({}, {"id": "r", "prediction": "(('lark',), array([0.7]))"})
+    assert (event.class_, event.probabilities[CHOSEN]) == ("lark", pytest.approx(0.7))
 
 
 @pytest.mark.parametrize(
@@ -320,3 +326,21 @@ def test_a_threshold_is_advised_only_where_it_applies():
         "predictions", {}, {"id": 1, "prediction": 0.4}, classes=BIRDS
     )
     assert "threshold" not in refusal("labels", {}, {"id": 1, "label": 0.4})
+
+
+@pytest.mark.parametrize(
+    "beside", [{"labels": ["lark", "wren", "swift"]}, {"classes": ["lark", "wren", "swift"]}]
+)
+def test_names_that_only_rank_a_vector_do_not_reorder_it(beside):
+    event = {"id": "r", "prediction": "lark", "scores": [0.2, 0.7, 0.1]} | beside
+    assert only_event({}, event, classes=BIRDS).probabilities == pytest.approx(ALL)
+
+
+@pytest.mark.parametrize("data", [[0.33, 0.86, 0.75], ["0.860000:1:lark", "0.750000:2:swift"]])
+def test_logits_that_happen_to_be_small_are_still_one_case(data):
+    message = {"id": "r", "outputs": [tensor("y", [len(data)], data)]}
+    assert only_event({"format": "oip"}, message, classes=BIRDS).class_ == "lark"
+
+
+def test_a_class_and_its_score_are_not_two_logits():
+    assert "`confidence`" in refusal("predictions", {}, {"id": 1, "prediction": [1, 0.7]}, **TWO)

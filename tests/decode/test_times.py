@@ -109,3 +109,10 @@ def test_a_number_far_from_its_records_time_is_no_date():
 def test_every_hour_of_a_spelled_date_is_kept(moment):
     for pattern in ("%d %b %Y %I:%M:%S.%f %p", "%Y/%m/%d %H:%M:%S.%f GMT", "%d.%m.%Y %H:%M:%S,%f"):
         assert parse_time_us(moment.strftime(pattern)) == parse_time_us(moment.isoformat())
+
+
+@pytest.mark.parametrize(
+    "text", ["2025-03-01T11:00:00+01:00[Europe/Paris]", "2025-03-01 10:00:00 +0000 UTC m=+0.01"]
+)
+def test_what_java_and_go_add_after_an_offset_changes_nothing(text):
+    assert parse_time_us(text) == 1_740_823_200 * 10**6

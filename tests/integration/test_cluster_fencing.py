@@ -13,8 +13,8 @@ from monitor.cluster.kafka.group import LEAVE_S, Membership
 from monitor.cluster.shards import trimming
 from monitor.cluster.shards.lease import Lease
 from monitor.config.load import parse_config
+from monitor.core.counts import confusion
 from monitor.core.events import SEPARATOR
-from monitor.core.summary import Summary
 from monitor.publish.rejections import RejectionLog
 from monitor.sources.kafka.client import Unavailable
 from monitor.store.rocks import RocksStore
@@ -69,7 +69,7 @@ def scene(topics, tmp_path):
 def cells(lease):
     model = f"m{SEPARATOR}unknown"
     snapshot = lease.shard._runner.snapshot()
-    return Summary(snapshot.counts[model].totals["all"], snapshot.legend).cells
+    return confusion.read(snapshot.counts[model].totals["all"], snapshot.legend.classes)
 
 
 def test_a_former_owner_can_commit_nothing_and_its_disk_stays_usable(scene):

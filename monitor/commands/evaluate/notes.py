@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterator
 
 from monitor.commands.evaluate.replay import Replay
-from monitor.commands.setup.unmatched import why_no_pairs
+from monitor.commands.setup.unmatched import why_no_pairs, why_some_unmatched
 from monitor.commands.spellings import lookalikes
 from monitor.config.alerting import MATERIAL_SHARE
 from monitor.core.events import SECOND
@@ -84,10 +84,16 @@ def _on_time(replay: Replay, view: TaskView) -> Iterator[str]:
 def _on_ids(replay: Replay, view: TaskView) -> Iterator[str]:
     health = view.snapshot.health
     unmatched = health.matching_nothing()["no_prediction"]
-    if unmatched and view.snapshot.models and not any(health.delay_counts):
-        files = {stream: side.source for stream, side in replay.sides.items()}
+    files = {stream: side.source for stream, side in replay.sides.items()}
+    if not unmatched or not view.snapshot.models:
+        return
+    if not any(health.delay_counts):
         cause = why_no_pairs(view.config, files) or "Check `--at`, and both `id` paths."
         yield f"No label has the id of a prediction. {cause}"
+    elif view.config.predictions.is_from_server and (
+        text := why_some_unmatched(view.config, files)
+    ):
+        yield text
 
 
 def _on_pairs(view: TaskView) -> Iterator[str]:

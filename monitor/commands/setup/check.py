@@ -18,7 +18,7 @@ from monitor.commands.setup.traps.contradictions import contradictions
 from monitor.commands.setup.traps.rates import LOW_MATCH_SHARE
 from monitor.commands.setup.traps.reused_ids import reused_ids
 from monitor.commands.setup.traps.silence import one_class_labels
-from monitor.commands.setup.unmatched import why_unmatched
+from monitor.commands.setup.unmatched import split_cases, why_unmatched
 from monitor.commands.spellings import respellings
 from monitor.commands.tasks import choose_task
 from monitor.config.schema import Config, TaskConfig
@@ -168,6 +168,8 @@ def _matching(task: TaskConfig, found: Survey) -> Finding:
             f" The search stopped after {found.predictions.accepted:,} predictions, and the others "
             "may lie beyond: raise --search."
         )
+    if split := split_cases(task, found):
+        return split._replace(text=f"{text} {split.text}")
     if share >= LOW_MATCH_SHARE:
         return Finding("ok", text)
     if share and _fits_the_sampling(task, found):

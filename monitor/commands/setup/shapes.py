@@ -11,9 +11,10 @@ from msgspec import UNSET
 from monitor.commands.setup.config_text import is_writable
 from monitor.commands.setup.field_values import is_part_of_one
 from monitor.config.schema import Limits, TaskConfig
-from monitor.config.streams import Format
+from monitor.config.streams import NAME_KEYS, Format
 from monitor.core.events import Stream
 from monitor.decode.documents import MAX_KEY_BYTES, decode_text, document_of, parse_json
+from monitor.decode.entries import SCORE_KEYS, first_key, named_scores
 from monitor.decode.formats.debezium import is_envelope, without_schema
 from monitor.decode.formats.message import Context, Message, at, first, has, header
 from monitor.decode.formats.servers import KSERVE_TYPES, SELDON_TYPES
@@ -113,7 +114,7 @@ def flatten(value: object, prefix: str = "", depth: int = 0) -> Iterator[tuple[s
         elif not isinstance(inner, Mapping) or is_probabilities(numbers_of(inner) or [0]):
             yield path, inner
         else:
-            if is_tag_map(inner):
+            if is_tag_map(inner) or _is_ranking(inner):
                 yield path, inner
             yield from flatten(inner, path, depth + 1)
 
@@ -122,6 +123,12 @@ def flatten(value: object, prefix: str = "", depth: int = 0) -> Iterator[tuple[s
 def _joined(prefix: str, key: str) -> str:
     is_plain = re.fullmatch(r"\w[\w -]*", key)
     return f"{prefix}.{key}".removeprefix(".") if is_plain else f'{prefix}["{key}"]'
+
+
+def _is_ranking(value: Mapping[str, object]) -> bool:
+    """Whether an object has names beside scores."""
+    scores = value.get(first_key(value, SCORE_KEYS) or "")
+    return any(named_scores(value.get(key), scores) for key in NAME_KEYS)
 
 
 def is_tag_map(value: object) -> bool:

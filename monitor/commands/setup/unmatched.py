@@ -17,6 +17,7 @@ from monitor.commands.setup.shapes import OWN
 from monitor.commands.setup.survey import Survey, survey
 from monitor.config.schema import Config, TaskConfig
 from monitor.core.events import STREAMS, Stream
+from monitor.decode.formats.unpacker import ROW_MARK
 from monitor.decode.records import quoted
 from monitor.syntax.text import without_zero_fraction
 
@@ -63,6 +64,26 @@ def why_unmatched(task: TaskConfig, found: Survey) -> Finding:
         f"No field of the sampled labels matches one of the predictions.{examples} Check that "
         "both cover the same cases, and that each label carries its prediction's id.",
     )
+
+
+def split_cases(task: TaskConfig, found: Survey) -> Finding | None:
+    """Labels that match nothing because some messages were taken for batches, and others not."""
+    predicted, labelled = ({e.id.decode() for e in found.tally(s).events} for s in STREAMS)
+    lost = (labelled - predicted) & set(map(without_row, predicted))
+    if not lost or not found.matched_ids or task.predictions.rows:
+        return None
+    return Finding(
+        "doubt",
+        f"{len(lost):,} labels are in no score, because their predictions were read as batches, "
+        f"such as {quoted(min(lost) + ROW_MARK + '0')}. If each is one case's ranked classes, "
+        "point `predictions.class` at the first label, like `data[0].label`.",
+    )
+
+
+def why_some_unmatched(task: TaskConfig, files: Mapping[Stream, OpenSource]) -> str | None:
+    """For `evaluate`, with its open files."""
+    finding = split_cases(task, survey(Config(), task, files, _FOR_FILES))
+    return finding.text if finding else None
 
 
 def why_no_pairs(task: TaskConfig, files: Mapping[Stream, OpenSource]) -> str | None:

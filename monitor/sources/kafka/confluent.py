@@ -161,7 +161,9 @@ def _headers(message: Any) -> Headers:
 
 class ConfluentAdmin(Admin):
     def __init__(self, config: KafkaConfig) -> None:
-        self._group_id = config.group_id
+        self._config = config
+        self._committer: Any = None
+        self._answers: list[Any] = []  # for each commit, its error or None
         self._admin: Any = AdminClient(client_settings(config))
 
     def topic_names(self) -> list[str]:
@@ -169,15 +171,29 @@ class ConfluentAdmin(Admin):
             return list(self._admin.list_topics(timeout=REQUEST_TIMEOUT_S).topics)
 
     def commit(self, positions: Mapping[Partition, int]) -> None:
+        """Through a consumer. The admin's call aborts the process if it loses its coordinator."""
+        answers = self._answers
+        answers.clear()
         offsets = [TopicPartition(*partition, offset) for partition, offset in positions.items()]
-        request = confluent_kafka.ConsumerGroupTopicPartitions(self._group_id, offsets)
+        deadline = time.monotonic() + REQUEST_TIMEOUT_S
         with _translated_errors():
-            self._admin.alter_consumer_group_offsets([request], request_timeout=REQUEST_TIMEOUT_S)[
-                self._group_id
-            ].result()
+            self._committer = self._committer or confluent_kafka.Consumer(
+                client_settings(self._config)
+                | {
+                    "group.id": self._config.group_id,
+                    "enable.auto.commit": False,
+                    "on_commit": lambda error, _: answers.append(error),
+                }
+            )
+            self._committer.commit(offsets=offsets, asynchronous=True)
+            while not answers and time.monotonic() < deadline:
+                self._committer.poll(0.01)
+        if not answers or answers[-1]:
+            raise _translate(answers[-1] if answers else KafkaError(KafkaError._TIMED_OUT))
 
     def close(self) -> None:
-        self._admin = None  # it has no other way to be closed
+        # The admin has no other way to be closed, and the consumer's would wait for the broker.
+        self._admin = self._committer = None
 
     def _layouts(self, topics: Collection[str]) -> dict[str, TopicLayout]:
         layouts = {}

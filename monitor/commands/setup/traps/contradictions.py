@@ -21,7 +21,16 @@ from monitor.publish.view import TaskView
 from monitor.store.rocks import RocksStore
 
 # These may be the model's own fault. The others no model has.
-_UNSURE = {"pairing", "one_sided", "improbable", "unrelated", "strays", "misspelled"}
+_UNSURE = {
+    "pairing",
+    "one_sided",
+    "improbable",
+    "unrelated",
+    "strays",
+    "misspelled",
+    "copied",
+    "sorted",
+}
 
 
 def contradictions(name: str, task: TaskConfig, found: Survey) -> Iterator[Finding]:
