@@ -42,17 +42,23 @@ _SCAN_BYTES = 1 << 18  # how much JSON is copied at a time, to count its bracket
 
 
 class JsonReader:
-    def __init__(self, task: TaskConfig, stream: Stream) -> None:
+    def __init__(self, task: TaskConfig, stream: Stream, *, reads_names: bool = False) -> None:
+        """Every field costs time, so the names of scores are read only once a list has come."""
         self._stream = stream
         self._max_bytes = task.limits.event_bytes
-        self._paths = task.fields(stream)
         self._where = task.stream(stream).where
+        fields = task.fields(stream)
+        self._paths = {k: p for k, p in fields.items() if reads_names or not k.startswith("names ")}
+        self._wider = None if self._paths == fields else JsonReader(task, stream, reads_names=True)
+        self._has_met_lists = False
         paths = [*self._paths.values(), *self._where]
         self._steps = {path.steps for path in paths if path.origin == "value"}
         self._shape = _Shape(self._steps) if _has_keys(self._steps) else None
         self._decode = self._shape and msgspec.json.Decoder(self._shape.struct).decode
 
     def read(self, records: Sequence[Record], max_rows: int) -> tuple[Rows, int]:
+        if self._wider and self._has_met_lists:
+            return self._wider.read(records, max_rows)
         records, faults = records[:max_rows], Faults()
         found, others = self._typed([record.value for record in records])
         sizes = np.cumsum([growth(records[row].value, self._max_bytes) for row in others])
@@ -74,6 +80,9 @@ class JsonReader:
             faults,
             [record.time_ms for record in records],
         )
+        if self._wider and _may_have_lists(rows):
+            self._has_met_lists = True
+            return self.read(records, max_rows)
         if tombstones:
             self._read_tombstones(rows, records, tombstones)
         if not self._where:
@@ -171,6 +180,14 @@ class _Shape:
                 below = {rest: follow_all(column, rest) for rest in rests}
             found |= {(key, *rest): values for rest, values in below.items()}
         return found
+
+
+def _may_have_lists(rows: Rows) -> bool:
+    for values in map(rows.values, ("class", "scores")):
+        texts = "".join(pick(values.column, values.kinds[str])) if str in values.kinds else ""
+        if list in values.kinds or any(mark in texts for mark in "[({"):
+            return True
+    return False
 
 
 def _has_keys(paths: set[Steps]) -> bool:
