@@ -4,7 +4,6 @@ import unicodedata
 from collections.abc import Iterator
 
 from monitor.commands.evaluate.replay import Replay
-from monitor.commands.setup.unmatched import why_no_pairs, why_some_unmatched
 from monitor.commands.spellings import lookalikes
 from monitor.config.alerting import MATERIAL_SHARE
 from monitor.core.events import SECOND
@@ -87,6 +86,9 @@ def _on_ids(replay: Replay, view: TaskView) -> Iterator[str]:
     files = {stream: side.source for stream, side in replay.sides.items()}
     if not unmatched or not view.snapshot.models:
         return
+    # Imported here, since it brings the Kafka clients with it, which take long to load.
+    from monitor.commands.setup.unmatched import why_no_pairs, why_some_unmatched
+
     if not any(health.delay_counts):
         cause = why_no_pairs(view.config, files) or "Check `--at`, and both `id` paths."
         yield f"No label has the id of a prediction. {cause}"
