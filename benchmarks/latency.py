@@ -70,7 +70,7 @@ def watch(service: Service, topics: Topics) -> tuple[list[float], list[float], i
     return delays, scrapes, text.count("\nclassifier_")
 
 
-def measure(client: str, scratch: Path) -> Report:
+def measure(client: str, events_per_s: int | None, scratch: Path) -> Report:
     workload = Workload(10_000_000)
     with Broker(scratch) as broker:
         workload.create_topics(broker)
@@ -84,15 +84,16 @@ def measure(client: str, scratch: Path) -> Report:
         ]
         with service:
             elapsed_s, _ = time_events(service, 0, 2 * FULL_LOAD_CASES)
-            half = FULL_LOAD_CASES / elapsed_s
-            stored = range(FULL_LOAD_CASES, FULL_LOAD_CASES + round(half * RUN_S / 2))
+            full = 2 * FULL_LOAD_CASES / elapsed_s
+            rate_asked = events_per_s or full / 2
+            stored = range(FULL_LOAD_CASES, FULL_LOAD_CASES + round(rate_asked * RUN_S / 2))
             workload.publish_predictions(broker.address, stored)
             wide.send_pairs({(f"c{n}", f"c{n}"): 1 for n in range(WIDE_CLASSES)})
             before = 2 * FULL_LOAD_CASES + len(stored) + 2 * WIDE_CLASSES
             service.wait_for_events(before, 600)
             topics.broker = argparse.Namespace(address=broker.address)  # all that a child needs
             loader = multiprocessing.get_context("spawn").Process(
-                target=load, args=(topics, workload, half), daemon=True
+                target=load, args=(topics, workload, rate_asked), daemon=True
             )
             loader.start()
             before = service.wait_for_events(before + 1).total("monitor_events_total")
@@ -103,7 +104,7 @@ def measure(client: str, scratch: Path) -> Report:
             loader.join()
     delay_s, scrape_s = np.quantile(delays, 0.99), np.quantile(scrapes, 0.99)
     report = Report("What", "Measured")
-    report.row("Full load, and the load applied, in events/s", f"{2 * half:,.0f}, {rate:,.0f}")
+    report.row("Full load, and the load applied, in events/s", f"{full:,.0f}, {rate:,.0f}")
     report.row(
         f"Label to /metrics, 99th percentile of {len(delays)}",
         f"{delay_s:.2f} s",
@@ -123,9 +124,11 @@ def measure(client: str, scratch: Path) -> Report:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.latency", description=__doc__)
     parser.add_argument("--client", choices=["confluent", "kafka-python"], default="confluent")
+    parser.add_argument("--load", type=int, help="events a second (default: half of full load)")
+    options = parser.parse_args()
     CACHE.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="latency-", dir=CACHE) as scratch:
-        report = measure(parser.parse_args().client, Path(scratch))
+        report = measure(options.client, options.load, Path(scratch))
     sys.exit(report.missed)
 
 
