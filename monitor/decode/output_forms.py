@@ -1,5 +1,6 @@
 """What one value of a model's output means: the class that it decides, and its scores."""
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -29,6 +30,7 @@ from monitor.syntax.wrapped import is_wrapped, unwrapped
 MAX_DEPTH = 6  # of outputs within outputs
 MAX_RANKED_SUM = 1.011  # of the top few probabilities, which may have been rounded
 
+_VERSION_LIKE = re.compile(r"[1-9][0-9]*\.[0-9]{1,3}:")  # Triton would write six decimals
 OUTPUT_KEYS = frozenset(CLASS_KEYS + SCORE_KEYS)
 _NAMES_IN_OBJECTS = (*NAME_KEYS, "label")
 
@@ -127,7 +129,8 @@ class OutputForms:
         if self._names.is_named(text):
             return Output(text)
         if (inner := unwrapped(text)) is UNSET:
-            entry = entry_of(text)
+            may_be_class = not self._names.is_listed and _VERSION_LIKE.match(text)
+            entry = None if may_be_class else entry_of(text)
             return self._scored(*entry) if entry else Output(text)
         output = self.read(inner, depth + 1)
         found = output.decision

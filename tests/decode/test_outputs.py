@@ -146,7 +146,8 @@ def test_names_and_scores_may_be_two_lists():
 
 
 @pytest.mark.parametrize(
-    "name", ["[0, 10]", "(0.5, 1.5]", "[0.5, 2.5]", "[unknown]", "1.85:1", "a:b", "f(1)", "(1)"]
+    "name",
+    ["[0, 10]", "(0.5, 1.5]", "[0.5, 2.5]", "[unknown]", "1.85:1", "2.0:1:x", "a:b", "f(1)", "(1)"],
 )
 def test_a_class_that_is_spelled_like_an_output_stays_a_class(name):
     assert only_event({}, {"id": "r", "prediction": name}).class_ == name
