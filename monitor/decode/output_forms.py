@@ -149,7 +149,7 @@ class OutputForms:
         if not self._task.is_multilabel and (entry := entry_of(items)):
             return self._scored(*entry)
         if len(items) == 2 and type(items[0]) is list and (named := self.named(*items)):
-            return self._scored(*named.popitem()) if len(named) == 1 else Output(named)
+            return self._of_named(named)
         return Output(as_ranked(items) or items)
 
     def _of_object(self, raw: Mapping[Any, Any], depth: int) -> Output:
@@ -167,7 +167,7 @@ class OutputForms:
                     raw, [k for k in CLASS_KEYS if k not in _NAMES_IN_OBJECTS]
                 ):
                     return self.paired(self.read(raw[class_key], depth + 1).decision, named)
-                return self._scored(*named.popitem()) if len(named) == 1 else Output(named)
+                return self._of_named(named)
         class_key = first_key(raw, CLASS_KEYS + OWN_CLASS_KEYS * is_number(scores))
         if class_key is None:
             return Output(scores)
@@ -178,6 +178,9 @@ class OutputForms:
         if is_own and is_number(scores):
             return self._scored(decision, scores)
         return self.paired(decision, scores)
+
+    def _of_named(self, named: Ranked) -> Output:
+        return self._scored(*named.popitem()) if len(named) == 1 else Output(named)
 
     def _has_fields(self, raw: Mapping[Any, Any]) -> bool:
         """Whether keys such as `label` and `score` are fields, and not classes of those names."""

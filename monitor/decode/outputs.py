@@ -14,7 +14,7 @@ from msgspec import UNSET
 from monitor.config.schema import TaskConfig
 from monitor.config.streams import key_in
 from monitor.core.events import Stream
-from monitor.decode.columns import Column, pick
+from monitor.decode.columns import Column, pick, put
 from monitor.decode.entries import (
     Ranked,
     entry_of,
@@ -166,9 +166,7 @@ def _unusual(values: Values) -> list[int]:
 
 
 def _with(column: Column, changes: Mapping[int, object]) -> Column:
-    column = column.copy()
-    for row, value in changes.items():
-        column[row] = value
+    put(column := column.copy(), changes, changes.values())
     return column
 
 

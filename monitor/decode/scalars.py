@@ -6,6 +6,8 @@ from decimal import Decimal
 
 import numpy as np
 
+from monitor.syntax.times import DAY_US
+
 MAX_DECIMAL_BYTES = 64
 MAX_DECIMAL_SCALE = 200
 
@@ -18,6 +20,10 @@ def time_text(time_us: int) -> str:
         return (_EPOCH + timedelta(0, 0, time_us)).isoformat()
     except OverflowError:
         return "a time out of range"  # which costs the event only if it is the event's time
+
+
+def date_text(days: int) -> str:
+    return time_text(days * DAY_US).partition("T")[0]
 
 
 def decimal_number(unscaled: bytes, scale: int) -> int | float | str:

@@ -97,17 +97,19 @@ class Vectors:
         return every(is_one | is_zero) & np.equal(totals(is_one), 1)
 
     @cached_property
-    def is_probabilities(self) -> Mask:
+    def _sums(self) -> Floats:
+        """NaN where some number is not from 0 to 1."""
         in_range = (self.numbers >= 0) & (self.numbers <= 1)
-        sums = totals(np.where(in_range, self.numbers, np.nan))
-        return self.is_numeric & (np.abs(sums - 1) <= SUM_TOLERANCE)
+        return totals(np.where(in_range, self.numbers, np.nan))
+
+    @cached_property
+    def is_probabilities(self) -> Mask:
+        return self.is_numeric & (np.abs(self._sums - 1) <= SUM_TOLERANCE)
 
     @cached_property
     def is_top_few(self) -> Mask:
         """Named probabilities, which add up to no more than 1."""
-        in_range = (self.numbers >= 0) & (self.numbers <= 1)
-        sums = totals(np.where(in_range, self.numbers, np.nan))
-        return self.is_numeric & (sums <= 1 + SUM_TOLERANCE) & self.is_named
+        return self.is_numeric & (self._sums <= 1 + SUM_TOLERANCE) & self.is_named
 
     @cached_property
     def shapes(self) -> list[tuple[Shape, Integers]]:

@@ -12,10 +12,10 @@ from monitor.decode.records import listed
 from monitor.publish import doubts
 from monitor.publish.view import TaskView
 from monitor.publish.wording import spoiled_part
+from monitor.sources.files.dates import YEAR_1980_US
 from monitor.syntax.times import format_time
 
 MAX_LOOKALIKES = 5
-_YEAR_1980_US = 3652 * 86_400 * SECOND  # 202503011000, taken for milliseconds, is in 1976
 
 
 def rejections(replay: Replay, view: TaskView) -> list[str]:
@@ -58,7 +58,7 @@ def _on_files(replay: Replay, view: TaskView) -> Iterator[str]:
             yield f"{name}: there are no {stream} in it."
         if side.keys_seen and health.events[stream] == sum(health.rejected[stream].values()):
             yield f"{name}: its first events have the keys {listed(side.keys_seen)}."
-        if 0 <= side.newest < _YEAR_1980_US:
+        if 0 <= side.newest < YEAR_1980_US:
             yield (
                 f"{name}: its times end at {format_time(side.newest)}. If they are not seconds "
                 "since 1970, give --dates excel for day numbers, or a pattern such as "

@@ -33,7 +33,7 @@ class _Cause(NamedTuple):
 
 def why_unmatched(task: TaskConfig, found: Survey) -> Finding:
     """The cause in a sentence or two, and the settings that cure it."""
-    predicted, labelled = ({e.id.decode() for e in found.tally(s).events} for s in STREAMS)
+    predicted, labelled = _sampled_ids(found)
     samples = [found.sample(task, stream) for stream in STREAMS]
     lone = labelled - predicted
     causes = [
@@ -68,7 +68,7 @@ def why_unmatched(task: TaskConfig, found: Survey) -> Finding:
 
 def split_cases(task: TaskConfig, found: Survey) -> Finding | None:
     """Labels that match nothing because some messages were taken for batches, and others not."""
-    predicted, labelled = ({e.id.decode() for e in found.tally(s).events} for s in STREAMS)
+    predicted, labelled = _sampled_ids(found)
     lost = (labelled - predicted) & set(map(without_row, predicted))
     if not lost or not found.matched_ids or task.predictions.rows:
         return None
@@ -102,6 +102,10 @@ def no_match(task: TaskConfig, found: Survey) -> Iterator[Finding]:
         cause = why_unmatched(task, found)
         if not cause.settings and not cause.removes:
             yield Finding("hint", f"Ids: no label has a prediction. {cause.text}")
+
+
+def _sampled_ids(found: Survey) -> list[set[str]]:
+    return [{event.id.decode() for event in found.tally(s).events} for s in STREAMS]
 
 
 def _rejected(predictions: Sample, found: Survey, lone: set[str]) -> Iterator[_Cause]:

@@ -20,11 +20,10 @@ from monitor.decode.formats.message import (
     to_bytes,
 )
 from monitor.decode.records import BadEvent, Record, quoted
-from monitor.decode.scalars import decimal_number, time_text
+from monitor.decode.scalars import date_text, decimal_number
 from monitor.syntax.paths import EventPath
 from monitor.syntax.text import as_text
 
-_DAY_US = 86_400_000_000
 _LAST_DAY = 100_000  # in the year 2243; as seconds, on 2 January 1970
 _SHORT_BASE64 = re.compile(r"(?:[\w+/]{4})?(?:[\w+/][AQgw]==|[\w+/]{2}[AEIMQUYcgkosw048]=)")
 # What PostgreSQL's connector puts in a NOT NULL column that a delete does not carry.
@@ -90,7 +89,7 @@ def _typed(row: object, schema: object) -> object:
         value = row.get(name) if isinstance(name, str) else None
         with contextlib.suppress(BadEvent, ValueError):  # which costs the event only if it is used
             if kind == "Date" and type(value) is int:
-                row[name] = time_text(value * _DAY_US).partition("T")[0]
+                row[name] = date_text(value)
             elif kind == "Decimal" and isinstance(value, str):
                 row[name] = _decimal(value, at(column, "parameters", "scale"))
             elif kind == "VariableScaleDecimal":

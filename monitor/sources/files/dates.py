@@ -29,7 +29,7 @@ from monitor.syntax.times import (
 )
 
 _ROUNDED = re.compile(r"\d(?:\.\d{1,5})?E\+\d+")
-_YEAR_1980_US = 3652 * DAY_US
+YEAR_1980_US = 3652 * DAY_US
 _DIGITS = "digits"  # numbers that spell dates, as 20250301 does
 
 
@@ -80,7 +80,7 @@ class DateReader:
                     "the column formatted as text",
                 )
             time = parse_time_us(raw, EPOCH if self._numbers == EPOCH else self._style)
-            if not 0 < time < _YEAR_1980_US or self._style == EXCEL or from_digits(number):
+            if not 0 < time < YEAR_1980_US or self._style == EXCEL or from_digits(number):
                 return time
             if self._numbers == _DIGITS:
                 raise BadTime("is no date, though the others are dates like 20250301. Mend it")
@@ -141,4 +141,4 @@ class DateReader:
 
 
 def _is_small(times: Integers) -> Mask:
-    return (times > 0) & (times < _YEAR_1980_US)
+    return (times > 0) & (times < YEAR_1980_US)

@@ -16,7 +16,7 @@ from fastavro import _read_py
 from fastavro.read import LOGICAL_READERS
 
 from monitor.decode.records import BadEvent
-from monitor.decode.scalars import bytes_text, decimal_number, single_float, time_text
+from monitor.decode.scalars import bytes_text, date_text, decimal_number, single_float, time_text
 from monitor.sources.registry.client import Schema
 
 _PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
@@ -27,7 +27,7 @@ _PLAIN: dict[tuple[str, str], Callable[..., object]] = {
     ("long", "timestamp-millis"): lambda n, *_: time_text(n * 1000),
     ("long", "timestamp-micros"): lambda n, *_: time_text(n),
     ("long", "timestamp-nanos"): lambda n, *_: time_text(n // 1000),
-    ("int", "date"): lambda n, *_: time_text(n * 86_400_000_000).partition("T")[0],
+    ("int", "date"): lambda n, *_: date_text(n),
     ("bytes", "decimal"): lambda data, schema, _: decimal_number(data, schema["scale"]),
     ("fixed", "decimal"): lambda data, schema, _: decimal_number(data, schema["scale"]),
     ("fixed", "uuid"): lambda data, *_: str(UUID(bytes=data)),
