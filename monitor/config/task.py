@@ -19,6 +19,7 @@ from monitor.config.changes import (
     OnChange,
     stored_values,
 )
+from monitor.config.inputs import holder, watched
 from monitor.config.slices import Slice
 from monitor.config.streams import (
     MAP_REFUSED,
@@ -32,6 +33,7 @@ from monitor.config.streams import (
 )
 from monitor.config.values import ClassName, Conflict, Duration, Name
 from monitor.engine.events import INVALID, SECOND, STREAMS, Stream
+from monitor.engine.input_values import MAX_INPUTS
 from monitor.engine.rules import Rules, TimeBasis
 from monitor.engine.windows import ALL
 from monitor.scores.scores import headlines
@@ -118,6 +120,7 @@ class TaskConfig(Struct, frozen=True):
     betas: Annotated[tuple[Annotated[float, values.parse_beta], ...], AT_ONCE] = (0.5, 2.0)
     top_k: Annotated[tuple[Annotated[int, values.parse_top_k], ...], STARTS_EMPTY] = ()
     slices: Annotated[dict[Name, Slice], STARTS_EMPTY] = {}
+    inputs: Annotated[dict[Name, EventPath], STARTS_EMPTY] = {}
     compare: CompareConfig = CompareConfig()
     drift: DriftConfig = DriftConfig()
     estimates: Annotated[EstimatesConfig, AT_ONCE] = EstimatesConfig()
@@ -129,6 +132,7 @@ class TaskConfig(Struct, frozen=True):
         self._check_windows()
         self._check_objectives()
         self._check_audit()
+        self._check_inputs()
         self._check_scores()
         self._check_classes()
         if self.is_multilabel:
@@ -173,6 +177,13 @@ class TaskConfig(Struct, frozen=True):
                 "labels.sample_rate",
                 f"has no rate for answers that are no class. Add one, like `{INVALID}: 0.1`",
             )
+
+    def _check_inputs(self) -> None:
+        if len(self.inputs) > MAX_INPUTS:
+            raise Conflict("inputs", f"has more than {MAX_INPUTS}. Keep those that matter most")
+        for name, path in self.inputs.items():
+            if "*" in holder(path).steps:
+                raise Conflict(f"inputs.{name}", "may have a * only at its end, like features.*")
 
     def _check_scores(self) -> None:
         if self.top_k and (self.predictions.confidence or not self.score_paths):
@@ -290,6 +301,10 @@ class TaskConfig(Struct, frozen=True):
         return list(dict.fromkeys(own.path for own in self.slices.values()))
 
     @property
+    def watched_inputs(self) -> dict[str, EventPath]:
+        return watched(self.inputs, self.slices)
+
+    @property
     def score_paths(self) -> list[EventPath]:
         scores = self.predictions.confidence or self.predictions.scores
         return list(scores.values()) if isinstance(scores, dict) else [scores] if scores else []
@@ -308,7 +323,8 @@ class TaskConfig(Struct, frozen=True):
             return own
         lists = [own[key] for key in ("class", "scores") if key in own]
         names = {key_in("names", p): p for path in lists for p in self.names_beside(path)}
-        return own | names | {key_in("slices", path): path for path in self.slice_paths}
+        inputs = {key_in("inputs", path): holder(path) for path in self.inputs.values()}
+        return inputs | own | names | {key_in("slices", path): path for path in self.slice_paths}
 
     def names_beside(self, path: EventPath) -> list[EventPath]:
         """Where an event may name the classes of the list of numbers at that path."""
@@ -357,6 +373,7 @@ class TaskConfig(Struct, frozen=True):
             is_multilabel=self.is_multilabel,
             is_weighted=self.is_weighted,
             baseline=self.compare.baseline,
+            input_paths=tuple(path.text for path in self.watched_inputs.values()),
         )
 
     def _scores_source(self) -> str:

@@ -16,6 +16,7 @@ from monitor.decode.classes import Classes, ClassReader
 from monitor.decode.columns import Column, Faults, coded, map_or, pick
 from monitor.decode.fields import JsonReader
 from monitor.decode.ids import read_ids
+from monitor.decode.inputs import InputReader
 from monitor.decode.outputs import OutputReader
 from monitor.decode.records import BadEvent, Record, quoted
 from monitor.decode.rows import RowReader, Rows
@@ -107,6 +108,7 @@ class PredictionDecoder(Decoder):
     def __init__(self, task: TaskConfig, reader: RowReader | None = None) -> None:
         super().__init__(task, reader)
         self._scores = ScoreReader(task)
+        self._inputs = InputReader(task)
 
     def _add_own(self, batch: Batch, rows: Rows, classes: Classes) -> Integers:
         faults = rows.faults
@@ -119,6 +121,7 @@ class PredictionDecoder(Decoder):
             own.text: _slice_values(own, rows.column(key_in("slices", own.path))).take(kept)
             for own in dict.fromkeys(self._task.slices.values())
         }
+        batch.inputs = self._inputs.read(rows, classes.names, kept)
         invalid = Faults()
         batch.probabilities, batch.ranked = self._scores.read(rows, classes, is_kept, invalid)
         batch.invalid_scores = _rejections(rows, invalid)

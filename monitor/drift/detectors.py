@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from monitor.drift.detector import Drift
 from monitor.drift.due import DueLabels, Traffic
+from monitor.drift.inputs.watcher import PARTS, InputWatcher
 from monitor.drift.past import Fresh, Past
 from monitor.drift.segments.watcher import SegmentWatcher, watched_paths
 from monitor.engine import keys, removals
@@ -20,12 +21,13 @@ from monitor.engine.events import SECOND
 from monitor.engine.rules import Rules
 from monitor.engine.runner import OnMistakes, TaskRunner
 from monitor.engine.storage import Changes, Storage, scan_prefix
+from monitor.engine.ticks.sample import InputSample
 from monitor.engine.ticks.sliced import Sliced
 from monitor.engine.ticks.status import Change, DriftReport
 from monitor.engine.ticks.ticks import EARLY, FIRST_DELAY, TICK_US, TickCounts
 from monitor.engine.ticks.watch import DriftWatch, TickRelease, WatchState
 
-MAX_HISTORY = 200  # changes kept for each model version, and as many of its segments
+MAX_HISTORY = 200  # changes kept for each model version, and as many of its segments and inputs
 
 
 class _Earlier(Struct):
@@ -48,12 +50,15 @@ class _Saved(Struct):
 
 
 class _Model:
-    def __init__(self, rules: Rules, stored: bytes | None, past: bytes | None) -> None:
+    def __init__(
+        self, rules: Rules, stored: bytes | None, past: bytes | None, *inputs: bytes | None
+    ) -> None:
         saved = msgspec.msgpack.decode(stored, type=_Saved) if stored else _Saved()
         self._rules = rules
         self._earlier = _follow_slices(saved, set(rules.slice_paths))
         self.detector = Drift(rules.drift, saved.detector)
         self.segments = SegmentWatcher(rules, saved.segments) if rules.slice_paths else None
+        self.inputs = InputWatcher(rules, *inputs) if rules.input_paths else None
         self.past = Past(rules, saved.fresh, past)
         self._usual = self.past.usual()
         self.traffic = saved.traffic or Traffic(is_whole=not stored)
@@ -63,7 +68,6 @@ class _Model:
             for change in saved.segment_history
             if all(path in rules.slice_paths for path, _ in change.segment)
         ]
-        self.report = self._report()
 
     def save(self, time: int) -> bytes:
         for each in self._earlier:
@@ -71,9 +75,11 @@ class _Model:
         self._earlier = [each for each in self._earlier if time <= (each.kept_until or time)]
         if self._rules.retires:  # files are reported on whole
             del self.history[:-MAX_HISTORY], self.segment_history[:-MAX_HISTORY]
+            if self.inputs:
+                del self.inputs.history[:-MAX_HISTORY]
         if self.past.has_changed:
             self._usual = self.past.usual()
-        self.report = self._report()
+        vars(self).pop("report", None)
         segments = self.segments.dump() if self.segments else None
         saved = _Saved(self.detector.dump(), self.history, segments, self.segment_history)
         saved.earlier, saved.fresh = self._earlier, self.past.fresh
@@ -83,12 +89,14 @@ class _Model:
     def quality_alarm(self) -> Change | None:
         return self.detector.status().quality.change
 
-    def _report(self) -> DriftReport:
+    @cached_property
+    def report(self) -> DriftReport:
+        """As of the last `save`."""
         segments = self.segments.status() if self.segments else None
-        history = merge(
-            self.history, self.segment_history, key=lambda own: own.found_us(self._rules)
-        )
-        status = replace(self.detector.status(), segments=segments)
+        histories = self.history, self.segment_history, self.inputs.history if self.inputs else []
+        history = merge(*histories, key=lambda own: own.found_us(self._rules))
+        inputs = self.inputs.status() if self.inputs else None
+        status = replace(self.detector.status(), segments=segments, inputs=inputs)
         return DriftReport(status, tuple(history), self._usual)
 
 
@@ -121,26 +129,32 @@ class Detectors:
         self._rules = rules
         self._storage = storage
         self._prefix, self._past_prefix = prefix + keys.DETECTORS, prefix + keys.PAST
+        self._input_prefixes = {part: prefix + keys.INPUTS + part for part in PARTS}
         self._due_key = prefix + keys.DUE_LABELS
         self._models: dict[str, _Model] = {}
 
     def feed(self, release: TickRelease, state: WatchState, changes: Changes) -> None:
         models, sliced, accept_at = release.models, release.sliced, self._rules.accept_at
-        # Segments take many ticks at once: those before an acceptance, and then those after it.
-        split = sliced.ticks.searchsorted(-(-accept_at // TICK_US)) if sliced and accept_at else 0
+        # Segments and inputs take many ticks at once: those before an acceptance, then the rest.
+        sample, first = release.sample, -(-(accept_at or 0) // TICK_US)
+        split, cut = (own.ticks.searchsorted(first) if own else 0 for own in (sliced, sample))
         touched = self._feed_segments(sliced and sliced.take(slice(split)))
+        touched |= self._feed_inputs(sample and sample.take(slice(cut)))
         for tick, counts in release.ticks:
             touched |= self._accept_if_due(tick * TICK_US, models, state)
             touched |= self._feed(tick * TICK_US, counts, changes)
         if release.through is not None:
             touched |= self._accept_if_due((release.through + 1) * TICK_US, models, state)
         touched |= self._feed_segments(sliced and sliced.take(slice(split, None)))
+        touched |= self._feed_inputs(sample and sample.take(slice(cut, None)))
         released_us = state.released * TICK_US
         for name in touched:
             model = self._models[name]
             changes[self._prefix + name.encode()] = model.save(released_us)
             if model.past.has_changed:
                 changes[self._past_prefix + name.encode()] = model.past.dump()
+            for part, value in model.inputs.changed() if model.inputs else ():
+                changes[self._input_prefixes[part] + name.encode()] = value
         self._models = {name: self._models[name] for name in models if name in self._models}
 
     def reports(self, models: Sequence[str]) -> dict[str, DriftReport]:
@@ -213,6 +227,14 @@ class Detectors:
                 model.segment_history += model.segments.observe(sliced.take(rows))
         return set(sliced.models.names)
 
+    def _feed_inputs(self, sample: InputSample | None) -> set[str]:
+        if not sample:
+            return set()
+        for code, rows in rows_by_value(sample.models.codes):
+            if inputs := self._model(sample.models.names[code]).inputs:
+                inputs.observe(sample.take(rows))
+        return set(sample.models.names)
+
     def _cells(self, counts: TickCounts) -> tuple[dict[Cell, int], dict[Cell, WeightSums] | None]:
         """A prediction is taken for its own truth."""
         cells: dict[Cell, int] = {}
@@ -238,6 +260,8 @@ class Detectors:
             model.history += map(self._by_its_clock, model.detector.accept(time))
             segments = model.segments.accept(time) if model.segments else []
             model.segment_history += map(self._by_its_clock, segments)
+            if model.inputs:
+                model.inputs.accept(time, self._by_its_clock)
         return set(models)
 
     def _by_its_clock(self, accepted: Change) -> Change:
@@ -247,7 +271,8 @@ class Detectors:
 
     def _model(self, name: str) -> _Model:
         if name not in self._models:
-            own = [prefix + name.encode() for prefix in (self._prefix, self._past_prefix)]
+            prefixes = self._prefix, self._past_prefix, *self._input_prefixes.values()
+            own = [prefix + name.encode() for prefix in prefixes]
             self._models[name] = _Model(self._rules, *self._storage.get_many(own))
         return self._models[name]
 

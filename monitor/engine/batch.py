@@ -27,6 +27,7 @@ from monitor.engine.columns import (
     starts_of,
 )
 from monitor.engine.events import Rejection
+from monitor.engine.input_values import InputValues
 from monitor.engine.probabilities import coding
 from monitor.engine.probabilities.coding import CHOSEN, CODE, REST
 
@@ -154,6 +155,7 @@ class Batch(Struct):
     rejections: list[Rejection] = []
     invalid_scores: list[Rejection] = []  # or amounts. Their events are kept
     passed_over: int = 0
+    inputs: InputValues | None = None  # of predictions
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -180,6 +182,7 @@ class Batch(Struct):
             models=self.models and self.models.take(rows),
             slices={path: column.take(rows) for path, column in self.slices.items()},
             probabilities=self.probabilities and self.probabilities.take(rows),
+            inputs=self.inputs and self.inputs.take(rows),
         )
 
     def where(self, is_kept: Mask) -> "Batch":
@@ -235,6 +238,8 @@ def _joined_events(batches: Sequence[Batch]) -> Batch:
     if any(batch.probabilities for batch in batches):
         parts = [batch.probabilities or Probabilities.none(len(batch)) for batch in batches]
         probabilities = Probabilities.joined(parts)
+    # Some have no inputs only just after the first was added to the config.
+    inputs = [batch.inputs for batch in batches if batch.inputs]
     return Batch(
         ids,
         np.concatenate([batch.times for batch in batches]),
@@ -251,6 +256,7 @@ def _joined_events(batches: Sequence[Batch]) -> Batch:
         Coded.joined(models) if models else None,
         {path: Coded.joined([b.slices[path] for b in batches]) for path in batches[0].slices},
         probabilities,
+        inputs=InputValues.joined(inputs) if len(inputs) == len(batches) else None,
     )
 
 

@@ -21,13 +21,15 @@ SET_ASIDE: Final = b"y"  # + a removed baseline's epoch, and the same: its compa
 PARKED: Final = b"x"  # + slice value, model: its counts in `all`, while it is not in use
 WATCH: Final = b"e"  # `drift.watch.WatchState`
 TICKS: Final = b"b"  # + tick, serial: counts that wait for the drift detectors
+SAMPLES: Final = b"j"  # + tick, serial: inputs that wait likewise
+INPUTS: Final = b"o"  # + a letter of `drift.inputs.watcher.PARTS`, model name
 DETECTORS: Final = b"d"  # + model name
 DUE_LABELS: Final = b"h"  # `drift.due.DueLabels`
 PAST: Final = b"u"  # + model name: the record of its past scores
 MISTAKES: Final = b"i"  # + serial: some of the recent mistakes, with their ids
 
 # These grow with the events, and are deleted as the watermark passes.
-EXPIRING: Final = (CASES, TIMERS, TICKS, FINGERPRINTS)
+EXPIRING: Final = (CASES, TIMERS, TICKS, SAMPLES, FINGERPRINTS)
 
 # Format 1 had these, which `upgrade` replaces.
 OLD_NAMES: Final = b"r"

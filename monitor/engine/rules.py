@@ -46,6 +46,7 @@ class Rules(Struct, frozen=True, kw_only=True):
     is_multilabel: bool  # a class is a set of tags
     is_weighted: bool
     baseline: str | None  # the version that the others are compared with
+    input_paths: tuple[str, ...] = ()  # with those of the slices
     # A replay of files turns these off, to report on all that they hold.
     forgets: bool = True  # cases are dropped when nothing more is due for them
     retires: bool = True  # idle model versions and slice values go out of use

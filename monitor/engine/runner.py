@@ -117,7 +117,8 @@ class TaskRunner:
             self._state.offsets = offsets
             events = self._admission.admit(predictions, labels, self._time.of(now))
             if events.prediction_ids or events.label_ids:
-                self._count(self._join.add(events, self._terms(now), step), now, step)
+                deltas = self._join.add(events, self._terms(now), step)
+                self._count(deltas, now, step, predictions)
 
     def submit_whole_cases(self, predictions: Batch, labels: Batch, watermark: int) -> None:
         """Count ids that have no other events as they stand at `watermark`, and store no case."""
@@ -125,7 +126,7 @@ class TaskRunner:
         with self._step(watermark) as step:
             events = self._admission.admit(predictions, labels, watermark)
             deltas = self._join.add_whole_cases(events, watermark, self._terms(watermark))
-            self._count(deltas, watermark, step)
+            self._count(deltas, watermark, step, predictions)
 
     def advance(
         self, now: int, watermark: int, should_pause: Callable[[], bool] = lambda: False
@@ -204,14 +205,21 @@ class TaskRunner:
             baselines={own: partial(names.is_version, own) for own in state.baseline_epochs},
         )
 
-    def _count(self, deltas: Iterable[Delta], now: int, step: Step) -> None:
+    def _count(
+        self, deltas: Iterable[Delta], now: int, step: Step, read: Batch | None = None
+    ) -> None:
+        """`read` has the predictions from which the deltas come, if they are new."""
+        arrivals = []
         for delta in deltas:
+            arrivals.append(delta.arrivals)
             self._aggregator.add(delta)
             self._state.health.add_delta(delta)
             self._state.health.activity.add_delta(delta, self._time.of(now))
             self._watch.record(delta, self._state.labels_from, self._names, step)
             if self._on_mistakes and (mistakes := Mistakes.of(delta, self._names)):
                 self._on_mistakes(mistakes, step)
+        if read and read.inputs and arrivals:
+            self._watch.record_inputs(read, arrivals, step)
 
     @contextmanager
     def _step(self, now: int) -> Iterator[Step]:

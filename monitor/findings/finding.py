@@ -14,7 +14,7 @@ State = Literal["alarm", "warning", "unknown", "healthy", "idle", "ignored"]  # 
 # longer in use. All but `no_evidence` hold up a release, which counts its own pairs.
 Effect = Literal["doubt", "stale", "no_evidence", "unproven", "idle"]
 # The labels of a finding that its series and its alert have. Any other may hold free text.
-SUBJECT_LABELS = ("class", "slice", "slice_value", "stream", "window", "score", "beta")
+SUBJECT_LABELS = ("class", "slice", "slice_value", "input", "stream", "window", "score", "beta")
 
 
 class Name(str):

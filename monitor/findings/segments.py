@@ -5,6 +5,7 @@ from typing import NamedTuple
 from monitor.config.task import TaskConfig
 from monitor.engine.ticks.status import Change, Segment, Shift
 from monitor.findings.finding import Sentence, say
+from monitor.findings.inputs import name_of
 from monitor.findings.view import TaskView
 from monitor.findings.wording import decimal, percent, what_changed
 from monitor.syntax.times import format_time
@@ -42,6 +43,8 @@ def shift(task: TaskView, model: str) -> tuple[NamedSegment, Shift] | None:
 
 def change_title(task: TaskView, change: Change) -> str:
     """Of any kind of change."""
+    if change.input:
+        return what_changed(change, name_of(change.input, task.config))
     return what_changed(change, NamedSegment.of(change.segment, task.config).title)
 
 

@@ -11,6 +11,7 @@ KIND_TITLES = {
     "class_mix": "Class mix",
     "prediction_mix": "Prediction mix",
     "slice": "Segments",
+    "input": "Inputs",
 }
 VERDICT_TITLES = {
     "met": "met",
@@ -97,7 +98,9 @@ def detector_state(detector: KindStatus) -> str:
 
 
 def what_changed(change: Change, segment: str = "a segment") -> str:
-    """For example: recall of cat, 0.950 to 0.410."""
+    """For example: recall of cat, 0.950 to 0.410. `segment` names a segment or an input."""
+    if change.kind == "input":
+        return f"input {segment}, {'broken' if change.raised else 'cleared'} ({change.reason})"
     if change.kind == "slice":
         what = f"accuracy for {segment}"
     elif change.kind == "quality":

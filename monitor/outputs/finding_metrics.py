@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from monitor.engine.events import SECOND, split_model
-from monitor.findings import segments
+from monitor.findings import inputs, segments
 from monitor.findings.families import Family, Labels
 from monitor.findings.finding import SUBJECT_LABELS, Finding
 from monitor.findings.judgement import judgement_of
@@ -119,4 +119,22 @@ def segment_families(
         "slice_shift_recent_share",
         "The recent share of the pairs of that segment",
         [(own, moved.recent_share) for own, moved in moves],
+    )
+
+
+def input_families(task: TaskView, model: str, labels: Labels) -> Iterator[Family]:
+    found = inputs.by_importance(task, model)
+    yield Family(
+        "input_alarm",
+        "1 for each input that is broken, with the reason",
+        [
+            (labels | {"input": name, "reason": str(change.reason)}, 1)
+            for name, _, alarms in found
+            for change in alarms
+        ],
+    )
+    yield Family(
+        "input_missing_share",
+        "The share of the newest predictions that lack the input",
+        [(labels | {"input": name}, own.now and own.now.missing) for name, own, _ in found],
     )

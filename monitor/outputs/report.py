@@ -14,7 +14,7 @@ from monitor.engine.probabilities.layout import TENTHS
 from monitor.engine.snapshot import WindowStatus
 from monitor.engine.ticks.status import Change
 from monitor.engine.windows import ALL
-from monitor.findings import segments, verdicts
+from monitor.findings import inputs, segments, verdicts
 from monitor.findings.finding import Finding
 from monitor.findings.judgement import judgement_of
 from monitor.findings.release import release_of, why_old
@@ -158,6 +158,16 @@ def _drift(task: TaskView, model: str) -> schema.DriftJson:
             if isinstance(each.grounds, Change) and each.grounds.segment
         ],
         shift=_shift(task, model),
+        inputs={
+            name: schema.InputJson(
+                [change.reason for change in alarms if change.reason],
+                usual_missing_share=own.before.missing if own.before else None,
+                missing_share=own.now.missing if own.now else None,
+                moved=own.moved,
+                bearing=own.bearing,
+            )
+            for name, own, alarms in inputs.by_importance(task, model)
+        },
         changes=[_change(task, change) for change in task.snapshot.drift[model].history],
     )
 
@@ -192,6 +202,8 @@ def _change(task: TaskView, change: Change) -> schema.ChangeJson:
         segment = NamedSegment.of(change.segment, task.config)
         result.slice, result.slice_value = segment.labels["slice"], segment.labels["slice_value"]
         result.slices, result.mistaken_for = segment.values, change.mistaken_for
+    if change.reason:
+        result.input, result.reason = inputs.name_of(change.input, task.config), change.reason
     return result
 
 

@@ -14,7 +14,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType, field
 from monitor.config.alerting import CompareConfig
 from monitor.engine.events import SEPARATOR, Stream
 from monitor.engine.lookup import CountsAs
-from monitor.engine.ticks.status import Kind
+from monitor.engine.ticks.status import Kind, Reason
 from monitor.findings.finding import Effect, Severity, State
 from monitor.findings.release import Release
 from monitor.findings.verdicts import Standing, Verdict
@@ -184,7 +184,7 @@ class WindowJson(StepJson, kw_only=True):
 
 
 class ChangeJson(Struct):
-    """A drift alarm going up or coming down. Only a segment's has the optional keys."""
+    """A drift alarm going up or coming down. Only a segment's or an input's has optional keys."""
 
     kind: Annotated[Kind, about("Which detector")]
     class_name: Annotated[str | None, about("Null for overall accuracy")] = field(name="class")
@@ -198,6 +198,16 @@ class ChangeJson(Struct):
     slices: SliceValues | UnsetType = UNSET
     mistaken_for: Annotated[str | None, about("The class's commonest mistake")] | UnsetType = UNSET
     why: Why | UnsetType = UNSET
+    input: Annotated[str, about("Its rates are those of the symptom")] | UnsetType = UNSET
+    reason: Reason | UnsetType = UNSET
+
+
+class InputJson(Struct):
+    broken: Annotated[list[Reason], about("The reasons of the alarms that are up")]
+    usual_missing_share: Number
+    missing_share: Annotated[Number, about("Of the newest predictions")]
+    moved: Annotated[float, about("The share of its values that are spread differently now")]
+    bearing: Annotated[float, about("How much of the predicted class it tells, from 0 to 1")]
 
 
 class ShiftJson(Struct):
@@ -219,11 +229,13 @@ class DetectorsJson(Struct, kw_only=True):
     class_mix: DetectorState
     prediction_mix: DetectorState
     slice: DetectorState | UnsetType = UNSET
+    input: DetectorState | UnsetType = UNSET
 
 
 class DriftJson(DetectorsJson, kw_only=True):
     segments: Annotated[list[ChangeJson], about("Those in alarm")]
     shift: ShiftJson | None
+    inputs: Annotated[dict[str, InputJson], about("By name: the broken first, then by bearing")]
     changes: Annotated[list[ChangeJson], about("Oldest first")]
 
 

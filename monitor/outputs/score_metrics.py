@@ -10,7 +10,7 @@ from monitor.engine.windows import ALL
 from monitor.findings import verdicts
 from monitor.findings.families import Family, Labels, Sample, with_beta
 from monitor.findings.view import TaskView
-from monitor.outputs.finding_metrics import segment_families, version_labels
+from monitor.outputs.finding_metrics import input_families, segment_families, version_labels
 from monitor.outputs.late_labels import correction_families, projection_families
 from monitor.outputs.probability_metrics import probability_families
 from monitor.outputs.recurring import Recurring
@@ -361,6 +361,7 @@ class _Section:
             ],
         )
         yield from segment_families(self._task, self._model, self._labels, self._recurring)
+        yield from input_families(self._task, self._model, self._labels)
 
     def probabilities(self, only: str | None = None) -> Iterator[Family]:
         return probability_families(self._task.assessment(self._model, only), self._labels)

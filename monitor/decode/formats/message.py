@@ -28,6 +28,7 @@ class PresetContext:
     def __init__(self, task: TaskConfig, stream: Stream) -> None:
         self.stream = stream
         self.config = task.stream(stream)
+        self.has_inputs = bool(task.inputs) and stream == "predictions"
         self.max_bytes = task.limits.event_bytes
         self.is_one_case = OutputForms(task, stream).is_one_case
         self.inflated_bytes = 0  # of the bodies that were gzipped, since it was last set to 0

@@ -1,5 +1,6 @@
 """SageMaker data capture and ground truth. The data is a string, in CSV, JSON or base64."""
 
+import contextlib
 import csv
 import re
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ from monitor.decode.formats.message import (
     keys_of,
     to_bytes,
 )
+from monitor.decode.formats.requests import by_column
 from monitor.decode.formats.tensors import rows_of
 from monitor.decode.records import BadEvent, Record
 from monitor.decode.vectors import is_probabilities, numbers_of
@@ -40,6 +42,10 @@ def sagemaker(record: Record, context: PresetContext) -> Message | None:
             "no_class", f"it has no output under `{own}`: check `format`, and what is captured"
         )
     data, is_csv = _decode(part, context)
+    if context.has_inputs:
+        with contextlib.suppress(BadEvent):  # a request may be an image
+            request = keys_of(keys_of(event.get(own)).get("endpointInput"))
+            event = {**event, "input": by_column(_decode({"data": None, **request}, context)[0])}
     metadata = keys_of(event.get("eventMetadata"))
     fields = {
         "id": first(metadata.get("inferenceId"), metadata.get("eventId")),

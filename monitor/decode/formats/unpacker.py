@@ -31,6 +31,7 @@ from monitor.decode.formats.message import (
     first,
     plain,
 )
+from monitor.decode.formats.requests import for_each_row
 from monitor.decode.formats.sagemaker import sagemaker
 from monitor.decode.formats.servers import kserve, oip, seldon
 from monitor.decode.formats.tensors import is_tensor, rows_of
@@ -267,7 +268,9 @@ class Unpacker:
             if each.fixed is not None or (key == "class" and each.classes is not None):
                 continue
             is_batch = each.items is not None or each.classes is not None
-            if (
+            if is_batch and key.startswith("inputs "):
+                entries[at] = for_each_row(value, each.count)
+            elif (
                 is_batch
                 and type(value) is not str
                 and (isinstance(value, list) or is_tensor(value))

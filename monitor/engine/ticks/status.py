@@ -5,10 +5,12 @@ from typing import Literal
 
 import msgspec
 
+from monitor.engine.input_values import NESTED, TEXT
 from monitor.engine.rules import Rules
 from monitor.engine.ticks.ticks import TICK_US
 
-Kind = Literal["quality", "class_mix", "prediction_mix", "slice"]
+Kind = Literal["quality", "class_mix", "prediction_mix", "slice", "input"]
+Reason = Literal["missing", "type", "scale", "stuck", "new_values", "unrelated"]
 Segment = tuple[tuple[str, str], ...]  # one or two values, each after the key of its slice
 ScoreKey = tuple[str, float | None]  # a score's name and its beta
 UsualRanges = dict[ScoreKey, tuple[float, float]]
@@ -35,6 +37,9 @@ class Change(msgspec.Struct, frozen=True):
     segment: Segment = ()
     mistaken_for: str | None = None
     """In a segment, what `class_name` is most often predicted as."""
+    input: str | None = None
+    """The field that broke. The two rates are then those of its symptom."""
+    reason: Reason | None = None
 
     @property
     def error_rates(self) -> tuple[float, float]:
@@ -43,7 +48,8 @@ class Change(msgspec.Struct, frozen=True):
 
     def found_us(self, rules: Rules) -> int:
         """When a service that is caught up knows of it: once its tick has ended and settled."""
-        is_early = self.kind == "prediction_mix" or (self.kind == "quality" and rules.tests_early)
+        is_early = self.kind in ("prediction_mix", "input")
+        is_early |= self.kind == "quality" and rules.tests_early
         settle_us = 0 if is_early else rules.settle_us
         grace_us = 0 if rules.implied_label is None else rules.grace_us
         return self.at_us + TICK_US + settle_us + grace_us
@@ -57,7 +63,8 @@ class Change(msgspec.Struct, frozen=True):
     def accepted(self, time_us: int) -> "Change":
         """The record of this alarm being cleared by a user rather than by the data."""
         name = None if self.segment else self.class_name
-        return Change(self.kind, name, False, time_us, time_us, segment=self.segment)
+        cleared = Change(self.kind, name, False, time_us, time_us, segment=self.segment)
+        return msgspec.structs.replace(cleared, input=self.input, reason=self.reason)
 
 
 class KindStatus(msgspec.Struct, frozen=True):
@@ -93,6 +100,43 @@ class SegmentStatus(msgspec.Struct, frozen=True):
     shift: Shift | None = None
 
 
+class Spread(msgspec.Struct, frozen=True):
+    """An input's values in some period. All but `missing` is of the commonest kind of value."""
+
+    missing: float
+    kind: int | None = None  # see `input_values`
+    size: float | None = None
+    """The median of those that are not 0, without its sign. A text's size is its length."""
+    top_share: float | None = None  # of the commonest value
+    quartiles: tuple[float, ...] = ()
+    common: dict[str, float] = {}
+    """The shares of its common values, which only the page may show, like the quartiles."""
+
+    @property
+    def is_sized(self) -> bool:
+        """Its numbers are lengths."""
+        return self.kind in (TEXT, NESTED)
+
+
+class InputStatus(msgspec.Struct, frozen=True):
+    before: Spread | None
+    now: Spread | None
+    moved: float
+    """The share of its values that would have to change for it to be spread as before."""
+    bearing: float
+    """How much of the predicted class it tells, from 0 to 1."""
+    partner: str | None
+    """The field to which it is most closely tied."""
+
+
+class InputsStatus(msgspec.Struct, frozen=True):
+    detector: KindStatus
+    alarms: tuple[Change, ...] = ()
+    fields: dict[str, InputStatus] = {}
+    is_full: bool = False
+    """An object has more keys than there is room for."""
+
+
 class DriftStatus(msgspec.Struct, frozen=True):
     quality: KindStatus
     class_mix: KindStatus
@@ -104,6 +148,8 @@ class DriftStatus(msgspec.Struct, frozen=True):
     """None for a task without slices."""
     usual_fall: Change | None = None
     """A fall in quality that sampling does not explain, but the model's past does."""
+    inputs: InputsStatus | None = None
+    """None for a task without inputs or slices."""
 
     @property
     def kinds(self) -> dict[Kind, KindStatus]:
@@ -114,6 +160,8 @@ class DriftStatus(msgspec.Struct, frozen=True):
         }
         if self.segments:
             kinds["slice"] = self.segments.detector
+        if self.inputs:
+            kinds["input"] = self.inputs.detector
         return kinds
 
 

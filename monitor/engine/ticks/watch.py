@@ -5,14 +5,15 @@ them exactly. Afterwards it is not shown to the detectors, and a pair that arriv
 has gone joins the next.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
 
 import msgspec
 import numpy as np
 from msgspec import Struct
 
-from monitor.engine import keys, outcomes
+from monitor.engine import batch, keys, outcomes
+from monitor.engine.batch import Batch
 from monitor.engine.columns import (
     Floats,
     Integers,
@@ -27,6 +28,7 @@ from monitor.engine.rows import NO_DELAY, Delta, SignedRows
 from monitor.engine.rules import Rules
 from monitor.engine.storage import Changes, Step, Storage
 from monitor.engine.ticks import ticks
+from monitor.engine.ticks.sample import InputSample, decode_sample
 from monitor.engine.ticks.sliced import Sliced
 from monitor.engine.ticks.status import DriftReport
 from monitor.engine.ticks.ticks import TICK_CELL, TICK_US, TickCounts, file_ticks
@@ -52,6 +54,7 @@ class TickRelease(Struct):
     through: int | None  # no tick up to this one is still to come; None if more are due now
     models: list[str]  # those in use
     sliced: Sliced | None = None  # the pairs of the same ticks, if they have slice values
+    sample: InputSample | None = None  # of their predictions, if those have inputs
 
 
 class TickConsumer(Protocol):
@@ -73,6 +76,7 @@ class DriftWatch:
         self._consumer = consumer
         self._key = prefix + keys.WATCH
         self._ticks = Timeline(storage, prefix + keys.TICKS)
+        self._samples = Timeline(storage, prefix + keys.SAMPLES)
         self._loaded: WatchState | None = None
 
     @property
@@ -98,6 +102,18 @@ class DriftWatch:
             parts += self._of_stated(delta.stated)
         file_ticks(self._ticks, ticks.summed(parts), step)
 
+    def record_inputs(self, predictions: Batch, arrivals: Sequence[SignedRows], step: Step) -> None:
+        """Of the predictions that were counted as arrivals, so not of repeats."""
+        counted = [_places(own.column("partition"), own.column("offset")) for own in arrivals]
+        is_shown = np.isin(_places(predictions.partitions, predictions.offsets), np.hstack(counted))
+        is_shown &= predictions.times > LONG_AGO // 2
+        due = np.maximum(predictions.times // TICK_US, self._state.released + 1)
+        self._file_sample(InputSample.of(predictions, due).thinned(is_shown.nonzero()[0]), step)
+
+    def _file_sample(self, sample: InputSample, step: Step) -> None:
+        for run in sample.runs():
+            self._samples.put(int(run.ticks[0]), batch.encode(run), step)
+
     def advance(self, now: int, watermark: int, confirmed: int, names: Names, step: Step) -> bool:
         """All up to `watermark` has been recorded. False if it has more to do."""
         state = self._state
@@ -105,11 +121,11 @@ class DriftWatch:
             last_whole = safe // TICK_US - self._rules.awaits_more
             state.is_drained &= state.released == last_whole
             state.released = last_whole
-        cells = np.empty(0, TICK_CELL) if state.is_drained else self._take(step)
+        cells, sample = (np.empty(0, TICK_CELL), None) if state.is_drained else self._take(step)
         models = [entry.name for entry in names.models.in_use.values()]
         through = state.released if state.is_drained else None
         release = TickRelease(
-            ticks.named(cells, names), through, models, ticks.sliced(cells, names)
+            ticks.named(cells, names), through, models, ticks.sliced(cells, names), sample
         )
         self._consumer.feed(release, state, step.changes)
         step.changes[self._key] = msgspec.msgpack.encode(state)
@@ -170,20 +186,24 @@ class DriftWatch:
             parts.append(cells_at(times // TICK_US, ticks.with_role(truths, ticks.EARLY), weights))
         return parts
 
-    def _take(self, step: Step) -> Records:
-        """Some of the cells that are complete. No tick is split."""
-        through = self._state.released
-        taken, self._state.is_drained = self._ticks.take(through, BYTES_PER_STEP, step.changes)
-        cells, is_whole = np.empty(0, TICK_CELL), self._state.is_drained
-        while taken:
-            cells = ticks.summed([cells, *(ticks.loaded(payload) for _, payload in taken)])
-            if is_whole:
-                break
-            through = taken[-1][0]
-            taken, is_whole = self._ticks.take(through, BYTES_PER_STEP, step.changes)
+    def _take(self, step: Step) -> tuple[Records, InputSample | None]:
+        """Some of the ticks that are complete. None is split."""
+        state, cells, sample = self._state, np.empty(0, TICK_CELL), None
+        through, has_all = state.released, True
+        for last, is_all, payloads in _in_pieces(self._samples, through, step):
+            parts = [*filter(None, [sample]), *map(decode_sample, payloads)]
+            through, has_all, sample = last, is_all, InputSample.joined(parts)
+        state.is_drained = has_all
+        for last, is_all, payloads in _in_pieces(self._ticks, through, step):
+            through, state.is_drained = last, has_all and is_all
+            cells = ticks.summed([cells, *map(ticks.loaded, payloads)])
         due = cells["tick"].searchsorted(through, side="right")
         file_ticks(self._ticks, cells[due:], step)
-        return cells[:due]
+        if sample:
+            count = sample.ticks.searchsorted(through, side="right")
+            self._file_sample(sample.take(slice(count, None)), step)
+            sample = sample.take(slice(count))
+        return cells[:due], sample or None
 
     def _safe_watermark(self, now: int, watermark: int, confirmed: int) -> int | None:
         """Implied labels come a grace period after reading, so their ticks wait that much longer.
@@ -199,3 +219,20 @@ class DriftWatch:
             return None
         self._state.held = None
         return held_watermark
+
+
+def _in_pieces(
+    timeline: Timeline, through: int, step: Step
+) -> Iterator[tuple[int, bool, list[bytes]]]:
+    """All that is filed up to some tick, with that tick, and whether it is as late as `through`."""
+    taken, is_all = timeline.take(through, BYTES_PER_STEP, step.changes)
+    last, is_whole = through if is_all else taken[-1][0], is_all
+    while taken:
+        yield last, is_all, [payload for _, payload in taken]
+        if is_whole:
+            return
+        taken, is_whole = timeline.take(last, BYTES_PER_STEP, step.changes)
+
+
+def _places(partitions: Integers, offsets: Integers) -> Integers:
+    return (partitions << 48) + offsets

@@ -4,6 +4,7 @@
 from monitor.findings.checks import (
     service,
     misreading,
+    inputs,
     drift,
     scores,
     events,
@@ -20,6 +21,7 @@ __all__ = [
     "events",
     "evidence",
     "healthy",
+    "inputs",
     "late_labels",
     "misreading",
     "scores",

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from monitor.engine.confusion import Confusion
 from monitor.engine.ticks.status import Change
-from monitor.findings import segments
+from monitor.findings import inputs, segments
 from monitor.findings.check import AlertSpec, version_check
 from monitor.findings.finding import Found, Sentence, plain, say
 from monitor.findings.segments import fall
@@ -20,7 +20,11 @@ LEAST_PAIRS, AMPLE_PAIRS = 10, 200  # to say what an alarm's rate is now
 _FIND_THE_CAUSE = "Find what changed then. If it is here to stay, set `drift.accept_at`."
 
 
-def _found(summary: Sentence, change: Change, labels: dict[str, str], rate: str) -> Found:
+def _found(
+    version: JudgedVersion, summary: Sentence, change: Change, labels: dict[str, str], rate: str
+) -> Found:
+    delay_s = None if change.kind == "prediction_mix" else version.summary.delay_s(0.9)
+    summary = Sentence(inputs.lead(version.view, version.model, change, delay_s or 0) + summary)
     figures = {f"usual_{rate}": change.baseline_rate, rate: change.recent_rate}
     return Found(summary, labels, change.began_us, figures, grounds=change)
 
@@ -43,7 +47,7 @@ def _(version: JudgedVersion) -> Iterator[Found]:
     for segment, change in segments.alarms(version.view, version.model):
         if version.is_in_use:
             text = segments.alarm_sentence(version.view, segment, change)
-            yield _found(text, change, segment.labels, "accuracy")
+            yield _found(version, text, change, segment.labels, "accuracy")
 
 
 @version_check(
@@ -62,11 +66,11 @@ def _(version: JudgedVersion) -> Iterator[Found]:
             change = replace(change, recent_rate=matrix.correct[name] / matrix.true[name])
             taken = taken_for(matrix, name)
         text = say("Recall of {} {fall}{taken}.", name, fall=fall(view, change), taken=taken)
-        yield _found(text, change, {"class": name}, "recall")
+        yield _found(version, text, change, {"class": name}, "recall")
     if (overall := quality.change) and overall.class_name is None:
         if matrix := _newest_pairs(version, overall, None):
             overall = replace(overall, recent_rate=matrix.right / matrix.total)
-        yield _found(plain(f"Accuracy {fall(view, overall)}."), overall, {}, "accuracy")
+        yield _found(version, plain(f"Accuracy {fall(view, overall)}."), overall, {}, "accuracy")
 
 
 def _newest_pairs(version: JudgedVersion, change: Change, name: str | None) -> Confusion | None:
@@ -128,7 +132,11 @@ def _mix(version: JudgedVersion, change: Change | None) -> Iterator[Found]:
     if change and version.is_in_use:
         since = version.view.when(change.began_us)
         yield _found(
-            plain(f"The mix moved at about {since}: {what_changed(change)}."), change, {}, "share"
+            version,
+            plain(f"The mix moved at about {since}: {what_changed(change)}."),
+            change,
+            {},
+            "share",
         )
 
 

@@ -43,6 +43,22 @@ def segments() -> list[Json]:
     return [table("Segments in alarm", description, columns, {"Since": "dateTimeFromNow"})]
 
 
+def inputs() -> list[Json]:
+    return [
+        label_table(
+            "Broken inputs",
+            "Empty while there is none. The monitor's status page shows each before and after.",
+            highest(f"classifier_input_alarm{{{MODEL}}}", "input, reason"),
+        ),
+        graph(
+            "Missing inputs",
+            "The share of the newest predictions that lack each input or slice.",
+            "percentunit",
+            {"{{input}}": highest(f"classifier_input_missing_share{{{MODEL}}}", "input")},
+        ),
+    ]
+
+
 def differences(headline: list[Headline]) -> list[Json]:
     lines = {"": "difference", ", lower": "difference_lower", ", upper": "difference_upper"}
     return [

@@ -76,6 +76,7 @@ def _sections(config: Config, has_betas: bool) -> dict[str, list[tuple[int, list
             (8, cause_panels.differences(headline)),
             (5, cause_panels.basis()),
         ],
+        "Inputs": [(7, cause_panels.inputs())],
         "Late labels": [(7, late_panels.late_labels())],
         "Labels and drift": [(7, event_panels.labels_and_drift(tasks.values()))],
         "Pipeline": [(7, pipeline[:3]), (7, pipeline[3:])],

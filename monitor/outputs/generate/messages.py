@@ -27,6 +27,7 @@ VALUE = '{{ $value | printf "%.3f" }}'
 SUBJECT = (
     "{{ if $labels.model }}" + WHO + "{{ else }}Task {{ $labels.task }}{{ end }}"
     "{{ if $labels.class }}, class " + CLASS + "{{ end }}"
+    "{{ if $labels.input }}, input " + _name_in("input") + "{{ end }}"
     "{{ if $labels.slice }}, where "
     + _segment("$labels.slice", "$labels.slice_value")
     + "{{ end }}"
@@ -110,7 +111,10 @@ class Context:
     def _causes(self) -> Iterator[str]:
         segment = _segment('(label "slice" (first .))', '(label "slice_value" (first .))')
         by = "slice, slice_value"
-        yield "{{ if not $labels.slice }}"
+        yield "{{ if not $labels.input }}"
+        broken = f"The input {_label('input')} is broken: {_label('reason')}."
+        yield with_gauge(quoted("input_alarm"), broken, by="input, reason")
+        yield "{{ end }}{{ if not $labels.slice }}"
         yield with_gauge(quoted("slice_drift_active"), f"It has fallen where {segment}.", by=by)
         moved = f"Traffic has moved to where {segment}, which was always hard: it is now {_FOUND}."
         yield with_gauge(quoted("slice_shift_recent_share"), moved, by=by)

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from monitor import __version__
 from monitor.decode.records import REASONS
 from monitor.drift.detectors import MAX_HISTORY
-from monitor.findings import verdicts, wording
+from monitor.findings import inputs, verdicts, wording
 from monitor.findings.view import TaskView
 from monitor.outputs import backtest_report, cases, tables
 from monitor.outputs.page import (
@@ -54,7 +54,7 @@ _environment = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_environment.globals |= {"wording": wording, "REASONS": REASONS}
+_environment.globals |= {"wording": wording, "REASONS": REASONS, "inputs": inputs}
 _environment.globals |= {"probabilities": tables, "scores": scores, "charts": charts}
 _environment.globals |= {"breakdown": breakdown, "overview": overview, "key": key}
 _environment.globals |= {

@@ -105,7 +105,7 @@ class ShownVersion:
     def has_news_for(self, kind: Kind) -> bool:
         """Whether that detector has been given anything lately. If not, its quiet says nothing."""
         task = self.task
-        if kind == "prediction_mix" and task.reading and task.timed_windows:
+        if kind in ("prediction_mix", "input") and task.reading and task.timed_windows:
             newest = task.windows[task.timed_windows[0].name][self.model]
             return task.is_caught_up and bool(newest.predictions)
         is_stale = any(finding.effect in ("stale", "idle") for finding in self.findings)

@@ -12,6 +12,7 @@ from monitor.engine import batch
 from monitor.engine.columns import spans
 from monitor.engine.rules import Rules
 from monitor.engine.storage import Changes, Storage
+from monitor.engine.ticks.sample import InputSample, decode_sample
 from monitor.engine.ticks.sliced import Sliced
 from monitor.engine.ticks.status import DriftReport
 from monitor.engine.ticks.ticks import TickCounts
@@ -22,6 +23,7 @@ from monitor.service.cluster.shards import keys
 KEYS_PER_STEP, BYTES_PER_STEP = 2000, 8 << 20
 
 _TICK = struct.Struct(">Q")
+_SAMPLE = b"i"
 _decode = msgspec.msgpack.Decoder(TickCounts).decode
 _decode_sliced = batch.decoder(Sliced).decode
 
@@ -30,7 +32,7 @@ class DriftState(Struct):
     through: dict[int, int] = {}  # by shard: it has sent every tick up to this one
     models: dict[int, list[str]] = {}  # by shard
     fed: WatchState = field(default_factory=WatchState)
-    serial: int = 0  # of the last key that holds sliced pairs
+    serial: int = 0  # of the last key that holds sliced pairs or inputs
 
 
 class SummedDrift:
@@ -56,11 +58,11 @@ class SummedDrift:
             total = Counter(dict(_decode(held)) if held else {})
             total.update(dict(counts))
             changes[key] = msgspec.msgpack.encode(list(total.items()))
-        if sliced := release.sliced:
-            for tick, span in spans(sliced.ticks):
+        for rows, mark in (release.sliced, b""), (release.sample, _SAMPLE):
+            for tick, span in spans(rows.ticks) if rows else ():
                 self._state.serial += 1
-                key = self._key(tick) + _TICK.pack(self._state.serial)
-                changes[key] = batch.encode(sliced.take(span))
+                key = self._key(tick) + _TICK.pack(self._state.serial) + mark
+                changes[key] = batch.encode(rows and rows.take(span))
         self._storage.write(changes)
         self._state.models[message.shard] = release.models
         if release.through is not None:
@@ -78,7 +80,7 @@ class SummedDrift:
             return True
         waiting = self._storage.scan(self._cursor, self._key(through + 1))
         changes: Changes = {}
-        ticks, sliced, size, done = [], [], 0, True
+        ticks, sliced, samples, size, done = [], [], [], 0, True
         for tick, entries in groupby(
             waiting, lambda e: _TICK.unpack_from(e[0], len(self._prefix))[0]
         ):
@@ -89,12 +91,15 @@ class SummedDrift:
                 changes[key], size = None, size + len(value)
                 if key == self._key(tick):
                     ticks.append((tick, _decode(value)))
+                elif key[len(self._prefix) + 2 * _TICK.size :] == _SAMPLE:
+                    samples.append(decode_sample(value))
                 else:
                     sliced.append(_decode_sliced(value))
         if done:
             state.fed.released, self._cursor = through, self._key(through + 1)
         joined = Sliced.joined(sliced) if sliced else None
-        release = TickRelease(ticks, through if done else None, self._models(), joined)
+        sample = InputSample.joined(samples) if samples else None
+        release = TickRelease(ticks, through if done else None, self._models(), joined, sample)
         self._detectors.feed(release, state.fed, changes)
         self._storage.write(changes)
         return done

@@ -12,7 +12,8 @@ POSITIONS: Final = b"P"  # + that prefix: how far the copy reaches in the cases 
 STATE: Final = b"S"  # `shard.ShardState`
 DRIFT: Final = b"D"  # + the keys of the task's drift detectors, in shard 0
 WAITING_TICKS: Final = DRIFT + b"w"  # + tick: its sum, until every shard has sent its own
-# The same + a serial number: some of the tick's pairs with their slice values.
+# The same + a serial number: some of the tick's pairs with their slice values. With an `i`
+# after that: a shard's sample of its inputs.
 
 # These are many, so they are on the disk and in the cases topic.
 FINGERPRINTS: Final = keys.FINGERPRINTS

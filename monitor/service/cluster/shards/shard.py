@@ -198,7 +198,11 @@ class Shard:
         """Send this shard's ticks to shard 0."""
         through = self.state.ticks_sent if release.through is None else release.through
         self._has_advanced = True
-        sliced, release = release.sliced, msgspec.structs.replace(release, sliced=None)
+        sliced, sample = release.sliced, release.sample
+        release = msgspec.structs.replace(release, sliced=None, sample=None)
+        for run in sample.runs(-LONG_AGO) if sample else ():
+            part = TickRelease([], None, release.models, sample=run)
+            self._ticks.append(messages.encode(Ticks(self._spec.number, part)))
         for start in range(0, len(sliced), SLICED_PER_MESSAGE) if sliced else ():
             part = TickRelease(
                 [],

@@ -1,0 +1,24 @@
+"""The paths of a model's inputs, and the names under which they are shown."""
+
+from collections.abc import Mapping
+
+from monitor.config.slices import Slice
+from monitor.syntax.paths import EventPath
+
+WILDCARD = ".*"
+
+
+def holder(path: EventPath) -> EventPath:
+    """What is read from an event: the path itself, or the object whose fields it takes."""
+    return EventPath.parse(path.text.removesuffix(WILDCARD))
+
+
+def watched(inputs: Mapping[str, EventPath], slices: Mapping[str, Slice]) -> dict[str, EventPath]:
+    """With the slices. A field that is there twice is watched once, under its first name."""
+    objects = {holder(path).steps for path in inputs.values() if holder(path) != path}
+    of_slices = [(f"slice.{n}" if n in inputs else n, own.path) for n, own in slices.items()]
+    names: dict[EventPath, str] = {}
+    for name, path in [*inputs.items(), *of_slices]:
+        if holder(path) != path or path.origin != "value" or path.steps[:-1] not in objects:
+            names.setdefault(path, name)
+    return {name: path for path, name in names.items()}
