@@ -13,6 +13,7 @@ class OnChange:
     effect: str
     # Given the key's section and value: what the state keeps, to notice a change by.
     stored: Callable[[Any, Any], object] = lambda _, value: value
+    may_be_added: bool = False  # it applies at once to a key that was unset
 
     def stored_as(self, stored: Callable[[Any, Any], object]) -> "OnChange":
         return replace(self, stored=stored)
@@ -21,6 +22,8 @@ class OnChange:
 # Released state holds what the next two store, so a key must always store the same.
 # A new key with this mark must store None at its default, or released state would be refused.
 REFUSED = OnChange("is refused without a flag, since the key gives counts their meaning")
+# For a key that says how to read events which are rejected or misread until it is set.
+REFUSED_ONCE_SET = replace(REFUSED, may_be_added=True)
 # These are stored by position, so no key can be given this mark without a migration.
 READS_PROBABILITIES = OnChange("is refused without a flag, once probabilities have been counted")
 NEEDS_RECOUNT = OnChange("cannot be accepted, since old and new counts would not add up")

@@ -10,7 +10,7 @@ import os
 import re
 import types
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -88,12 +88,15 @@ def _as_plain_text(text: str | bytes) -> str:
     return _NO_BREAK_LAYOUT.sub(lambda m: m[0].replace("\xa0", " "), _FENCE.sub("", text))
 
 
-def _convert(node: yaml.Node, kind: Any, key: str) -> object:
+def _convert(node: yaml.Node, kind: Any, key: str, listed: Collection[str] = ()) -> object:
+    """`listed` is the task's `classes`, which keep their spelling in all its keys."""
+    if kind == values.ClassName and isinstance(node.value, str) and node.value in listed:
+        kind = values.Name
     origin, arguments = get_origin(kind), get_args(kind)
     if origin in (types.UnionType, typing.Union):
         mappings = [one for one in arguments if get_origin(one) is dict]
         chosen = mappings[0] if mappings and isinstance(node, yaml.MappingNode) else arguments[0]
-        return None if _is_null(node) else _convert(node, chosen, key)
+        return None if _is_null(node) else _convert(node, chosen, key, listed)
     if origin is Annotated and values.OR_ONE in arguments:
         if _is_null(node) or node.value == []:
             raise _Problem(node, f"{key} has no value. Give one, or a list")
@@ -102,30 +105,38 @@ def _convert(node: yaml.Node, kind: Any, key: str) -> object:
     if origin is tuple:
         if not isinstance(node, yaml.SequenceNode):
             raise _Problem(node, f"{key} must be a list. Write it like [a, b]")
-        items = [_convert(item, arguments[0], key) for item in node.value]
+        items = [_convert(item, arguments[0], key, listed) for item in node.value]
         if len(set(items)) < len(items):
             raise _Problem(node, f"{key} lists the same value twice. Remove one")
         return tuple(items)
     if origin is dict:
         return {
-            _convert(name, arguments[0], key): _convert(value, arguments[1], f"{key}.{name.value}")
+            _convert(name, arguments[0], key, listed): _convert(
+                value, arguments[1], f"{key}.{name.value}", listed
+            )
             for name, value in _entries(node, key)
         }
     has_short_form = hasattr(kind, "parse") and isinstance(node, yaml.ScalarNode)
     if isinstance(kind, type) and issubclass(kind, msgspec.Struct) and not has_short_form:
-        return _section(node, kind, key)
+        return _section(node, kind, key, listed)
     if origin is Annotated and "or a list" in arguments and isinstance(node, yaml.SequenceNode):
         return ",".join(str(_scalar(item, kind, key)) for item in node.value)
     return _scalar(node, kind, key)
 
 
-def _section(node: yaml.Node, kind: type[msgspec.Struct], key: str) -> object:
+def _section(
+    node: yaml.Node, kind: type[msgspec.Struct], key: str, listed: Collection[str]
+) -> object:
     fields = {field.encode_name: field.name for field in msgspec.structs.fields(kind)}
     hints = typing.get_type_hints(kind, include_extras=True)
     kinds = {field: split_marks(hint)[0] for field, hint in hints.items()}
     prefix = f"{key}." if key else ""
     given, nodes = {}, {}
-    for name, value in _entries(node, key or "the config"):
+    entries = list(_entries(node, key or "the config"))
+    for name, value in entries:
+        if name.value == "classes" and isinstance(value, yaml.SequenceNode):
+            listed = {item.value for item in value.value if isinstance(item.value, str)}
+    for name, value in entries:
         if name.value not in fields:
             shown = re.sub(r"(?s)([:=]).+", r"\1...", name.value)  # as in `{password:x}`
             advice = _other_place(shown, kind) or _suggest(shown, list(fields))
@@ -135,7 +146,7 @@ def _section(node: yaml.Node, kind: type[msgspec.Struct], key: str) -> object:
         if _is_null(value) and (remedy := _for_blank(name.value, kinds[field])):
             raise _Problem(name, f"{prefix}{name.value} has no value. {remedy}")
         if not _is_null(value) or type(None) in get_args(kinds[field]):
-            given[field] = _convert(value, kinds[field], prefix + name.value)
+            given[field] = _convert(value, kinds[field], prefix + name.value, listed)
     try:
         return kind(**given)
     except Conflict as conflict:

@@ -7,11 +7,18 @@ import msgspec
 from msgspec import Struct, field
 
 from monitor.config import values
-from monitor.config.changes import NEEDS_RECOUNT, READS_PROBABILITIES, REFUSED, STARTS_EMPTY
+from monitor.config.changes import (
+    NEEDS_RECOUNT,
+    READS_PROBABILITIES,
+    REFUSED,
+    REFUSED_ONCE_SET,
+    STARTS_EMPTY,
+)
 from monitor.config.values import ClassName, Conflict, Topic
 from monitor.syntax.paths import EventPath
 
 Format = Literal["json", "oip", "kserve", "seldon", "sagemaker", "cloudevents", "debezium"]
+OutputForm = Literal["class", "score", "probabilities", "logits", "ranking", "label_with_score"]
 Conditions = dict[EventPath, Annotated[tuple[str, ...], values.OR_ONE]]
 ClassMap = dict[ClassName, ClassName | None]  # None is no class
 Rates = dict[ClassName, Annotated[float, values.parse_rate]]  # by predicted class
@@ -45,6 +52,12 @@ def _stored_scores(
     return sorted((name, path.text) for name, path in paths.items())
 
 
+def _stored_names(_: object, path: EventPath | None) -> str | None:
+    if path is None:
+        return "null"
+    return None if path.is_default else path.text
+
+
 def key_in(setting: str, path: EventPath) -> str:
     """The key of one of a setting's several paths, such as those of `slices`."""
     return f"{setting} {path.text}"
@@ -72,6 +85,7 @@ class StreamConfig(Struct, frozen=True):
     )
     time: Annotated[EventPath | None, _PATH_REFUSED] = EventPath.default("timestamp")
     class_map: Annotated[ClassMap, MAP_REFUSED] = {}
+    missing_class: Annotated[ClassName | None, REFUSED_ONCE_SET] = None
     exclude: Annotated[Conditions, _CONDITIONS_REFUSED] = {}
     sample_rate: Annotated[EventPath | Rates | None, REFUSED.stored_as(_stored_rate)] = None
     weight: Annotated[EventPath | None, _PATH_REFUSED] = None
@@ -115,6 +129,7 @@ class StreamConfig(Struct, frozen=True):
 
 class LabelsConfig(StreamConfig, frozen=True):
     constant: Annotated[ClassName | None, REFUSED] = None
+    output: Annotated[Literal["class", "flags"] | None, REFUSED_ONCE_SET] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -139,12 +154,28 @@ class PredictionsConfig(StreamConfig, frozen=True):
     ] = EventPath.default("scores")
     confidence: Annotated[EventPath | None, READS_PROBABILITIES.stored_as(_stored_path)] = None
     value: Annotated[EventPath | None, STARTS_EMPTY] = None
+    output: Annotated[OutputForm | None, REFUSED_ONCE_SET] = None
+    score_of: Annotated[Literal["label", "positive_class"] | None, REFUSED_ONCE_SET] = None
+    # The default is not read. It differs from null, which says that no field names the scores.
+    names: Annotated[EventPath | None, REFUSED_ONCE_SET.stored_as(_stored_names)] = (
+        EventPath.default("names")
+    )
+    class_pattern: Annotated[Annotated[str, values.parse_pattern] | None, REFUSED_ONCE_SET] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         is_unset = self.scores is None or getattr(self.scores, "is_default", False)
         if self.confidence and not is_unset:
             raise Conflict("confidence", "takes the place of `scores`. Remove one")
+        if self.score_of and self.output not in (None, "label_with_score"):
+            raise Conflict("score_of", "applies only to `output: label_with_score`. Remove one")
+
+    def fields(self) -> dict[str, EventPath]:
+        return {k: path for k, path in super().fields().items() if k != "names" or self.has_names}
+
+    @property
+    def has_names(self) -> bool:
+        return self.names is not None and not self.names.is_default
 
     @property
     def is_class_in_scores(self) -> bool:

@@ -15,6 +15,7 @@ from monitor.config.changes import (
     NEEDS_RECOUNT,
     READS_PROBABILITIES,
     REFUSED,
+    REFUSED_ONCE_SET,
     STARTS_EMPTY,
     OnChange,
     stored_values,
@@ -27,7 +28,6 @@ from monitor.config.streams import (
     ClassMap,
     LabelsConfig,
     PredictionsConfig,
-    StreamConfig,
     key_in,
 )
 from monitor.config.values import ClassName, Conflict, Duration, Name
@@ -98,6 +98,7 @@ class TaskConfig(Struct, frozen=True):
     )
     classes: Annotated[tuple[ClassName, ...] | None, READS_PROBABILITIES] = None
     class_map: Annotated[ClassMap, MAP_REFUSED] = {}
+    tag_separator: Annotated[Annotated[str, values.parse_separator] | None, REFUSED_ONCE_SET] = None
     ignore_case: Annotated[bool, REFUSED_IF_SET] = False
     unknown_predictions: Annotated[Literal["reject", "wrong"] | None, _refused_unless("reject")] = (
         None
@@ -135,6 +136,7 @@ class TaskConfig(Struct, frozen=True):
             self._check_multilabel()
         else:
             self._check_threshold()
+            self._check_reading()
 
     def _check_windows(self) -> None:
         if len({window.us for window in self.windows}) < len(self.windows):
@@ -192,6 +194,22 @@ class TaskConfig(Struct, frozen=True):
                 "`classes: [ok, fraud]` and `positive_class: fraud`",
             )
 
+    def _check_reading(self) -> None:
+        own = self.predictions
+        if self.tag_separator:
+            raise Conflict("tag_separator", "needs `kind: multilabel`. Set that, or remove it")
+        if own.score_of == "positive_class" and not self.positive_class:
+            raise Conflict("predictions.score_of", "needs `positive_class`. Name that class")
+        if own.output == ("score" if self.threshold is None else "class"):
+            remedy = "needs `threshold`" if self.threshold is None else "rules out `threshold`"
+            raise Conflict("predictions.output", f"is {own.output}, which {remedy}")
+        if self.threshold is None or not own.missing_class:
+            return
+        if (own.missing_class == self.positive_class) != (self.threshold <= 0):
+            raise Conflict(
+                "predictions.missing_class", "stands for the score 0, which means the other class"
+            )
+
     def _check_multilabel(self) -> None:
         for key, is_set in {
             "top_k": self.top_k,
@@ -239,6 +257,8 @@ class TaskConfig(Struct, frozen=True):
         }
         for stream in STREAMS:
             by_class[f"{stream}.sample_rate"] = self.stream(stream).sample_rate
+            if self.stream(stream).missing_class != "[]":  # which is no tag
+                named[f"{stream}.missing_class"] = self.stream(stream).missing_class
             for spelling, name in self.stream(stream).class_map.items():
                 if name and self.fold(name) not in renamed:
                     named[f"{stream}.class_map.{spelling}"] = name
@@ -311,8 +331,13 @@ class TaskConfig(Struct, frozen=True):
         return own | names | {key_in("slices", path): path for path in self.slice_paths}
 
     def names_beside(self, path: EventPath) -> list[EventPath]:
-        """Where an event may name the classes of the list of numbers at that path."""
-        if path.is_default and self.predictions.is_from_server:
+        """Where an event may name the classes of the list of numbers at that path.
+
+        They are read only to reject an event whose names contradict the order of `classes`.
+        """
+        own = self.predictions
+        is_settled = not self.classes or own.names is None or own.has_names
+        if is_settled or (path.is_default and own.is_from_server):
             return []
         others = filter(None, map(path.beside, NAME_KEYS))
         return [other for other in others if other not in (path, self.labels.class_)]
@@ -325,7 +350,7 @@ class TaskConfig(Struct, frozen=True):
     def topics(self) -> dict[Stream, str]:
         return {stream: self.stream(stream).topic for stream in STREAMS}
 
-    def stream(self, name: Stream) -> StreamConfig:
+    def stream(self, name: Stream) -> PredictionsConfig | LabelsConfig:
         return self.predictions if name == "predictions" else self.labels
 
     def reading_slices(self, texts: Iterable[str]) -> "TaskConfig":

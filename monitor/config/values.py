@@ -87,6 +87,21 @@ def parse_class(text: str) -> str:
     return without_zero_fraction(parse_name(text))
 
 
+def parse_pattern(text: str) -> str:
+    try:
+        groups = re.compile(text).groups
+    except (re.error, OverflowError) as error:
+        raise ValueError(f"is not a regular expression ({error})") from None
+    if not groups:
+        raise ValueError(r"has no group. Put brackets round the answer, like 'Answer: (\w+)'")
+    return text
+
+
+def parse_separator(text: str) -> str:
+    """The loader strips values, so nothing is left of white space."""
+    return text or " "
+
+
 def parse_count(text: str) -> int:
     if not re.fullmatch(r"[0-9][0-9_]{0,14}(?<!_)", text):
         raise ValueError("is not a whole number. Write it like 100")

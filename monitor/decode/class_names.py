@@ -1,6 +1,9 @@
 """Which class a value names, under the task's maps and its list of classes."""
 
+import re
+from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import islice
 
 from msgspec import UNSET
@@ -18,6 +21,7 @@ from monitor.syntax.text import (
 )
 
 _NO_CLASS = "\0"  # which no name holds
+_NUMBER = re.compile(r"-?[0-9.]+")
 
 
 class ClassNames:
@@ -33,6 +37,27 @@ class ClassNames:
         ]
         self._spelled = {fold(name): name for name in task.named_classes().values()}
         self._forgives_all = task.unknown_predictions == "wrong"
+        self._places = {name: place for place, name in enumerate(task.classes or ())}
+        # JSON's 1.0 has no spelling, so 1 is the listed "1.0", unless "1.00" is listed too.
+        wholes = Counter(map(without_zero_fraction, self._places))
+        for name in self._places:
+            if wholes[whole := without_zero_fraction(name)] == 1:
+                self._spelled.setdefault(fold(whole), name)
+        spellings = [*self._spelled, *self._maps[0], *self._maps[1]]
+        self.may_be_numbers = not self.is_listed or any(map(_NUMBER.fullmatch, spellings))
+        self._has_fractions = any(map(is_fraction, self._places))
+        self.known = lru_cache(4096, typed=True)(self._name_or_none)
+
+    def _name_or_none(self, raw: object) -> str | None:
+        try:
+            return self.name(raw)
+        except BadEvent:
+            return None
+
+    def place(self, raw: object) -> tuple[int, str]:
+        """Sorts in the order of `classes`, or else by name."""
+        name = self.known(raw) or str(raw)
+        return self._places.get(name, len(self._places)), name
 
     def is_named(self, text: str) -> bool:
         """Whether the config has this spelling of a class."""
@@ -43,14 +68,22 @@ class ClassNames:
         return raw is None or self._mapped(as_text(raw) or "") == _NO_CLASS
 
     def _mapped(self, text: str) -> str | None:
-        text, mapped = without_zero_fraction(text), None
+        text, mapped = text if text in self._places else without_zero_fraction(text), None
         for names in self._maps:
             mapped = names.get(self._task.fold(mapped or text), mapped)
         return mapped
 
     def name(self, raw: object) -> str:
         """Raises BadEvent."""
+        if isinstance(raw, BadEvent):
+            raise raw.bare()
         text = as_text(raw)
+        if text and text.startswith("```") and not self.is_named(text):
+            raise BadEvent(
+                "bad_class",
+                f"the answer {self.where} is in a code fence: set `predictions.class_pattern` to "
+                "a regular expression whose first group is the class",
+            )
         if raw is UNSET or raw is None or text == "":
             raise self.absent()
         if text is None or not is_name(text):
@@ -63,11 +96,13 @@ class ClassNames:
             raise BadEvent("no_class", f"class_map makes {quoted(text)} no class")
         if mapped is not None:
             return mapped
-        text = without_zero_fraction(text)
+        whole = without_zero_fraction(text)
+        if text not in self._places and self._spelled.get(whole, whole) == whole:
+            text = whole
         folded = self._task.fold(text)
         if self.is_listed and folded in self._spelled:
             return self._spelled[folded]
-        if is_fraction(text):
+        if is_fraction(text) and not self._has_fractions:
             raise BadEvent(
                 "bad_class",
                 f"{quoted(raw)} is a fraction, not a class: {self._for_fraction()}; if it is a "
@@ -76,6 +111,8 @@ class ClassNames:
         if self.is_listed:
             why = f"{quoted(text)} is not in `classes`: add it there, or map it in `class_map`"
             detail = why
+            if self._task.is_multilabel:
+                detail += ". If it is several tags, set `tag_separator`"
             if self._stream == "predictions" and not self._task.counts_invalid:
                 detail += ". To count such answers as mistakes, set `unknown_predictions: wrong`"
             raise BadEvent("unknown_class", detail, of_scores=why)
@@ -89,7 +126,10 @@ class ClassNames:
             return f". Point `{self._stream}.class` at the one of its fields that is: {keys}"
         if not isinstance(raw, list) or self._task.is_multilabel:
             return ""
-        return ". For a list of tags, set `kind: multilabel`; for a batch of cases, set `rows`"
+        return (
+            ". For a list of tags, set `kind: multilabel`; for a batch of cases, set `rows`; for "
+            "the likeliest classes, set `predictions.output: ranking`"
+        )
 
     def _for_fraction(self) -> str:
         """A threshold applies only to predictions, and only with two classes."""
@@ -102,19 +142,21 @@ class ClassNames:
         try:
             return self.name(raw)
         except BadEvent as fault:
-            if self.forgives or self._is_mistake(raw, fault):
+            if self._is_mistake(raw, fault):
                 return INVALID
             raise
 
     def _is_mistake(self, raw: object, fault: BadEvent) -> bool:
         """By default an answer is, unless there is none, or its shape shows a wrong setting."""
+        if isinstance(raw, BadEvent):  # an answer that was not found, or a contradiction
+            return fault.reason == "no_class" and self._task.counts_invalid
+        if self.forgives:
+            return True
         if self._stream == "labels" or self._task.unknown_predictions or fault.reason == "no_class":
             return False
-        if (text := as_text(raw)) is None:
-            return False
-        if is_fraction(text):  # it may be a score
-            return len(self._task.classes or ()) > 2 and abs(float(text)) > 1
-        return self.is_listed or len(text) > MAX_NAME_CHARS
+        text = as_text(raw) or ""
+        is_too_long = len(text) > MAX_NAME_CHARS and not text.startswith("```")
+        return fault.reason == "unknown_class" or is_too_long
 
     @property
     def forgives(self) -> bool:
@@ -127,7 +169,8 @@ class ClassNames:
             remedy = ". For the class with the largest score, set it to `scores`"
         return BadEvent(
             "no_class",
-            f"there is no class {self.where}: send one, or if it is elsewhere set `class`" + remedy,
+            f"there is no class {self.where}: send one, or if it is elsewhere set `class`{remedy}. "
+            "If the producer leaves out a zero, set `missing_class`",
         )
 
     def of_positions(self, width: int) -> list[str]:
@@ -136,6 +179,7 @@ class ClassNames:
             raise BadEvent(
                 "bad_class",
                 f"there are {width} numbers {self.where}, and `classes` lists {len(classes)}: "
-                "list the class of each position, in order",
+                "list the class of each position, in order, or set `predictions.names`. Text that "
+                "is itself a class must be listed too",
             )
         return list(classes)

@@ -8,7 +8,7 @@ from monitor.decode.class_names import ClassNames
 from monitor.decode.columns import Faults, coded, pick
 from monitor.decode.records import BadEvent, quoted
 from monitor.decode.tags import TagReader
-from monitor.decode.vectors import Values, Vectors
+from monitor.decode.vectors import Values, Vectors, every, excess
 from monitor.engine.batch import NO_NAME, Coded
 from monitor.engine.columns import Floats, Integers, Mask
 from monitor.engine.events import INVALID, Stream
@@ -20,8 +20,6 @@ class Classes:
     def __init__(self, rows: int) -> None:
         self.names = Coded(np.full(rows, NO_NAME), [])
         self.by_position = np.zeros(rows, bool)  # it was read from its position in a list
-        # It was given as probabilities. Logits are none, and nor is a 1 among 0s.
-        self.is_distribution = np.zeros(rows, bool)
 
     def fill(self, rows: Integers, part: Coded) -> None:
         code_of = {name: code for code, name in enumerate(self.names.names)}
@@ -34,6 +32,7 @@ class ClassReader:
     def __init__(self, task: TaskConfig, stream: Stream) -> None:
         self._task = task
         self._stream = stream
+        self._form = task.stream(stream).output
         self._names = ClassNames(task, stream)
         self._tags = TagReader(task, stream) if task.is_multilabel else None
         self._where = self._names.where
@@ -62,10 +61,12 @@ class ClassReader:
             if is_label:
                 _refuse(
                     vectors,
-                    ~vectors.is_one_hot,
+                    ~every((vectors.numbers == 0) | (vectors.numbers == 1))
+                    | (excess(vectors.numbers) != 0),
                     faults,
                     f"the label {self._where} is several numbers, but not one 1 among 0s: if "
-                    "each is the label of a row, set `rows`; if they are tags, `kind: multilabel`",
+                    "each is the label of a row, set `rows`; if they are tags, `kind: multilabel`; "
+                    "if it is a class, list it under `classes`",
                 )
             self._fill_largest(classes, vectors, faults)
         rows = np.flatnonzero(is_left)
@@ -73,46 +74,46 @@ class ClassReader:
         classes.fill(rows, coded(name, pick(column, rows), faults, rows))
 
     def _fill_largest(self, classes: Classes, vectors: Vectors, faults: Faults) -> None:
-        """The first of the largest, as with numpy's argmax. Logits do as well as probabilities."""
         at = np.flatnonzero(vectors.is_numeric)
-        rows, positions = vectors.rows[at], vectors.numbers.argmax(axis=1)[at]
-        is_probabilities, is_whole = vectors.is_probabilities, vectors.is_whole
-        classes.is_distribution[vectors.rows] = (is_probabilities | vectors.is_top_few) & ~is_whole
-        classes.is_distribution[vectors.rows] |= vectors.is_ranked and bool(self._task.top_k)
+        rows, names = vectors.rows[at], self._names
+        self._check_form(vectors, faults)
         if vectors.is_named:
             # Without this, any object of numbers would pass, and its keys would become classes.
-            if not self._names.is_listed and not vectors.is_ranked:
+            if not (names.is_listed or vectors.is_ranked or self._form):
                 _refuse(
                     vectors,
-                    ~vectors.is_top_few,
+                    ~(excess(vectors.numbers) <= 0) | (vectors.width == 1),
                     faults,
                     f"the numbers {self._where} are not probabilities: if their names are "
-                    "classes, list them under `classes`",
+                    "classes, list them under `classes`, or set `predictions.output`",
                 )
-            classes.fill(
-                rows, coded(self._names.answer, pick(vectors.largest_keys(), at), faults, rows)
-            )
+            keys = pick(vectors.largest_keys(names.place), at)
+            classes.fill(rows, coded(names.answer, keys, faults, rows))
             return
-        _refuse(
-            vectors,
-            vectors.is_class_and_score,
-            faults,
-            f"the two numbers {self._where} look like a class and its score: point `class` at "
-            "[0] of them, and `confidence` at [1]",
-        )
-        if is_whole.any():
-            _refuse(
-                vectors,
-                is_whole & ~vectors.is_one_hot,
-                faults,
-                f"the numbers {self._where} are whole, and no scores: if each is the class of a "
-                "row, set `rows`",
-            )
         try:
-            classes.fill(rows, Coded(positions, self._names.of_positions(vectors.width)))
+            positions = vectors.numbers.argmax(axis=1)[at]
+            classes.fill(rows, Coded(positions, names.of_positions(vectors.width)))
             classes.by_position[rows] = True
         except BadEvent as fault:
             faults.add_all(rows, fault)
+        if self._form != "logits":
+            _refuse(
+                vectors,
+                excess(vectors.numbers) != 0,
+                faults,
+                f"the numbers {self._where} are not probabilities that add up to 1: set "
+                "`predictions.output` to `logits` if the largest decides, or to `label_with_score` "
+                "for a class and its score. If each is a case, set `rows`",
+            )
+
+    def _check_form(self, vectors: Vectors, faults: Faults) -> None:
+        # A label's score has been made into those of both classes, for the threshold.
+        is_made = self._form == "label_with_score" and self._task.threshold is not None
+        if self._form in ("class", "score", "label_with_score") and not (
+            is_made and vectors.is_named
+        ):
+            detail = f"`{self._stream}.output` is {self._form}, but there are several numbers"
+            _refuse(vectors, True, faults, f"{detail} {self._where}: correct it")
 
     def _by_threshold(self, classes: Classes, values: Values, faults: Faults) -> None:
         """The positive class from the threshold up, and the other below it."""
@@ -120,26 +121,26 @@ class ClassReader:
         assert task.threshold is not None and task.classes and task.positive_class
         scores = values.floats.copy()
         for vectors in values.vectors:
+            self._check_form(vectors, faults)
             scores[vectors.rows] = self._positive_shares(vectors, faults)
             classes.by_position[vectors.rows] = not vectors.is_named
-            classes.is_distribution[vectors.rows] = ~vectors.is_whole
         other = task.classes[task.classes[0] == task.positive_class]
         is_positive = scores >= task.threshold
         classes.names = Coded(is_positive.astype(np.int64), [other, task.positive_class])
         unscored = np.flatnonzero(~np.isfinite(scores))
-        if self._names.forgives:
-            classes.fill(unscored, Coded(np.zeros_like(unscored), [INVALID]))
-            return
-        for row in unscored.tolist():
-            faults.add(row, self._not_a_score(values.column[row]))
+        classes.fill(
+            unscored, coded(self._unscored, pick(values.column, unscored), faults, unscored)
+        )
 
-    def _not_a_score(self, raw: object) -> BadEvent:
+    def _unscored(self, raw: object) -> str:
+        if self._names.forgives or isinstance(raw, BadEvent):
+            return self._names.answer(raw) if isinstance(raw, BadEvent) else INVALID
         if raw is UNSET or raw is None:
-            return BadEvent(
+            raise BadEvent(
                 "no_class",
                 f"there is no score {self._where}: send one, or if it is elsewhere set `class`",
             )
-        return BadEvent(
+        raise BadEvent(
             "bad_class", f"`threshold` is set, but {quoted(raw)} {self._where} is not a score"
         )
 
@@ -162,7 +163,7 @@ class ClassReader:
                 shares[at] = vectors.numbers[at, positions[self._task.positive_class]]
         _refuse(
             vectors,
-            np.isnan(shares) | ~vectors.is_probabilities,
+            np.isnan(shares) | (excess(vectors.numbers) != 0) | (self._form == "logits"),
             faults,
             f"`threshold` is set, but the numbers {self._where} are not the probabilities "
             "of the two classes: point `class` at the one score, or remove `threshold`",
@@ -170,6 +171,6 @@ class ClassReader:
         return shares
 
 
-def _refuse(vectors: Vectors, is_wrong: Mask, faults: Faults, detail: str) -> None:
+def _refuse(vectors: Vectors, is_wrong: Mask | bool, faults: Faults, detail: str) -> None:
     """What is not a vector of numbers at all gets another message, later."""
     faults.add_all(vectors.rows[vectors.is_numeric & is_wrong], BadEvent("bad_class", detail))

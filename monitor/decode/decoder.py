@@ -120,7 +120,7 @@ class PredictionDecoder(Decoder):
             for own in dict.fromkeys(self._task.slices.values())
         }
         invalid = Faults()
-        batch.probabilities, batch.ranked = self._scores.read(rows, classes, is_kept, invalid)
+        batch.probabilities, batch.ranked = self._scores.read(rows, classes.names, is_kept, invalid)
         batch.invalid_scores = _rejections(rows, invalid)
         return kept
 

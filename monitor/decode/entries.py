@@ -53,14 +53,14 @@ def entry_of(item: object) -> tuple[str, Any] | None:
             return (match["name"] or match["index"], float(match["score"])) if is_clear else None
         item = unwrapped(item)
     if isinstance(item, list):
-        is_pair = len(item) == 2 and type(item[0]) is str and type(item[1]) is float
+        is_pair = len(item) == 2 and type(item[0]) is str and is_number(item[1])
         return (item[0].strip(), item[1]) if is_pair else None
     if not isinstance(item, Mapping):
         return None
     label, score = first_key(item, OWN_CLASS_KEYS), first_key(item, SCORE_KEYS)
     if label is None or score is None or (name := as_text(item[label])) is None:
         return None
-    return name, _unquoted(item[score])
+    return name, unquoted(item[score])
 
 
 def as_ranked(items: Sequence[object]) -> Ranked | None:
@@ -73,11 +73,11 @@ def as_ranked(items: Sequence[object]) -> Ranked | None:
 def named_scores(names: object, scores: object) -> Ranked | None:
     if not isinstance(names, list) or not isinstance(scores, list) or len(names) != len(scores):
         return None
-    pairs = zip(map(as_text, names), map(_unquoted, scores), strict=True)
+    pairs = zip(map(as_text, names), map(unquoted, scores), strict=True)
     return _ranked([(name, s) for name, s in pairs if name and is_number(s)], len(names))
 
 
-def _unquoted(score: object) -> Any:
+def unquoted(score: object) -> Any:
     if isinstance(score, str):
         with contextlib.suppress(ValueError):
             return float(score)

@@ -105,9 +105,8 @@ class JsonReader:
         put(ids, keyed, (decode_text(records[row].key) for row in keyed))
         rows.ids_from_keys = np.zeros(len(rows), bool)
         rows.ids_from_keys[keyed] = True
-        if self._stream == "labels":
-            classes = rows.columns["class"] = rows.column("class").copy()
-            put(classes, tombstones, [None] * len(tombstones))
+        classes = rows.columns["class"] = rows.column("class").copy()
+        put(classes, tombstones, [None] * len(tombstones))
 
     def _read_others(
         self,

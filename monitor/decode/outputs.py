@@ -1,26 +1,28 @@
 """The one reader of a model's output, for plain JSON, tables and every preset.
 
 It rewrites the `class` and `scores` columns into the few forms that the rest of the decoder knows:
-a class, a score, a list of numbers, or a mapping from classes to numbers. What it does not
-understand stays as it is, and is rejected later. Rows in one of those forms are not touched.
+a class, a score, a list of numbers, or a mapping from classes to numbers. A value that contradicts
+its reading becomes a BadEvent. One that is not understood stays as it is, and is rejected later.
 """
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 
 from monitor.config.streams import key_in
 from monitor.config.task import TaskConfig
+from monitor.decode.class_names import ClassNames
 from monitor.decode.columns import Column, pick, put
-from monitor.decode.entries import (
-    Ranked,
-    entry_of,
-)
-from monitor.decode.output_forms import OUTPUT_KEYS, OutputForms
+from monitor.decode.entries import Ranked, entry_of
+from monitor.decode.output_forms import OUTPUT_KEYS, Output, OutputForms
+from monitor.decode.records import BadEvent, quoted
 from monitor.decode.rows import Rows
-from monitor.decode.vectors import Values, every, numbers_of
+from monitor.decode.vectors import Values, every
 from monitor.engine.events import Stream
 from monitor.syntax.text import as_text
 from monitor.syntax.wrapped import is_wrapped, unwrapped
@@ -29,124 +31,128 @@ from monitor.syntax.wrapped import is_wrapped, unwrapped
 class OutputReader:
     def __init__(self, task: TaskConfig, stream: Stream) -> None:
         self._task = task
+        self._config = task.stream(stream)
         self._is_label = stream == "labels"
         self._forms = OutputForms(task, stream)
+        self._names = ClassNames(task, stream)
         self._paths = task.fields(stream)
+        pattern = None if self._is_label else task.predictions.class_pattern
+        self._pattern = re.compile(pattern, re.DOTALL) if pattern else None
 
     def read(self, rows: Rows) -> None:
         if "class" not in self._paths:
             return
-        predictions, offered = self._task.predictions, rows.offered
-        if not self._is_label:
-            self._read_scores(rows)
-            if predictions.is_class_in_scores:
-                self._class_from_scores(rows)
-        given = rows.column("class")
-        if offered:
-            pairs = {
-                row: self._forms.paired(
-                    self._forms.read(given[row]).decision, self._forms.scores(scores)
-                )
-                for row, scores in offered.items()
-            }
-            offered = {row: output.scores for row, output in pairs.items()}
-            _rewrite(rows, "class", {row: output.decision for row, output in pairs.items()})
-        values = rows.values("class")
-        outputs = {row: self._forms.read(values.column[row]) for row in _unusual(values)}
-        _rewrite(rows, "class", {row: output.decision for row, output in outputs.items()})
+        if "scores" in self._paths:
+            values = rows.values("scores")
+            _rewrite(rows, "scores", _each(self._forms.scores, values.column, _unusual(values)))
+            self._add_names(rows, "scores")
+        if not self._is_label and self._task.predictions.is_class_in_scores:
+            self._class_from_scores(rows)
+        beside = self._read_classes(rows)
         if self._is_label:
             return
         self._add_names(rows, "class")
         if "confidence" in self._paths:
-            confidences = rows.values("confidence")
+            given = rows.values("confidence")
+            cases = zip(rows.column("class"), given.floats.tolist(), given.column, strict=True)
             rows.columns["scores"] = [
                 raw if math.isnan(score) else self._forms.own(name, score)
-                for name, score, raw in zip(
-                    rows.column("class"),
-                    confidences.floats.tolist(),
-                    confidences.column,
-                    strict=True,
-                )
+                for name, score, raw in cases
             ]
-        elif "scores" in self._paths:
-            beside = {row: out.scores for row, out in outputs.items() if out.scores is not UNSET}
-            self._offer_as_scores(rows, beside | offered)
+        elif "scores" in self._paths and not rows.scores_by_class:
+            self._offer_as_scores(rows, beside)
 
-    def _read_scores(self, rows: Rows) -> None:
-        if "scores" in self._paths:
-            values = rows.values("scores")
-            odd = _unusual(values)
-            _rewrite(rows, "scores", {row: self._forms.scores(values.column[row]) for row in odd})
-            self._add_names(rows, "scores")
+    def _read_classes(self, rows: Rows) -> dict[int, object]:
+        """Gives the scores that stand beside them, by row."""
+        if self._pattern:
+            rows.columns["class"] = list(map(partial(_answer, self._pattern), rows.column("class")))
+        if missing := self._config.missing_class:
+            is_score = not (
+                self._is_label or self._task.is_multilabel or self._task.threshold is None
+            )
+            absent = np.flatnonzero(rows.values("class").are(UnsetType)).tolist()
+            _rewrite(rows, "class", dict.fromkeys(absent, 0 if is_score else missing))
+        values = rows.values("class")
+        has_classes_in_lists = self._config.output in ("ranking", "label_with_score")
+        read = _each(self._forms.read, values.column, _unusual(values, has_classes_in_lists))
+        outputs = {
+            row: out if isinstance(out, Output) else Output(out) for row, out in read.items()
+        }
+        _rewrite(rows, "class", {row: output.decision for row, output in outputs.items()})
+        return {row: out.scores for row, out in outputs.items() if out.scores is not UNSET}
 
     def _add_names(self, rows: Rows, key: str) -> None:
-        """Of lists of numbers whose names stand beside them in the event."""
-        if list not in rows.values(key).kinds:
+        """To lists of numbers. Without `names`, a field that seems to hold them is a fault."""
+        if (lists := rows.values(key).kinds.get(list)) is None:
             return
-        for path in self._task.names_beside(self._paths[key]):
-            names = rows.column(key_in("names", path))
-            if names.count(UNSET) < len(names):
-                events = enumerate(zip(names, rows.column(key), rows.column("class"), strict=True))
-                named = {
-                    row: self._forms.named(own, scores)
-                    for row, (own, scores, predicted) in events
-                    if not self._follows_classes(own, scores, predicted)
-                }
-                _rewrite(rows, key, {row: mapping for row, mapping in named.items() if mapping})
+        readers: dict[str, Callable[[Any], object]] = {
+            key_in("names", path): partial(self._in_order, path.text)
+            for path in self._task.names_beside(self._paths[key])
+        }
+        for own, read in ({"names": self._named} if "names" in self._paths else readers).items():
+            names = rows.column(own)
+            if own == "names" or names.count(UNSET) < len(names):
+                pairs = list(zip(names, rows.column(key), strict=True))
+                _rewrite(rows, key, _each(read, pairs, lists.tolist()))
 
-    def _follows_classes(self, names: object, scores: object, predicted: object) -> bool:
-        """Whether the scores are in the order of `classes`, and the names only rank those."""
-        classes, numbers = self._task.classes or (), numbers_of(scores)
-        if not numbers or len(numbers) != len(classes):
-            return False
-        ranking = [classes[at] for at in sorted(range(len(classes)), key=lambda at: -numbers[at])]
-        names = unwrapped(names) if isinstance(names, str) else names
-        return ranking[0] == as_text(predicted) and names == ranking
+    def _named(self, pair: tuple[object, object]) -> object:
+        return self._forms.named(*pair) or BadEvent(
+            "bad_class",
+            f"`{self._paths['names'].text}` is not a list with one name for each score: correct "
+            "`predictions.names`",
+        )
+
+    def _in_order(self, path: str, pair: tuple[object, object]) -> object:
+        names, scores = unwrapped(pair[0]) if isinstance(pair[0], str) else pair[0], pair[1]
+        if isinstance(names, list) and isinstance(scores, list) and len(names) == len(scores):
+            known = tuple(self._names.known(as_text(name)) for name in names)
+            if any(known) and known != self._task.classes:
+                raise BadEvent(
+                    "bad_class",
+                    f"`{path}` lists classes in another order than `classes`: set "
+                    "`predictions.names` to it if the scores follow it, and to null if not",
+                )
+        return scores
 
     def _class_from_scores(self, rows: Rows) -> None:
         """With a field for each class, a row that lacks one has no class."""
         columns = rows.by_class(self._task.predictions.scores)
-        absent = np.flatnonzero(rows.values("class").are(type(UNSET))).tolist()
-        if columns and absent:
+        if columns and (is_absent := rows.values("class").are(UnsetType)).any():
             numbers = np.column_stack([Values(column).floats for column in columns.values()])
-            is_whole = every(~np.isnan(numbers))
-            found = {
-                row: Ranked(zip(columns, numbers[row].tolist(), strict=True))
-                for row in absent
-                if is_whole[row]
-            }
-            _rewrite(rows, "class", found)
+            at = np.flatnonzero(is_absent & every(~np.isnan(numbers))).tolist()
+            found = (Ranked(zip(columns, own, strict=True)) for own in numbers[at].tolist())
+            _rewrite(rows, "class", dict(zip(at, found, strict=True)))
 
     def _offer_as_scores(self, rows: Rows, beside: dict[int, object]) -> None:
-        """An output serves if it is probabilities whose classes are known. Logits are not."""
-        if not beside and not rows.are_outputs:
-            return
-        column = rows.column("class")
-        outputs = Values(_with(column, beside)) if beside else rows.values("class")
+        """An output's own scores serve where `scores` has none, or first if it is all the event."""
+        outputs = rows.values("class")
         serves = np.zeros(len(rows), bool)
+        serves[list(beside)] = True
         for vectors in outputs.vectors:
-            if vectors.is_named or vectors.width == len(self._task.classes or ()):
-                serves[vectors.rows] = vectors.is_probabilities | vectors.is_top_few
-                serves[vectors.rows] |= vectors.is_ranked and bool(self._task.top_k)
-        # Without a threshold, a lone number may be the confidence in whichever class was predicted.
-        if self._task.threshold is not None:
-            serves |= (outputs.floats >= 0) & (outputs.floats <= 1)
-        if not (rows.are_outputs and self._paths["scores"].is_default):
-            serves &= rows.values("scores").are(type(UNSET), type(None))
-            serves &= np.isin(np.arange(len(rows)), list(beside))
-        rows.columns["scores"] = (
-            outputs.column
-            if serves.all()
-            else [
-                output if is_used else UNSET if found == "" else found
-                for output, is_used, found in zip(
-                    outputs.column, serves.tolist(), rows.column("scores"), strict=True
-                )
-            ]
-        )
+            serves[vectors.rows] = True
+        if 0 < (self._task.threshold or 0) < 1:  # any other is not one of probabilities
+            serves |= ~np.isnan(outputs.floats)
+        is_whole = self._config.is_from_server or not self._config.class_.steps
+        if serves.any() and not (is_whole and self._paths["scores"].is_default):
+            serves &= rows.values("scores").are(UnsetType, type(None))
+        if serves.all() and not beside:
+            rows.columns["scores"] = outputs.column
+        else:
+            at = np.flatnonzero(serves).tolist()
+            _rewrite(rows, "scores", {row: beside.get(row, outputs.column[row]) for row in at})
 
 
-def _unusual(values: Values) -> list[int]:
+def _answer(pattern: re.Pattern[str], raw: object) -> object:
+    if not (text := as_text(raw)):
+        return raw
+    if (match := pattern.search(text)) and match[1]:
+        return match[1]
+    detail = f"`predictions.class_pattern` finds no answer in {quoted(text)}: correct it, or to "
+    detail += "count such answers as mistakes set `unknown_predictions: wrong`"
+    return BadEvent("no_class", detail)
+
+
+def _unusual(values: Values, with_lists: bool = False) -> list[int]:
     """The rows that may need rewriting."""
     found: list[int] = []
     if (texts := values.kinds.get(str)) is not None:
@@ -156,7 +162,7 @@ def _unusual(values: Values) -> list[int]:
             odd = {text for text in set(own) if is_wrapped(text) or entry_of(text)}
             found += [row for row, text in zip(texts.tolist(), own, strict=True) if text in odd]
     for vectors in values.vectors:
-        if vectors.width == 1 or not vectors.holds_only_numbers:
+        if vectors.width == 1 or not vectors.holds_only_numbers or with_lists:
             found += vectors.rows.tolist()
         elif vectors.is_named:
             for shape, at in vectors.shapes:
@@ -165,12 +171,18 @@ def _unusual(values: Values) -> list[int]:
     return found
 
 
-def _with(column: Column, changes: Mapping[int, object]) -> Column:
-    put(column := column.copy(), changes, changes.values())
-    return column
+def _each(read: Callable[[Any], object], column: Column, rows: list[int]) -> dict[int, object]:
+    found: dict[int, object] = {}
+    for row in rows:
+        try:
+            found[row] = read(column[row])
+        except BadEvent as fault:
+            found[row] = fault.bare()
+    return found
 
 
 def _rewrite(rows: Rows, key: str, changes: Mapping[int, object]) -> None:
     """A copy, since one column may serve two keys."""
     if changes:
-        rows.columns[key] = _with(rows.column(key), changes)
+        rows.columns[key] = rows.column(key).copy()
+        put(rows.columns[key], changes, changes.values())

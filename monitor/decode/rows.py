@@ -33,8 +33,6 @@ class Rows(Struct):
     passed_over: int = 0
     # From a table's columns named PATH.CLASS, by class. They serve where `scores` is absent.
     scores_by_class: dict[str, Column] = {}
-    are_outputs: bool = False  # the classes are a model server's answers, which may be its scores
-    offered: dict[int, object] = {}  # by row: scores that a server gave in an output of their own
     times: Integers | None = None  # if a file has read its column of times already
     log_places: list[LogPlace] = []  # for each row, if they are a database's changes
     _values: list[Values] = []

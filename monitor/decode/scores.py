@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 
 from monitor.config.task import TaskConfig
 from monitor.decode.class_names import ClassNames
-from monitor.decode.classes import Classes
-from monitor.decode.columns import Column, Faults, coded, distinct_values, pick, put
+from monitor.decode.columns import Column, Faults, coded, distinct_values, pick
 from monitor.decode.ranking import ScoredEntries
 from monitor.decode.records import BadEvent, quoted
 from monitor.decode.rows import Rows
-from monitor.decode.vectors import Shape, Values, Vectors, every, totals
+from monitor.decode.vectors import Shape, Values, Vectors, every, excess
 from monitor.engine.batch import NO_NAME, Coded, Probabilities
 from monitor.engine.columns import Floats, Integers, Mask, rows_by_value
 from monitor.engine.events import INVALID
@@ -24,7 +23,6 @@ from monitor.engine.probabilities.coding import CODE, MAX_CLASSES, REST, Form, e
 
 # Only stored state from before confidences were kept has the last.
 SCORE_REASONS = ("not_probabilities", "unknown_classes", "too_many_classes")
-MAX_OVERSHOOT = 1e-6  # single precision can round a probability to just over 1
 
 _ABSENT = (UnsetType, type(None))
 # A shape, which is None for one number; the rows whose scores have it; and their numbers.
@@ -53,39 +51,43 @@ class ScoreReader:
         self._task = task
         self._where = " and ".join(map(task.predictions.place_of, task.score_paths[:3]))
         self._names = ClassNames(task, "predictions")
-        self._class_serves = 0 < (task.threshold or 0) < 1
+        self._form = task.predictions.output
         self._plan = lru_cache(1024)(self._make_plan)
 
     def read(
-        self, rows: Rows, classes: Classes, is_kept: Mask, faults: Faults
+        self, rows: Rows, predicted: Coded, is_kept: Mask, faults: Faults
     ) -> tuple[Probabilities | None, list[Coded]]:
         """Of the rows that are kept: their probabilities, and their likeliest classes."""
-        task, predicted = self._task, classes.names
+        task, is_logits = self._task, self._form == "logits"
         if not task.score_paths or task.is_multilabel:
             return None, []
-        values, by_class = self._gather(rows, classes.is_distribution)
-        is_wanted = is_kept & (predicted.codes != NO_NAME)
+        is_left = is_kept & (predicted.codes != NO_NAME)
+        values, by_class = self._gather(rows, is_left, faults)
         column, valid, forms = values.column, [], 0
         scored: list[ScoredEntries] = []  # of the rows that are ranked, or have only a confidence
         is_confidence = np.zeros(len(rows), bool)
 
         def add_confidences(entries: ScoredEntries, at: Integers, given: Floats) -> None:
-            is_confidence[at] = self._are_some_probabilities(at, given, column, faults)
             scored.append(entries)
+            if not is_logits:
+                over = excess(given)
+                is_confidence[at] = over <= 0
+                self._report(at, over <= 0, over, column, faults)
 
-        is_left = is_wanted.copy()
-        for vectors in values.vectors:
-            if len(at := np.flatnonzero(self._are_top_few(vectors) & is_left[vectors.rows])):
+        for vectors in filter(self._is_top_few, values.vectors):
+            if len(at := np.flatnonzero(is_left[vectors.rows])):
                 is_left[vectors.rows[at]] = False
                 add_confidences(*self._named_entries(vectors, at, faults))
         for shape, at, given in chain(_by_shape(values, is_left), by_class):
             if not (is_own := is_left[at]).all():
                 at, given = at[is_own], given[is_own]
+            if is_logits and (shape is None or not task.top_k):
+                continue
             if isinstance(plan := self._plan(shape), BadEvent):
                 has_numbers = ~every(np.isnan(given))
                 self._report(at, has_numbers, np.full(len(at), np.nan), column, faults)
                 faults.add_all(at, plan)
-            elif len(plan.classes) > MAX_CLASSES:
+            elif is_logits or len(plan.classes) > MAX_CLASSES:
                 add_confidences(plan.entries(at, given), at, given)
             else:
                 if task.top_k and plan.sources is not None:
@@ -132,16 +134,14 @@ class ScoreReader:
             parts.append(ScoredEntries(rows[own], classes.take(own), numbers[own]))
         return ScoredEntries.joined(parts).likeliest(len(is_invalid), max(self._task.top_k))
 
-    def _are_top_few(self, vectors: Vectors) -> Mask:
-        """Which are read by their own names, and give only the predicted class's probability."""
+    def _is_top_few(self, vectors: Vectors) -> bool:
+        """Whether they are read by their own names, and give only the predicted class's."""
         listed = len(self._task.classes or ())
-        is_short = vectors.is_ranked and vectors.width < max(2, listed)
-        if vectors.is_named and (listed > MAX_CLASSES or is_short):
-            return np.ones(len(vectors.rows), bool)
-        if vectors.is_ranked or (vectors.is_named and self._task.top_k):
-            return ~vectors.is_probabilities
-        may_leave_out = vectors.width < listed or not listed
-        return vectors.is_top_few & ~vectors.is_probabilities & may_leave_out
+        if self._form == "ranking" and vectors.width != listed:
+            return vectors.is_named
+        if vectors.is_ranked and vectors.width < max(2, listed):
+            return True
+        return vectors.is_named and (listed > MAX_CLASSES or self._form == "logits")
 
     def _named_entries(
         self, vectors: Vectors, at: Integers, faults: Faults
@@ -155,75 +155,52 @@ class ScoreReader:
         own, given = np.flatnonzero(is_known.repeat(vectors.width)), vectors.numbers[at]
         return ScoredEntries(rows[own], classes.take(own), given.ravel()), vectors.rows[at], given
 
-    def _are_some_probabilities(
-        self, rows: Integers, given: Floats, column: Column, faults: Faults
-    ) -> Mask:
-        in_range = every((given >= 0) & (given <= 1 + MAX_OVERSHOOT))
-        sums = totals(np.where(in_range[:, None], given, 0))
-        is_valid = in_range & (sums <= 1 + _slack(given))
-        self._report(rows, is_valid, np.where(in_range, sums, np.nan), column, faults)
-        return is_valid
-
     def _report(
-        self, rows: Integers, is_valid: Mask, sums: Floats, column: Column, faults: Faults
+        self, rows: Integers, is_valid: Mask, over: Floats, column: Column, faults: Faults
     ) -> None:
-        """A sum is NaN if some value is no probability."""
+        """`over` is their `excess`."""
         for at in np.flatnonzero(~is_valid).tolist():
-            row, total = int(rows[at]), None if np.isnan(sums[at]) else float(sums[at])
-            raw = {} if column[row] is UNSET else column[row]  # it has a field for each class
-            faults.add(row, self._improbable(raw.strip() if type(raw) is str else raw, total))
+            raw = column[row := int(rows[at])]
+            shown = quoted({} if raw is UNSET else raw)  # it has a field for each class
+            problem = f"add up to {1 + over[at]:.3g}, not 1"
+            if np.isnan(over[at]):
+                problem = f"must be numbers from 0 to 1, which {shown} does not give"
+            form = "`ranking` for the top few" if over[at] < 0 else "`logits` for other scores"
+            detail = (
+                f"the scores {problem}: send every class's probability {self._where}, or set "
+                f"`predictions.output` to {form}, or `predictions.scores` to another path or null"
+            )
+            faults.add(row, BadEvent("not_probabilities", detail))
 
     def _unknown(self, fault: BadEvent) -> BadEvent:
         cause = fault.of_scores or fault.detail
         return BadEvent("unknown_classes", f"in the scores {self._where}, {cause}")
 
-    def _gather(self, rows: Rows, is_distribution: Mask) -> tuple[Values, list[_Alike]]:
+    def _gather(self, rows: Rows, is_wanted: Mask, faults: Faults) -> tuple[Values, list[_Alike]]:
         """What each row gives in one field, and what those give that have one for each class."""
         values, columns = rows.values("scores"), rows.by_class(self._task.predictions.scores)
-        is_absent = values.are(*_ABSENT)
-        by_class = list(_by_classes_given(columns, is_absent)) if columns else []
-        for _, at, _ in by_class:
-            is_absent[at] = False
-        at = np.flatnonzero(is_absent if self._class_serves else is_absent & is_distribution)
-        if len(at) == len(rows):
-            values = rows.values("class")
-        elif len(at):
-            values = _replaced(values, at, pick(rows.column("class"), at))
-        if str in values.kinds:
-            at = np.flatnonzero(values.are(str) & np.isnan(values.floats))
-            if len(at):
-                texts = [text.strip() or UNSET for text in pick(values.column, at)]
-                values = _replaced(values, at, texts)
-        return values, by_class
+        if str in values.kinds and np.isnan(values.floats[values.kinds[str]]).any():
+            values = Values([v.strip() or UNSET if type(v) is str else v for v in values.column])
+        for row in np.flatnonzero(values.are(BadEvent) & is_wanted).tolist():
+            faults.add(row, BadEvent("unknown_classes", values.column[row].detail))
+        if self._form not in (None, "class", "score") and not columns:
+            detail = f"`predictions.output` is {self._form}, but there are no scores: correct it"
+            absent = np.flatnonzero(values.are(UnsetType) & is_wanted)
+            faults.add_all(absent, BadEvent("not_probabilities", detail))
+        return values, list(_by_classes_given(columns, values.are(*_ABSENT))) if columns else []
 
     def _read_alike(
         self, plan: _Plan, rows: Integers, given: Floats, column: Column, faults: Faults
     ) -> _Group:
-        in_range = every((given >= 0) & (given <= 1 + MAX_OVERSHOOT))
-        given = np.where(in_range[:, None], given, 0)
         if plan.sources is None:
-            probabilities = np.hstack([given, 1 - given])
-        else:
-            probabilities = np.zeros((len(rows), len(plan.classes)))
-            for source, place in enumerate(plan.sources):
-                probabilities[:, place] += given[:, source]
-        sums = totals(probabilities)
-        is_valid = in_range & (np.abs(sums - 1) <= _slack(given))
-        self._report(rows, is_valid, np.where(in_range, sums, np.nan), column, faults)
-        valid = probabilities.compress(is_valid, axis=0).clip(0, 1)
-        return _Group(rows[is_valid], plan.classes, encode(valid))
-
-    def _improbable(self, raw: object, total: float | None) -> BadEvent:
-        problem = (
-            f"must be numbers from 0 to 1, which {quoted(raw)} does not give"
-            if total is None
-            else f"add up to {total:.3g}, not 1"
-        )
-        return BadEvent(
-            "not_probabilities",
-            f"the scores {problem}: send every class's probability {self._where}, or set "
-            "`predictions.scores` to another path or to null",
-        )
+            given = np.hstack([given, 1 - given])
+        over = excess(given)
+        self._report(rows, is_valid := over == 0, over, column, faults)
+        given = given.compress(is_valid, axis=0)
+        probabilities = np.zeros((len(given), len(plan.classes)))
+        for source, place in enumerate(plan.sources or (0, 1)):
+            probabilities[:, place] += given[:, source]
+        return _Group(rows[is_valid], plan.classes, encode(probabilities.clip(0, 1)))
 
     def _make_plan(self, shape: Shape | None) -> _Plan | BadEvent:
         task = self._task
@@ -253,7 +230,11 @@ class ScoreReader:
                 )
             return [task.positive_class]
         if task.classes is None or len(task.classes) != shape:
-            raise BadEvent("", f"a list of {shape} needs as many `classes`: list them in its order")
+            raise BadEvent(
+                "",
+                f"a list of {shape} needs as many `classes`: list them in its order, or set "
+                "`predictions.names`",
+            )
         return list(task.classes)
 
 
@@ -261,16 +242,6 @@ def _form(shape: Shape | None, plan: _Plan) -> Form:
     if isinstance(shape, tuple):
         return Form.NAMED
     return Form.LONE if plan.sources is None else Form.LISTED
-
-
-def _replaced(values: Values, rows: Integers, others: Column) -> Values:
-    put(column := values.column.copy(), rows.tolist(), others)
-    return Values(column)
-
-
-def _slack(given: Floats) -> float:
-    """Each value may have been rounded to two decimals."""
-    return min(max(0.02, 0.005 * int(given.shape[1])), 0.5) + 1e-9
 
 
 def _by_shape(values: Values, is_wanted: Mask) -> Iterator[_Alike]:

@@ -11,6 +11,7 @@ from msgspec import UNSET
 from monitor.config.task import TaskConfig
 from monitor.decode.class_names import ClassNames
 from monitor.decode.columns import Column, Faults, coded
+from monitor.decode.entries import unquoted
 from monitor.decode.records import BadEvent, quoted
 from monitor.engine.batch import Coded
 from monitor.engine.events import INVALID, SEPARATOR, Stream
@@ -27,13 +28,16 @@ class TagReader:
         self._classes = task.classes or ()
         self._threshold = task.threshold if stream == "predictions" else None
         self._is_label = stream == "labels"
+        self._form = task.stream(stream).output
+        self._separator = task.tag_separator
         self._tag = lru_cache(4096, typed=True)(self._names.answer)
         self._by_position = False
 
     def read(self, column: Column, faults: Faults) -> tuple[Coded, bool]:
         """Also says whether any were read by their position. A null label has no name."""
         self._by_position = False
-        keys = [tuple(raw) if type(raw) is list else raw for raw in column]
+        # As keys, true and 1 are the same.
+        keys = [tuple(v) if type(v) is list and v and type(v[0]) is not bool else v for v in column]
         return coded(self._joined, keys, faults), self._by_position
 
     def _joined(self, raw: object) -> str | None:
@@ -50,7 +54,8 @@ class TagReader:
                 return [INVALID]
             raise BadEvent(
                 "no_class",
-                f"there are no tags {self._names.where}: send [] for none, or if they are "
+                f"there are no tags {self._names.where}: send [] for none, or set "
+                '`missing_class: "[]"`, or if they are '
                 "elsewhere set `class`",
             )
         if isinstance(raw, Mapping):
@@ -64,13 +69,21 @@ class TagReader:
         return [tag for tag, score in zip(classes, raw, strict=True) if self._is_on(score)]
 
     def _is_vector(self, items: list[Any] | tuple[Any, ...]) -> bool:
-        """Whole numbers are tags, unless they could be one flag for each class."""
-        if len(items) < 2 or not all(isinstance(item, int | float) for item in items):
+        """Whether a list has a value for each class, and not the numbers of its tags."""
+        if not items or not all(isinstance(item, int | float) for item in items):
             return False
-        if all(item in (0, 1) for item in items):
-            is_set = len(set(items)) == len(items) and len(self._classes) > len(items)
-            return not is_set or any(type(item) is not int for item in items)
-        return any(type(item) is float and not item.is_integer() for item in items)
+        if self._form:
+            return self._form != "class"
+        if self._threshold is not None or not self._names.may_be_numbers or type(items[0]) is bool:
+            return True
+        is_flags = len(items) == len(self._classes) or len(set(items)) < len(items)
+        if is_flags and {0, 1}.issuperset(items):
+            key, form = ("labels", "flags") if self._is_label else ("predictions", "probabilities")
+            raise self._bad(
+                f"may be a 0 or 1 for each of `classes`: set `{key}.output` to `{form}` if so, or "
+                "to `class` if the numbers are tags"
+            )
+        return False
 
     def _named(self, raw: Any) -> str:
         return (self._names.answer if isinstance(raw, list | Mapping) else self._tag)(raw)
@@ -78,6 +91,7 @@ class TagReader:
     def _is_on(self, score: object) -> bool:
         if isinstance(score, bool):
             return score
+        score = unquoted(score)
         if not isinstance(score, int | float) or not -math.inf < score < math.inf:
             raise self._bad(f"gives a tag {quoted(score)}, which is no score: send numbers")
         if self._threshold is not None:
@@ -91,6 +105,8 @@ class TagReader:
         """A table's cell holds a list as text."""
         if (inner := unwrapped(text)) is not UNSET:
             return inner
+        if self._separator and text:
+            return [part for part in text.split(self._separator.strip() or None) if part.strip()]
         if len(text) > MAX_PRINTED_CHARS or not (
             _BETWEEN_TAGS.search(text) or text.startswith(("[", "{"))
         ):
@@ -101,8 +117,8 @@ class TagReader:
             except BadEvent:
                 return [part for part in _BETWEEN_TAGS.split(text) if part.strip()] or text
         raise self._bad(
-            f"is {quoted(text)}, which may be one tag or several: send a JSON list, or list the "
-            "tags under `classes`"
+            f"is {quoted(text)}, which may be one tag or several: set `tag_separator`, or list "
+            "the tags under `classes`"
         )
 
     def _bad(self, problem: str) -> BadEvent:

@@ -6,7 +6,7 @@ A number that could be a date is judged here by its record's time. A file judges
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from monitor.engine.columns import Integers, Mask, rows_by_value
 from monitor.engine.events import LONG_AGO, SECOND
 from monitor.logs import may_quote
 from monitor.syntax.dates import BadTime, UnclearOrder
+from monitor.syntax.text import as_text
 from monitor.syntax.times import (
     DAY_US,
     EPOCH,
@@ -50,6 +51,7 @@ _ISO = re.compile(
     r"(?:Z| UTC|(?P<sign>[-+])00(?::?(?P<minutes>00))?)?)?"
 )
 _NUMBER = re.compile(r"(?P<whole>0{1,19})(?:\.(?P<fraction>0{1,9}))?")
+_TIMESTAMP = re.compile(r"[0-9]{1,11} [0-9]{1,9}")
 # The day on which each month begins, from January 1970 on.
 _MONTHS = np.arange("1970-01", "2300-02", dtype="M8[M]").astype("M8[D]").astype(np.int64)
 
@@ -82,6 +84,8 @@ def usual_times(rows: Rows) -> Integers:
             times[at] = _of_texts(pick(column, at))
         elif kind is int or kind is float:
             times[at] = _of_numbers(pick(column, at), kind)
+        elif issubclass(kind, Mapping):
+            times[at] = list(map(_of_timestamp, pick(column, at)))
         elif kind is UnsetType or kind is type(None):
             times[at] = (
                 _of_records(integers(pick(rows.times_ms, at))) if rows.times_ms else LONG_AGO
@@ -176,6 +180,14 @@ def _layouts(texts: Column) -> Iterator[tuple[str, Integers, Characters]]:
 def _of_records(times_ms: Integers) -> Integers:
     times = np.where(times_ms < UNREAD // 1000, times_ms * 1000, UNREAD)
     return np.where(times_ms < 0, LONG_AGO, times)
+
+
+def _of_timestamp(fields: Mapping[str, object]) -> int:
+    """Protobuf's Timestamp, which leaves out a zero and may have its numbers as text."""
+    seconds, nanos = as_text(fields.get("seconds")) or "", as_text(fields.get("nanos", 0)) or ""
+    if fields.keys() <= {"seconds", "nanos"} and _TIMESTAMP.fullmatch(f"{seconds} {nanos}"):
+        return int(seconds) * SECOND + int(nanos) // 1000
+    return UNREAD
 
 
 def _of_numbers(values: Column, kind: type) -> Integers:

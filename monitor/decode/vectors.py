@@ -2,8 +2,9 @@
 
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, reduce
+from itertools import compress
 from operator import getitem, iadd
 from typing import Any
 
@@ -18,6 +19,7 @@ Vector = list[float]
 Shape = tuple[object, ...] | int  # a mapping's keys in their order, or a list's length
 
 SUM_TOLERANCE = 0.02  # producers round
+MAX_OVERSHOOT = 0.001  # by which rounding may take one probability past 0 or 1
 
 
 def numbers_of(raw: object) -> Vector | None:
@@ -59,57 +61,13 @@ class Vectors:
             doubted = np.flatnonzero(numbers == np.rint(numbers))
         except (struct.error, OverflowError):
             numbers, doubted = np.empty(len(values)), np.arange(len(values))
-        is_number, is_int = np.ones(len(values), bool), np.zeros(len(values), bool)
+        is_number = np.ones(len(values), bool)
         if len(doubted):
             others = Values(pick(values, doubted))
-            numbers[doubted], is_int[doubted] = others.floats, others.are(int)
-            is_number[doubted] = others.are(int, float)
+            numbers[doubted], is_number[doubted] = others.floats, others.are(int, float)
         self.numbers = numbers.reshape(shape)  # as `Values.floats` reads them
-        self._is_number, self._is_int = is_number.reshape(shape), is_int.reshape(shape)
-
-    @cached_property
-    def is_numeric(self) -> Mask:
-        """As `numbers_of` has it."""
-        is_number = self._is_number & (np.abs(self.numbers) < 1e300)
-        return every(is_number) & (self.width > 1 or self.is_ranked)
-
-    @property
-    def holds_only_numbers(self) -> bool:
-        return bool(self._is_number.all())
-
-    @property
-    def is_whole(self) -> Mask:
-        """No value was written with a decimal point."""
-        return every(self._is_int)
-
-    @property
-    def is_class_and_score(self) -> Mask:
-        """As [1, 0.71] is, though it could be two logits."""
-        if self.width != 2 or not self._is_int[:, 0].any():
-            return np.zeros(len(self.rows), bool)
-        is_score = ~self._is_int[:, 1] & (self.numbers[:, 1] > 0) & (self.numbers[:, 1] < 1)
-        is_pair: Mask = self._is_int[:, 0] & is_score & ~self.is_probabilities
-        return is_pair
-
-    @cached_property
-    def is_one_hot(self) -> Mask:
-        is_one, is_zero = self.numbers == 1, self.numbers == 0
-        return every(is_one | is_zero) & np.equal(totals(is_one), 1)
-
-    @cached_property
-    def _sums(self) -> Floats:
-        """NaN where some number is not from 0 to 1."""
-        in_range = (self.numbers >= 0) & (self.numbers <= 1)
-        return totals(np.where(in_range, self.numbers, np.nan))
-
-    @cached_property
-    def is_probabilities(self) -> Mask:
-        return self.is_numeric & (np.abs(self._sums - 1) <= SUM_TOLERANCE)
-
-    @cached_property
-    def is_top_few(self) -> Mask:
-        """Named probabilities, which add up to no more than 1."""
-        return self.is_numeric & (self._sums <= 1 + SUM_TOLERANCE) & self.is_named
+        self.holds_only_numbers = bool(is_number.all())
+        self.is_numeric = every(is_number.reshape(shape) & (np.abs(self.numbers) < 1e300))
 
     @cached_property
     def shapes(self) -> list[tuple[Shape, Integers]]:
@@ -122,12 +80,14 @@ class Vectors:
         codes, shapes = distinct_values(list(map(tuple, self.raws)))
         return [(shapes[code], at) for code, at in rows_by_value(codes)]
 
-    def largest_keys(self) -> Column:
-        """Of each mapping, the key of its first largest number."""
-        positions = self.numbers.argmax(axis=1).tolist()
-        if len(self.shapes) == 1:
-            return list(map(tuple(self.raws[0]).__getitem__, positions))
-        return list(map(getitem, map(tuple, self.raws), positions))
+    def largest_keys(self, order: Callable[[Any], Any]) -> Column:
+        """A tie goes to the first of a list. An object's keys have no order but the one given."""
+        positions = self.numbers.argmax(axis=1)
+        keys = list(map(getitem, map(tuple, self.raws), positions.tolist()))
+        is_largest = self.numbers == np.take_along_axis(self.numbers, positions[:, None], 1)
+        for at in () if self.is_ranked else np.flatnonzero(totals(is_largest) > 1).tolist():
+            keys[at] = min(compress(self.raws[at], is_largest[at]), key=order)
+        return keys
 
 
 class Values:
@@ -168,6 +128,16 @@ class Values:
 
 def _packed(numbers: Column) -> Floats:
     return np.frombuffer(bytearray(struct.pack(f"{len(numbers)}d", *numbers)))
+
+
+def excess(given: Floats) -> Floats:
+    """For each row: 0 if it adds up to 1, as far as rounding to two decimals lets it, and otherwise
+    by how much it is over. It is NaN if some number is no probability.
+    """
+    in_range = (given >= -MAX_OVERSHOOT) & (given <= 1 + MAX_OVERSHOOT)
+    over = totals(given if in_range.all() else np.where(in_range, given, np.nan)) - 1
+    slack = min(max(SUM_TOLERANCE, 0.005 * given.shape[1]), 0.5) + 1e-9
+    return np.where(np.abs(over) <= slack, 0, over)
 
 
 def totals(matrix: NDArray[Any]) -> Floats:

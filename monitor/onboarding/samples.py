@@ -252,8 +252,7 @@ class Sample:
     @cached_property
     def offered(self) -> list[object]:
         """The scores that come with each class, in its object or in another output."""
-        own = (at(sent, first_key(keys_of(sent), SCORE_KEYS) or "") for sent in self.sent)
-        return list(map(self._rows.offered.get, self._kept.tolist(), own))
+        return [at(sent, first_key(keys_of(sent), SCORE_KEYS) or "") for sent in self.sent]
 
     def values_at(self, paths: Iterable[str]) -> dict[str, list[object]]:
         """What other paths lead to in each prediction. The decoder reads any path as a slice."""

@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from monitor.config.changes import NEEDS_RECOUNT, marked
+from monitor.config.changes import NEEDS_RECOUNT, keys, marked
 from monitor.config.task import TaskConfig
 from monitor.config.values import in_largest_unit
 from monitor.engine.rules import ScoresSource
 from monitor.engine.state import State
 from monitor.errors import UsageError
 from monitor.store.flags import ACCEPT_CHANGES, RECOUNT, RESET_TASK, Flag, next_flag
+from monitor.syntax.text import without_zero_fraction
 
 # Config key: value. Unset keys are left out, so that a later release can add keys.
 Meaning = dict[str, object]
@@ -95,9 +96,9 @@ def refusal(
     stop = " (after stopping every worker)" if is_cluster else ""
     ways.append(f"{reset}{stop} to discard that task's state and count again")
     sentences = [_described(name, each) for each in differences]
-    if keys := [each.key for each in differences if not each.can_be_accepted]:
+    if fixed := [each.key for each in differences if not each.can_be_accepted]:
         sentences.append(
-            f"Counts from before and after this change of {' and '.join(keys)} do not add up, so "
+            f"Counts from before and after this change of {' and '.join(fixed)} do not add up, so "
             "it cannot be accepted."
         )
     sentences.append(f"Change it back, or start with {', or with '.join(ways)}.")
@@ -129,7 +130,8 @@ def _of_meaning(old: Meaning, new: Meaning, task: TaskConfig) -> Iterator[Change
     fixed = {key.name for key in marked(task, NEEDS_RECOUNT)}
     if task.is_weighted == _WEIGHT_KEYS.isdisjoint(old):
         fixed |= _WEIGHT_KEYS  # pairs that were counted without weights have none
-    for key in sorted({*old, *new}):
+    addable = {key.name for key in keys(task) if any(mark.may_be_added for mark in key.marks)}
+    for key in sorted({*old, *new.keys() - addable}):
         if old.get(key) != new.get(key):
             yield ChangedKey(key, new.get(key), old.get(key), can_be_accepted=key not in fixed)
 
@@ -147,6 +149,10 @@ def _of_scores(old: CountedWith, new: CountedWith, held: Sequence[Held]) -> Iter
         if was.positive_class != now.positive_class:
             values = now.positive_class, was.positive_class
             yield ChangedKey("positive_class", *values, erases=_PROBABILITIES)
+    # Earlier releases took the listed class 1.0 for 1, and counted it under that name.
+    added = set(now.classes or ()) - set(was.classes or ())
+    if set(map(without_zero_fraction, added)) & (set(was.classes or ()) - set(now.classes or ())):
+        yield ChangedKey("classes", now.classes, was.classes, ", and 1.0 is another class than 1")
     for state, _ in held:
         if was.classes != now.classes and _is_reordered(state.vector_classes, now.classes):
             doubt = ". If no event holds a vector, keep the old order until a prediction is read"

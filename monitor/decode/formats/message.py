@@ -44,19 +44,12 @@ class PresetContext:
         return self._names.is_named(text) or self._is_like_other
 
 
-class Outputs(Struct, gc=False):
-    """For each row its class, score or vector, and perhaps its probabilities beside that."""
-
-    rows: list[Any]
-    probabilities: list[Any] | None = None
-
-
 class Message(Struct, gc=False):
     record: Record  # with the envelope's attributes among its headers
     payload: object  # what paths lead into
     fields: dict[str, object] = {}  # by config key: what the format puts in place of default paths
     # Called only if the config does not say where the rows are. None: the payload is the one row.
-    outputs: Callable[[], Outputs] | None = None
+    outputs: Callable[[], list[Any]] | None = None
     is_deletion: bool = False
     log_place: LogPlace = (0,) * len(LOG_PLACE)  # of a database's change
     id_remedy: str = ""  # of a deleted row: how to make it carry its id

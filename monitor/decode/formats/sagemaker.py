@@ -10,7 +10,6 @@ from typing import Any
 from monitor.decode.documents import document_of, parse_json
 from monitor.decode.formats.message import (
     Message,
-    Outputs,
     PresetContext,
     first,
     from_base64,
@@ -19,7 +18,6 @@ from monitor.decode.formats.message import (
 )
 from monitor.decode.formats.tensors import rows_of
 from monitor.decode.records import BadEvent, Record
-from monitor.decode.vectors import is_probabilities, numbers_of
 
 _NUMBER = r"\s*+[-+]?+[0-9]++(?:\.[0-9]*+)?+(?:[eE][-+]?+[0-9]++)?+\s*+"
 _NUMBERS = re.compile(f"{_NUMBER}(?:,{_NUMBER})++")
@@ -39,39 +37,39 @@ def sagemaker(record: Record, context: PresetContext) -> Message | None:
         raise BadEvent(
             "no_class", f"it has no output under `{own}`: check `format`, and what is captured"
         )
-    data, is_csv = _decode(part, context)
+    data = _decode(part, context)
     metadata = keys_of(event.get("eventMetadata"))
     fields = {
         "id": first(metadata.get("inferenceId"), metadata.get("eventId")),
         "time": metadata.get("inferenceTime"),
     }
-    return Message(
-        record, {**event, "data": data}, fields, partial(_outputs, data, is_csv, context)
-    )
+    found = first(keys_of(data).get("predictions"), data)
+    outputs = partial(rows_of, found, None, context.is_one_case)
+    return Message(record, {**event, "data": data}, fields, outputs)
 
 
-def _decode(part: Mapping[str, Any], context: PresetContext) -> tuple[object, bool]:
+def _decode(part: Mapping[str, Any], context: PresetContext) -> object:
     data = part["data"]
     if str(part.get("encoding")).upper() == "BASE64":
         data = context.inflated(from_base64(data)).decode(errors="surrogateescape")
     if not isinstance(data, str):
-        return data, False
+        return data
     text = data.strip()
     if not text.startswith(("{", "[")):
         lines = text.splitlines() or ['""']
         try:
             is_plain = text and '"' not in text and "" not in lines
             rows = map(str.split, lines, repeat(",")) if is_plain else csv.reader(lines)
-            return list(map(_csv_row, rows)), True
+            return list(map(_csv_row, rows))
         except csv.Error:
             raise BadEvent("undecodable", "its data is neither CSV nor JSON") from None
     try:
-        return parse_json(to_bytes(text), context.max_bytes), False
+        return parse_json(to_bytes(text), context.max_bytes)
     except BadEvent as fault:
         if fault.reason != "undecodable":
             raise
         documents = filter(bytes.strip, to_bytes(text).splitlines())
-        return [parse_json(line, context.max_bytes) for line in documents], False
+        return [parse_json(line, context.max_bytes) for line in documents]
 
 
 def _csv_row(cells: list[str]) -> list[Any]:
@@ -82,22 +80,3 @@ def _csv_row(cells: list[str]) -> list[Any]:
         except ValueError:  # a cell holds a comma
             return cells
     return cells
-
-
-def _is_other_numbers(row: object) -> bool:
-    """The cells of a row are all text or all floats, and a lone one is text."""
-    if not isinstance(row, list) or not row or isinstance(row[0], str):
-        return False
-    return not is_probabilities(row) and numbers_of(row) is not None
-
-
-def _outputs(data: object, is_csv: bool, context: PresetContext) -> Outputs:
-    rows = rows_of(first(keys_of(data).get("predictions"), data), is_one_case=context.is_one_case)
-    # CSV does not say what its columns are, and "1,0.83" is a class and its score.
-    if is_csv and any(map(_is_other_numbers, rows)):
-        raise BadEvent(
-            "bad_class",
-            "its CSV columns are not probabilities that add up to 1: set `rows: data` and choose "
-            'a column, like `class: "[0]"`',
-        )
-    return Outputs(rows)

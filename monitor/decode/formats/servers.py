@@ -10,7 +10,6 @@ from monitor.decode.formats.cloudevents import cloudevents, unwrap
 from monitor.decode.formats.message import (
     Message,
     Named,
-    Outputs,
     PresetContext,
     at,
     first,
@@ -131,7 +130,7 @@ def _feedback(
         record,
         body,
         {"id": id_, "time": time},
-        lambda: Outputs(rows_of(data, names, context.is_one_case)),
+        partial(rows_of, data, names, context.is_one_case),
     )
 
 

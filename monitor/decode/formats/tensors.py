@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import UNSET
 
 from monitor.decode.entries import CLASS_KEYS, SCORE_KEYS, first_key
-from monitor.decode.formats.message import Outputs, first, from_base64, keys_of
+from monitor.decode.formats.message import first, from_base64, keys_of
 from monitor.decode.records import BadEvent, quoted
 
 MAX_DIMENSIONS = 8
@@ -18,7 +18,7 @@ MAX_DIMENSIONS = 8
 IsOneCase = Callable[[list[Any]], bool]
 
 
-def outputs_of(body: Mapping[str, Any], is_one_case: IsOneCase) -> Outputs:
+def outputs_of(body: Mapping[str, Any], is_one_case: IsOneCase) -> list[Any]:
     """From an Open Inference Protocol response, a v1 response or a Seldon message."""
     outputs = body.get("outputs")
     if isinstance(outputs, list) and outputs and has_values(outputs[0]):
@@ -37,12 +37,12 @@ def outputs_of(body: Mapping[str, Any], is_one_case: IsOneCase) -> Outputs:
             "no_class",
             "it has no `outputs`, `predictions` or `data`: check `format`, or set the `class` path",
         )
-    return Outputs(rows_of(found, UNSET, is_one_case))
+    return rows_of(found, UNSET, is_one_case)
 
 
-def _choose(tensors: list[Any], is_one_case: IsOneCase) -> Outputs:
+def _choose(tensors: list[Any], is_one_case: IsOneCase) -> list[Any]:
     if len(tensors) == 1:
-        return Outputs(rows_of(tensors[0], UNSET, is_one_case))
+        return rows_of(tensors[0], UNSET, is_one_case)
     named = {str(keys_of(tensor).get("name", UNSET)).lower(): tensor for tensor in tensors}
     class_key, score_key = first_key(named, CLASS_KEYS), first_key(named, SCORE_KEYS)
     if (key := class_key or score_key) is None:
@@ -51,15 +51,15 @@ def _choose(tensors: list[Any], is_one_case: IsOneCase) -> Outputs:
             f"it has several outputs ({quoted(', '.join(named))}): choose one with "
             "`class: outputs[name=NAME]`",
         )
-    rows = rows_of(named[key], UNSET, is_one_case)
     if not class_key or not score_key:
-        return Outputs(rows)
+        return rows_of(named[key], UNSET, is_one_case)
+    rows = rows_of(named[class_key], UNSET, lambda own: type(own[0]) is str and is_one_case(own))
     scores = rows_of(named[score_key], UNSET, lambda _: len(rows) == 1)
     if len(scores) != len(rows):
-        return Outputs(rows)
-    if isinstance(rows[0] if rows else None, list):  # each row's best few, and their scores
-        return Outputs([{"labels": a, "scores": b} for a, b in zip(rows, scores, strict=True)])
-    return Outputs(rows, scores)
+        return rows
+    # A row that is a list has its best few classes.
+    keys = "labels" if rows and isinstance(rows[0], list) else "predicted_label", "scores"
+    return [dict(zip(keys, pair, strict=True)) for pair in zip(rows, scores, strict=True)]
 
 
 def has_values(tensor: object) -> bool:

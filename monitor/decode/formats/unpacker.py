@@ -25,7 +25,6 @@ from monitor.decode.formats.debezium import debezium
 from monitor.decode.formats.message import (
     MAPPINGS,
     Message,
-    Outputs,
     Preset,
     PresetContext,
     first,
@@ -67,7 +66,6 @@ class _Opened(Struct, gc=False):
     count: int = 1
     items: Column | None = None  # with `rows`: what paths are tried in first
     classes: Column | None = None  # if no path is needed to find them
-    probabilities: Column | None = None
     # A withdrawal, or a record that is rejected as a whole, is one row with just these fields.
     fixed: dict[str, object] | None = None
     fault: BadEvent | None = None
@@ -87,10 +85,9 @@ class Unpacker:
     def read(self, records: Sequence[Record], max_rows: int) -> tuple[Rows, int]:
         columns: dict[str, Column] = {key: [] for key in self._paths}
         sources: list[Record] = []  # one for each row
-        offered: dict[int, object] = {}
         deletions: list[int] = []
         log_places: list[LogPlace] = []
-        faults, used, passed_over, has_outputs = Faults(), 0, 0, False
+        faults, used, passed_over = Faults(), 0, 0
         self._context.inflated_bytes = 0
         while used < len(records) and len(sources) < max_rows and not self._is_full():
             opened, taken = self._open_some(records, used, max_rows - len(sources))
@@ -102,9 +99,6 @@ class Unpacker:
                     faults.add(len(sources), each.fault)
                 elif each.message.is_deletion:
                     deletions.append(len(sources))
-                elif each.probabilities:
-                    offered.update(enumerate(each.probabilities, len(sources)))
-                has_outputs = has_outputs or each.message.outputs is not None
                 passed_over -= each.count > 0
                 sources += [each.message.record] * each.count
                 if self._config.format == "debezium":
@@ -116,8 +110,6 @@ class Unpacker:
             faults,
             [record.time_ms for record in sources],
             passed_over=passed_over,
-            are_outputs=has_outputs,
-            offered=offered,
             log_places=log_places,
         )
         if "class" not in columns:  # it is a constant
@@ -211,8 +203,8 @@ class Unpacker:
             outputs = message.outputs()
         else:
             found = _tensor_at(message, config.class_)
-            outputs = Outputs(rows_of(found, UNSET, self._context.is_one_case))
-        return _Opened(message, len(outputs.rows), None, outputs.rows, outputs.probabilities)
+            outputs = rows_of(found, UNSET, self._context.is_one_case)
+        return _Opened(message, len(outputs), None, outputs)
 
     def _columns(self, opened: list[_Opened]) -> dict[str, Column]:
         """A message in which a path leads to a broken tensor is replaced by its rejection."""
@@ -273,8 +265,10 @@ class Unpacker:
                 and (isinstance(value, list) or is_tensor(value))
             ):
                 try:
-                    is_shared = key.startswith("names ") and type(follow(value, (0,))) is not list
-                    if len(rows := rows_of(value)) == each.count and not is_shared:
+                    rows = rows_of(value)
+                    if key.startswith("names") and type(follow(rows, (0,))) is not list:
+                        entries[at] = [_shared(rows, each.count)] * each.count
+                    elif len(rows) == each.count:
                         entries[at] = rows
                 except BadEvent as fault:
                     opened[at] = _rejected(each.message.record, fault)
