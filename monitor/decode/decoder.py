@@ -123,7 +123,7 @@ class PredictionDecoder(Decoder):
         }
         batch.inputs = self._inputs.read(rows, classes.names, kept)
         invalid = Faults()
-        batch.probabilities, batch.ranked = self._scores.read(rows, classes, is_kept, invalid)
+        batch.probabilities, batch.ranked = self._scores.read(rows, classes.names, is_kept, invalid)
         batch.invalid_scores = _rejections(rows, invalid)
         return kept
 
