@@ -13,6 +13,8 @@ tasks:
     slices:
       station: station
       link: link
+    inputs:
+      features: features.*
     compare:
       baseline: "1"
     alerts:

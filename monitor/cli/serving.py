@@ -94,7 +94,7 @@ def demo(
         str, typer.Option(help="What the names of the two topics start with.")
     ] = "demo-",
     fault_after: Annotated[
-        str, typer.Option(metavar="DURATION", help="When the model breaks.")
+        str, typer.Option(metavar="DURATION", help="When the model breaks, or up to 10 s later.")
     ] = "25s",
     duration: Annotated[
         str | None, typer.Option("--duration", metavar="DURATION", help="Stop after this long.")

@@ -1,6 +1,6 @@
 """The paths of a model's inputs, and the names under which they are shown."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from monitor.config.slices import Slice
 from monitor.syntax.paths import EventPath
@@ -11,6 +11,13 @@ WILDCARD = ".*"
 def holder(path: EventPath) -> EventPath:
     """What is read from an event: the path itself, or the object whose fields it takes."""
     return EventPath.parse(path.text.removesuffix(WILDCARD))
+
+
+def member_columns(path: EventPath, names: Iterable[str]) -> dict[str, str]:
+    """A table may spread an object over columns named PATH.KEY. These are their keys."""
+    prefix = path.text.removesuffix("*")
+    is_wildcard = holder(path) != path
+    return {n: n.removeprefix(prefix) for n in names if is_wildcard and n.startswith(prefix)}
 
 
 def watched(inputs: Mapping[str, EventPath], slices: Mapping[str, Slice]) -> dict[str, EventPath]:

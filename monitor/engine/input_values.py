@@ -1,8 +1,8 @@
 """The values of a model's inputs, each as one integer, so that a table of them is one array.
 
-A *cell* has the bits of a float: a number's value (true is 1), or the length of a text or a list. Its lowest
-three bits say which kind of value it is. Above those a text has its checksum, so equal values have
-equal cells, and no text is kept.
+A *cell* has the bits of a float: a number's value (true is 1), or the length of a text or a list.
+Its lowest three bits say which kind of value it is. Above those a text has its checksum, so equal
+values have equal cells, and no text is kept.
 """
 
 from collections import Counter
@@ -59,7 +59,8 @@ class InputValues(Struct, array_like=True):
             return self.table
         places = {field: place for place, field in enumerate(self.fields)}
         table: Integers = self.table[:, [places.get(field, 0) for field in fields]]
-        return table * np.array([field in places for field in fields])
+        table[:, [field not in places for field in fields]] = ABSENT
+        return table
 
     @classmethod
     def joined(cls, parts: Sequence["InputValues"]) -> "InputValues":

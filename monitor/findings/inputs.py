@@ -63,7 +63,9 @@ def sentence(task: TaskView, model: str, change: Change) -> Sentence:
     before, now = own.before or Spread(0), own.now or Spread(0)
     usual, recent = percent(change.baseline_rate), percent(change.recent_rate)
     if change.reason == "missing":
-        what = plain(f"it was missing from {usual} of the predictions, and now is from {recent}")
+        what = plain(
+            f"it was missing from {usual} of the predictions, and is now missing from {recent}"
+        )
     elif change.reason == "type":
         mostly = f", mostly {kind_name(now, before)}" if now.kind not in (before.kind, None) else ""
         what = plain(

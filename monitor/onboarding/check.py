@@ -154,6 +154,7 @@ def _absent_fields(found: Survey) -> Iterator[Finding]:
         fields = found.task.fields(sample.stream)
         keys = {key: f"{sample.stream}.{key}" for key in _OPTIONAL}
         keys |= {key_in("slices", own.path): f"slices.{n}" for n, own in found.task.slices.items()}
+        keys |= {key_in("inputs", path): f"inputs.{n}" for n, path in found.task.inputs.items()}
         for field, key in keys.items():
             path = fields.get(field)
             if not path or path.is_default or not sample.sent or sample.has(field):

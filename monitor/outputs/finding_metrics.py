@@ -136,5 +136,5 @@ def input_families(task: TaskView, model: str, labels: Labels) -> Iterator[Famil
     yield Family(
         "input_missing_share",
         "The share of the newest predictions that lack the input",
-        [(labels | {"input": name}, own.now and own.now.missing) for name, own, _ in found],
+        [(labels | {"input": name}, own.now.missing) for name, own, _ in found if own.now],
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 TRAINING_ROWS = 10_000
 ANOMALY_SHARE = 0.02
-FRAGILE_FEATURE, WRONG_SCALE = "f1", 2.2
+FRAGILE_FEATURE, STAND_IN = "f1", 92  # what the model takes if the feature is missing
 CLASSES = ("normal", "anomaly")
 VERSIONS = ("1", "2")  # the second does without the fragile feature
 
@@ -28,7 +28,7 @@ class ShuttleModel:
         }
         for version, model in self._models.items():
             for features, is_anomaly in training:
-                model.learn_one(_seen_by(version, features), bool(is_anomaly))
+                model.learn_one(seen_by(version, features), bool(is_anomaly))
 
     def cases(self, rng: random.Random) -> Iterator[tuple[Features, str]]:
         """Rows that the models have not seen, without end, with anomalies made rare."""
@@ -39,14 +39,15 @@ class ShuttleModel:
 
     def predict(self, version: str, features: Features) -> dict[str, float]:
         """Each class's probability."""
-        scores = self._models[version].predict_proba_one(_seen_by(version, features))
+        scores = self._models[version].predict_proba_one(
+            seen_by(version, {FRAGILE_FEATURE: STAND_IN} | features)
+        )
         return {CLASSES[is_anomaly]: score for is_anomaly, score in scores.items()}
 
 
-def in_wrong_unit(features: Features) -> Features:
-    return features | {FRAGILE_FEATURE: features[FRAGILE_FEATURE] * WRONG_SCALE}
+def damaged(features: Features) -> Features:
+    return {name: value for name, value in features.items() if name != FRAGILE_FEATURE}
 
 
-def _seen_by(version: str, features: Features) -> Features:
-    hidden = None if version == VERSIONS[0] else FRAGILE_FEATURE
-    return {name: value for name, value in features.items() if name != hidden}
+def seen_by(version: str, features: Features) -> Features:
+    return features if version == VERSIONS[0] else damaged(features)

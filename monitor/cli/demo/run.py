@@ -25,6 +25,8 @@ from monitor.cli.demo.traffic import (
 from monitor.config.load import parse_config
 from monitor.config.schema import Config
 from monitor.config.values import Address
+from monitor.engine.events import SECOND
+from monitor.engine.ticks.ticks import TICK_US
 from monitor.errors import MonitorError
 from monitor.outputs.server import HttpServer
 from monitor.outputs.view_cache import ViewCache
@@ -76,7 +78,9 @@ def run_traffic(options: DemoOptions, should_stop: Callable[[], bool]) -> None:
     assert options.bootstrap_servers
     producer = users_broker(options.bootstrap_servers, options.topics)
     print(f"Broker   {options.bootstrap_servers}, topics {' and '.join(options.topics)}")
-    print(f"The model is healthy. A fault starts in {options.fault_after_s:.0f} s.", flush=True)
+    print(
+        f"The model is healthy. A fault starts in about {options.fault_after_s:.0f} s.", flush=True
+    )
     traffic = Traffic(ShuttleModel(), producer, options.topics, time.time())
     for _ in _publish(options, traffic, should_stop, tells_fault=True):
         pass
@@ -102,6 +106,7 @@ def _config(options: DemoOptions, servers: str, state_dir: str) -> Config:
         "join": {"horizon": "2m"},
         "windows": ["15s", "5m", "1h"],
         "slices": {name: name for name in SLICES},
+        "inputs": {"features": "features.*"},
         "compare": {"baseline": VERSIONS[0]},
         "alerts": {"window": "5m", "objectives": {"balanced_accuracy": 0.8, "macro_f1": 0.8}},
     }
@@ -112,19 +117,19 @@ def _config(options: DemoOptions, servers: str, state_dir: str) -> Config:
 
 def _publish(
     options: DemoOptions, traffic: Traffic, should_stop: Callable[[], bool], tells_fault: bool
-) -> Iterator[float]:
-    """After each burst of events, yields the seconds so far."""
-    start = time.monotonic()
+) -> Iterator[tuple[float, float]]:
+    """After each burst of events, yields the seconds so far, and those until the fault."""
+    start, fault_at = time.monotonic(), time.time() + options.fault_after_s
+    fault_at += -fault_at % (TICK_US / SECOND)  # so that it fills the first tick that has it
     while not should_stop():
         elapsed_s = time.monotonic() - start
         if options.duration_s is not None and elapsed_s >= options.duration_s:
             return
-        is_broken = elapsed_s >= options.fault_after_s
-        traffic.publish_until(time.time(), is_broken)
-        if is_broken and tells_fault:
+        traffic.publish_until(now := time.time(), fault_at)
+        if now >= fault_at and tells_fault:
             print(screen.FAULT, flush=True)
             tells_fault = False
-        yield elapsed_s
+        yield elapsed_s, fault_at - now
         time.sleep(0.2)
 
 
@@ -134,12 +139,12 @@ def _play(
     console = Console(highlight=False)
     next_line_s, told = 0.0, set[object]()
     with Live(console=console, auto_refresh=False) as live:
-        for elapsed_s in _publish(options, traffic, should_stop, not console.is_interactive):
+        for elapsed_s, fault_in_s in _publish(
+            options, traffic, should_stop, not console.is_interactive
+        ):
             task = view_cache.tasks[0] if view_cache.tasks else None
             if console.is_interactive:
-                live.update(
-                    screen.live_screen(task, options.fault_after_s - elapsed_s), refresh=True
-                )
+                live.update(screen.live_screen(task, fault_in_s), refresh=True)
             elif elapsed_s >= next_line_s and (line := screen.log_line(task, elapsed_s)):
                 print(line, flush=True)
                 next_line_s = elapsed_s + LINE_INTERVAL_S

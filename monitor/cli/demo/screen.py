@@ -13,11 +13,11 @@ from monitor.findings import verdicts
 from monitor.findings.finding import Finding
 from monitor.findings.judgement import judgement_of, state_of
 from monitor.findings.view import TaskView
-from monitor.findings.wording import decimal, percent, score_title
+from monitor.findings.wording import decimal, score_title
 from monitor.outputs import cases, tables
 from monitor.scores.scores import headline_scores
 
-FAULT = "The fault is on: in one corner of the traffic, a feature comes in the wrong unit."
+FAULT = "The fault is on: in one corner of the traffic, a feature is no longer sent."
 LIVE, SHADOW = (MODEL + SEPARATOR + version for version in VERSIONS)
 EXAMPLES = 3
 
@@ -74,7 +74,4 @@ def log_line(task: TaskView | None, elapsed_s: float) -> str | None:
         f"{score_title(score)} {decimal(score.value)}"
         for score in headline_scores(summary.confusion, ())
     )
-    return (
-        f"{elapsed_s:4.0f} s  {scores}  (last {window}: {summary.confusion.pairs:,} pairs, "
-        f"coverage {percent(summary.coverage)})"
-    )
+    return f"{elapsed_s:4.0f} s  {scores}  (last {window}: {summary.confusion.pairs:,} pairs)"

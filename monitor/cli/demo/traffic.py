@@ -10,15 +10,16 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from monitor.cli.demo.model import VERSIONS, ShuttleModel, in_wrong_unit
+from monitor.cli.demo.model import VERSIONS, ShuttleModel, damaged, seen_by
 from monitor.errors import MonitorError
 
 MODEL = "shuttle"
 # Made-up routes, which are dealt to the cases at random.
-SLICES = {"station": ("north", "east", "south", "west"), "link": ("cable", "radio", "satellite")}
+SLICES = {"station": ("north", "south"), "link": ("cable", "radio")}
 BROKEN_SEGMENT = {"station": "south", "link": "radio"}
 CASES_PER_S = 400
-MEAN_LABEL_DELAY_S = 1.5
+# Labels fall behind until they take this long, and then some more. The first come at once.
+LEAST_LABEL_DELAY_S, MEAN_FURTHER_DELAY_S = 14, 1.5
 LOST_SHARE = 0.03
 REPEATED_SHARE = 0.05
 # kafka-python cannot negotiate versions with the embedded broker.
@@ -35,13 +36,13 @@ class Traffic:
         self._predictions_topic, self._labels_topic = topics
         self._rng = random.Random(0)
         self._cases = model.cases(self._rng)
-        self._next_time = start
+        self._start = self._next_time = start
         self._labels: list[tuple[float, str, str]] = []  # a heap of (time, id, class)
 
-    def publish_until(self, now: float, is_broken: bool) -> None:
+    def publish_until(self, now: float, fault_at: float) -> None:
         self._next_time = max(self._next_time, now - 5)  # after a pause, do not make it all up
         while self._next_time <= now:
-            self._predict(self._next_time, is_broken)
+            self._predict(self._next_time, self._next_time >= fault_at)
             self._next_time += 1 / CASES_PER_S
         while self._labels and self._labels[0][0] <= now:
             time, id_, truth = heapq.heappop(self._labels)
@@ -53,7 +54,7 @@ class Traffic:
         id_, rng = uuid.uuid4().hex[:12], self._rng
         route = {name: rng.choice(values) for name, values in SLICES.items()}
         if is_broken and route == BROKEN_SEGMENT:
-            features = in_wrong_unit(features)
+            features = damaged(features)
         for version in VERSIONS:
             scores = self._model.predict(version, features)
             event: dict[str, object] = {
@@ -63,11 +64,13 @@ class Traffic:
                 "timestamp": time,
                 "model": MODEL,
                 "model_version": version,
+                "features": seen_by(version, features),
             }
             self._send(self._predictions_topic, event | route)
         copies = 0 if rng.random() < LOST_SHARE else 1 + (rng.random() < REPEATED_SHARE)
         for _ in range(copies):
-            delay = rng.expovariate(1 / MEAN_LABEL_DELAY_S)
+            delay = min(0.7 * (time - self._start), LEAST_LABEL_DELAY_S)
+            delay += rng.expovariate(1 / MEAN_FURTHER_DELAY_S)
             heapq.heappush(self._labels, (time + delay, id_, truth))
 
     def _send(self, topic: str, event: dict[str, object]) -> None:

@@ -24,7 +24,7 @@ from monitor.syntax.paths import EventPath, PathStep
 from monitor.syntax.text import as_text, is_encodable
 from monitor.syntax.times import format_exact_time
 
-_NUMBERS = ("scores", "confidence", "sample_rate", "weight", "value")
+_NUMBERS = ("scores", "confidence", "sample_rate", "weight", "value", "inputs")
 
 
 class Drafter:
@@ -138,6 +138,8 @@ def _by_row(columns: Mapping[str, Column]) -> Column:
 
 def _as_number(cell: Any) -> Any:
     """Python reads more as a number than JSON and the decoder do."""
+    if isinstance(cell, dict):
+        return {key: _as_number(own) for key, own in cell.items()}
     if isinstance(cell, str) and cell.isascii() and "_" not in cell:
         with contextlib.suppress(ValueError):
             return number if math.isfinite(number := float(cell)) else cell

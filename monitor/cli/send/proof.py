@@ -8,6 +8,7 @@ import numpy as np
 
 from monitor.engine.batch import LOG_PLACE, Batch
 from monitor.engine.events import LONG_AGO
+from monitor.engine.input_values import KIND_BITS
 
 
 def first_difference(wanted: Batch, found: Batch, sent_at: int) -> tuple[int, str] | None:
@@ -42,6 +43,12 @@ def _columns(batch: Batch, sent_at: int) -> Iterator[tuple[str, list[Any]]]:
             yield f"`{name}`", numbers.tolist()
     for path, column in batch.slices.items():
         yield f"`{path}`", column.tolist()
+    if inputs := batch.inputs:  # without their kinds, as a table's numbers are all text
+        yield from (
+            (f"input `{field}`", (cells & ~KIND_BITS).tolist())
+            for field, cells in zip(inputs.fields, inputs.table.T, strict=True)
+            if field and cells.any()
+        )
     for rank, column in enumerate(batch.ranked, 1):
         yield f"class of rank {rank}", column.tolist()
     if given := batch.probabilities:

@@ -91,7 +91,8 @@ class SymptomCounter:
         events[is_scaled, ONE_VALUE:] = 0
         events[is_stuck & (rates[:, ONE_VALUE] < _NEARLY_ALL), NEW] = 0
         events[hits[:, NEW] > events[:, NEW] / 2 + right * (events[:, NEW] == 0), OTHER_VALUE] = 0
-        is_odd = ((hits > events * limits(rates)) & (events > 0))[:, :UNRELATED].any(axis=1)
+        is_over = (hits > events * limits(rates)) & (events > 0)
+        is_odd = np.count_nonzero(is_over[:, :UNRELATED], axis=1) > 0
         is_odd[0] = False
         events[is_odd | (is_odd | is_broken)[usual["partners"]].any(axis=1), UNRELATED] = 0
         return Symptoms(events, np.minimum(hits, events))

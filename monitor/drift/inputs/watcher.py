@@ -23,7 +23,7 @@ from monitor.engine import batch
 from monitor.engine.columns import Floats, Integers, Mask, Records, no_integers
 from monitor.engine.input_values import BLANK, MAX_INPUTS, PREDICTED, InputValues
 from monitor.engine.rules import Rules
-from monitor.engine.ticks.sample import TICK_ROWS, InputSample
+from monitor.engine.ticks.sample import InputSample
 from monitor.engine.ticks.status import Change, InputsStatus, KindStatus
 from monitor.engine.ticks.ticks import TICK_US
 
@@ -31,7 +31,7 @@ from monitor.engine.ticks.ticks import TICK_US
 STEP, RECENT, REFERENCE, JOINING = 150, 1000, 2000, 500
 _LEAST_TURNOVER = 0.01  # of the reference, at each fit
 _LEAST_PRESENT = 0.1  # of a step, for a key of an object to become a field
-_TEXTS_PER_FIELD = 20
+_LARGE_STEP, _TEXTS_PER_FIELD = 500, 20
 _SYMPTOMS = len(REASONS)
 
 
@@ -176,18 +176,18 @@ class InputWatcher:
     def _step(self, values: InputValues, time_us: int) -> None:
         self._admit(values)
         tests, table = self._tests, values.columns(self._fields)
-        # One burst can be one customer's, so a full step counts alone only after another.
-        is_large = min(len(table), tests.pace.previous_events) >= TICK_ROWS
+        # One burst can be one customer's, so a large step counts alone only after another.
+        is_large = min(len(table), tests.pace.previous_events) >= _LARGE_STEP
         step = tests.pace.step(self._open.began_us, time_us, len(table))
         step = replace(step, batch=is_large)
         self._test(step, np.ascontiguousarray(table.T))
         tests.seen += len(table)
+        texts = tests.recent.texts = tests.recent.texts | values.texts
+        self._learn(table, time_us)
         recent = np.concatenate([tests.recent.table, table])[-RECENT:]
-        texts = tests.recent.texts | values.texts
         tests.recent = InputValues(self._fields, recent.ravel(), texts)
         if len(texts) > _TEXTS_PER_FIELD * len(self._fields):
             tests.recent = _with_used_texts(tests.recent)
-        self._learn(table, time_us)
         self._changed.add(b"t")
 
     def _test(self, step: DriftStep, table: Integers) -> None:
@@ -196,7 +196,7 @@ class InputWatcher:
         baselines.add([])
         rows, (rates, doubts) = baselines.tests, (own.reshape(shape) for own in baselines.rates())
         was_up = normal.in_alarm(rows).reshape(shape)
-        events, hits = self._counter.count(table, rates, was_up.any(axis=1))
+        events, hits = self._counter.count(table, rates, np.count_nonzero(was_up, axis=1) > 0)
         is_tested = symptoms.is_testable(rates) & (baselines.rows["events"] > 0).reshape(shape)
         sums = symptoms.scored(Symptoms(events * is_tested, hits * is_tested), rates, doubts)
         caution = np.tile(symptoms.CAUTION, len(fields))
@@ -213,11 +213,12 @@ class InputWatcher:
         is_broken = (was_up | is_up).any(axis=1)
         is_suspect = is_suspect & is_ready | is_broken
         tests.suspected_at |= {fields[at]: tests.seen for at in is_suspect.nonzero()[0]}
-        is_held = is_suspect.repeat(_SYMPTOMS).reshape(-1, 2)
+        is_rising = rows["runs"][..., normal.INFO].any(axis=1) & is_ready.repeat(_SYMPTOMS)
+        is_held = (is_suspect.repeat(_SYMPTOMS) | is_rising).reshape(-1, 2)
         is_lost = is_broken.repeat(_SYMPTOMS).reshape(-1, 2)
         baselines.forget_held(is_lost)
-        learned = (own.reshape(-1, 2) * ~is_lost for own in (events, hits))
-        baselines.learn(step, *learned, is_held)
+        events, hits = (own.reshape(-1, 2) * ~is_lost for own in (events, hits))
+        baselines.learn(step, events, hits, is_held)
 
     def _blame(self, rows: Records, evidence: Evidence) -> None:
         """A lost tie shows at both its ends. The field that fits worst is the one that broke."""

@@ -16,7 +16,7 @@ from monitor.engine.columns import Integers, is_first, spans
 from monitor.engine.input_values import InputValues
 from monitor.engine.ticks.ticks import TICKS_PER_RUN
 
-TICK_ROWS = 500  # of each model version
+TICK_ROWS = 1000  # of each model version
 _CELLS_PER_RUN = 40_000
 
 

@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 from msgspec import UNSET
 
+from monitor.config.inputs import member_columns
 from monitor.config.streams import key_in
 from monitor.config.task import TaskConfig
 from monitor.decode.columns import Column, Faults
@@ -69,6 +70,9 @@ class CellReader:
         }
         paths = [*self._paths.values(), *self._where]
         used = {name for path in paths for name in _spellings(path)} | set(self._score_classes)
+        inputs = task.inputs.values() if stream == "predictions" else ()
+        self._members = {key_in("inputs", path): member_columns(path, names) for path in inputs}
+        used = used.union(*self._members.values())
         self._places = {name: place for place, name in enumerate(names) if name in used}
         keys = {column_name(path): key.partition(" ")[0] for key, path in self._paths.items()}
         self._quantities = {name for name, key in keys.items() if key in ("weight", "value")}
@@ -128,6 +132,10 @@ class CellReader:
             columns[key] = [
                 text if text in wanted else spellings.get(text, text) for text in column
             ]
+        for key, members in self._members.items():
+            if members:
+                by_row = zip(*map(texts.__getitem__, members), strict=True)
+                columns[key] = [dict(zip(members.values(), row, strict=True)) for row in by_row]
         rows = Rows(np.full(count, self._source.number), cells.offsets, columns, cells.faults)
         for name, class_ in self._score_classes.items():
             rows.scores_by_class[class_] = _without_empty(texts[name])

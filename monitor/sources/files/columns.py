@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Collection, Iterable, Sequence
 
+from monitor.config.inputs import holder, member_columns
 from monitor.config.streams import StreamConfig
 from monitor.config.task import TaskConfig
 from monitor.decode.records import field_name, listed
@@ -123,4 +124,9 @@ def check_optional(
         if (path := own.path) not in found:
             source.note(
                 f"there is no `{path.text}` among {_listed(names)}", f"Check `slices.{name}`."
+            )
+    for name, path in task.inputs.items() if stream == "predictions" else ():
+        if holder(path) not in found and not member_columns(path, names):
+            source.note(
+                f"there is no `{path.text}` among {_listed(names)}", f"Check `inputs.{name}`."
             )
