@@ -1,6 +1,7 @@
 """The paths of a model's inputs, and the names under which they are shown."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 
 from monitor.config.slices import Slice
 from monitor.syntax.paths import EventPath
@@ -8,6 +9,7 @@ from monitor.syntax.paths import EventPath
 WILDCARD = ".*"
 
 
+@cache
 def holder(path: EventPath) -> EventPath:
     """What is read from an event: the path itself, or the object whose fields it takes."""
     return EventPath.parse(path.text.removesuffix(WILDCARD))

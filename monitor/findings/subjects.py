@@ -93,6 +93,12 @@ class JudgedVersion:
         return view.reading is None or bool(view.windows[longest][self.model].cells)
 
     @property
+    def is_predicting(self) -> bool:
+        """The same for an alarm that needs no label."""
+        longest = [ALL, *(window.name for window in self.view.timed_windows)][-1]
+        return self.is_in_use or bool(self.view.windows[longest][self.model].predictions)
+
+    @property
     def is_current(self) -> bool:
         """A backlog is read in no order, and would show old or partial scores."""
         return self.task.streams.read_until is not None

@@ -19,22 +19,26 @@ from monitor.engine.input_values import (
 from monitor.engine.ticks.status import InputStatus, Spread
 
 
-def described(before: InputValues, now: InputValues, usual: Records) -> dict[str, InputStatus]:
-    """Both have the same fields, of which the first is the predicted class."""
-    tables = [np.ascontiguousarray(own.table.T) for own in (before, now)]
-    old, new = (_shares(table, usual) for table in tables)
-    moved, texts = np.abs(new - old).sum(axis=1) / 2, before.texts | now.texts
-    return {
-        name: InputStatus(
-            _spread(tables[0][at], texts),
-            _spread(tables[1][at], texts),
-            round(float(moved[at]), 3),
-            round(float(usual["bearing"][at]), 3),
-            now.fields[usual["partners"][at, 0]] or None,
-        )
-        for at, name in enumerate(now.fields)
-        if at
-    }
+class Description:
+    """Of some predictions. Their first field is the predicted class."""
+
+    def __init__(self, values: InputValues, usual: Records) -> None:
+        table, self._usual = np.ascontiguousarray(values.table.T), usual
+        self._fields, self._shares = values.fields, _shares(table, usual)
+        self._spreads = [_spread(cells, values.texts) for cells in table[1:]]
+
+    def against(self, before: "Description") -> dict[str, InputStatus]:
+        moved = np.abs(self._shares - before._shares).sum(axis=1) / 2
+        return {
+            self._fields[at]: InputStatus(
+                old,
+                new,
+                round(float(moved[at]), 3),
+                round(float(self._usual["bearing"][at]), 3),
+                self._fields[self._usual["partners"][at, 0]] or None,
+            )
+            for at, (old, new) in enumerate(zip(before._spreads, self._spreads, strict=True), 1)
+        }
 
 
 def _shares(table: Integers, usual: Records) -> Floats:
@@ -48,7 +52,7 @@ def _shares(table: Integers, usual: Records) -> Floats:
 def _spread(cells: Integers, texts: dict[int, str]) -> Spread | None:
     if not (count := len(cells := cells[cells != BLANK])):
         return None
-    kind, missing = usual_kind(cells), round(float((cells == ABSENT).mean()), 6)
+    kind, missing = usual_kind(cells), round(1 - int(np.count_nonzero(cells)) / count, 6)
     cells = cells[cells & KIND_BITS == kind]
     if kind == ABSENT or len(cells) < SHOWN_COUNT:
         return Spread(missing)
@@ -59,6 +63,6 @@ def _spread(cells: Integers, texts: dict[int, str]) -> Spread | None:
     for cell, value, number in zip(top.tolist(), numbers_of(top), counts.tolist(), strict=False):
         text = texts.get(cell) if kind in (TEXT, NESTED) else f"{value:.12g}"
         if text is not None and number >= least:
-            common[text] = round(number / count, 3)
+            common[text] = round(number / len(cells), 3)
     size = float(sizes[len(sizes) // 2]) if len(sizes) else None
     return Spread(missing, kind, size, float(counts[0] / len(cells)), tuple(quartiles), common)

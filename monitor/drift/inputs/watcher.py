@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from monitor.drift import normal
 from monitor.drift.baseline import Baselines
 from monitor.drift.inputs import symptoms
-from monitor.drift.inputs.describe import described
+from monitor.drift.inputs.describe import Description
 from monitor.drift.inputs.symptoms import REASONS, UNRELATED, SymptomCounter, Symptoms
 from monitor.drift.inputs.usual import USUAL, fitted
 from monitor.drift.normal import Evidence, Signal, Terms
@@ -83,6 +83,7 @@ class InputWatcher:
         self._fit: _Fit = _decode_fit(fit) if fit else _Fit()
         self._changed = set(PARTS)
         self._status: InputsStatus | None = None
+        self._before: Description | None = None
         self._set_fields([PREDICTED, *filter(self._is_configured, self._fields)])
 
     @property
@@ -122,7 +123,7 @@ class InputWatcher:
         """Take what comes next as normal."""
         history = self.history + [dated(own.accepted(time_us)) for own in self._tests.alarms]
         self._open, self._tests, self._fit = _Open(), _Tests(history=history), _Fit()
-        self._changed, self._status = set(PARTS), None
+        self._status = None
         self._set_fields([PREDICTED])
 
     def status(self) -> InputsStatus:
@@ -134,7 +135,8 @@ class InputWatcher:
                 state = KindStatus("learning", tests.seen + len(self._open.values.table), needed)
             newest = np.concatenate([tests.recent.table, self._open.values.columns(fields)])
             now = InputValues(fields, newest[-JOINING:].ravel(), tests.recent.texts)
-            each = described(self._fit.reference, now, self._usual)
+            self._before = self._before or Description(self._fit.reference, self._usual)
+            each = Description(now, self._usual).against(self._before)
             self._status = InputsStatus(state, alarms, each, tests.is_full)
         return self._status
 
@@ -160,7 +162,7 @@ class InputWatcher:
 
     def _use(self, usual: Records) -> None:
         self._usual, self._counter, self._fit.usual = usual, SymptomCounter(usual), usual.tobytes()
-        self._changed |= {b"t", b"f"}
+        self._changed, self._before = set(PARTS), None
 
     def _admit(self, values: InputValues) -> None:
         new = [own for own in values.fields if own not in self._tests.added_at]
@@ -280,7 +282,7 @@ class InputWatcher:
             return
         texts = tests.recent.texts | fit.reference.texts
         fit.reference = InputValues(self._fields, reference.ravel(), texts)
-        self._changed.add(b"f")
+        self._changed, self._before = set(PARTS), None
         if is_due:
             usual = fitted(reference.T.copy())
             usual[is_held] = self._usual[is_held]

@@ -13,7 +13,7 @@ _REMEDY = "Mend the field where it is made. If it is right as it is now, set `dr
 
 def _broken(version: JudgedVersion, with_predictions: bool) -> Iterator[Found]:
     view, mix = version.view, version.drift.prediction_mix.change
-    for change in inputs.alarms(view, version.model) if version.is_in_use else ():
+    for change in inputs.alarms(view, version.model) if version.is_predicting else ():
         if bool(mix and inputs.began_together(change, mix)) == with_predictions:
             text = inputs.sentence(view, version.model, change)
             if mix and with_predictions:
