@@ -21,6 +21,7 @@ from monitor.cli.options import (
     parsed,
 )
 from monitor.config import values
+from monitor.config.load import config_path
 from monitor.errors import UsageError
 
 
@@ -99,7 +100,7 @@ def evaluate(
         )
     time = None if at is None else parsed("--at", values.parse_time, at)
     looks = Looks(step_us, first) if backtest else None
-    evaluate(load(config), task, inputs, time, output, window, mistakes, looks)
+    evaluate(load(config), task, inputs, time, output, window, mistakes, looks, config_path(config))
 
 
 def send(

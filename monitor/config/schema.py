@@ -78,6 +78,9 @@ class HttpConfig(Struct, frozen=True):
         return f"{'https' if self.tls else 'http'}://{Address(host, self.listen.port)}"
 
 
+UNCONFIGURED = TaskConfig()  # the task of a config that has none
+
+
 class Config(Struct, frozen=True):
     kafka: Annotated[KafkaConfig, NEEDS_RESTART] = KafkaConfig()
     schema_registry: Annotated[RegistryConfig | None, NEEDS_RESTART] = None
@@ -89,7 +92,7 @@ class Config(Struct, frozen=True):
     runbook_url: Annotated[str, AT_ONCE] = "docs/runbook.md"
     # Where people open the status page, for the links in alerts.
     page_url: Annotated[str | None, AT_ONCE] = None
-    tasks: dict[Name, TaskConfig] = field(default_factory=lambda: {"default": TaskConfig()})
+    tasks: dict[Name, TaskConfig] = field(default_factory=lambda: {"default": UNCONFIGURED})
 
     def __post_init__(self) -> None:
         if not self.tasks:

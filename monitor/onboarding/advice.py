@@ -15,6 +15,10 @@ class Setting(NamedTuple):
     is_open: bool = False  # a suggestion, written as a comment until someone confirms it
     is_optional: bool = False  # also written as a comment, but it needs no answer
 
+    @property
+    def is_placeholder(self) -> bool:
+        return self.value == "PATH" or (isinstance(self.value, dict) and "FIELD" in self.value)
+
 
 class Cure(NamedTuple):
     """Changes to a task that go together. It is the `grounds` of a finding that calls for them."""
@@ -43,6 +47,11 @@ def finding(
 problem = partial(finding, "critical")
 warning = partial(finding, "warning")
 note = partial(finding, "info")
+
+
+def doubt(code: str, text: str, settings: Sequence[Setting]) -> Finding:
+    """The sample has two plausible readings. The settings give the likelier."""
+    return warning(code, text, settings)._replace(effect="doubt")
 
 
 def cure_of(advice: Advice) -> Cure:

@@ -21,6 +21,7 @@ from monitor.findings.finding import Finding, Severity
 from monitor.findings.wording import counted, duration, model_title, percent, printable
 from monitor.onboarding import traps
 from monitor.onboarding.advice import cure_of, finding, note, problem, warning
+from monitor.onboarding.class_names import LEAST_MISSED, missed
 from monitor.onboarding.delays import by_outcome, horizon
 from monitor.onboarding.history import count_events, long_history, objective_findings, proposal
 from monitor.onboarding.ids import reused_ids, unmatched, why_unmatched
@@ -34,7 +35,6 @@ from monitor.sources.files.table import folded
 from monitor.syntax.text import as_text
 
 DISK_BYTES_PER_ID = 150
-LEAST_MISSED = 4  # events of a class that the other side would have had, before it is odd
 EARLY_US = 900 * SECOND  # no clock is so far out, but a time zone is
 _OPTIONAL = "time", "model", "version", "confidence"  # no event is rejected for lacking these
 _WORDS: dict[Severity, str] = {"critical": "problem", "warning": "warning", "info": "ok"}
@@ -244,12 +244,12 @@ def _classes(found: Survey) -> Finding:
         for name, count in side.classes.items():
             counts.update(dict.fromkeys(set(name.split(SEPARATOR)) - {"", INVALID}, count))
     both = predicted.keys() & {*true, found.task.join.implied_label}
-    text, missed = f"Classes: both sides have {listed(sorted(both), most=8) or 'none'}.", 0.0
+    text, most = f"Classes: both sides have {listed(sorted(both), most=8) or 'none'}.", 0.0
     for who, own, other in ("predictions", predicted, true), ("labels", true, predicted):
-        if only := own.keys() - both:
+        if only := {name: due for name, due in missed(own, other).items() if name not in both}:
             text += f" Only {who} have {listed(sorted(only), most=8)}."
-            missed = max(missed, max(map(own.__getitem__, only)) / own.total() * other.total())
-    if missed < LEAST_MISSED or len(true) < 2:
+            most = max(most, *only.values())
+    if most < LEAST_MISSED or len(true) < 2:
         return note("classes", text)
     return warning("classes_one_sided", f"{text} Check `class_map`, unless the model is to blame.")
 

@@ -1,7 +1,10 @@
 """The config that `init` is writing. Text from an event is quoted, and stays on its line."""
 
+import json
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 import yaml
 
@@ -11,25 +14,32 @@ from monitor.errors import UsageError
 from monitor.findings.finding import Finding
 from monitor.findings.wording import printable
 from monitor.findings.yaml_text import flow, is_writable
-from monitor.onboarding.advice import Advice, Setting, cure_of
+from monitor.onboarding.advice import Advice, Setting, cure_of, doubt
 
 COMMENT_COLUMN = 34
 _SECTIONS = ("predictions", "labels", "", "join", "drift", "alerts")
+_UNANSWERED = re.compile(r"(?m)^ *# TO DO: (.*\n(?: *#(?! TO DO).*\n)*?) *# ([a-z_]+): ")
+
+# By key: the setting that was given at the prompt, or None to leave the key out.
+Answers = dict[str, Setting | None]
 
 
 class Draft:
     """Settings by their keys within the task, and the findings that led to them."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, answers: Answers | None = None) -> None:
         self._name = name
+        self._answers = answers or {}
         self.settings: dict[str, Setting] = {}
-        self.notes: list[str] = []
+        self.findings: list[Finding] = []
 
     def add(self, settings: Iterable[Setting], section: str = "") -> None:
+        """An answer takes the place of whatever is guessed for its key."""
         for setting in settings:
-            if is_writable(flow(setting.value)):
-                key = f"{section}.{setting.key}".removeprefix(".")
-                self.settings[key] = setting._replace(key=key)
+            key = f"{section}.{setting.key}".removeprefix(".")
+            own = self._answers.get(key, setting)
+            if own and is_writable(flow(own.value)):
+                self.settings[key] = own._replace(key=key)
 
     def follow(self, advice: Iterable[Advice]) -> bool:
         """Says whether there was any. What cannot stand until a question is answered, waits."""
@@ -40,7 +50,8 @@ class Draft:
             self.add(settings)
             if not self._is_valid():
                 self.add(s._replace(is_open=not s.is_optional) for s in settings)
-        self.notes += [str(own.summary) for own in given if isinstance(own, Finding)]
+        known = {own.summary for own in self.findings}
+        self.findings += [f for f in given if isinstance(f, Finding) and f.summary not in known]
         return bool(given)
 
     def is_open(self, *keys: str) -> bool:
@@ -50,15 +61,33 @@ class Draft:
     def questions(self) -> list[Setting]:
         return [setting for setting in self._ordered() if setting.is_open]
 
+    @property
+    def has_gaps(self) -> bool:
+        """Whether a question has no suggestion that could be tried."""
+        return any(setting.is_placeholder for setting in self.questions)
+
     def task(self) -> TaskConfig:
         """As it is written."""
         return parse_config(self.text()).tasks[self._name]
 
     def suggested_task(self) -> TaskConfig:
         """As if each question were answered with the line that is suggested for it."""
+        answered = self._with_suggestions()
+        return answered.task() if answered._is_valid() else self.task()
+
+    def try_out(self, answer: Setting) -> None:
+        """Raises UsageError if no config can have that value. Other keys may have to follow it."""
+        alone = Draft(self._name)
+        alone.add([answer])
+        answered = self._with_suggestions()
+        answered.add([answer])
+        if not alone._is_valid():
+            answered.task()
+
+    def _with_suggestions(self) -> "Draft":
         answered = Draft(self._name)
         answered.add(setting._replace(is_open=False) for setting in self.settings.values())
-        return answered.task() if answered._is_valid() else self.task()
+        return answered
 
     def text(self) -> str:
         text, last = ["tasks:", f"  {flow(self._name)}:"], ""
@@ -71,9 +100,11 @@ class Draft:
         return "\n".join(text) + "\n"
 
     def _ordered(self) -> list[Setting]:
-        return sorted(
-            self.settings.values(), key=lambda s: _SECTIONS.index(s.key.rpartition(".")[0])
-        )
+        def place(setting: Setting) -> tuple[int, bool]:
+            section, _, key = setting.key.rpartition(".")
+            return _SECTIONS.index(section), key not in ("topic", "format", "id")
+
+        return sorted(self.settings.values(), key=place)
 
     def _is_valid(self) -> bool:
         try:
@@ -95,6 +126,25 @@ def lines(settings: Sequence[Setting], indent: int) -> Iterator[str]:
             yield (
                 f"{margin + line:<{COMMENT_COLUMN - 2}}  # {comment}" if comment else margin + line
             )
+
+
+def unanswered(path: Path, name: str) -> Iterator[Finding]:
+    """Each TO DO of a valid config's task whose line is still a comment."""
+    text = config_text(path)
+    node = yaml.compose(text, yaml.SafeLoader) if "# TO DO: " in text else None
+    for key in ("tasks", name):
+        entries = node.value if isinstance(node, yaml.MappingNode) else ()
+        owner, node = next((each for each in entries if each[0].value == key), (None, None))
+    if owner and node:
+        for question, key in _UNANSWERED.findall(text, owner.end_mark.index, node.end_mark.index):
+            words = " ".join(re.sub(r"(?m)^ *#", "", question).split())
+            found = doubt("question_open", f"{path} has a TO DO for `{key}`: {words}", [])
+            yield found._replace(remedy="Correct its line and remove the `#`, or delete both.")
+
+
+def config_text(path: Path) -> str:
+    raw = path.read_bytes()
+    return raw.decode(json.detect_encoding(raw)).replace("\r\n", "\n")
 
 
 def without_tasks(text: str) -> str:

@@ -220,9 +220,6 @@ def guess_classes(predictions: Sequence[object], labels: Sequence[object]) -> li
         return [
             Setting("class_map", {true[0]: min(predicted, key=counts.__getitem__)}, question, True)
         ]
-    if predicted and true and not set(predicted) & set(true):
-        question = "Predictions and labels name their classes differently. Pair them correctly."
-        return [Setting("class_map", dict(zip(predicted, true, strict=False)), question, True)]
     return []
 
 

@@ -25,10 +25,10 @@ from monitor.onboarding.fields import (
     as_outputs,
     best,
     is_part_of_one,
+    names_a_prediction,
     rank,
     words,
 )
-from monitor.onboarding.ids import possible_ids, without_row
 from monitor.onboarding.shapes import OWN, Fields, columns_of, flatten
 from monitor.syntax.paths import EventPath
 from monitor.syntax.text import as_text, is_name
@@ -83,12 +83,9 @@ class StreamGuess:
         if stream == "predictions":
             self._find_model(columns, messages)
 
-    def ids(self, records: Sequence[Record]) -> dict[str, set[str]]:
-        """The values at each path that could be the id."""
+    def events(self, records: Sequence[Record]) -> list[Fields]:
         messages = shapes.open_all(records, self.format, self.stream)
-        events = self._events(list(map(shapes.fields_of, messages)))
-        found = possible_ids(columns_of(events), len(events))
-        return {path: set(map(without_row, ids)) for path, ids in found.items()}
+        return self._events(list(map(shapes.fields_of, messages)))
 
     def _events(self, events: list[Fields]) -> list[Fields]:
         """Those of this stream's kind, and one for each row if the rows have fields."""
@@ -159,9 +156,6 @@ class StreamGuess:
             and _are_batches(columns[found], self.stream)
         ):
             self.settings.append(Setting("rows", found, "one class for each row of a batch"))
-        elif found in (rivals := _loosely_predicted(columns)) and rivals[1:]:
-            question = f"Choose the field that holds the predicted class: {', '.join(rivals[:30])}."
-            self.settings.append(Setting("class", found, question, True))
         else:
             self.settings.append(Setting("class", found, "chosen by its name"))
         if not self._where and self._rows is None:
@@ -198,12 +192,13 @@ def _class_path(columns: Mapping[str, list[Any]], stream: Stream) -> str | None:
         return _could_be_classes(values) and not are_scores(as_outputs(values))
 
     if stream == "labels":
+        columns = {path: own for path, own in columns.items() if not names_a_prediction(path)}
         found = best(columns, patterns, holds_classes)
     else:
         found = (
             best(columns, patterns[:1], lambda values: are_classes(as_outputs(values)))
             or best(columns, patterns[:1], holds_classes)
-            or min(_loosely_predicted(columns), default=None)
+            or next(iter(_loosely_predicted(columns)), None)
         )
     return (
         found

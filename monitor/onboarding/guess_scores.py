@@ -24,7 +24,15 @@ from monitor.engine.events import INVALID
 from monitor.findings.spellings import bare
 from monitor.findings.yaml_text import is_writable
 from monitor.onboarding.advice import Advice, Cure, Setting, note
-from monitor.onboarding.fields import are_scores, as_outputs, is_part_of_one, number_of, words
+from monitor.onboarding.fields import (
+    are_classes,
+    are_scores,
+    as_outputs,
+    is_part_of_one,
+    names_a_prediction,
+    number_of,
+    words,
+)
 from monitor.onboarding.samples import Sample, not_blank
 from monitor.onboarding.shapes import OWN
 from monitor.onboarding.traps.rates import names_a_rate
@@ -37,6 +45,7 @@ _CONFIDENCE = re.compile(
     rf"((y|pred|predicted|prediction|top_?1?|max|best|class|label|model|output)_)*({_WORD})"
     r"|(.*_)?(confidence|conf|certainty)(_score)?"
 )
+_OF_ANY_MODEL = re.compile(rf"{_WORD}|pred(s|ict|icted|ictions?)?|y|hat|class|label|name|value")
 # Classes whose names say that the second is the positive one.
 YES_AND_NO = (["0", "1"], ["false", "true"], ["False", "True"], ["no", "yes"])
 LEAST_VALUES = 20  # different ones, of a field whose name does not say that it is a probability
@@ -48,8 +57,13 @@ _BOUNDARY = re.compile(r"\b|(?<=_)|(?=_)|(?<=[a-z])(?=[A-Z0-9])|(?<=[0-9])(?=[A-
 Predicted = Sequence[str | None]  # the class of each event
 
 
-def guess_scores(predictions: Sample, labels: Sample, knows_names: bool) -> Iterator[Advice]:
-    """Unless it `knows_names` for the predicted classes, it uses only what names none of them."""
+def guess_scores(
+    predictions: Sample, labels: Sample, knows_names: bool, knows_model: bool
+) -> Iterator[Advice]:
+    """Unless it `knows_names` for the predicted classes, it uses only what names none of them.
+
+    It `knows_model` unless there is a question on which field holds the predicted class.
+    """
     task = predictions.task
     if task.is_multilabel or not predictions.given:
         return
@@ -61,6 +75,15 @@ def guess_scores(predictions: Sample, labels: Sample, knows_names: bool) -> Iter
     if is_class and task.threshold is None:
         settings = (fields.vector() or fields.by_class()) if knows_names else []
         settings = settings or fields.lone(knows_names) or fields.own_score()
+    if fields.of_others and not knows_model:
+        question = (
+            f"Give the probabilities of the model chosen for `class`. This line goes with "
+            f"`{task.predictions.class_.text}`. The other models have {listed(fields.of_others)}."
+        )
+        settings = [
+            Setting(own.key, own.value, question, True) if "." in own.key else own
+            for own in settings
+        ]
     yield Cure(settings)
     if unused := fields.unused(settings):
         places = listed(unused, 8) or "the model's output"
@@ -93,6 +116,12 @@ def _is_named(path: str) -> bool:
     return any(_PROBABILITY.search(words(step)) for step in path.split(".")[-2:])
 
 
+def _model_words(path: str) -> set[str]:
+    """What tells one model's fields from another's, as `lr` in `lr_pred` and `lr_proba`."""
+    names = {word for step in path.split(".") for word in words(step).split("_")}
+    return {name for name in names if not _OF_ANY_MODEL.fullmatch(name)}
+
+
 class _Fields:
     """The fields of a sample that hold numbers. Each method tries one way to read them."""
 
@@ -106,7 +135,15 @@ class _Fields:
         fields.pop(predictions.config.class_.text, None)
         if predictions.source == labels.source:
             fields.pop(labels.config.class_.text, None)
-        order = sorted(fields, key=lambda path: (not _is_named(path), path != "scores", len(path)))
+        own = _model_words(predictions.config.class_.text)
+        named = (item for item in predictions.columns.items() if names_a_prediction(item[0]))
+        models = [_model_words(path) for path, values in named if are_classes(values)]
+        others = [model for model in models if model and not model <= own]
+        self.of_others = [p for p in fields if any(model <= _model_words(p) for model in others)]
+        order = sorted(
+            fields.keys() - self.of_others,
+            key=lambda p: (not own <= _model_words(p), not _is_named(p), p != "scores", len(p), p),
+        )
         self._fields = {path: fields[path] for path in order}
         self._lone = lone_probabilities(self._fields)
 

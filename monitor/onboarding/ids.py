@@ -1,4 +1,4 @@
-"""Finds the two `id` paths by the values that both sides share, and says why others do not work."""
+"""Says why labels find no prediction, and which ids are used again."""
 
 import os
 import re
@@ -13,13 +13,13 @@ from monitor.decode.records import quoted
 from monitor.engine.events import STREAMS, Stream
 from monitor.findings.finding import Finding
 from monitor.onboarding.advice import Cure, Setting, finding, note, warning
-from monitor.onboarding.fields import ID, MAX_KINDS, are_times, names_an_id, rank, text_of, words
+from monitor.onboarding.fields import names_an_id, text_of, words
+from monitor.onboarding.joins import LEAST_SHARED, possible_ids, possible_joins, without_row
 from monitor.onboarding.samples import Effort, OpenSource, Sample
 from monitor.onboarding.shapes import OWN, is_path
 from monitor.onboarding.survey import Event, Survey, survey
-from monitor.syntax.text import as_text, is_fraction, without_zero_fraction
+from monitor.syntax.text import as_text, without_zero_fraction
 
-LEAST_SHARED = 5  # values, for two fields to be taken for the id
 ENOUGH_IDS = 20  # that a cause explains, if the two samples cover different periods
 _FOR_FILES = Effort(records=10_000, search_s=0, file_s=2)
 _AS_TEXT = "Ids are compared as text, so have both sides write them alike."
@@ -29,49 +29,6 @@ class _Cause(NamedTuple):
     explained: int  # labelled ids
     text: str
     cure: Cure = Cure()
-
-
-def possible_ids(columns: Mapping[str, list[object]], events: int) -> dict[str, set[str]]:
-    """The values at each path that could be the id."""
-    found = {}
-    for path, values in columns.items():
-        flat = [v for value in values for v in (value if isinstance(value, list) else [value])]
-        texts = {text for value in flat if (text := text_of(value)) and not is_fraction(text)}
-        is_named = path == OWN or rank(path, ID) is not None
-        is_varied = len(texts) > max(MAX_KINDS, len(flat) / 4) and not are_times(values)
-        if texts and (is_named or is_varied) and len(values) >= events / 2:
-            found[path] = texts
-    # The format's own id may come from one of several fields, none of which all events have.
-    return {
-        path: texts
-        for path, texts in found.items()
-        if not (texts < found.get(OWN, set()) and len(columns[path]) < len(columns[OWN]))
-    }
-
-
-def without_row(id_: str) -> str:
-    return re.sub(f"{ROW_MARK}[0-9]+$", "", id_)
-
-
-def choose_ids(
-    predictions: Mapping[str, set[str]], labels: Mapping[str, set[str]]
-) -> list[tuple[str, str, int]]:
-    """Pairs of paths with the number of values that they share, best first."""
-    pairs = [(p, q, len(a & b)) for p, a in predictions.items() for q, b in labels.items()]
-    most = max((shared for _, _, shared in pairs), default=0)
-
-    def merit(pair: tuple[str, str, int]) -> tuple[bool, int, int]:
-        # Two tables' serial keys share values by accident, so names decide among the near-best.
-        return pair[2] < 0.5 * most, _id_rank(pair[0]) + _id_rank(pair[1]), -pair[2]
-
-    return sorted(pairs, key=merit)
-
-
-def _id_rank(path: str) -> int:
-    if path == OWN:
-        return 1
-    own = rank(path, ID)
-    return (10 if own is None else 2 * own) + 3 * path.startswith("@")
 
 
 def why_unmatched(found: Survey) -> _Cause:
@@ -153,7 +110,7 @@ def _other_paths(samples: Sequence[Sample], *current: set[str]) -> Iterator[_Cau
         for sample, path, ids in zip(samples, in_force, current, strict=True)
     ]
     matched = len(current[0] & current[1])
-    for *paths, shared in choose_ids(*sides):
+    for *paths, shared in possible_joins(*sides):
         changes = [
             (sample.stream, str(path))
             for sample, path, old in zip(samples, paths, in_force, strict=True)

@@ -20,7 +20,6 @@ from msgspec.structs import replace
 
 from monitor.clock import wall_time
 from monitor.config.schema import Config
-from monitor.config.slices import Slice
 from monitor.config.streams import StreamConfig, key_in
 from monitor.config.task import TaskConfig
 from monitor.decode.classes import ClassReader
@@ -38,6 +37,7 @@ from monitor.engine.events import Stream
 from monitor.findings.finding import Finding
 from monitor.onboarding import shapes
 from monitor.onboarding.advice import warning
+from monitor.onboarding.fields import text_of
 from monitor.onboarding.shapes import Fields
 from monitor.sources.files.columns import column_name
 from monitor.sources.files.forms import file_records
@@ -216,6 +216,13 @@ class Sample:
         return self._rows.column("id")
 
     @property
+    def cases(self) -> list[str]:
+        """Each event's id, or its place if it has none."""
+        places = zip(self._rows.partitions.tolist(), self._rows.offsets.tolist(), strict=True)
+        names = [text_of(id_) or str(place) for id_, place in zip(self.ids, places, strict=True)]
+        return pick(names, self._kept)
+
+    @property
     def is_table(self) -> bool:
         is_file = not isinstance(self.source, str)
         return is_file and any(isinstance(record.value, dict) for record in self.records)
@@ -236,7 +243,10 @@ class Sample:
 
     @cached_property
     def given(self) -> list[object]:
-        return not_blank(self.values)
+        """Without the values that `class_map` makes no class."""
+        maps = self.config.class_map | self.task.class_map
+        marks = {spelling for spelling, name in maps.items() if name is None}
+        return [value for value in not_blank(self.values) if text_of(value) not in marks]
 
     @cached_property
     def classes(self) -> list[str | None]:
@@ -256,12 +266,13 @@ class Sample:
         return list(map(self._rows.offered.get, self._kept.tolist(), own))
 
     def values_at(self, paths: Iterable[str]) -> dict[str, list[object]]:
-        """What other paths lead to in each prediction. The decoder reads any path as a slice."""
-        slices = {path: EventPath.parse(path) for path in paths}
-        rows = self._read(replace(self.task, slices={n: Slice(p) for n, p in slices.items()}))
+        """What other paths lead to in each event. Any path is read that `exclude` names."""
+        parsed = {path: EventPath.parse(path) for path in paths}
+        config = replace(self.config, exclude=dict.fromkeys(parsed.values(), ()))
+        rows = self._read(replace(self.task, **{self.stream: config}))
         return {
-            text: pick(rows.column(key_in("slices", path)), self._kept)
-            for text, path in slices.items()
+            text: pick(rows.column(key_in("exclude", path)), self._kept)
+            for text, path in parsed.items()
         }
 
     def with_paths(self, **paths: EventPath | None) -> "Sample":

@@ -46,6 +46,7 @@ def evaluate(
     window: str,
     mistakes: Path | None = None,
     looks: Looks | None = None,
+    config_file: Path | None = None,
 ) -> None:
     """`output` is table, json, html, prometheus, or how to write the history.
 
@@ -66,7 +67,7 @@ def evaluate(
             paths = (s.path for side in replay.sides.values() for s in side.source.sources)
             with mistakes_file(mistakes, settings, paths) if mistakes else nullcontext() as write:
                 view = replay.run(progress, write, shows_ids=shows_ids)
-        counted, view = view, with_file_findings(replay, view)
+        counted, view = view, with_file_findings(replay, view, config_file)
         past = backtest(replay, view, looks, progress) if looks else None
         if errors.is_terminal:
             progress.stop()

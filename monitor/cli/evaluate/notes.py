@@ -2,24 +2,27 @@
 
 import dataclasses
 from collections.abc import Iterator
+from pathlib import Path
 
 from monitor.cli.evaluate.replay import Replay
 from monitor.config.alerting import MATERIAL_SHARE
+from monitor.config.schema import UNCONFIGURED
 from monitor.decode.records import field_name, listed
 from monitor.engine.events import SECOND
 from monitor.errors import UsageError
 from monitor.findings.finding import Finding, plain
 from monitor.findings.view import TaskView
 from monitor.findings.wording import spoiled_part
+from monitor.onboarding.draft import unanswered
 from monitor.sources.files.dates import YEAR_1980_US
 from monitor.syntax.times import format_time
 
 
-def with_file_findings(replay: Replay, view: TaskView) -> TaskView:
+def with_file_findings(replay: Replay, view: TaskView, config_file: Path | None = None) -> TaskView:
     """Raises if no event of a stream can be used."""
-    found = (
-        f for look in (_rejections, _on_files, _unsettled, _on_ids) for f in look(replay, view)
-    )
+    looks = _rejections, _on_files, _unsettled, _on_ids
+    found = [f for look in looks for f in look(replay, view)]
+    found += _questions(replay, config_file)
     findings = list({each.summary: each for each in found}.values())  # one file may be both streams
     health = view.snapshot.health
     for stream, side in replay.sides.items():
@@ -28,6 +31,16 @@ def with_file_findings(replay: Replay, view: TaskView) -> TaskView:
             problem = f"None of the {stream} in {side.source.name} can be used."
             raise UsageError("\n".join([problem, *(each.in_full for each in findings)]))
     return dataclasses.replace(view, source_findings=findings)
+
+
+def _questions(replay: Replay, config_file: Path | None) -> Iterator[Finding]:
+    """Those that `init` would ask, or has asked in the config."""
+    if replay.config is UNCONFIGURED:
+        from monitor.onboarding.drafting import doubts  # it brings the slow Kafka clients with it
+
+        yield from doubts({stream: side.source for stream, side in replay.sides.items()})
+    elif config_file and config_file.is_file():
+        yield from unanswered(config_file, replay.name)
 
 
 def _note(code: str, summary: str, remedy: str, count: int | None = None, **labels: str) -> Finding:

@@ -11,15 +11,59 @@ from monitor.findings.finding import Finding
 from monitor.findings.spellings import bare
 from monitor.findings.wording import percent
 from monitor.findings.yaml_text import is_writable
-from monitor.onboarding.advice import Setting, finding
+from monitor.onboarding.advice import Setting, doubt, finding
 from monitor.onboarding.fields import are_scores
 from monitor.onboarding.samples import Sample
 from monitor.syntax.text import as_text, is_name
 
 _REFUSAL = re.compile(r"\b(sorry|cannot|can.t|unable|refus\w+|not sure|don.t know)\b", re.I)
 _MARKED = re.compile(r"^[\"'`*]")  # quotes or Markdown
+_FENCE = r"```\w*\n\s*"
+_COLON = r"""["'*]* ?(?:[:=>{]| is:?)[\s"'*`\[]*"""  # between a key and its value
 LEAST_ANSWERS = 3
+MAX_TEXT_CHARS = 20_000  # that are searched for a class
 MAX_SPELLINGS = 200
+
+
+def wrapped_answers(predictions: Sample, labels: Sample) -> Iterator[Finding]:
+    """The class stands within a longer text: in fenced JSON, in a tag, or after `Answer:`."""
+    true = sorted({name for name in labels.classes if name}, key=lambda name: (-len(name), name))
+    if len(true) < 2 or len(true) > MAX_SPELLINGS or predictions.task.predictions.class_pattern:
+        return
+    known, chosen = set(map(bare, true)), predictions.config.class_.text
+    are_words = all(re.fullmatch(r"\w+", name) for name in true)
+    answer = r"\w+" if are_words else f"(?i:{'|'.join(map(re.escape, true))})"
+    read = sum(bare(as_text(value) or "") in known for value in predictions.given)
+    for path, values in predictions.columns.items():
+        if predictions.given and not f"{chosen}.".startswith(f"{path}."):
+            continue
+        texts = [text[:MAX_TEXT_CHARS] for text in values if isinstance(text, str)]
+        leads = Counter(
+            _FENCE if word is None else rf"\b{word}{_COLON}"
+            for text in texts
+            for match in re.finditer(rf"(?:{_FENCE}|\b(\w+){_COLON})(?=({answer}))", text)
+            for word in [match[1]]
+            if bare(match[2]) in known
+        )
+        for lead, _ in leads.most_common(1):
+            has_bare = any(bare(text) in known for text in texts)
+            pattern = rf"(?:^\W*(?={answer}\W*$)|{lead})" if has_bare else lead
+            pattern += f"({answer})"
+            matches = filter(None, (re.search(pattern, text) for text in texts))
+            gained = sum(bare(match[1]) in known for match in matches) - read
+            if gained >= max(LEAST_ANSWERS, MATERIAL_SHARE * len(texts)):
+                question = (
+                    "Confirm that your application finds the class in such answers too. This "
+                    "pattern does, which raises the scores."
+                )
+                where = "a code fence" if any("```" in text for text in texts) else "a longer text"
+                settings = [
+                    Setting("predictions.class", path, "the whole answer"),
+                    Setting("predictions.class_pattern", pattern, question, True),
+                ]
+                text = f"Answers: {percent(gained / len(texts))} hold their class within {where}."
+                yield doubt("answers_wrapped", text, settings)
+                return
 
 
 def free_text(predictions: Sample, labels: Sample) -> Iterator[Finding]:

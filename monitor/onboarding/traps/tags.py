@@ -2,24 +2,25 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec import UNSET
 
 from monitor.decode.entries import as_ranked
 from monitor.decode.vectors import is_one_hot, numbers_of
-from monitor.findings.finding import Finding
+from monitor.findings.finding import Finding, Severity
 from monitor.findings.spellings import respellings
 from monitor.findings.wording import percent
 from monitor.findings.yaml_text import is_writable
-from monitor.onboarding.advice import Cure, Setting, note, problem, warning
+from monitor.onboarding.advice import Cure, Setting, finding, note, warning
 from monitor.onboarding.fields import names_an_id, words
 from monitor.onboarding.samples import Sample, not_blank
 from monitor.syntax.text import as_text, is_name
 from monitor.syntax.wrapped import unwrapped
 
-_BETWEEN = re.compile(r"[,;|]")
+_USUAL = {",", ";", "|"}  # between tags. The decoder knows these, if `classes` lists the tags
+_IN_NAMES = set(" -./&+:")  # these may as well stand within a class's name
 _TAG_NAME = r"(.*_)?(tags?|topics|genres|multi_?hot|multi_?labels?)(_.*)?"
 LEAST_MISSING_REPEATS = 3
 
@@ -31,10 +32,10 @@ def tag_lists(predictions: Sample, labels: Sample) -> Iterator[Finding]:
         return
     sides = predictions.unsplit(), labels.unsplit()
     sent = [not_blank(side.sent) for side in sides]
-    are_delimited = _are_delimited(sent[1]) or (
-        _are_delimited(sent[0]) and any(isinstance(v, list) for v in sent[1])
-    )
-    predicted, true = ([_parsed(v, are_delimited) for v in own] for own in sent)
+    found = [_separator(own) for own in sent]
+    has_tags = found[1] or any(isinstance(_parsed(v), list) for v in sent[1])
+    separators = set(filter(None, found if has_tags else ()))
+    predicted, true = ([_parsed(v, separators) for v in own] for own in sent)
     if not true or sum(isinstance(value, list | Mapping) for value in true) <= len(true) / 2:
         return
     verdicts = {_verdict(sides[0], predicted), _verdict(sides[1], true)}
@@ -52,9 +53,18 @@ def tag_lists(predictions: Sample, labels: Sample) -> Iterator[Finding]:
                 f" {percent(blank / len(side.sent))} of the {side.stream} are empty, and are in no "
                 "score. If that means no tags, write [] in their place."
             )
-    kind = Setting("kind", "multilabel", "each case has a set of tags, in any order")
-    settings = [kind, *_class_settings(labels, predicted, true, are_delimited)]
-    yield problem("tags", text, *_without_rows(settings, predictions, labels))
+    settings = [Setting("kind", "multilabel", "each case has a set of tags, in any order")]
+    if len(separators) == 1:
+        (mark,) = separators
+        settings.append(Setting("tag_separator", mark, "what stands between two tags"))
+        texts = {value for own in sent for value in own if isinstance(value, str)}
+        is_reordered = len({frozenset(_parts(text, separators)) for text in texts}) < len(texts)
+        if mark not in _USUAL and (mark in _IN_NAMES or not is_reordered):
+            question = f"Confirm that {mark!r} separates tags, and is no part of a class's name."
+            settings = [Setting(own.key, own.value, question, True) for own in settings]
+    settings += _class_settings(labels, predicted, true, lists_all=len(separators) > 1)
+    severity: Severity = "warning" if settings[0].is_open else "critical"
+    yield finding(severity, "tags", text, *_without_rows(settings, predictions, labels))
 
 
 def flags_or_rows(predictions: Sample, labels: Sample) -> Iterator[Finding]:
@@ -80,7 +90,7 @@ def flags_or_rows(predictions: Sample, labels: Sample) -> Iterator[Finding]:
         "instead, write `rows` in place of each `class`, and remove `classes`."
     )
     kind = Setting("kind", "multilabel", question, True)
-    settings = [kind, *_class_settings(labels, predicted, true, are_delimited=False)]
+    settings = [kind, *_class_settings(labels, predicted, true, lists_all=False)]
     yield warning("flags", text, *_without_rows(settings, predictions, labels))
 
 
@@ -97,33 +107,43 @@ def are_one_case_each(sample: Sample, lists: Sequence[object]) -> bool:
 
 def names_in(value: object) -> list[str]:
     """The classes or tags that a value names. A vector of scores or flags names none."""
-    value = _parsed(value, is_delimited=False)
+    value = _parsed(value)
     if _is_vector(value):
         return []
     items = value if isinstance(value, list | Mapping) else [value]
     return [text for item in items if (text := as_text(item))]
 
 
-def _parsed(value: object, is_delimited: bool) -> object:
+def _parsed(value: object, separators: Collection[str] = ()) -> object:
     """A table's cell holds a list as text."""
     if isinstance(value, str) and (inner := unwrapped(value)) is not UNSET:
         value = inner
-    elif isinstance(value, str) and is_delimited:
-        return _parts(value)
+    elif isinstance(value, str) and separators:
+        return _parts(value, separators)
     return (as_ranked(value) or value) if isinstance(value, list) else value
 
 
-def _parts(text: str) -> list[str]:
-    return [part.strip() for part in _BETWEEN.split(text) if part.strip()]
+def _parts(text: str, separators: Collection[str]) -> list[str]:
+    parts = re.split("|".join(map(re.escape, separators)), text)
+    return [part.strip() for part in parts if part.strip()]
 
 
-def _are_delimited(values: Sequence[object]) -> bool:
-    """In `a|b`, tags change places. The parts of one class's name keep theirs."""
-    lists = [_parts(v) for v in values if isinstance(v, str) and v[:1] not in "[({"]
-    firsts = {parts[0] for parts in lists if parts}
-    later = {part for parts in lists for part in parts[1:]}
-    several = sum(len(parts) > 1 for parts in lists)
-    return several > 0.02 * len(values) and len(later & firsts) > len(later) / 2
+def _separator(values: Sequence[object]) -> str | None:
+    """In `a|b`, tags stand alone and change places. The parts of one class's name keep theirs."""
+    texts = [v for v in values if isinstance(v, str) and v[:1] not in "[({"]
+    marks = Counter(m.strip() or " " for text in texts for m in re.findall(r"\b\W+\b", text))
+    for mark in sorted(dict(marks.most_common(5)), key=_IN_NAMES.__contains__):
+        lists = [parts for text in texts if (parts := _parts(text, [mark]))]
+        several = [tuple(parts) for parts in lists if len(parts) > 1]
+        firsts, later = {parts[0] for parts in lists}, {p for own in several for p in own[1:]}
+        if len(several) <= 0.02 * len(values) or len(later & firsts) <= len(later) / 2:
+            continue
+        free = (later & firsts) | {parts[0] for parts in lists if len(parts) == 1}
+        used = [part in free and own.count(part) == 1 for own in several for part in own]
+        vary = len(set(several)) > 1 and len(set(map(len, lists))) > 1
+        if mark in _USUAL or (vary and sum(used) >= 0.8 * len(used) and is_writable(mark)):
+            return mark
+    return None
 
 
 def _is_vector(value: object) -> bool:
@@ -183,7 +203,7 @@ def _differ_by_position(vectors: list[list[Any]]) -> bool:
 
 
 def _class_settings(
-    labels: Sample, predicted: list[object], true: list[object], are_delimited: bool
+    labels: Sample, predicted: list[object], true: list[object], lists_all: bool
 ) -> Iterator[Setting]:
     task = labels.task
     guessed, given = (
@@ -204,7 +224,7 @@ def _class_settings(
             )
             suggested = (names + [f"tag{position}" for position in positions])[: len(positions)]
             yield Setting("classes", suggested, question, True)
-        elif are_delimited:
+        elif lists_all:
             yield Setting("classes", names, "needed to split the text; add any that are missing")
     if class_map and not task.class_map:
         yield Setting("class_map", class_map, "these look like two spellings of one tag")

@@ -1,0 +1,212 @@
+"""Chooses the two `id` paths by the values that both sides share, and tests the choice.
+
+Two tables' row counters share all their values, and so do the ids of cases that are numbered. Only
+another field that would pair the events differently tells them apart.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from monitor.decode.formats.unpacker import ROW_MARK
+from monitor.decode.records import field_name
+from monitor.engine.events import STREAMS
+from monitor.findings.wording import percent
+from monitor.onboarding.advice import Advice, Cure, Setting, doubt
+from monitor.onboarding.fields import ID, MAX_KINDS, are_times, names_an_id, rank, text_of, words
+from monitor.onboarding.shapes import OWN, Fields, columns_of
+from monitor.syntax.text import is_fraction
+
+ENOUGH_SHARED = 20  # values, to stop the search
+LEAST_SHARED = 5  # values, for two fields to be taken for the id
+ROW_COUNTER, SERIAL, SPARSE = range(3)  # how little chance could explain a field's shared values
+
+Ids = dict[str, set[str]]  # the values at each path that could be the id
+
+
+class Join(NamedTuple):
+    predictions: str  # a path
+    labels: str
+    shared: int  # values
+
+
+def possible_ids(columns: Mapping[str, list[object]], events: int) -> Ids:
+    found = {}
+    for path, values in columns.items():
+        flat = [v for value in values for v in (value if isinstance(value, list) else [value])]
+        texts = {text for value in flat if (text := text_of(value)) and not is_fraction(text)}
+        is_named = path == OWN or rank(path, ID) is not None
+        is_varied = len(texts) > max(MAX_KINDS, len(flat) / 4) and not are_times(values)
+        if texts and (is_named or is_varied) and len(values) >= events / 2:
+            found[path] = texts
+    # The format's own id may come from one of several fields, none of which all events have.
+    return {
+        path: texts
+        for path, texts in found.items()
+        if not (texts < found.get(OWN, set()) and len(columns[path]) < len(columns[OWN]))
+    }
+
+
+def without_row(id_: str) -> str:
+    return re.sub(f"{ROW_MARK}[0-9]+$", "", id_)
+
+
+def possible_joins(predictions: Ids, labels: Ids) -> list[Join]:
+    """Best first. Names decide among those that share nearly the most values."""
+    joins = [Join(p, q, len(a & b)) for p, a in predictions.items() for q, b in labels.items()]
+    most = max((join.shared for join in joins), default=0)
+
+    def merit(join: Join) -> tuple[bool, int, int]:
+        by_name = _name_rank(join.predictions) + _name_rank(join.labels)
+        return join.shared < 0.5 * most, by_name, -join.shared
+
+    return sorted(joins, key=merit)
+
+
+def _name_rank(path: str) -> int:
+    if path == OWN:
+        return 1
+    own = rank(path, ID)
+    return (10 if own is None else 2 * own) + 3 * path.startswith("@")
+
+
+def _ids_of(events: Sequence[Fields]) -> Ids:
+    found = possible_ids(columns_of(events), len(events))
+    return {path: set(map(without_row, ids)) for path, ids in found.items()}
+
+
+def id_of_rows(rows: Sequence[Fields], versions: Sequence[str]) -> Iterator[Advice]:
+    """Each row holds both sides, so an id matters only where it repeats. A feature may repeat too.
+
+    `versions` are the paths of the model and its version.
+    """
+    ids = _ids_of(rows)
+    for path, _, _ in possible_joins(ids, ids)[:1]:
+        cases = {tuple(text_of(row.get(own)) for own in (path, *versions)) for row in rows}
+        is_unique = len(cases) == len(rows)
+        if _name_rank(path) <= 1 or path == "id" or (is_unique and names_an_id(path)):
+            yield Cure(_settings(Join(path, path, len(ids[path]))))
+        elif is_unique and len(ids[path]) < 0.75 * len(rows):
+            yield Cure(_settings(Join(path, path, 0), "each version's rows share it"))
+        elif names_an_id(path):
+            question = (
+                f"If rows with one {field_name(path)} are one case, of which the last row holds, "
+                "confirm this. Without it, each row is a case."
+            )
+            text = f"Ids: {len(rows) - len(cases):,} rows repeat their {field_name(path)}."
+            yield doubt("ids_unsure", text, _settings(Join(path, path, 0), question, is_open=True))
+
+
+def id_of_streams(
+    predictions: Sequence[Fields], labels: Sequence[Fields], pages: Iterable[Sequence[Fields]]
+) -> Iterator[Advice]:
+    """`pages` has all the predictions. Labels come late, so theirs may lie beyond the first."""
+    predicted, labelled = _ids_of(predictions), _ids_of(labels)
+    wanted = set().union(*labelled.values())
+    enough = min(ENOUGH_SHARED, max(map(len, labelled.values()), default=0))
+
+    def is_settled() -> bool:
+        best, *others = possible_joins(predicted, labelled)
+        untried = [own for own in others if own.shared < enough and _are_namesakes(own)]
+        is_counter = _strength(labels, best.labels) == ROW_COUNTER
+        return best.shared >= enough and not (
+            is_counter and any(_is_unique(labels, own.labels) for own in untried)
+        )
+
+    for page in pages if predicted and labelled and not is_settled() else ():
+        for path, values in _ids_of(page).items():
+            predicted.setdefault(path, set()).update(values & wanted)
+        if is_settled():
+            break
+    best, *others = possible_joins(predicted, labelled) or [Join("PATH", "PATH", 0)]
+    if not best.shared:
+        question = "No field's values were found on both sides. Say which names the case."
+        yield Cure(_settings(best, question, is_open=True))
+        return
+    for other in others:
+        is_shared = other.shared >= max(LEAST_SHARED, min(enough, len(labelled[other.labels]) / 2))
+        if is_shared and (found := _against(best, other, predictions, labels)):
+            yield found
+            return
+    if _name_rank(best.labels) >= 10 and not names_an_id(best.labels):
+        texts = _column(predictions, best.predictions)
+        if all(map(str.isdigit, texts)) and len(set(texts)) < len(texts) < 2 * len(set(texts)):
+            question = "Confirm that this names the case, or give both sides a field that does."
+            text = (
+                f"Ids: only {field_name(best.labels)} has the same values on both sides. They are "
+                "numbers that repeat now and then, as a feature's do."
+            )
+            yield doubt("ids_unsure", text, _settings(best, question, is_open=True))
+            return
+    yield Cure(_settings(best))
+
+
+def _against(
+    best: Join, other: Join, predictions: Sequence[Fields], labels: Sequence[Fields]
+) -> Advice | None:
+    """What to do, if the other join is plausible and pairs the events differently."""
+    is_apart = other.predictions != best.predictions and other.labels != best.labels
+    is_named = names_an_id(other.labels) and names_an_id(other.predictions)
+    own, theirs = _strength(labels, best.labels), _strength(labels, other.labels)
+    is_text = not any(map(str.isdigit, _column(labels, other.labels)))
+    names_cases = _is_unique(labels, other.labels) or (
+        _are_namesakes(other) and _is_unique(predictions, other.predictions)
+    )
+    if (
+        other.labels == best.labels
+        or (_name_rank(best.labels) == 0 and theirs < SPARSE)  # such as `prediction_id`
+        or min(own, _strength(predictions, best.predictions)) == SPARSE
+        or theirs < own
+        or (own == SPARSE and not is_apart)
+        or not names_cases
+        or not (is_named or ((is_text or _are_namesakes(other)) and theirs > ROW_COUNTER))
+    ):
+        return None
+    known = {text_of(e.get(best.predictions)): e.get(other.predictions) for e in predictions}
+    differ = [
+        text_of(known[id_]) != text_of(label[other.labels])
+        for label in labels
+        if known.get(id_ := text_of(label.get(best.labels))) is not None and other.labels in label
+    ]
+    if sum(differ) <= max(1, len(differ) / 100):
+        return None
+    first, second = (field_name(join.labels or "id") for join in (best, other))
+    text = (
+        f"Ids: the labels' {first} and {second} both match values in the predictions, but pair "
+        f"{percent(sum(differ) / len(differ))} of them differently. {first} may only count rows."
+    )
+    if is_apart and theirs == SPARSE and sum(differ) > len(differ) / 2:
+        return doubt("ids_unsure", text, _settings(other))
+    question = f"Confirm that the labels' {second} names the case, and not their {first}."
+    return doubt("ids_unsure", text, _settings(other, question, is_open=True))
+
+
+def _settings(join: Join, comment: str = "", *, is_open: bool = False) -> list[Setting]:
+    comment = comment or f"{join.shared:,} of its values were found on both sides"
+    return [
+        Setting(f"{stream}.id", path or "PATH", comment, is_open)
+        for stream, path in zip(STREAMS, join[:2], strict=True)
+        if path != OWN or (is_open and not join.shared)
+    ]
+
+
+def _are_namesakes(join: Join) -> bool:
+    return words(join.predictions) == words(join.labels)
+
+
+def _column(events: Sequence[Fields], path: str) -> list[str]:
+    return [text for event in events if (text := text_of(event.get(path)))]
+
+
+def _is_unique(events: Sequence[Fields], path: str) -> bool:
+    texts = _column(events, path)
+    return len(set(texts)) > 0.9 * len(texts)
+
+
+def _strength(events: Sequence[Fields], path: str) -> int:
+    """A counter may have a prefix, as in `row-7`, and may lack some rows."""
+    parts = [re.fullmatch(r"(\D*)([0-9]{1,18})", text) for text in _column(events, path)]
+    numbers = [int(part[2]) for part in parts if part]
+    if len(numbers) < max(1, len(parts)) or len(set(numbers)) <= (max(numbers) - min(numbers)) / 2:
+        return SPARSE
+    return ROW_COUNTER if numbers in (sorted(numbers), sorted(numbers, reverse=True)) else SERIAL
