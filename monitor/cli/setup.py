@@ -17,7 +17,7 @@ from monitor.cli.options import (
     parsed,
 )
 from monitor.config import values
-from monitor.config.load import DEFAULT_CONFIG
+from monitor.config.load import DEFAULT_CONFIG, config_path
 from monitor.config.values import Duration
 from monitor.engine.events import Stream
 from monitor.logs import allow_quotes
@@ -102,4 +102,5 @@ def check(
     effort = Effort(sample, parsed("--search", Duration.parse, search).us / 1e6)
     settings = ConfigSource(config, state_dir).load()
     allow_quotes(True)
-    check(settings, task, file_inputs(file, predictions, labels, encoding, dates, decimal), effort)
+    files = file_inputs(file, predictions, labels, encoding, dates, decimal)
+    check(settings, task, files, effort, config_path(config))

@@ -23,6 +23,7 @@ from monitor.onboarding import traps
 from monitor.onboarding.advice import cure_of, finding, note, problem, warning
 from monitor.onboarding.class_names import LEAST_MISSED, missed
 from monitor.onboarding.delays import by_outcome, horizon
+from monitor.onboarding.draft import unanswered
 from monitor.onboarding.history import count_events, long_history, objective_findings, proposal
 from monitor.onboarding.ids import reused_ids, unmatched, why_unmatched
 from monitor.onboarding.samples import Effort, assumptions, describe, opened
@@ -40,7 +41,9 @@ _OPTIONAL = "time", "model", "version", "confidence"  # no event is rejected for
 _WORDS: dict[Severity, str] = {"critical": "problem", "warning": "warning", "info": "ok"}
 
 
-def check(config: Config, only: str | None, files: Inputs | None, effort: Effort) -> None:
+def check(
+    config: Config, only: str | None, files: Inputs | None, effort: Effort, config_file: Path | None
+) -> None:
     names = list(config.tasks) if only is None and not files else [choose_task(config, only)]
     severities = Counter[Severity]()
     for name in names:
@@ -57,7 +60,8 @@ def check(config: Config, only: str | None, files: Inputs | None, effort: Effort
                 on_history = [proposal(task, own) for own in histories]
         on_state = [] if files else list(state_findings(config, name))
         print(f"Task {printable(name)}")
-        for own in *_findings(found, Path(config.state.dir).expanduser()), *on_history, *on_state:
+        on_events = _findings(found, Path(config.state.dir).expanduser())
+        for own in *unanswered(config_file, name), *on_events, *on_history, *on_state:
             severities[own.severity] += 1
             _print(own)
         print(flush=True)

@@ -128,9 +128,9 @@ def lines(settings: Sequence[Setting], indent: int) -> Iterator[str]:
             )
 
 
-def unanswered(path: Path, name: str) -> Iterator[Finding]:
+def unanswered(path: Path | None, name: str) -> Iterator[Finding]:
     """Each TO DO of a valid config's task whose line is still a comment."""
-    text = config_text(path)
+    text = config_text(path) if path and path.is_file() else ""  # a pipe has been read
     node = yaml.compose(text, yaml.SafeLoader) if "# TO DO: " in text else None
     for key in ("tasks", name):
         entries = node.value if isinstance(node, yaml.MappingNode) else ()

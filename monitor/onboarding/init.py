@@ -62,7 +62,7 @@ def init(
     with opened(places) as sources:
         answers: Answers = {}
         draft, found, read = drafted(name, config, sources, effort)
-        while sys.stdin.isatty() and sys.stdout.isatty() and _ask(draft, answers):
+        while _is_at_terminal() and _ask(draft, answers):
             draft, found, read = drafted(name, config, sources, effort, answers)
         on_alerts = list(baseline(validation, draft.suggested_task(), found)) if validation else []
         # The answer to a question may change every score.
@@ -93,6 +93,10 @@ def init(
     check = shlex.join(["monitor", "check", *flags, *files])
     run = shlex.join(["monitor", "evaluate" if files else "run", *flags, *files])
     print(f"\n{'Then' if draft.questions else 'Next'}:", check, run, sep="\n  ")
+
+
+def _is_at_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
 
 
 def _ask(draft: Draft, answers: Answers) -> bool:

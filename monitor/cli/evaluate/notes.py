@@ -39,8 +39,7 @@ def _questions(replay: Replay, config_file: Path | None) -> Iterator[Finding]:
         from monitor.onboarding.drafting import doubts  # it brings the slow Kafka clients with it
 
         yield from doubts({stream: side.source for stream, side in replay.sides.items()})
-    elif config_file and config_file.is_file():
-        yield from unanswered(config_file, replay.name)
+    yield from unanswered(config_file, replay.name)
 
 
 def _note(code: str, summary: str, remedy: str, count: int | None = None, **labels: str) -> Finding:
