@@ -1,5 +1,6 @@
 """Drafts a task from a sample of its events. `init` writes it, and `evaluate` tells its doubts."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from monitor.onboarding.advice import Setting, cure_of, doubt, warning
 from monitor.onboarding.class_names import decimal_codes, different_names, omitted_class
 from monitor.onboarding.draft import Answers, Draft
 from monitor.onboarding.guess_classes import BY_VALUES, guess_classes
+from monitor.onboarding.guess_outputs import form_by_shape, form_by_trial
 from monitor.onboarding.guess_paths import StreamGuess
 from monitor.onboarding.guess_scores import guess_scores
 from monitor.onboarding.ids import reused_ids, unmatched
@@ -51,7 +53,7 @@ _FOR_EVALUATE = Effort(records=2000, search_s=1, file_s=1)
 # `evaluate` finds these in all the events, or they bear on alerts alone.
 _NOT_FOR_EVALUATE = "ids_reused", "coverage_limit", "sample_rejected"
 # Without these keys the defaults give other scores, and not just fewer.
-_DECIDING = "class", "rows", "where", "class_map", "kind", "output", "score_of", "names"
+_DECIDING = "class", "rows", "where", "class_map", "kind", "score_of"
 
 
 class Drafted(NamedTuple):
@@ -99,8 +101,10 @@ def doubts(files: Sources) -> Iterator[Finding]:
     found = [own for own in draft.findings if own.severity != "info" and own.settings]
     told = {key for own in found for key in own.settings}
     defaults = {f"{s}.class": TaskConfig().stream(s).class_.text for s in STREAMS}
+    defaults["predictions.score_of"] = "label"
     for key, setting in draft.settings.items():
-        is_same = folded(str(setting.value)) in (defaults.get(key), "scores")
+        field = re.split(r"[.\[]", folded(str(setting.value)))[0]
+        is_same = field in (defaults.get(key), "scores")
         is_deciding = key.rpartition(".")[2] in _DECIDING and key not in told
         if is_deciding and not setting.is_optional and (setting.is_open or not is_same):
             text = f"Without a config, `{key}` has its default, which may misread these events."
@@ -239,6 +243,7 @@ def _add_classes(draft: Draft, sources: Sources, records: Mapping[Stream, list[R
         predictions, labels = (Sample(task, s, sources[s], records[s]) for s in STREAMS)
         return predictions, labels
 
+    draft.follow(form_by_shape(*samples()))
     sides = samples()
     any(draft.follow(guess(*sides)) for guess in BY_VALUES)
     any(draft.follow(question(*samples())) for question in (swapped_roles, rival_fields))
@@ -262,3 +267,4 @@ def _add_classes(draft: Draft, sources: Sources, records: Mapping[Stream, list[R
     is_mapped = draft.is_open("class_map", "predictions.class_map")
     knows_names = not is_mapped or renamed[0].classes == predictions.classes
     draft.follow(guess_scores(*renamed, knows_names, not draft.is_open("predictions.class")))
+    draft.follow(form_by_trial(*samples()))

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from monitor.decode.entries import entry_of
-from monitor.decode.vectors import is_probabilities, numbers_of
+from monitor.decode.vectors import numbers_of
 from monitor.findings.spellings import bare, respellings
 from monitor.findings.yaml_text import is_writable
 from monitor.onboarding.advice import Advice, Cure, Setting, note
@@ -257,8 +257,6 @@ def _for_vectors(vectors: Sequence[object], others: list[str]) -> list[Setting]:
     positions = [str(position) for position in range(width)]
     if set(others) <= set(positions):
         comment = "the positions in each vector; the events give them no names"
-        if not all(map(is_probabilities, numbers[:20])):
-            comment += ". The numbers do not add up to 1, and are taken for logits"
         return [Setting("classes", positions, comment)]
     question = (
         f"The events hold vectors of {width} numbers, and do not say which class each position "

@@ -138,9 +138,8 @@ class StreamGuess:
         if shared and not self._where and self.stream == "predictions":
             # Reading one field on both sides would give a perfect score.
             columns.pop(_class_path(_without_names(columns), "labels") or OWN, None)
-        if shared or self.stream == "predictions":
-            columns = _without_names(columns)
-        found = _class_path(columns, self.stream)
+        has_names = shared or self.stream == "predictions"
+        found = _class_path(_without_names(columns) if has_names else columns, self.stream)
         if found is None and "@value" in columns:
             found = "@value"
         if found is None:
@@ -158,6 +157,8 @@ class StreamGuess:
             self.settings.append(Setting("rows", found, "one class for each row of a batch"))
         else:
             self.settings.append(Setting("class", found, "chosen by its name"))
+            if self.stream == "predictions" and (names := names_beside(found, columns)):
+                self.settings.append(_names_setting(names, columns[names], columns[found]))
         if not self._where and self._rows is None:
             self._where = _kind_that_has(found, events, shared, self.stream)
 
@@ -227,21 +228,38 @@ def _are_events(values: list[Any], stream: Stream) -> bool:
     return best(inner, ID) is not None or repeats > len(lists) / 20
 
 
+def names_beside(path: str, columns: Mapping[str, list[Any]]) -> str | None:
+    """The list that says which class each of the scores at that path is of."""
+    others = map(EventPath.parse(path).beside, NAME_KEYS) if path != OWN and path in columns else ()
+    paths = (other.text for other in others if other and other.text in columns.keys() - {path})
+    return next((own for own in paths if _are_names_of(columns[own], columns[path])), None)
+
+
+def _as_lists(values: list[Any]) -> list[Any]:
+    return [unwrapped(value) if isinstance(value, str) else value for value in values]
+
+
+def _names_setting(path: str, names: list[Any], scores: list[Any]) -> Setting:
+    """Names that are ranked, beside scores that are not, do not give the scores' order."""
+    pairs = zip(_as_lists(names), map(numbers_of, _as_lists(scores)), strict=False)
+    winners = {(vector.index(max(vector)), str(at(own, 0))) for own, vector in pairs if vector}
+    if not 1 < len(winners) == len(dict(winners)) == len({first for _, first in winners}):
+        return Setting("names", path, "the class of each score")
+    question = (
+        f"`{path}` seems to be ranked, while the scores keep the order of `classes`. Confirm "
+        "that. If it does name each score, give its path here."
+    )
+    return Setting("names", None, question, True)
+
+
 def _without_names(columns: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
-    """Without the lists that only say which class each of the scores beside them is of."""
-    names = {
-        other.text
-        for path, values in columns.items()
-        if path != OWN
-        for other in map(EventPath.parse(path).beside, NAME_KEYS)
-        if other and other.text != path and _are_names_of(columns.get(other.text, []), values)
-    }
+    names = {names_beside(path, columns) for path in columns}
     return {path: values for path, values in columns.items() if path not in names}
 
 
 def _are_names_of(names: list[Any], scores: list[Any]) -> bool:
     """A batch's classes repeat, and a case's tags vary in number."""
-    lists = ([unwrapped(v) if isinstance(v, str) else v for v in own] for own in (names, scores))
+    lists = _as_lists(names), _as_lists(scores)
     named = [own for own in map(named_scores, *lists) if own and any(s % 1 for s in own.values())]  # type: ignore[operator]
     if not named or len(named) < 0.9 * len(names):
         return False

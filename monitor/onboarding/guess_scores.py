@@ -12,14 +12,16 @@ The labels play no part: choosing what agrees with them would hide a model that 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import combinations
+from dataclasses import replace
+from itertools import combinations, compress
 
 import numpy as np
+from msgspec import structs
 
 from monitor.decode.entries import Ranked
 from monitor.decode.records import listed
-from monitor.decode.vectors import SUM_TOLERANCE, is_probabilities, numbers_of
-from monitor.engine.columns import Floats
+from monitor.decode.vectors import MAX_OVERSHOOT, SUM_TOLERANCE, is_probabilities, numbers_of
+from monitor.engine.columns import Floats, Mask
 from monitor.engine.events import INVALID
 from monitor.findings.spellings import bare
 from monitor.findings.yaml_text import is_writable
@@ -33,6 +35,7 @@ from monitor.onboarding.fields import (
     number_of,
     words,
 )
+from monitor.onboarding.guess_paths import names_beside
 from monitor.onboarding.samples import Sample, not_blank
 from monitor.onboarding.shapes import OWN
 from monitor.onboarding.traps.rates import names_a_rate
@@ -74,7 +77,7 @@ def guess_scores(
     settings: list[Setting] = []
     if is_class and task.threshold is None:
         settings = (fields.vector() or fields.by_class()) if knows_names else []
-        settings = settings or fields.lone(knows_names) or fields.own_score()
+        settings = settings or fields.own_score(knows_names) or fields.lone(knows_names)
     if fields.of_others and not knows_model:
         question = (
             f"Give the probabilities of the model chosen for `class`. This line goes with "
@@ -156,9 +159,16 @@ class _Fields:
             settings = []
             if path != OWN:
                 settings = [Setting("predictions.scores", path, "the classes' probabilities")]
-                # Only now can the decoder see the names that stand beside them.
-                paths = {"scores": EventPath.parse(path)}
-                values = self._sample.with_paths(**paths).scores
+                paths: dict[str, EventPath | None] = {"scores": EventPath.parse(path)}
+                if names := names_beside(path, self._sample.columns):
+                    with_names = self._sample.reading(**paths, names=EventPath.parse(names))
+                    are_ranked = self._order(values, False) and not self._tops(with_names.scores)
+                    paths["names"] = None if are_ranked else EventPath.parse(names)
+                    comment = "the class of each score, if not that in `classes`"
+                    settings.append(
+                        Setting("predictions.names", None if are_ranked else names, comment)
+                    )
+                values = self._sample.reading(**paths).scores
             named = [value for value in values if isinstance(value, Mapping)]
             if len(named) > len(given) / 2:
                 keys = {bare(str(key)) for mapping in named for key in mapping}
@@ -167,6 +177,12 @@ class _Fields:
             elif classes := self._order(values, path == OWN or _is_named(path)):
                 return [*settings, classes, *self._positive()]
         return []
+
+    def _tops(self, scores: Sequence[object]) -> bool:
+        """Whether the predicted class mostly has the largest of its named scores."""
+        tops = (max(own, key=own.__getitem__) if isinstance(own, Ranked) else "" for own in scores)
+        agree = sum(top == name for top, name in zip(tops, self._predicted, strict=True))
+        return agree >= 0.9 * len(scores)
 
     def _order(self, values: Sequence[object], is_named: bool) -> Setting | None:
         vectors = [numbers_of(value) or [] for value in values]
@@ -244,15 +260,45 @@ class _Fields:
                 ]
             if is_own:
                 comment = "the probability of whichever class was predicted"
-                setting = Setting("predictions.confidence", path, comment)
-                return self.own_score() or [setting, *self._two()]
+                return [Setting("predictions.confidence", path, comment), *self._two()]
         return []
 
-    def own_score(self) -> list[Setting]:
-        """The decoder has found the class's own score. Of two classes, it gives the other's."""
-        own = [v for v in self._sample.scores if isinstance(v, Ranked) and len(v) == 1]
-        numbers = as_numbers([score for value in own for score in value.values()])
-        return self._two() if len(own) > len(self._predicted) / 2 and min(numbers) >= 0.5 else []
+    def own_score(self, knows_names: bool) -> list[Setting]:
+        """The one score within the model's output is its label's, or the positive class's."""
+        if self._sample.task.predictions.output not in (None, "label_with_score"):
+            return []
+        unlisted = replace(self._sample, task=structs.replace(self._sample.task, classes=None))
+        entries = unlisted.reading(score_of="label").scores
+        numbers = as_numbers(
+            [
+                next(iter(v.values())) if isinstance(v, Ranked) and len(v) == 1 else None
+                for v in entries
+            ]
+        )
+        if not could_be_probabilities(numbers.tolist()):
+            return []
+        key, count = "predictions.score_of", len(self._classes)
+        positive = rises_with(numbers, self._predicted) if count == 2 else None
+        is_own = count != 2 or is_confidence(numbers, self._predicted, 2)
+        if not positive and (is_own or np.nanmin(numbers) >= 0.5):
+            return [Setting(key, "label", "the score is that of the label beside it"), *self._two()]
+        if not positive or is_own:
+            question = (
+                "Confirm that the score is that of the label beside it. If it is always that of "
+                "one class, write `positive_class` here, and give the task that `positive_class`."
+            )
+            return [Setting(key, "label", question, True), *self._two()]
+        comment = "the class that is predicted when the score is high"
+        return [
+            Setting(
+                key,
+                "positive_class",
+                "the score is one class's, whatever the label",
+                not knows_names,
+            ),
+            *self._two(),
+            Setting("positive_class", positive, comment, not knows_names),
+        ]
 
     def _two(self) -> list[Setting]:
         if len(self._classes) != 2:
@@ -304,13 +350,17 @@ def as_numbers(values: Sequence[object]) -> Floats:
 def could_be_probabilities(values: Sequence[object]) -> bool:
     numbers = as_numbers(not_blank(values))
     known = numbers[~np.isnan(numbers)]
-    return bool(len(known) > len(numbers) / 2 and np.mean((known >= 0) & (known <= 1)) > 0.95)
+    return bool(len(known) > len(numbers) / 2 and np.mean(_are_in_range(known)) > 0.95)
+
+
+def _are_in_range(numbers: Floats) -> Mask:
+    return (numbers >= -MAX_OVERSHOOT) & (numbers <= 1 + MAX_OVERSHOOT)
 
 
 def _by_class(numbers: Floats, predicted: Predicted) -> dict[str, Floats]:
     groups = defaultdict(list)
-    for number, name in zip(numbers.tolist(), predicted, strict=True):
-        if name is not None and 0 <= number <= 1:
+    for number, name in compress(zip(numbers, predicted, strict=True), _are_in_range(numbers)):
+        if name is not None:
             groups[name].append(number)
     return {name: np.array(own) for name, own in groups.items()}
 

@@ -66,7 +66,7 @@ def possible_joins(predictions: Ids, labels: Ids) -> list[Join]:
 def _name_rank(path: str) -> int:
     if path == OWN:
         return 1
-    own = rank(path, ID)
+    own = None if rank(path, ["row_id"]) == 0 else rank(path, ID)
     return (10 if own is None else 2 * own) + 3 * path.startswith("@")
 
 
@@ -125,8 +125,12 @@ def id_of_streams(
         return
     for other in others:
         is_shared = other.shared >= max(LEAST_SHARED, min(enough, len(labelled[other.labels]) / 2))
-        if is_shared and (found := _against(best, other, predictions, labels)):
-            yield found
+        is_rival = is_shared and _is_rival(best, other, predictions, labels)
+        is_default = is_shared and other[:2] == ("id", "id")
+        if (is_rival or is_default) and (share := _share_apart(best, other, predictions, labels)):
+            is_better = other.predictions != best.predictions and share > 0.5
+            is_sure = not is_rival or (is_better and _strength(labels, other.labels) == SPARSE)
+            yield _choice(*((other, best) if is_rival else (best, other)), share, is_sure=is_sure)
             return
     if _name_rank(best.labels) >= 10 and not names_an_id(best.labels):
         texts = _column(predictions, best.predictions)
@@ -141,44 +145,49 @@ def id_of_streams(
     yield Cure(_settings(best))
 
 
-def _against(
+def _is_rival(
     best: Join, other: Join, predictions: Sequence[Fields], labels: Sequence[Fields]
-) -> Advice | None:
-    """What to do, if the other join is plausible and pairs the events differently."""
-    is_apart = other.predictions != best.predictions and other.labels != best.labels
-    is_named = names_an_id(other.labels) and names_an_id(other.predictions)
+) -> bool:
+    """Whether the best may share its values by chance, and the other no more so."""
     own, theirs = _strength(labels, best.labels), _strength(labels, other.labels)
+    if other.labels == best.labels or theirs < own:
+        return False
+    if _name_rank(best.labels) == 0 and theirs < SPARSE:  # such as `prediction_id`
+        return False
+    if own == SPARSE == _strength(predictions, best.predictions):
+        return False
+    if own == SPARSE and other.predictions == best.predictions:  # it may be a parent's id
+        return False
+    is_named = names_an_id(other.labels) and names_an_id(other.predictions)
     is_text = not any(map(str.isdigit, _column(labels, other.labels)))
-    names_cases = _is_unique(labels, other.labels) or (
-        _are_namesakes(other) and _is_unique(predictions, other.predictions)
+    could_be_id = is_named or ((is_text or _are_namesakes(other)) and theirs > ROW_COUNTER)
+    return could_be_id and (
+        _is_unique(labels, other.labels)
+        or (_are_namesakes(other) and _is_unique(predictions, other.predictions))
     )
-    if (
-        other.labels == best.labels
-        or (_name_rank(best.labels) == 0 and theirs < SPARSE)  # such as `prediction_id`
-        or min(own, _strength(predictions, best.predictions)) == SPARSE
-        or theirs < own
-        or (own == SPARSE and not is_apart)
-        or not names_cases
-        or not (is_named or ((is_text or _are_namesakes(other)) and theirs > ROW_COUNTER))
-    ):
-        return None
+
+
+def _share_apart(
+    best: Join, other: Join, predictions: Sequence[Fields], labels: Sequence[Fields]
+) -> float:
+    """Of the pairs that the best makes, those that the other does not. A few are taken for none."""
     known = {text_of(e.get(best.predictions)): e.get(other.predictions) for e in predictions}
     differ = [
         text_of(known[id_]) != text_of(label[other.labels])
         for label in labels
         if known.get(id_ := text_of(label.get(best.labels))) is not None and other.labels in label
     ]
-    if sum(differ) <= max(1, len(differ) / 100):
-        return None
-    first, second = (field_name(join.labels or "id") for join in (best, other))
+    return sum(differ) / len(differ) if sum(differ) > max(1, len(differ) / 100) else 0
+
+
+def _choice(chosen: Join, other: Join, share: float, *, is_sure: bool) -> Advice:
+    name, rival = (field_name(join.labels or "id") for join in (chosen, other))
     text = (
-        f"Ids: the labels' {first} and {second} both match values in the predictions, but pair "
-        f"{percent(sum(differ) / len(differ))} of them differently. {first} may only count rows."
+        f"Ids: the labels' {name} and {rival} both match values in the predictions, but pair "
+        f"{percent(share)} of them differently. {rival} may only count rows."
     )
-    if is_apart and theirs == SPARSE and sum(differ) > len(differ) / 2:
-        return doubt("ids_unsure", text, _settings(other))
-    question = f"Confirm that the labels' {second} names the case, and not their {first}."
-    return doubt("ids_unsure", text, _settings(other, question, is_open=True))
+    question = "" if is_sure else f"Confirm that the labels' {name} names the case, not {rival}."
+    return doubt("ids_unsure", text, _settings(chosen, question, is_open=not is_sure))
 
 
 def _settings(join: Join, comment: str = "", *, is_open: bool = False) -> list[Setting]:

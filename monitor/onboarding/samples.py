@@ -15,12 +15,12 @@ from itertools import chain, groupby, islice
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-from msgspec import UnsetType
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from monitor.clock import wall_time
 from monitor.config.schema import Config
-from monitor.config.streams import StreamConfig, key_in
+from monitor.config.streams import LabelsConfig, PredictionsConfig, key_in
 from monitor.config.task import TaskConfig
 from monitor.decode.classes import ClassReader
 from monitor.decode.columns import Faults, pick
@@ -30,15 +30,17 @@ from monitor.decode.formats.message import at, keys_of
 from monitor.decode.outputs import OutputReader
 from monitor.decode.records import Record
 from monitor.decode.rows import Rows, is_among
+from monitor.decode.scores import ScoreReader
 from monitor.decode.vectors import Values
 from monitor.engine.batch import Batch, gathered
 from monitor.engine.columns import Integers
-from monitor.engine.events import Stream
+from monitor.engine.events import INVALID, Stream
 from monitor.findings.finding import Finding
 from monitor.onboarding import shapes
 from monitor.onboarding.advice import warning
 from monitor.onboarding.fields import text_of
 from monitor.onboarding.shapes import Fields
+from monitor.sources.files.cells import NO_VALUE
 from monitor.sources.files.columns import column_name
 from monitor.sources.files.forms import file_records
 from monitor.sources.files.parts import Inputs, Parts, open_inputs
@@ -165,7 +167,7 @@ class Sample:
     records: Sequence[Record]
 
     @property
-    def config(self) -> StreamConfig:
+    def config(self) -> PredictionsConfig | LabelsConfig:
         return self.task.stream(self.stream)
 
     @cached_property
@@ -191,7 +193,12 @@ class Sample:
 
     @cached_property
     def _rows(self) -> Rows:
-        return self._read(self.task)
+        rows = self._read(self.task)
+        if self.is_table:  # as a table's own reader takes them
+            empty = {"", *NO_VALUE} - {*(self.task.classes or ())}
+            cells = rows.column("class")
+            rows.columns["class"] = [UNSET if type(c) is str and c in empty else c for c in cells]
+        return rows
 
     @cached_property
     def _outputs(self) -> Rows:
@@ -255,6 +262,20 @@ class Sample:
         return reader.read(Values(self.values), Faults()).names.tolist()
 
     @cached_property
+    def misread_share(self) -> float:
+        """Of the events with an output, those whose class or scores the decoder cannot use."""
+        rows, faults = self._outputs, Faults()
+        names = ClassReader(self.task, self.stream).read(rows.values("class"), faults).names
+        is_kept = np.isin(np.arange(len(rows)), self._kept) & faults.free(len(rows))
+        if self.stream == "predictions":
+            ScoreReader(self.task).read(rows, names, is_kept, faults)
+        is_bad = ~faults.free(len(rows)) | (names.looked_up(n == INVALID for n in names.names) > 0)
+        has_output = ~self._rows.values("class").are(UnsetType) | ~is_bad
+        unread = sum(fault.reason == "bad_class" for fault in self._rows.faults.values())
+        counted = is_bad[self._kept[has_output[self._kept]]]
+        return (int(counted.sum()) + unread) / max(1, len(counted) + unread)
+
+    @cached_property
     def scores(self) -> list[object]:
         """What the decoder takes for each prediction's scores."""
         return pick(self._outputs.column("scores"), self._kept)
@@ -274,8 +295,9 @@ class Sample:
             for text, path in parsed.items()
         }
 
-    def with_paths(self, **paths: EventPath | None) -> "Sample":
-        task = replace(self.task, **{self.stream: replace(self.config, **paths)})
+    def reading(self, **keys: object) -> "Sample":
+        """With other values for its stream's keys. Raises Conflict."""
+        task = replace(self.task, **{self.stream: replace(self.config, **keys)})
         return replace_field(self, task=task)
 
     @property
@@ -287,7 +309,7 @@ class Sample:
         """With each such list as one value."""
         if not self.is_split:
             return self
-        return self.with_paths(rows=None, class_=self.config.rows)
+        return self.reading(rows=None, class_=self.config.rows)
 
 
 def not_blank(values: Iterable[object]) -> list[object]:

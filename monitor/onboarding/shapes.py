@@ -11,7 +11,7 @@ from msgspec import UNSET
 from monitor.config.streams import NAME_KEYS, Format
 from monitor.config.task import Limits, TaskConfig
 from monitor.decode.documents import MAX_KEY_BYTES, decode_text, document_of, parse_json
-from monitor.decode.entries import SCORE_KEYS, first_key, named_scores
+from monitor.decode.entries import SCORE_KEYS, entry_of, first_key, named_scores
 from monitor.decode.formats.debezium import is_envelope, without_schema
 from monitor.decode.formats.message import Message, PresetContext, at, first, has, header
 from monitor.decode.formats.servers import KSERVE_TYPES, SELDON_TYPES
@@ -120,7 +120,7 @@ def flatten(value: object, prefix: str = "", depth: int = 0) -> Iterator[tuple[s
         elif not isinstance(inner, Mapping) or is_probabilities(numbers_of(inner) or [0]):
             yield path, inner
         else:
-            if is_tag_map(inner) or _is_ranking(inner):
+            if is_tag_map(inner) or _is_ranking(inner) or entry_of(inner):
                 yield path, inner
             yield from flatten(inner, path, depth + 1)
 

@@ -138,9 +138,10 @@ def _separator(values: Sequence[object]) -> str | None:
         firsts, later = {parts[0] for parts in lists}, {p for own in several for p in own[1:]}
         if len(several) <= 0.02 * len(values) or len(later & firsts) <= len(later) / 2:
             continue
-        free = (later & firsts) | {parts[0] for parts in lists if len(parts) == 1}
+        alone = {parts[0] for parts in lists if len(parts) == 1}
+        free = alone | (later & firsts)
         used = [part in free and own.count(part) == 1 for own in several for part in own]
-        vary = len(set(several)) > 1 and len(set(map(len, lists))) > 1
+        vary = len(set(several)) > 1 and not alone.isdisjoint(later)
         if mark in _USUAL or (vary and sum(used) >= 0.8 * len(used) and is_writable(mark)):
             return mark
     return None

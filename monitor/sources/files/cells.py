@@ -26,7 +26,7 @@ from monitor.syntax.paths import EventPath
 from monitor.syntax.text import without_zero_fraction
 
 _ROUNDED_ID = re.compile(r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+")
-_NO_VALUE = frozenset(
+NO_VALUE = frozenset(
     {"NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "<NA>", "\\N"}
     | {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!"}
 )
@@ -58,7 +58,7 @@ class CellReader:
         self._where = config.where
         self._named = _classes_named(task)
         self._respelled = _booleans(self._named) | {
-            text: "" for text in _NO_VALUE if task.fold(text) not in map(task.fold, self._named)
+            text: "" for text in NO_VALUE if task.fold(text) not in map(task.fold, self._named)
         }
         has_commas = task.is_multilabel or any("," in name for name in self._named)
         self._verbatim = {self._id, self._class} if has_commas else {self._id}
@@ -115,8 +115,8 @@ class CellReader:
             column = texts[column_name(path)]
             texts[column_name(path)] = list(map(_booleans(set(wanted)).get, column, column))
         _refuse_rounded_ids(texts[self._id], cells)
-        if self._time in texts and not _NO_VALUE.isdisjoint(texts[self._time]):
-            texts[self._time] = ["" if text in _NO_VALUE else text for text in texts[self._time]]
+        if self._time in texts and not NO_VALUE.isdisjoint(texts[self._time]):
+            texts[self._time] = ["" if text in NO_VALUE else text for text in texts[self._time]]
         count = len(cells.offsets)
         columns = {key: _values(texts, path, count) for key, path in self._paths.items()}
         columns |= {key_in("where", path): _values(texts, path, count) for path in self._where}
