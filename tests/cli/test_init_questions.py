@@ -154,8 +154,8 @@ UNSURE = {
         "ids_unsure",
         "id id",
         Shape(
-            lambda c: {"id": c.n, "prediction": c.said},
-            lambda c: {"id": "#", "item_id": c.n, "label": c.true},
+            lambda c: {"id": c.n + 1, "prediction": c.said},
+            lambda c: {"id": "#", "item_id": c.n + 1, "label": c.true},
         ),
     ),
     "a customer who comes back": (

@@ -33,11 +33,14 @@ def wrapped_answers(predictions: Sample, labels: Sample) -> Iterator[Finding]:
     known, chosen = set(map(bare, true)), predictions.config.class_.text
     are_words = all(re.fullmatch(r"\w+", name) for name in true)
     answer = r"\w+" if are_words else f"(?i:{'|'.join(map(re.escape, true))})"
-    read = sum(bare(as_text(value) or "") in known for value in predictions.given)
+    read = sum(
+        isinstance(value, list | Mapping) or bare(as_text(value) or "") in known
+        for value in predictions.given
+    )
     for path, values in predictions.columns.items():
-        if predictions.given and not f"{chosen}.".startswith(f"{path}."):
-            continue
         texts = [text[:MAX_TEXT_CHARS] for text in values if isinstance(text, str)]
+        if len(texts) <= read or (predictions.given and not f"{chosen}.".startswith(f"{path}.")):
+            continue
         leads = Counter(
             _FENCE if word is None else rf"\b{word}{_COLON}"
             for text in texts

@@ -47,12 +47,6 @@ def tag_lists(predictions: Sample, labels: Sample) -> Iterator[Finding]:
     if "rows" in verdicts or _are_one_hot(true) or not ("tags" in verdicts or is_likely):
         return
     text = "Tags: each case has a set of tags, not one class or a batch of rows."
-    for side in sides:
-        if blank := side.sent.count(""):
-            text += (
-                f" {percent(blank / len(side.sent))} of the {side.stream} are empty, and are in no "
-                "score. If that means no tags, write [] in their place."
-            )
     settings = [Setting("kind", "multilabel", "each case has a set of tags, in any order")]
     if len(separators) == 1:
         (mark,) = separators
@@ -63,6 +57,12 @@ def tag_lists(predictions: Sample, labels: Sample) -> Iterator[Finding]:
             question = f"Confirm that {mark!r} separates tags, and is no part of a class's name."
             settings = [Setting(own.key, own.value, question, True) for own in settings]
     settings += _class_settings(labels, predicted, true, lists_all=len(separators) > 1)
+    for side in sides:
+        if blank := side.sent.count("") + side.sent.count(UNSET):
+            share = percent(blank / len(side.sent))
+            text += f" {share} of the {side.stream} are empty, and are in no score."
+            question = f"Confirm that an empty value in the {side.stream} means no tags."
+            settings.append(Setting(f"{side.stream}.missing_class", "[]", question, True))
     severity: Severity = "warning" if settings[0].is_open else "critical"
     yield finding(severity, "tags", text, *_without_rows(settings, predictions, labels))
 
