@@ -24,6 +24,14 @@ _NO_CLASS = "\0"  # which no name holds
 _NUMBER = re.compile(r"-?[0-9.]+")
 
 
+def fenced(where: str) -> BadEvent:
+    return BadEvent(
+        "bad_class",
+        f"the answer {where} is in a code fence: point `class` at that text, and set "
+        "`predictions.class_pattern` to a regular expression whose first group is the class",
+    )
+
+
 class ClassNames:
     def __init__(self, task: TaskConfig, stream: Stream) -> None:
         config, fold = task.stream(stream), task.fold
@@ -79,11 +87,7 @@ class ClassNames:
             raise raw.bare()
         text = as_text(raw)
         if text and text.startswith("```") and not self.is_named(text):
-            raise BadEvent(
-                "bad_class",
-                f"the answer {self.where} is in a code fence: set `predictions.class_pattern` to "
-                "a regular expression whose first group is the class",
-            )
+            raise fenced(self.where)
         if raw is UNSET or raw is None or text == "":
             raise self.absent()
         if text is None or not is_name(text):

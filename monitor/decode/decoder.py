@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from monitor.config.slices import Slice
 from monitor.config.streams import key_in
@@ -58,6 +59,7 @@ class Decoder:
         batch = Batch(passed_over=rows.passed_over)
         if not len(rows):
             return batch
+        rows = replace(rows, columns=rows.columns.copy())  # the caller's stay as they were sent
         self._outputs.read(rows)
         ids = read_ids(rows, self._task.stream(self._stream), self._stream)
         times = read_times(rows, now, self._task.join.max_future.us)

@@ -21,8 +21,9 @@ MAX_KEY_BYTES = 1 << 16  # of a key that is read as JSON
 
 MAX_INFLATED_BYTES = 16 << 20  # of one batch
 
-_GZIP = b"\x1f\x8b"
+GZIP = b"\x1f\x8b"
 _NOT_MARKS = bytes(set(range(256)) - set(b'"[]{}'))
+_NOT_OPENINGS = bytes(set(range(256)) - set(b"[{"))
 _decode = msgspec.json.Decoder().decode
 
 
@@ -45,7 +46,7 @@ def document_of(record: Record, max_bytes: int) -> object:
 
 def growth(value: object, max_bytes: int) -> int:
     """How many bytes inflating a record's value will make."""
-    if type(value) is not bytes or value[:2] != _GZIP:
+    if type(value) is not bytes or value[:2] != GZIP:
         return 0
     return size if (size := _size_of(value)) <= max_bytes else 0
 
@@ -56,7 +57,7 @@ def _size_of(gzipped: bytes) -> int:
 
 def inflated(value: bytes, max_bytes: int) -> bytes:
     """A body may be gzipped. It ends with its size, and is held to that."""
-    is_gzip = value[:2] == _GZIP
+    is_gzip = value[:2] == GZIP
     if (size := _size_of(value) if is_gzip else len(value)) > max_bytes:
         raise BadEvent(
             "too_large",
@@ -74,7 +75,8 @@ def inflated(value: bytes, max_bytes: int) -> bytes:
 
 
 def parse_json(value: bytes, max_bytes: int) -> dict[str, Any] | list[Any]:
-    value = inflated(value, max_bytes)
+    if len(value) > max_bytes or value[:2] == GZIP:
+        value = inflated(value, max_bytes)
     if len(value) > 2 * MAX_DEPTH and _is_deep(value):
         raise BadEvent("too_deep", f"it is nested more than {MAX_DEPTH} levels deep")
     try:
@@ -87,7 +89,7 @@ def parse_json(value: bytes, max_bytes: int) -> dict[str, Any] | list[Any]:
 
 
 def _is_deep(value: bytes) -> bool:
-    if value.count(b"[") + value.count(b"{") <= MAX_DEPTH:
+    if len(value.translate(None, _NOT_OPENINGS)) <= MAX_DEPTH:
         return False
     unescaped = value.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = np.frombuffer(unescaped.translate(None, _NOT_MARKS), np.uint8)

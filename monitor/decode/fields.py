@@ -8,10 +8,11 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 from msgspec.structs import astuple
 
 from monitor.config.task import TaskConfig
+from monitor.decode.class_names import fenced
 from monitor.decode.columns import (
     Column,
     Faults,
@@ -33,7 +34,8 @@ from monitor.decode.documents import (
 from monitor.decode.records import BadEvent, Record
 from monitor.decode.rows import Rows, is_among
 from monitor.engine.events import Stream
-from monitor.syntax.paths import EventPath, PathStep
+from monitor.syntax.paths import EventPath, PathStep, follow
+from monitor.syntax.text import as_text
 
 Steps = tuple[PathStep, ...]
 
@@ -51,6 +53,9 @@ class JsonReader:
         self._paths = {k: p for k, p in fields.items() if reads_names or not k.startswith("names ")}
         self._wider = None if self._paths == fields else JsonReader(task, stream, reads_names=True)
         self._has_met_lists = False
+        # To the text that a class is taken out of. With `wrong`, what cannot be is a mistake.
+        is_strict = stream == "predictions" and task.unknown_predictions != "wrong"
+        self._answer_steps = task.predictions.class_.steps[:-1] if is_strict else ()
         paths = [*self._paths.values(), *self._where]
         self._steps = {path.steps for path in paths if path.origin == "value"}
         self._shape = _Shape(self._steps) if _has_keys(self._steps) else None
@@ -83,6 +88,11 @@ class JsonReader:
         if self._wider and _may_have_lists(rows):
             self._has_met_lists = True
             return self.read(records, max_rows)
+        if self._answer_steps:
+            for row in np.flatnonzero(rows.values("class").are(UnsetType)).tolist():
+                document = None if row in faults else document_of(records[row], self._max_bytes)
+                if str(follow(document, self._answer_steps)).lstrip().startswith("```"):
+                    faults.add(row, fenced("that holds the class"))
         if tombstones:
             self._read_tombstones(rows, records, tombstones)
         if not self._where:
@@ -103,8 +113,9 @@ class JsonReader:
         ids = rows.columns["id"] = rows.columns["id"].copy()
         keyed = [row for row in tombstones if ids[row] is UNSET]
         put(ids, keyed, (decode_text(records[row].key) for row in keyed))
-        rows.ids_from_keys = np.zeros(len(rows), bool)
-        rows.ids_from_keys[keyed] = True
+        for row in keyed:
+            if not as_text(ids[row]):
+                rows.faults.add(row, BadEvent("no_id", "it is a tombstone with no id at `@key`"))
         classes = rows.columns["class"] = rows.column("class").copy()
         put(classes, tombstones, [None] * len(tombstones))
 

@@ -21,9 +21,8 @@ def read_ids(rows: Rows, config: StreamConfig, stream: Stream) -> list[bytes]:
     sizes = lengths(ids)
     for row in np.flatnonzero((sizes == 0) | (sizes > MAX_ID_CHARS)).tolist():
         if row not in rows.faults:
-            is_key = rows.ids_from_keys is not None and rows.ids_from_keys[row]
             try:
-                ids[row] = _id(column[row], "at `@key`" if is_key else where, stream).encode()
+                ids[row] = _id(column[row], where, stream).encode()
             except BadEvent as fault:
                 rows.faults.add(row, fault)
     return ids

@@ -42,7 +42,8 @@ class OutputReader:
     def read(self, rows: Rows) -> None:
         if "class" not in self._paths:
             return
-        if "scores" in self._paths:
+        has_scores = "scores" in self._paths and not self._task.is_multilabel
+        if has_scores:
             values = rows.values("scores")
             _rewrite(rows, "scores", _each(self._forms.scores, values.column, _unusual(values)))
             self._add_names(rows, "scores")
@@ -59,7 +60,7 @@ class OutputReader:
                 raw if math.isnan(score) else self._forms.own(name, score)
                 for name, score, raw in cases
             ]
-        elif "scores" in self._paths and not rows.scores_by_class:
+        elif has_scores and not rows.scores_by_class:
             self._offer_as_scores(rows, beside)
 
     def _read_classes(self, rows: Rows) -> dict[int, object]:
@@ -73,8 +74,11 @@ class OutputReader:
             absent = np.flatnonzero(rows.values("class").are(UnsetType)).tolist()
             _rewrite(rows, "class", dict.fromkeys(absent, 0 if is_score else missing))
         values = rows.values("class")
-        has_classes_in_lists = self._config.output in ("ranking", "label_with_score")
-        read = _each(self._forms.read, values.column, _unusual(values, has_classes_in_lists))
+        if self._task.is_multilabel:
+            odd = [row for row, raw in enumerate(values.column) if not _lists_tags(raw)]
+        else:
+            odd = _unusual(values, self._config.output in ("ranking", "label_with_score"))
+        read = _each(self._forms.read, values.column, odd)
         outputs = {
             row: out if isinstance(out, Output) else Output(out) for row, out in read.items()
         }
@@ -150,6 +154,10 @@ def _answer(pattern: re.Pattern[str], raw: object) -> object:
     detail = f"`predictions.class_pattern` finds no answer in {quoted(text)}: correct it, or to "
     detail += "count such answers as mistakes set `unknown_predictions: wrong`"
     return BadEvent("no_class", detail)
+
+
+def _lists_tags(raw: object) -> bool:
+    return type(raw) is list and (not raw or (type(raw[0]) is str and ":" not in raw[0]))
 
 
 def _unusual(values: Values, with_lists: bool = False) -> list[int]:

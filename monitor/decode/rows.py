@@ -29,7 +29,6 @@ class Rows(Struct):
     faults: Faults = field(default_factory=Faults)
     # Of each row's record, for a row without a time of its own. Negative if there is none.
     times_ms: list[int] | None = None
-    ids_from_keys: Mask | None = None  # tombstones, in which the id's path led nowhere
     passed_over: int = 0
     # From a table's columns named PATH.CLASS, by class. They serve where `scores` is absent.
     scores_by_class: dict[str, Column] = {}
@@ -67,7 +66,6 @@ class Rows(Struct):
             {key: pick(column, rows) for key, column in self.columns.items()},
             Faults(zip(moved, self.faults.values(), strict=True)),
             self.times_ms and pick(self.times_ms, rows),
-            None if self.ids_from_keys is None else self.ids_from_keys[rows],
             self.passed_over + len(self) - len(rows),
             {name: pick(column, rows) for name, column in self.scores_by_class.items()},
         )

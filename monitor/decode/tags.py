@@ -55,22 +55,24 @@ class TagReader:
             raise BadEvent(
                 "no_class",
                 f"there are no tags {self._names.where}: send [] for none, or set "
-                '`missing_class: "[]"`, or if they are '
-                "elsewhere set `class`",
+                '`missing_class: "[]"`, or if they are elsewhere set `class`',
             )
-        if isinstance(raw, Mapping):
+        if type(raw) is not tuple and isinstance(raw, Mapping):
             return [self._named(tag) for tag, score in raw.items() if self._is_on(score)]
         if not isinstance(raw, list | tuple):
             return [self._named(raw)]
         if not self._is_vector(raw):
-            return map(self._named, raw)
+            try:
+                return list(map(self._tag, raw))
+            except TypeError:  # some item cannot be a key
+                return map(self._named, raw)
         self._by_position = True
         classes = self._names.of_positions(len(raw))
         return [tag for tag, score in zip(classes, raw, strict=True) if self._is_on(score)]
 
     def _is_vector(self, items: list[Any] | tuple[Any, ...]) -> bool:
         """Whether a list has a value for each class, and not the numbers of its tags."""
-        if not items or not all(isinstance(item, int | float) for item in items):
+        if not items or not {int, float, bool}.issuperset(map(type, items)):
             return False
         if self._form:
             return self._form != "class"

@@ -4,7 +4,7 @@ import math
 import struct
 from collections.abc import Callable, Mapping
 from functools import cached_property, reduce
-from itertools import compress
+from itertools import compress, repeat
 from operator import getitem, iadd
 from typing import Any
 
@@ -83,7 +83,8 @@ class Vectors:
     def largest_keys(self, order: Callable[[Any], Any]) -> Column:
         """A tie goes to the first of a list. An object's keys have no order but the one given."""
         positions = self.numbers.argmax(axis=1)
-        keys = list(map(getitem, map(tuple, self.raws), positions.tolist()))
+        shapes = repeat(self.shapes[0][0]) if len(self.shapes) == 1 else map(tuple, self.raws)
+        keys: Column = list(map(getitem, shapes, positions.tolist()))
         is_largest = self.numbers == np.take_along_axis(self.numbers, positions[:, None], 1)
         for at in () if self.is_ranked else np.flatnonzero(totals(is_largest) > 1).tolist():
             keys[at] = min(compress(self.raws[at], is_largest[at]), key=order)

@@ -8,7 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from monitor.config.task import TaskConfig
 from monitor.decode.class_names import ClassNames
-from monitor.decode.documents import decode_text, document_of, inflated
+from monitor.decode.documents import document_of, inflated
 from monitor.decode.output_forms import OutputForms
 from monitor.decode.records import BadEvent, Record
 from monitor.decode.rows import LogPlace
@@ -84,7 +84,10 @@ def first(*values: object) -> Any:
 
 def header(headers: Named, name: str, other_name: str | None = None) -> Any:
     raw = headers.get(name) or (headers.get(other_name) if other_name else None)
-    return decode_text(raw) if raw else UNSET
+    try:
+        return raw.decode() if raw else UNSET
+    except UnicodeDecodeError:
+        return raw  # which no field accepts
 
 
 def has(value: object, key: str) -> bool:

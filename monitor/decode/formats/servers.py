@@ -47,8 +47,8 @@ def oip(record: Record, context: PresetContext) -> Message | None:
     if ("inputs" in keys and not has_values(at(body, "outputs", 0))) or _is_metadata(keys):
         return None  # a request may name the outputs that it wants
     fields = {
-        "id": first(keys.get("id"), decode_text(record.key)),
-        "model": first(keys.get("model_name"), keys.get("modelName")),
+        "id": keys.get("id") or first(keys.get("id"), decode_text(record.key)),
+        "model": keys.get("model_name") or keys.get("modelName"),
     }
     if "modelVersion" in keys:
         fields["version"] = keys["modelVersion"]
@@ -67,9 +67,9 @@ def kserve(record: Record, context: PresetContext) -> Message | None:
     if not _is_kserve_kind(headers, context) or "error" in keys or _is_metadata(keys):
         return None
     fields = {
-        "id": first(header(headers, "ce_id"), keys.get("id")),
+        "id": header(headers, "ce_id") or keys.get("id"),
         "time": header(headers, "ce_time"),
-        "model": first(keys.get("model_name"), header(headers, "ce_inferenceservicename")),
+        "model": keys.get("model_name") or header(headers, "ce_inferenceservicename"),
     }
     return Message(record, body, fields, partial(outputs_of, keys, context.is_one_case))
 
@@ -102,9 +102,9 @@ def seldon(record: Record, context: PresetContext) -> Message | None:
     if "status" in keys and at(body, "status", "status") in ("FAILURE", 1):
         return None
     fields = {
-        "id": first(request_id, _puid(keys), keys.get("id")),
+        "id": request_id or first(_puid(keys), keys.get("id")),
         "time": time,
-        "model": first(header(headers, "modelid", "ce_modelid"), keys.get("model_name")),
+        "model": header(headers, "modelid", "ce_modelid") or keys.get("model_name"),
         "version": first(keys.get("model_version"), header(headers, "endpoint", "ce_endpoint")),
     }
     return Message(record, body, fields, partial(outputs_of, keys, context.is_one_case))

@@ -79,8 +79,8 @@ def rows_of(
     """The rows of a tensor or a list. Anything else is one row."""
     keys = keys_of(value)
     if "ndarray" in keys or "tensor" in keys:
-        names = first(keys.get("names") or UNSET, names)
-        value = first(keys.get("ndarray"), keys.get("tensor"))
+        names = keys.get("names") or names
+        value = keys["ndarray"] if "ndarray" in keys else keys["tensor"]
         keys = keys_of(value)
     if "shape" in keys:
         shape, data = _grpc(keys) if "contents" in keys else (keys["shape"], keys.get("data"))

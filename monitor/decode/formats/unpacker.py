@@ -11,15 +11,15 @@ A preset opens one message at a time. Paths are then followed in many messages a
 
 from collections.abc import Sequence
 from functools import reduce
-from itertools import repeat
+from itertools import accumulate, chain, repeat
 from operator import iadd
 
 from msgspec import UNSET, Struct, UnsetType
 
 from monitor.config.streams import Format
 from monitor.config.task import TaskConfig
-from monitor.decode.columns import Column, Faults, follow_all, integers, put, small_integers
-from monitor.decode.documents import MAX_INFLATED_BYTES, decode_text, field_at, growth
+from monitor.decode.columns import Column, Faults, follow_all, integers, small_integers
+from monitor.decode.documents import GZIP, MAX_INFLATED_BYTES, decode_text, field_at, growth
 from monitor.decode.formats.cloudevents import cloudevents
 from monitor.decode.formats.debezium import debezium
 from monitor.decode.formats.message import (
@@ -80,41 +80,33 @@ class Unpacker:
         self._config = config = task.stream(stream)
         self._context = PresetContext(task, stream)
         self._paths = task.fields(stream)
+        self._conditions = list(config.where.items())
         self._preset = PRESETS[config.format]
 
     def read(self, records: Sequence[Record], max_rows: int) -> tuple[Rows, int]:
-        columns: dict[str, Column] = {key: [] for key in self._paths}
+        columns: dict[str, Column] = {key: [] for key in ("class", *self._paths)}
         sources: list[Record] = []  # one for each row
-        deletions: list[int] = []
-        log_places: list[LogPlace] = []
+        places: list[LogPlace] = []
         faults, used, passed_over = Faults(), 0, 0
         self._context.inflated_bytes = 0
         while used < len(records) and len(sources) < max_rows and not self._is_full():
             opened, taken = self._open_some(records, used, max_rows - len(sources))
             for key, column in self._columns(opened).items():
                 columns[key] += column
-            used, passed_over = used + taken, passed_over + taken
-            for each in opened:
+            counts = [each.count for each in opened]
+            for row, each in zip(accumulate(counts, initial=len(sources)), opened, strict=False):
                 if each.fault:
-                    faults.add(len(sources), each.fault)
-                elif each.message.is_deletion:
-                    deletions.append(len(sources))
-                passed_over -= each.count > 0
-                sources += [each.message.record] * each.count
-                if self._config.format == "debezium":
-                    log_places += [each.message.log_place] * each.count
-        rows = Rows(
-            small_integers([record.partition for record in sources]),
-            integers([record.offset for record in sources]),
-            columns,
-            faults,
-            [record.time_ms for record in sources],
-            passed_over=passed_over,
-            log_places=log_places,
-        )
-        if "class" not in columns:  # it is a constant
-            put(columns.setdefault("class", [UNSET] * len(rows)), deletions, repeat(None))
-        return rows, used
+                    faults.add(row, each.fault)
+            used, passed_over = used + taken, passed_over + taken - len(counts) + counts.count(0)
+            sources += _repeated([each.message.record for each in opened], counts)
+            if self._config.format == "debezium":
+                places += _repeated([each.message.log_place for each in opened], counts)
+        partitions = small_integers([record.partition for record in sources])
+        offsets = integers([record.offset for record in sources])
+        times_ms = [record.time_ms for record in sources]
+        return Rows(
+            partitions, offsets, columns, faults, times_ms, passed_over, log_places=places
+        ), used
 
     def _is_full(self) -> bool:
         return self._context.inflated_bytes >= MAX_INFLATED_BYTES
@@ -140,20 +132,20 @@ class Unpacker:
                 each = _rejected(record, fault)
             opened.append(each)
             rows += each.count
-            size += len(record.value) if type(record.value) is bytes else 0
-            context.inflated_bytes += growth(record.value, context.max_bytes)
+            if type(value := record.value) is bytes:
+                size += len(value)
+                if value[:2] == GZIP:
+                    context.inflated_bytes += growth(value, context.max_bytes)
             if rows >= max_rows or size + context.inflated_bytes - before >= HELD_BYTES:
                 break
         return opened, taken
 
     def _open(self, record: Record) -> Message | None:
-        config = self._config
+        config, conditions = self._config, self._conditions
         # What a header rules out is not parsed, so another kind's payload can be anything.
-        for path, wanted in config.where.items():
-            if path.origin == "header" and as_text(field_at(record, None, path)) not in (
-                None,
-                *wanted,
-            ):
+        for path, wanted in conditions:
+            found = field_at(record, None, path) if path.origin == "header" else None
+            if as_text(found) not in (None, *wanted):
                 return None
         message: Message | None
         if record.value is not None or config.format == "debezium":
@@ -164,7 +156,7 @@ class Unpacker:
             return None
         if message is None:
             return None
-        for path, wanted in config.where.items():
+        for path, wanted in conditions:
             found = field_at(message.record, message.payload, path)
             # A deletion need not hold the values that a condition asks about.
             is_excused = message.is_deletion and path.origin == "value" and first(found) is UNSET
@@ -230,6 +222,9 @@ class Unpacker:
                     own = _without_known(own, opened)
                 column = [b if a is UNSET else a for a, b in zip(own, column, strict=True)]
             columns[key] = column
+        if "class" not in columns:  # it is a constant
+            classes = [None if each.message.is_deletion else UNSET for each in opened]
+            columns["class"] = _repeated(classes, counts)
         return columns
 
     def _in_messages(self, messages: list[Message]) -> dict[str, Column]:
@@ -281,6 +276,11 @@ def _first_of(best: Column, other: Column) -> Column:
     return [
         b if a is UNSET or a is None or a == "" else a for a, b in zip(best, other, strict=True)
     ]
+
+
+def _repeated(values: Column, counts: list[int]) -> Column:
+    is_one_each = counts.count(1) == len(counts)
+    return values if is_one_each else list(chain.from_iterable(map(repeat, values, counts)))
 
 
 def _spread(found: Column, entries: dict[int, Column], counts: list[int]) -> Column:
