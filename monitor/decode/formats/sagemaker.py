@@ -1,10 +1,8 @@
 """SageMaker data capture and ground truth. The data is a string, in CSV, JSON or base64."""
 
 import csv
-import re
 from collections.abc import Mapping
 from functools import partial
-from itertools import repeat
 from typing import Any
 
 from monitor.decode.documents import document_of, parse_json
@@ -18,9 +16,6 @@ from monitor.decode.formats.message import (
 )
 from monitor.decode.formats.tensors import rows_of
 from monitor.decode.records import BadEvent, Record
-
-_NUMBER = r"\s*+[-+]?+[0-9]++(?:\.[0-9]*+)?+(?:[eE][-+]?+[0-9]++)?+\s*+"
-_NUMBERS = re.compile(f"{_NUMBER}(?:,{_NUMBER})++")
 
 
 def sagemaker(record: Record, context: PresetContext) -> Message | None:
@@ -43,7 +38,7 @@ def sagemaker(record: Record, context: PresetContext) -> Message | None:
         "id": first(metadata.get("inferenceId"), metadata.get("eventId")),
         "time": metadata.get("inferenceTime"),
     }
-    found = first(keys_of(data).get("predictions"), data)
+    found = data if type(data) is list else first(keys_of(data).get("predictions"), data)
     outputs = partial(rows_of, found, None, context.is_one_case)
     return Message(record, {**event, "data": data}, fields, outputs)
 
@@ -56,11 +51,10 @@ def _decode(part: Mapping[str, Any], context: PresetContext) -> object:
         return data
     text = data.strip()
     if not text.startswith(("{", "[")):
-        lines = text.splitlines() or ['""']
+        if text.isprintable() and '"' not in text:  # one line
+            return [_csv_row(text.split(","))]
         try:
-            is_plain = text and '"' not in text and "" not in lines
-            rows = map(str.split, lines, repeat(",")) if is_plain else csv.reader(lines)
-            return list(map(_csv_row, rows))
+            return list(map(_csv_row, csv.reader(text.splitlines())))
         except csv.Error:
             raise BadEvent("undecodable", "its data is neither CSV nor JSON") from None
     try:
@@ -73,10 +67,8 @@ def _decode(part: Mapping[str, Any], context: PresetContext) -> object:
 
 
 def _csv_row(cells: list[str]) -> list[Any]:
-    """A lone cell stays text, so that the class 007 keeps its zeros."""
-    if len(cells) > 1 and _NUMBERS.fullmatch(",".join(cells)):
-        try:
-            return list(map(float, cells))
-        except ValueError:  # a cell holds a comma
-            return cells
-    return cells
+    """A lone cell stays text, so that the class 007 keeps its zeros. Python reads 1_0 as 10."""
+    try:
+        return cells if len(cells) == 1 or "_" in "".join(cells) else list(map(float, cells))
+    except ValueError:
+        return cells

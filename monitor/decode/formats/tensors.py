@@ -80,11 +80,10 @@ def rows_of(
     keys = keys_of(value)
     if "ndarray" in keys or "tensor" in keys:
         names = keys.get("names") or names
-        value = keys["ndarray"] if "ndarray" in keys else keys["tensor"]
-        keys = keys_of(value)
+        keys = keys_of(value := keys["ndarray"] if "ndarray" in keys else keys["tensor"])
     if "shape" in keys:
         shape, data = _grpc(keys) if "contents" in keys else (keys["shape"], keys.get("data"))
-        rows = _reshape(shape, first(data, keys.get("values")))
+        rows = _reshape(shape, data or first(data, keys.get("values")))
         # MLServer gives every list of objects, each as text, the shape [n, 1].
         is_flat = len(shape) == 1 or (rows and type(rows[0]) is str and rows[0][:1] == "{")
     else:
@@ -93,12 +92,12 @@ def rows_of(
     if len(rows) > 1 and is_flat and is_one_case and is_one_case(rows):
         rows = [rows]
     # Seldon makes up the names t:0, t:1... for a model that has none.
-    if not isinstance(names, list) or names[:1] == ["t:0"]:
+    if not isinstance(names, list) or "t:0" in names or set(map(type, names)) != {str}:
         return rows
-    classes = {name: None for name in names if type(name) is str}
+    width = len(set(names))
     return [
-        dict(zip(classes, row))  # noqa: B905 (the lengths are equal, and a keyword costs time)
-        if isinstance(row, list) and len(row) == len(classes)
+        dict(zip(names, row))  # noqa: B905 (the lengths are equal, and a keyword costs time)
+        if isinstance(row, list) and len(row) == width
         else row
         for row in rows
     ]
@@ -119,6 +118,8 @@ def _grpc(tensor: Mapping[str, Any]) -> tuple[Any, Any]:
 
 def _unwrapped(rows: list[Any]) -> list[Any]:
     """A list of one value is that value."""
+    if len(rows) == 1 and type(rows[0]) is list and len(rows[0]) > 1:
+        return rows
     return [_unwrap(row) if type(row) is list and len(row) == 1 else row for row in rows]
 
 

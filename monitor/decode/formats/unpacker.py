@@ -231,15 +231,17 @@ class Unpacker:
         """What each message holds as a whole."""
         payloads = [message.payload for message in messages]
         presets = [message.fields for message in messages]
-        preset_keys = set[str]().union(*presets)
         found = {}
         for key, path in self._paths.items():
+            preset = list(map(dict.get, presets, repeat(key)))
+            if path.is_default and all(preset):
+                found[key] = preset
+                continue
             if path.origin == "value":
                 column = follow_all(payloads, path.steps)
             else:
                 column = [field_at(message.record, None, path) for message in messages]
-            if key in preset_keys and (path.is_default or key == "time"):
-                preset = [fields.get(key) for fields in presets]
+            if (path.is_default or key == "time") and preset.count(None) < len(preset):
                 column = _first_of(preset, column) if path.is_default else _first_of(column, preset)
             found[key] = column
         return found
