@@ -80,9 +80,8 @@ def file_inputs(
     needs_both: bool = True,
 ) -> "Inputs | None":
     """None if no file is given."""
-    from monitor.sources.files.encoding import parse_encoding
     from monitor.sources.files.parts import Inputs
-    from monitor.sources.files.source import ReadOptions
+    from monitor.sources.files.source import ReadOptions, parse_encoding
     from monitor.syntax.times import parse_date_style
 
     if not (both or predictions or labels):

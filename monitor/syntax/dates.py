@@ -1,30 +1,37 @@
-"""Dates as people and databases spell them. dateutil reads them, and is allowed no guess."""
+"""Dates as people and databases spell them. A text that strptime can read in two ways is refused.
 
+dateutil, pendulum and dateparser would guess instead, and take 2025-13-02 or 10:00 for a date.
+"""
+
+import calendar
+import contextlib
 import functools
 import re
-from datetime import UTC, datetime, timedelta, timezone
-from decimal import Decimal
-
-from dateutil import parser
+import time
 
 ORDERS = ("dmy", "mdy", "ymd")
 MAX_DATE_CHARS = 100
 NO_TIME = "is not a whole date or an epoch number. Write it like 2025-03-01T10:00:00Z"
+_PARTIAL = "lacks its year, month or day. Write it like 2025-03-01T10:00:00Z"
 
 _CLOCK = re.compile(
-    r"(?<![-+:.0-9])([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9])([.,][0-9]+)?)?"
+    r"""(?<![-+.0-9])(?P<hour>[01]?[0-9]|2[0-3])(?=:[0-9]|\s?[AP]\.?M\b)
+    (?::(?P<minute>[0-5][0-9])(?::(?P<second>[0-5][0-9])(?:[.,](?P<fraction>[0-9]+))?)?)?
+    \s*(?:(?P<half>[AP])\.?M\b\.?)?
+    \s*(?:Z|UTC|GMT)?\s*
+    (?:(?P<sign>[-+])(?P<hours>[01]?[0-9]|2[0-3]):?(?P<minutes>[0-5][0-9])?(?![0-9])
+       (?:\s[A-Z]{3,5}\b|\s\(.*\))?  # the zone's name adds nothing to its offset
+    )?
+    (?:(?(sign)\[[\w/+-]+\]|\[UTC\]))?(?:\sM=[-+][0-9.]+)?  # what Java and Go add
+    (?![0-9:])""",
+    re.VERBOSE,
 )
-_NUMBERS = re.compile(
-    r"(?<![-+:0-9])([0-9]{4}|[0-9]{1,2})([-/. ]) *([0-9]{1,2})[-/., ]+"
-    r"([0-9]{4}|[0-9]{1,2})(?![:0-9])"
+_FILLER = re.compile(
+    r"\b(?:(?:MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*|AT|OF)\b|(?<=[0-9])(?:ST|ND|RD|TH|T)\b"
 )
-# An offset says all. dateutil would take GMT+1 for an hour behind, and refuses a name after one.
-_OFFSET = re.compile(r"(:00(?: ?[AP]M)?) ?(?:UTC|GMT)?([-+][0-9:]+)(?: [A-Z]{3,5}| \(.*\))?$")
-# What Java and Go add: the zone's name after its offset, and a reading of the monotonic clock.
-_AFTER_OFFSET = re.compile(
-    r"(?<=[-+][0-9]{2}:[0-9]{2})\[[\w/+-]+\]$|(?<=Z)\[UTC\]$| m=[-+][0-9.]+$"
-)
-_DEFAULTS = datetime(2004, 1, 1), datetime(2008, 3, 2)  # a part that is missing differs
+_ZONE_NAME = re.compile(r"\s*[A-Z]{2,5}(?:\s+[0-9]{4})?\s*")
+_MONTHS = {name.upper(): name[:3] for name in [*calendar.month_name, "Sept"]}
+_PLAIN = ("%Y %m %d", "%Y %b %d", "%d %b %Y", "%b %d %Y", "%b %d %y")
 
 
 class BadTime(ValueError):
@@ -39,94 +46,55 @@ class UnclearYear(UnclearOrder):
     """Not even which is the year, as in 01/02/03."""
 
 
-class _English(parser.parserinfo):
-    """Without the century that dateutil would choose by today's date."""
-
-    def convertyear(self, year: int, century_specified: bool = False) -> int:
-        return year if century_specified or year >= 100 else 2000 + year
-
-
-_ENGLISH = _English()
-
-
-def parse_date(text: str, order: str | None = None) -> tuple[datetime, str | None]:
-    """The moment, and the order of day and month if the text shows it. Raises BadTime."""
-    if len(text) > MAX_DATE_CHARS:
+def parse_date(text: str, order: str | None = None) -> tuple[int, str | None]:
+    """Epoch microseconds, and the order of day and month if the text shows it. Raises BadTime."""
+    if len(text := text.upper()) > MAX_DATE_CHARS:
         raise BadTime(NO_TIME)
-    text, microseconds = _AFTER_OFFSET.sub("", text), 0
-    # dateutil is slow, so it is asked about only a few hours of each day: 0, 1, 12 and 13.
-    if clock := _CLOCK.search(text):
-        hour = int(clock[1])
-        rest = max(hour % 12 - 1, 0)
-        microseconds = (rest * 3600 + int(clock[2]) * 60 + int(clock[3] or 0)) * 10**6
-        if clock[4]:
-            microseconds += int(Decimal("." + clock[4][1:7]) * 10**6)
-        text = f"{text[: clock.start()]}{hour - rest:02}:00:00{text[clock.end() :]}"
-    found = _remembered(text, order)
-    if isinstance(found, BadTime):
-        raise type(found)(*found.args)
-    return found[0] + timedelta(0, 0, microseconds), found[1]
-
-
-@functools.lru_cache(maxsize=1 << 14)
-def _remembered(text: str, order: str | None) -> tuple[datetime, str | None] | BadTime:
-    try:
-        return _parse(_OFFSET.sub(r"\1 \2", " ".join(text.upper().split())), order)
-    except BadTime as error:
-        return type(error)(*error.args)
-    except (ValueError, ArithmeticError):
-        return BadTime(NO_TIME)
-
-
-def _parse(text: str, order: str | None) -> tuple[datetime, str | None]:
-    shown = None
-    if not any(map(_ENGLISH.month, re.findall("[A-Z]+", text))):
-        # Told that the month comes first, dateutil would still read 13/02. So it is given ISO.
-        if not (numbers := _NUMBERS.search(text)):
-            raise BadTime(NO_TIME)
-        shown, parts = _order_shown(numbers), (numbers[1], numbers[3], numbers[4])
-        order = _order(parts, order, shown)
-        year, month, day = (int(parts[order.index(part)]) for part in "ymd")
-        date = f"{_ENGLISH.convertyear(year):04}-{month:02}-{day:02}"
-        text, order = text[: numbers.start()] + date + text[numbers.end() :], "ymd"
-    first, second = (
-        parser.parse(text, _ENGLISH, default=default, yearfirst=order == "ymd", tzinfos=_zone)
-        for default in _DEFAULTS
-    )
-    if first != second:
-        raise BadTime("lacks its year, month or day. Write it like 2025-03-01T10:00:00Z")
-    return first, shown
-
-
-def _order_shown(numbers: re.Match[str]) -> str | None:
-    first, second = int(numbers[1]), int(numbers[3])
-    if len(numbers[4]) < 4:
-        return None
-    if first <= 12 < second <= 31:
-        return "mdy"
-    # No country that writes dates with points puts the month first.
-    return "dmy" if second <= 12 and (12 < first <= 31 or numbers[2] == ".") else None
-
-
-def _order(parts: tuple[str, str, str], given: str | None, shown: str | None) -> str:
-    if len(parts[0]) == 4:
-        return "ymd"
-    if len(parts[2]) < 4:
-        if given is None:
-            raise UnclearYear("does not show which part is the year")
-        return given
-    if given in ("dmy", "mdy"):
-        return given
-    first, second = int(parts[0]), int(parts[1])
-    if shown is None and first != second and min(first, second) > 0 and max(first, second) <= 12:
-        raise UnclearOrder("may have the day or the month first")
-    return shown or "dmy"  # either gives the same date, or none
-
-
-def _zone(name: str | None, offset_s: int | None) -> timezone:
-    if name not in (None, "UTC", "GMT"):
+    if not (clock := _CLOCK.search(text)):
+        return _day(text, order)
+    if clock.start() and _ZONE_NAME.fullmatch(text, clock.end()):
         raise BadTime(
             "has a zone name other than UTC, and such names mean different things in different "
             "places. Write an offset, such as -05:00"
         )
-    return timezone(timedelta(seconds=offset_s)) if offset_s else UTC
+    day, shown = _day(f"{text[: clock.start()]} {text[clock.end() :]}", order)
+    hour, minute, second = int(clock["hour"]), int(clock["minute"] or 0), int(clock["second"] or 0)
+    if clock["half"] and hour <= 12:
+        hour = hour % 12 + 12 * (clock["half"] == "P")
+    if sign := clock["sign"]:
+        minute -= int(sign + "1") * (int(clock["hours"]) * 60 + int(clock["minutes"] or 0))
+    microseconds = int((clock["fraction"] or "")[:6].ljust(6, "0"))
+    return day + ((hour * 60 + minute) * 60 + second) * 10**6 + microseconds, shown
+
+
+def _day(text: str, order: str | None) -> tuple[int, str | None]:
+    short = "%y %b %d" if order == "ymd" else "%d %b %y"
+    if (day := _read(text, *_PLAIN, short)) is not None:
+        return day, None
+    days = {"dmy": _read(text, "%d %m %Y"), "mdy": _read(text, "%m %d %Y")}
+    if possible := [own for own, day in days.items() if day is not None]:
+        # No country that writes dates with points puts the month first.
+        shown = possible[0] if len(possible) == 1 or text.count(".") == 2 else None
+        if order not in days and not shown and days["dmy"] != days["mdy"]:
+            raise UnclearOrder("may have the day or the month first")
+        day = days[order if order in days else possible[0]]
+    else:
+        days = {own: _read(text, " ".join(f"%{part}" for part in own)) for own in ORDERS}
+        if order is None and set(days.values()) != {None}:
+            raise UnclearYear("does not show which part is the year")
+        day, shown = days.get(order or ""), None
+    if day is None:
+        is_partial = _read(text, "%b %Y", "%d %b", "%b %d") is not None
+        raise BadTime(_PARTIAL if is_partial else NO_TIME)
+    return day, shown
+
+
+@functools.lru_cache(maxsize=1 << 15)  # a column has few days
+def _read(text: str, *patterns: str) -> int | None:
+    """When the day begins, by the first pattern that fits the text's words and numbers."""
+    words = re.findall(r"[0-9]+|[^\W0-9]+", _FILLER.sub(" ", text))
+    spaced = " ".join(_MONTHS.get(word, word) for word in words)
+    for pattern in patterns:
+        with contextlib.suppress(ValueError):
+            return calendar.timegm(time.strptime(spaced, pattern)) * 10**6
+    return None

@@ -40,10 +40,11 @@ def time_and_order(value: object, style: str | None = None) -> tuple[int, str | 
     if not isinstance(value, str):
         raise BadTime(NO_TIME)
     try:
-        moment, shown = datetime.fromisoformat(value.strip().upper()), None
+        moment = datetime.fromisoformat(value.strip().upper())
     except ValueError:
-        moment, shown = parse_date(value, style if style in ORDERS else None)
-    return _since_epoch(moment), shown
+        time, shown = parse_date(value, style if style in ORDERS else None)
+        return _from_1970_on(time), shown
+    return _since_epoch(moment), None
 
 
 def as_number(value: object) -> Number | None:

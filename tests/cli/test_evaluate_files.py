@@ -12,11 +12,13 @@ import unicodedata
 from collections import Counter
 from datetime import UTC, datetime
 
+import pandas as pd
 import pyarrow
 import pyarrow.parquet
 import pytest
 
 from monitor.config.schema import Config
+from monitor.errors import UsageError
 from monitor.onboarding.check import check
 from monitor.onboarding.samples import Effort
 from monitor.sources.files import documents
@@ -79,6 +81,10 @@ FORMS = {
     "separator after header": f"{HEADER},\n{BODY}",
     "index column": as_csv([{"": n} | row for n, row in enumerate(ROWS)]),
     "line break in another column": as_csv(with_column("note", ["a\nb", 'c"d', ""])),
+    "json on lines of its own in another column": as_csv(
+        with_column("note", ["It is:\n" + json.dumps({"a": 1}, indent=i) for i in (1, None, 1)])
+    ),
+    "tabs and a list": as_csv(with_column("note", [list(range(100))] * 3), delimiter="\t"),
     "fenced": f"```csv\n{CSV}```\n",
     "day first": dated("%d/%m/%Y %H:%M"),
     "month first": dated("%m/%d/%Y %I:%M:%S %p"),
@@ -115,7 +121,7 @@ def assert_is_clean_result(result):
 def test_every_form_gives_the_clean_files_result(evaluate, form):
     result = evaluate(FORMS[form], **SCORED)
     assert_is_clean_result(result)
-    guessed = {"cp1252": "Windows-1252", "utf-16-be": "UTF-16BE"}.get(form)
+    guessed = {"cp1252": "Windows-1252", "utf-16-be": "utf-16-be"}.get(form)
     assert f"was read as {guessed}" in result.err if guessed else result.err == ""
 
 
@@ -161,7 +167,10 @@ def test_encoding_names_another_code_page(evaluate):
         ('{"id": 1, "guess": "a"}', "have the keys 'id', 'guess'"),
         ("id,prediction,prediction\n1,a,b\n", "2 columns that could be `prediction`"),
         ('id,prediction\n1,a\n2,"b\n3,c\n', "line 3: a quote in this row is not closed"),
-        ('id,prediction\n1,"a\n2,b"\n', "line 2: a quote opens here and closes only on line 3"),
+        ("r0,a,a\nr1,b,a\nr2,a,b\n", "has no header: line 1 looks like the rows below it"),
+        ("7;0.25\n8;0.5\n", "has no header"),
+        ('"id" "prediction"\n"1" "r0" "a"\n"2" "r1" "b"\n', "has spaces between its columns"),
+        ("id,prediction\n1,0,5\n2,0,7\n", "this row has 3: put quotes round cells that hold ','"),
         ("id,prediction\n1.23E+17,a\n", "line 2: the id '1.23E+17' has been rounded"),
         ("id;prediction;timestamp\n1;a;1,74E+12\n", "line 2: a spreadsheet has rounded the time"),
         ('[{"id": 1, "prediction": "a"},', "item 2: the file ends before its array does"),
@@ -176,6 +185,50 @@ def test_encoding_names_another_code_page(evaluate):
 @pytest.mark.usefixtures("quoting")
 def test_what_cannot_be_read_is_refused_with_its_cause(evaluate, content, words):
     assert words in evaluate(content, LABELS).refusal
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table", "values"])
+def test_a_data_frame_without_an_object_for_each_row_is_refused(evaluate, orient, indent):
+    frame = pd.DataFrame(ROWS)
+    content = frame.to_json(orient=orient, indent=indent)
+    assert 'to_json(orient="records", lines=True)' in evaluate(content, **SCORED).refusal
+    with open_source(evaluate.directory / "p") as source, pytest.raises(UsageError, match="orient"):
+        file_records(source)
+
+
+def test_a_config_may_lead_into_a_data_frames_json(evaluate):
+    frame = pd.DataFrame({"id": [1, 2], "prediction": ["a", "a"]})
+    cells = {("a", "a"): 1, ("b", "a"): 1}
+    for orient, own in [("table", {"rows": "data"}), ("values", {"id": "[0]", "class": "[1]"})]:
+        assert evaluate(frame.to_json(orient=orient), LABELS, predictions=own).cells() == cells
+
+
+@pytest.mark.parametrize(("separator", "quote"), [("\t", '"'), ("\t", ""), (",", '"')])
+def test_row_names_without_a_header_shift_no_column(evaluate, separator, quote):
+    rows = [["label", "prediction"], ["1", "a", "a"], ["2", "b", "a"]]
+    lines = (separator.join(f"{quote}{cell}{quote}" for cell in row) for row in rows)
+    result = evaluate("\n".join(lines))
+    assert result.cells() == {("a", "a"): 1, ("b", "a"): 1}
+    assert "taken for a row name" in result.err
+
+
+def test_an_answer_of_several_lines_is_one_answer(evaluate):
+    predictions = 'id,prediction\n1,a\n2,"I cannot tell.\nPlease add detail."\n'
+    result = evaluate(predictions, LABELS, classes=["a", "b"], unknown_predictions="wrong")
+    assert result.cells() == {("a", "a"): 1, ("b", "__invalid__"): 1}
+    assert "quotes" not in result.err
+
+
+def test_stray_quotes_that_join_rows_are_named(evaluate):
+    result = evaluate('id,prediction,note\n1,a,"x\n2,b,y"\n', LABELS)
+    assert "quotes make one row of lines 2 to 3" in result.err
+
+
+def test_a_header_is_found_above_cells_of_many_lines_by_any_names(evaluate):
+    rows = [{"key": n, "reply": "line\n" * 150, "guess": "a"} for n in range(3)]
+    with open_source(evaluate.write("p", as_csv(rows))) as source:
+        assert [record.value["guess"] for record in file_records(source)] == ["a"] * 3
 
 
 def test_parquet_without_pyarrow_names_the_extra(evaluate, monkeypatch):

@@ -51,8 +51,9 @@ def test_a_column_of_times_is_judged_as_a_whole(evaluate, write, times, style, n
 
 @either_form
 @pytest.mark.usefixtures("quoting")
-def test_day_numbers_stop_the_command_with_both_remedies(evaluate, write):
-    refusal = evaluate(write(timed([45717.5, 45718]))).refusal
+@pytest.mark.parametrize("days", [[45717.5, 45718], ["45717.5000000001", "45718.0452199074"]])
+def test_day_numbers_stop_the_command_with_both_remedies(evaluate, write, days):
+    refusal = evaluate(write(timed(days))).refusal
     assert "day number, for 2025-03-01T12:00:00Z" in refusal
     assert "--dates excel" in refusal and "--dates epoch" in refusal
 
@@ -94,6 +95,23 @@ def test_slices_and_ids_with_marked_thousands_stay_apart(evaluate):
     sizes = result.report["models"][0]["windows"]["all"]["slices"]["size"]
     assert set(sizes) == {"1", "1,000", "2,500"}
     assert "in `size` were kept as they are written" in result.err
+
+
+def test_of_a_tables_ids_only_a_data_frames_point_zero_is_dropped(evaluate):
+    predictions = "id,prediction\n250.0,a\n250.00,b\n"
+    labels = as_json_lines([{"id": 250, "label": "a"}, {"id": "250.00", "label": "b"}])
+    assert evaluate(predictions, labels).cells() == {("a", "a"): 1, ("b", "b"): 1}
+
+
+def test_a_condition_is_met_however_a_table_spells_its_value(evaluate):
+    content = table(live=["1", "1.0", "0.0", "1"], real=["true", "TRUE", "True", "False"])
+    where = {"where": {"live": "1", "real": "true"}}
+    assert evaluate(content, predictions=where, labels=where).cells() == {("a", "a"): 2}
+
+
+def test_split_accents_make_no_second_slice_value(evaluate):
+    result = evaluate(table(city=["Malmö", "Malmo\u0308"]), slices={"city": "city"})
+    assert list(result.report["models"][0]["windows"]["all"]["slices"]["city"]) == ["Malmö"]
 
 
 @pytest.mark.parametrize(

@@ -23,13 +23,14 @@ from monitor.sources.files.numbers import NumberReader, with_points
 from monitor.sources.files.source import Source
 from monitor.sources.files.table import Table, TableRows
 from monitor.syntax.paths import EventPath
-from monitor.syntax.text import without_zero_fraction
 
 _ROUNDED_ID = re.compile(r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+")
+_FLOAT_ID = re.compile(r"^(-?(?:0|[1-9][0-9]*))\.0$")  # as a data frame writes one beside a gap
 _NO_VALUE = frozenset(
     {"NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "<NA>", "\\N"}
     | {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!"}
 )
+_NAMES = ("class", "model", "version", "slices")
 _FRACTIONS = ("scores", "confidence", "sample_rate")
 _BOOLEANS = (("true", "True", "TRUE"), ("false", "False", "FALSE"))
 
@@ -53,7 +54,6 @@ class CellReader:
         config = task.stream(stream)
         self._id = column_name(config.id)
         self._class = column_name(config.class_) if "class" in self._paths else None
-        self._exclude = config.exclude
         self._time = column_name(config.time) if config.time else None
         self._where = config.where
         self._named = _classes_named(task)
@@ -71,6 +71,7 @@ class CellReader:
         used = {name for path in paths for name in _spellings(path)} | set(self._score_classes)
         self._places = {name: place for place, name in enumerate(names) if name in used}
         keys = {column_name(path): key.partition(" ")[0] for key, path in self._paths.items()}
+        self._names = {name for name, key in keys.items() if key in _NAMES}
         self._quantities = {name for name, key in keys.items() if key in ("weight", "value")}
         binned = [own.path for own in task.slices.values() if own.bins and stream == "predictions"]
         self._quantities |= set(map(column_name, binned))
@@ -79,8 +80,12 @@ class CellReader:
         if self._class and stream == "predictions" and task.threshold is not None:
             self._quantities.add(self._class)
         self._quantities -= self._fractions
-        conditions = [*self._where.values(), *self._exclude.values()]
-        self._kept = self._named.union(*conditions)
+        self._conditions = {
+            key_in(key, path): _spellings_of(set(wanted))
+            for key, own in (("where", config.where), ("exclude", config.exclude))
+            for path, wanted in own.items()
+        }
+        self._kept = self._named.union(*config.where.values(), *config.exclude.values())
         numeric = (self._quantities | self._fractions) & self._places.keys()
         self._numbers = NumberReader(source, numeric, partial(_by_name, table, self._places))
 
@@ -109,25 +114,20 @@ class CellReader:
         }
         if self._is_numbered:
             texts[self._id] = list(map(self._source.row_id, cells.offsets.tolist()))
+        for name in self._names & texts.keys():
+            texts[name] = self._composed(texts[name])
         if self._class in texts:
             texts[self._class] = self._classes(texts[self._class])
-        for path, wanted in self._where.items():
-            column = texts[column_name(path)]
-            texts[column_name(path)] = list(map(_booleans(set(wanted)).get, column, column))
         _refuse_rounded_ids(texts[self._id], cells)
         if self._time in texts and not _NO_VALUE.isdisjoint(texts[self._time]):
             texts[self._time] = ["" if text in _NO_VALUE else text for text in texts[self._time]]
         count = len(cells.offsets)
         columns = {key: _values(texts, path, count) for key, path in self._paths.items()}
         columns |= {key_in("where", path): _values(texts, path, count) for path in self._where}
-        if "." in "".join(texts[self._id]) and not self._has_grouped_ids(texts[self._id]):
-            columns["id"] = [id_ and without_zero_fraction(id_) for id_ in columns["id"]]
-        for path, wanted in self._exclude.items():
-            column = columns[key := key_in("exclude", path)]
-            spellings = _booleans(set(wanted)) | {f"{text}.0": text for text in wanted}
-            columns[key] = [
-                text if text in wanted else spellings.get(text, text) for text in column
-            ]
+        if "." in "".join(texts[self._id]):
+            columns["id"] = [id_ and _FLOAT_ID.sub(r"\1", id_) for id_ in columns["id"]]
+        for key, spellings in self._conditions.items():
+            columns[key] = list(map(spellings.get, columns[key], columns[key]))
         rows = Rows(np.full(count, self._source.number), cells.offsets, columns, cells.faults)
         for name, class_ in self._score_classes.items():
             rows.scores_by_class[class_] = _without_empty(texts[name])
@@ -135,18 +135,23 @@ class CellReader:
         return rows.passing(np.logical_and.reduce(met)) if met else rows
 
     def _classes(self, column: list[str]) -> list[str]:
-        spellings = {}
+        if self._respelled.keys().isdisjoint(column):
+            return column
         for text in dict.fromkeys(column):
-            if text in self._respelled:
-                spellings[text] = self._respelled[text]
-                if not spellings[text]:
-                    self._source.note(
-                        f"{verbatim(text)} in `{self._class}` was read as an empty cell",
-                        "If it is a class, list it under `classes`.",
-                    )
-            elif not text.isascii() and text not in self._named:
-                spellings[text] = unicodedata.normalize("NFC", text)  # macOS splits off accents
-        return list(map(spellings.get, column, column)) if spellings else column
+            if self._respelled.get(text) == "":
+                self._source.note(
+                    f"{verbatim(text)} in `{self._class}` was read as an empty cell",
+                    "If it is a class, list it under `classes`.",
+                )
+        return list(map(self._respelled.get, column, column))
+
+    def _composed(self, column: list[str]) -> list[str]:
+        """macOS splits off accents."""
+        if unicodedata.is_normalized("NFC", "\n".join(column)):
+            return column
+        return [
+            text if text in self._kept else unicodedata.normalize("NFC", text) for text in column
+        ]
 
     def _with_points(self, name: str, column: list[str], cells: TableRows) -> list[str]:
         if name in self._verbatim:
@@ -156,12 +161,6 @@ class CellReader:
         if name in self._quantities:
             return self._numbers.quantities(name, column, cells.offsets)
         return self._numbers.names(name, column, cells.offsets, self._kept)
-
-    def _has_grouped_ids(self, ids: list[str]) -> bool:
-        """After 999, the id 1.000 is not 1."""
-        return ".000\n" in "\n".join([*ids, ""]) and self._numbers.marks_thousands_with_points(
-            self._id
-        )
 
     def time_columns(self) -> Iterator[Column]:
         if self._time in self._places:
@@ -200,6 +199,11 @@ def _refuse_rounded_ids(ids: list[str], cells: TableRows) -> None:
 def _classes_named(task: TaskConfig) -> set[str]:
     maps = task.class_map, task.predictions.class_map, task.labels.class_map
     return set(task.named_classes().values()).union(*maps)
+
+
+def _spellings_of(wanted: set[str]) -> dict[str, str]:
+    """How a table may have respelled the values of a condition."""
+    return _booleans(wanted) | {f"{text}.0": text for text in wanted if f"{text}.0" not in wanted}
 
 
 def _booleans(named: set[str]) -> dict[str, str]:

@@ -81,6 +81,7 @@ class DateReader:
             time = parse_time_us(raw, EPOCH if self._numbers == EPOCH else self._style)
             if not 0 < time < YEAR_1980_US or self._style == EXCEL or from_digits(number):
                 return time
+            self._numbers = self._numbers or self._kind_of_numbers()
             if self._numbers == _DIGITS:
                 raise BadTime("is no date, though the others are dates like 20250301. Mend it")
             if self._numbers == EXCEL and (day := from_day_number(number)) and day > 0:
@@ -130,10 +131,11 @@ class DateReader:
         for column in self._whole_column():
             places = np.arange(len(column))
             times = usual_times(Rows(places, places, {"time": column}))
-            is_open = may_be_dates(times)
+            is_open = may_be_dates(times) | (times == UNREAD)
             votes[EPOCH] += int((_is_small(times) & ~is_open).sum())
-            for raw, count in Counter(pick(column, np.flatnonzero(is_open))).items():
-                if (number := as_number(raw)) is not None:
+            numbers = Counter(map(as_number, pick(column, np.flatnonzero(is_open))))
+            for number, count in numbers.items():
+                if number is not None:
                     is_day = 0 < (from_day_number(number) or 0) < latest
                     votes[EXCEL if is_day else _DIGITS if from_digits(number) else EPOCH] += count
         return next((kind for kind, count in votes.items() if 2 * count > votes.total()), EPOCH)

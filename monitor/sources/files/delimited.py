@@ -1,207 +1,203 @@
-"""CSV and its relatives: finds the separator and the header, and checks each row against them.
+"""CSV and its relatives: finds the header, and checks each row against it.
 
-csv.Sniffer is not used, because title rows and decimal commas mislead it.
+The header is the row with the most names that the config knows, and the separator is the one that
+shows them. csv.Sniffer, CleverCSV and DuckDB know no names, and take the commas of a list in a
+tab-separated cell for the separator.
 """
 
 import csv
 import io
-import itertools
+import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
+from itertools import chain, islice
+from typing import NamedTuple
 
-import numpy as np
-from msgspec import UNSET
-
-from monitor.decode.columns import Faults, integers, small_integers
+from monitor.decode.columns import Faults, integers
 from monitor.decode.records import BadEvent
-from monitor.engine.columns import Integers
-from monitor.sources.files.source import CODE_FENCE, MAX_LINE_CHARS, Source, Text
+from monitor.errors import UsageError
+from monitor.sources.files.source import CODE_FENCE, MAX_LINE_CHARS, Source
 from monitor.sources.files.table import Table, TableRows, folded
-from monitor.syntax.wrapped import unwrapped
 
 SEPARATORS = ",;\t|"
-SAMPLE_LINES = 100
+SAMPLE_ROWS = 100
 TOTALS = ("total", "totals", "grandtotal", "sum")
 
+_reader = partial(csv.reader, skipinitialspace=True, strict=True)
 
-@dataclass(frozen=True)
-class _Layout:
+
+class _Layout(NamedTuple):
     separator: str
     header: list[str]
-    header_line: int
+    header_end: int  # its last line
+    body: list[list[str]]  # the rows of the sample below it
     usual_width: int
-    fit: tuple[int, int]  # how many of the known columns it has; how many rows it splits evenly
+    known_names: int
+    even_rows: int  # how many have the usual width, unless that is one cell
 
 
-@dataclass(frozen=True)
-class _Block:
-    """Some rows, before they are split into columns."""
-
-    cells: list[str]  # of one row after another, without spaces round them
-    widths: Integers  # how many cells each has in the file
-    lines: Integers  # on which each row begins
-
-
-def delimited_table(source: Source, columns: Collection[str]) -> Table:
+def delimited_table(source: Source, start: str, columns: Collection[str]) -> Table:
+    """`start` is the first lines of the file."""
     csv.field_size_limit(MAX_LINE_CHARS)
-    with source.text() as text:
-        sample = list(itertools.islice(iter(text.line, ""), SAMPLE_LINES))
+    sample = io.StringIO(start).readlines()
     known = set(map(folded, columns))
-    layout = max((_layout(sample, s, known) for s in SEPARATORS), key=lambda layout: layout.fit)
-    return Table(layout.header, partial(_chunks, source, layout, known))
+    layouts = (_layout(sample, separator, known) for separator in SEPARATORS)
+    layout = max(layouts, key=lambda layout: (layout.known_names, layout.even_rows))
+    if not layout.known_names and not layout.even_rows and _layout(sample, " ", known).even_rows:
+        raise UsageError(
+            f"{source.name} has spaces between its columns. Write it with commas, semicolons, "
+            "tabs or bars, as R's write.csv does."
+        )
+    if not layout.known_names and _lacks_header(layout):
+        raise UsageError(
+            f"{source.name} has no header: line {layout.header_end} looks like the rows below it. "
+            "Add a first line that names the columns, such as id,prediction,label."
+        )
+    if _has_row_names(layout, sample):
+        source.note(
+            "its rows have one cell more than its header, so the first was taken for a row name",
+            "If it is not, name every column.",
+            on_values=True,
+        )
+        layout = layout._replace(header=["", *layout.header])
+    return Table(layout.header, partial(_chunks, source, layout))
 
 
-def _layout(sample: Iterable[str], separator: str, known: set[str]) -> _Layout:
-    # A line at a time, so that a stray quote in a title does not swallow the header.
-    split = (next(csv.reader([s], delimiter=separator, skipinitialspace=True), []) for s in sample)
-    stripped = ([cell.strip() for cell in cells] for cells in split)
-    rows = {line: cells for line, cells in enumerate(stripped, 1) if any(cells)} or {1: []}
+def _sample_rows(sample: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each with its last line. A stray quote in a title does not swallow the header."""
+    end = 0
+    while end < len(sample):
+        reader = _reader(islice(sample, end, None), delimiter=separator)
+        try:
+            cells, end = next(reader), end + reader.line_num
+        except csv.Error:
+            cells, end = [sample[end]], end + 1
+        yield end, [cell.strip() for cell in cells]
+
+
+def _layout(sample: list[str], separator: str, known: set[str]) -> _Layout:
+    first_rows = islice(_sample_rows(sample, separator), SAMPLE_ROWS)
+    rows = {end: cells for end, cells in first_rows if any(cells)} or {1: []}
     widths = Counter(map(len, reversed(rows.values())))  # in a tie, rows outvote titles
     width, even_rows = widths.most_common(1)[0]
 
-    def likeness(line: int) -> tuple[int, bool]:
-        cells = rows[line]
+    def likeness(end: int) -> tuple[int, bool]:
+        cells = rows[end]
         is_full = abs(len(cells) - width) <= 1 and sum(map(bool, cells)) > width / 2
         return len(known.intersection(map(folded, cells))), is_full
 
-    line = max(rows, key=likeness)
-    return _Layout(separator, rows[line], line, width, (likeness(line)[0], even_rows * (width > 1)))
+    end = max(rows, key=likeness)
+    body = [cells for own, cells in rows.items() if own > end and cells != rows[end]]
+    return _Layout(
+        separator, rows[end], end, body, width, likeness(end)[0], even_rows * (width > 1)
+    )
 
 
-def _chunks(
-    source: Source, layout: _Layout, known: set[str], places: Sequence[int]
-) -> Iterator[TableRows]:
-    """A last row that sums the others would pass for an event with the id `Total`."""
-    held = None  # if it ends in such a row, until it is known whether any follows
-    for block in _blocks(source, layout, known):
-        if not len((block := _fitted(block, layout, faults := Faults())).lines):
-            continue
-        width = len(layout.header)
-        columns = [block.cells[place::width] for place in places]
-        if held:
-            yield held
-        held = TableRows(block.lines, columns, faults)
-        if not _is_totals(block.cells[len(block.cells) - width :], int(block.widths[-1])):
-            yield held
-            held = None
-    if held:
-        row = len(held.offsets) - 1
-        held.faults.add(row, BadEvent("undecodable", "it looks like a row of totals: remove it"))
-        for column in held.columns:
-            column[row] = ""
-        yield held
+def _lacks_header(layout: _Layout) -> bool:
+    """Whether most of its names are, but for their digits, values of their own columns."""
+    names = list(filter(None, layout.header))
+    if names == list(map(str, range(len(names)))):  # as pandas numbers columns
+        return False
+    shape = partial(re.sub, "[0-9]+", "0")
+    values = {(place, shape(cell)) for cells in layout.body for place, cell in enumerate(cells)}
+    alike = [name for at, name in enumerate(layout.header) if name and (at, shape(name)) in values]
+    return len(alike) > len(names) / 2
 
 
-def _is_totals(cells: list[str], width_in_file: int) -> bool:
-    has_gap = width_in_file > len(cells) or not all(cells[:width_in_file])
-    return bool(cells) and folded(cells[0]) in TOTALS and has_gap
+def _has_row_names(layout: _Layout, sample: list[str]) -> bool:
+    """R's write.table gives them no header. Without tabs or quotes, a stray comma looks alike."""
+    return (
+        {len(cells) for cells in layout.body} == {len(layout.header) + 1}
+        and any(cells[-1] for cells in layout.body)
+        and len({cells[0] for cells in layout.body}) == len(layout.body)
+        and (layout.separator == "\t" or sample[layout.header_end].startswith('"'))
+    )
 
 
-def _blocks(source: Source, layout: _Layout, known: set[str]) -> Iterator[_Block]:
-    used = [place for place, name in enumerate(layout.header) if folded(name) in known]
+def _chunks(source: Source, layout: _Layout, places: Sequence[int]) -> Iterator[TableRows]:
+    """One for each block of the text."""
+    width, signs = len(layout.header), {"", CODE_FENCE, *layout.header[:1]}
+    rows: list[list[str]] = []
+    lines: list[int] = []  # on which each row begins
+    faults, end = Faults(), layout.header_end
+
+    def chunk() -> TableRows:
+        columns = [[cells[place].strip() for cells in rows] for place in places]
+        return TableRows(integers(lines), columns, faults)
+
     with source.text() as text:
-        for _ in range(layout.header_line):
-            text.line()
-        line = layout.header_line + 1
-        while lines := text.block():
-            if '"' in lines:
-                yield from _split_with_quotes(source, text, lines, line, layout.separator, used)
-            else:
-                yield _split(lines.removesuffix("\n") + "\n", line, layout.separator)
-            line = text.lines_read + 1
-
-
-def _split(lines: str, first: int, separator: str) -> _Block:
-    """Without quotes, each separator and line end closes a cell. The csv module is far slower."""
-    characters = np.frombuffer(lines.encode(errors="replace"), np.uint8)
-    is_mark = (characters == ord(separator)) | (characters == ord("\n"))
-    ends = np.flatnonzero(is_mark)
-    widths = np.diff(np.flatnonzero(characters[ends] == ord("\n")), prepend=-1)
-    cells = lines.replace("\n", separator).split(separator)
-    cells.pop()
-    edges = np.concatenate([ends - 1, (ends + 1) % len(characters)])
-    outermost = characters[edges[~is_mark[edges]]]
-    if ((outermost <= ord(" ")) | (outermost > ord("~"))).any():  # any that may be a space
-        cells = list(map(str.strip, cells))
-    return _Block(cells, widths, np.arange(len(widths)) + first)
-
-
-def _split_with_quotes(
-    source: Source, text: Text, lines: str, first: int, separator: str, used: list[int]
-) -> Iterator[_Block]:
-    """The last row may run on into `text`. The rows before a broken one are given first."""
-    own = io.StringIO(lines).readlines()
-    feed = itertools.chain(own, iter(text.line, ""))
-    reader = csv.reader(feed, delimiter=separator, skipinitialspace=True, strict=True)
-    cells: list[str] = []
-    widths, starts, done, problem = [], [], 0, None
-    try:
-        for row in reader:
-            end = reader.line_num
-            if end - done > 1 and any(_is_broken(c) for p in used for c in row[p : p + 1]):
-                problem = f"a quote opens here and closes only on line {first + end - 1}. Remove it"
-                break
-            cells += row or [""]
-            widths.append(len(row) or 1)
-            starts.append(done)
-            if (done := end) >= len(own):
-                break
-    except csv.Error:
-        problem = (
-            "a quote in this row is not closed, or text follows it. Close it, and write a quote "
-            'within a quoted cell as ""'
+        all_lines = chain.from_iterable(map(io.StringIO, iter(text.block, "")))
+        reader = _reader(islice(all_lines, end, None), delimiter=layout.separator)
+        block_end = 0
+        try:
+            for cells in reader:
+                line, end, fault = end + 1, layout.header_end + reader.line_num, None
+                if end > line:
+                    _note_if_rows_are_joined(source, layout, cells, line, end)
+                if len(cells) != width or cells[0].strip() in signs:
+                    if _holds_no_event(cells := [cell.strip() for cell in cells], layout):
+                        continue
+                    fault = _misfit(cells, layout)
+                    cells = [""] * width if fault else cells + [""] * (width - len(cells))
+                if rows and text.lines_read != block_end:
+                    yield chunk()
+                    rows, lines, faults = [], [], Faults()
+                if fault:
+                    faults.add(len(rows), fault)
+                rows.append(cells)
+                lines.append(line)
+                block_end = text.lines_read
+        except csv.Error:
+            if rows:
+                yield chunk()
+            raise source.error(
+                end + 1,
+                "a quote in this row is not closed, or text follows it. Close it, and write a "
+                'quote within a quoted cell as ""',
+            ) from None
+    # A last row that sums the others would pass for an event with the id `Total`.
+    if (
+        rows
+        and folded(rows[-1][0]) in TOTALS
+        and not all(map(str.strip, rows[-1][: layout.usual_width]))
+    ):
+        faults.add(
+            len(rows) - 1, BadEvent("undecodable", "it looks like a row of totals: remove it")
         )
-    yield _Block(list(map(str.strip, cells)), small_integers(widths), integers(starts) + first)
-    if problem:
-        raise source.error(first + done, problem)
+        rows[-1] = [""] * width
+    if rows:
+        yield chunk()
 
 
-def _is_broken(cell: str) -> bool:
-    """Of the cells that are used, only a list or an object may run over several lines."""
-    return "\n" in cell.strip() and unwrapped(cell) is UNSET
+def _note_if_rows_are_joined(
+    source: Source, layout: _Layout, cells: list[str], line: int, end: int
+) -> None:
+    """Two stray quotes make valid CSV, in which each line of one row has a whole row's cells."""
+    lines = layout.separator.join(cells).split("\n")
+    if all(own.count(layout.separator) + 1 == layout.usual_width for own in lines):
+        source.note(
+            f"quotes make one row of lines {line} to {end}",
+            "If each line is a row, remove those quotes.",
+            "joined rows",
+            on_values=True,
+        )
 
 
-def _fitted(block: _Block, layout: _Layout, faults: Faults) -> _Block:
-    """Without the rows that hold no event. Each of the others gets a cell for each column."""
-    header, ends = layout.header, block.widths.cumsum()
-    starts, is_odd = ends - block.widths, block.widths != len(header)
-    if is_odd.any():
-        firsts = [block.cells[start] for start in starts.tolist()]
-    else:
-        firsts = block.cells[:: len(header)]
-    # A row that is blank, or the header again, shows in its first cell.
-    signs = {"", CODE_FENCE, *header[:1]}
-    if any(sign in firsts for sign in signs):
-        is_odd |= np.array([cell in signs for cell in firsts])
-    if not is_odd.any():
-        return block
-    named = max((place + 1 for place, name in enumerate(header) if name), default=0)
-    fitted: list[str] = []
-    dropped, done = [], 0
-    odd = np.flatnonzero(is_odd)
-    for row, start, end in zip(odd.tolist(), starts[odd].tolist(), ends[odd].tolist(), strict=True):
-        fitted += block.cells[done:start]
-        cells, done = block.cells[start:end], end
-        # Files put end to end repeat their header.
-        if not any(cells) or cells == header or cells == [CODE_FENCE]:
-            dropped.append(row)
-            continue
-        if len(cells) != len(header) and not (
-            named <= len(cells) == layout.usual_width and not any(cells[len(header) :])
-        ):
-            faults.add(row - len(dropped), _ragged(len(cells), len(header), layout.separator))
-            cells = []
-        fitted += cells[: len(header)] + [""] * (len(header) - len(cells))
-    fitted += block.cells[done:]
-    return _Block(fitted, np.delete(block.widths, dropped), np.delete(block.lines, dropped))
+def _holds_no_event(cells: list[str], layout: _Layout) -> bool:
+    """Files put end to end repeat their header."""
+    return not any(cells) or cells in (layout.header, [CODE_FENCE])
 
 
-def _ragged(cells: int, columns: int, separator: str) -> BadEvent:
-    remedy = f"put quotes round cells that hold {separator!r}"
+def _misfit(cells: list[str], layout: _Layout) -> BadEvent | None:
+    """The header or the usual row may end in separators that the other lacks."""
+    width, count = len(layout.header), len(cells)
+    is_rest_empty = not any(cells[width:]) and not any(layout.header[count:])
+    if count == width or (count == layout.usual_width and is_rest_empty):
+        return None
+    remedy = f"put quotes round cells that hold {layout.separator!r}, or name every column"
     return BadEvent(
         "undecodable",
-        f"the header has {columns} cells and this row has {cells}: "
-        + (remedy if cells > columns else "complete the row, or remove it"),
+        f"the header has {width} cells and this row has {count}: "
+        + (remedy if count > width else "complete the row, or remove it"),
     )

@@ -1,12 +1,14 @@
 """JSON Lines, and JSON arrays. Events are handed on as their bytes, as they are from Kafka."""
 
+import contextlib
 import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping
 
 from monitor.decode.records import Record
-from monitor.sources.files.source import CODE_FENCE, MAX_LINE_CHARS, Source
+from monitor.errors import UsageError
+from monitor.sources.files.source import CODE_FENCE, MAX_LINE_CHARS, PANDAS_LINES, Source
 
 CHUNK_CHARS = 1 << 20
 
@@ -48,17 +50,44 @@ def with_constants(records: Iterator[Record], constants: Mapping[str, str]) -> I
         yield record
 
 
+def unless_data_frame(source: Source, records: Iterator[Record]) -> Iterator[Record]:
+    """Of the layouts of pandas' to_json, only `records` has an object for each row."""
+    first, values = list(itertools.islice(records, 2)), []
+    with contextlib.suppress(ValueError, RecursionError):
+        values = [json.loads(own.value) for own in first if isinstance(own.value, bytes)]
+    if layout := _frame_layout(values):
+        raise UsageError(
+            f"{source.name} holds {layout}. Write an object for each row, as pandas does with "
+            f"{PANDAS_LINES}, or write CSV."
+        )
+    return itertools.chain(first, records)
+
+
+def _frame_layout(values: list[object]) -> str | None:
+    whole = "a whole table in one JSON object"
+    match values:
+        case [{"columns": list(), "data": list()} | {"schema": {"fields": _}, "data": list()}]:
+            return whole
+        case [dict(table)] if len(table) > 1 and all(type(own) is dict for own in table.values()):
+            return whole if len(set(map(tuple, table.values()))) == 1 else None
+        case [[str() | int() | float(), _, *_], *_]:
+            return "rows as lists, without the names of the columns"
+    return None
+
+
 def _chunks(source: Source) -> Iterator[str]:
+    """The last is empty."""
     with source.text() as text:
         while chunk := text.read(CHUNK_CHARS):
             yield chunk
+    yield ""
 
 
 def json_values(source: Source) -> Iterator[Record]:
     """The items of an array, or indented objects one after another, a chunk at a time."""
     source.unit = "item"
     text, at, number, is_in_array = "", 0, 1, False
-    for chunk in itertools.chain(_chunks(source), [""]):
+    for chunk in _chunks(source):
         text, at = text[at:] + chunk, 0
         while (gap := _BETWEEN_VALUES.match(text, at)) and (at := gap.end()) < len(text):
             if text[at] == ("]" if is_in_array else "["):

@@ -6,7 +6,12 @@ from collections.abc import Collection, Iterator
 from monitor.decode.records import Record
 from monitor.errors import UsageError
 from monitor.sources.files.delimited import delimited_table
-from monitor.sources.files.documents import json_lines, json_values, with_constants
+from monitor.sources.files.documents import (
+    json_lines,
+    json_values,
+    unless_data_frame,
+    with_constants,
+)
 from monitor.sources.files.parquet import parquet_table
 from monitor.sources.files.source import Source
 from monitor.sources.files.table import Table
@@ -23,6 +28,7 @@ _REFUSED = {
 _ARRAY = re.compile(r"\s*\[\s*[\[{\]]")
 _ARRAY_ON_EACH_LINE = re.compile(r"\s*\[.*\] *\n\s*\[")
 _INDENTED_OBJECT = re.compile(r"\s*\{ *\n")
+_OBJECT_ON_A_LINE = re.compile(r'^ *\{ *"[^"\t\n][^\t\n]*\}[, ]*$', re.MULTILINE)
 
 
 def open_form(source: Source, columns: Collection[str]) -> Table | Iterator[Record]:
@@ -40,21 +46,20 @@ def _form(source: Source, columns: Collection[str]) -> Table | Iterator[Record]:
         if start.startswith(magic):
             raise UsageError(f"{source.name} is {what}.")
     with source.text() as text:
-        sample = text.read(SAMPLE_CHARS)
-    if len(re.findall("[\0-\x08]", sample[:1024])) > max(4, len(sample[:1024]) / 50):
-        raise UsageError(f"{source.name} is not text. Give CSV, JSON, JSON Lines or Parquet.")
+        sample = text.lines(SAMPLE_CHARS)
     if _ARRAY_ON_EACH_LINE.match(sample):
         return json_lines(source)
     if _ARRAY.match(sample) or _INDENTED_OBJECT.match(sample):
         return json_values(source)
-    # The first line alone would not do: it may be a damaged event.
-    starts = [line.lstrip()[0] for line in sample.split("\n") if line.strip()][:20]
-    is_named_json = re.search(r"\.(jsonl?|ndjson)(\.\w+)?$", source.name.lower())
-    if not starts or starts[0] == "{" or starts.count("{") >= (1 if is_named_json else 2):
+    # The first line may be a damaged event. A table doubles the quotes in a cell of several lines.
+    if sample.lstrip()[:1] in ("", "{") or _OBJECT_ON_A_LINE.search(sample):
         return json_lines(source)
-    return delimited_table(source, columns)
+    return delimited_table(source, sample, columns)
 
 
-def file_records(source: Source, columns: Collection[str] = USUAL_COLUMNS) -> Iterator[Record]:
-    form = open_form(source, columns)
-    return form.records(source.number) if isinstance(form, Table) else form
+def file_records(source: Source, columns: Collection[str] | None = None) -> Iterator[Record]:
+    """Without `columns`, there is no config yet."""
+    form = open_form(source, USUAL_COLUMNS if columns is None else columns)
+    if isinstance(form, Table):
+        return form.records(source.number)
+    return unless_data_frame(source, form) if columns is None else form

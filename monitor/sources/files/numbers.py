@@ -88,12 +88,6 @@ class NumberReader:
                 spellings[cell] = self._name(name, cell, offset)
         return list(map(spellings.__getitem__, column))
 
-    def marks_thousands_with_points(self, name: str) -> bool:
-        """Whether 1.000 in that column may be another number than 1."""
-        if self._given:
-            return self._given == ","
-        return self._signs[name].has_whole and "." not in self._signs[name].marks
-
     def _quantity(self, name: str, cell: str, offset: int) -> str:
         if _SPACED.fullmatch(cell):
             return re.sub("[^-+0-9.]", "", cell.replace(",", "."))
@@ -123,11 +117,11 @@ class NumberReader:
             return _with_point(cell)
         if self._given:
             return _with_mark(cell, self._given)
+        own = self._signs[name]
         if "." in cell:
-            if cell.endswith(".000") and self.marks_thousands_with_points(name):
+            if cell.endswith(".000") and own.has_whole and "." not in own.marks:
                 raise self._unclear(name, cell, offset)
             return cell
-        own = self._signs[name]
         if not own.has_whole and (own.marks or self._marks_of_table) == {","}:
             return _with_mark(cell, ",")
         self._source.note(

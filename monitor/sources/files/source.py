@@ -9,20 +9,27 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import IO
 
+import chardet
 from xopen import xopen
 
 from monitor.errors import MonitorError, UsageError
-from monitor.sources.files.encoding import find_encoding
 
 STANDARD_INPUT = Path("-")
 MAX_LINE_CHARS = 16 << 20
 BLOCK_CHARS = 1 << 19
+START_BYTES = 1024
 CODE_FENCE = "```"  # comes along with text that is copied from Markdown
+PANDAS_LINES = 'to_json(orient="records", lines=True)'
 
+# Left to choose among all code pages, chardet gets many small Windows-1252 files wrong.
+_MARKED = ("utf-8-sig", "utf-16", "utf-32")  # by a byte-order mark
+_ENCODINGS = (*_MARKED, "ascii", "utf-8", "utf-16-le", "utf-16-be", "cp1252")
+_TO_FIRST_ACCENT = re.compile(rb"[\0-\x7f]*.{0,64}", re.DOTALL)  # a stray byte may follow
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 
 
@@ -37,6 +44,14 @@ class ReadOptions:
     encoding: str | None = None
     dates: str | None = None
     decimal: str | None = None
+
+
+def parse_encoding(text: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), text)
+    except (LookupError, ValueError):
+        raise ValueError("is not an encoding. Write it like cp1251 or shift_jis") from None
+    return text
 
 
 @dataclass
@@ -125,7 +140,7 @@ class Source:
 
     def start(self) -> bytes:
         with self.binary() as file:
-            return file.read(1024)
+            return file.read(START_BYTES)
 
     @contextlib.contextmanager
     def text(self) -> Iterator["Text"]:
@@ -145,17 +160,29 @@ class Source:
 
     @cached_property
     def _codec(self) -> str:
+        """By the first text that is not ASCII, however far into the file that is."""
         with self.binary() as file:
-            found = find_encoding(file)
-        if self.options.encoding and not found.has_mark:
+            blocks = iter(partial(file.read, START_BYTES), b"")
+            sample = next(filterfalse(bytes.isascii, blocks), b"") + file.read(64) or self.start()
+        found = chardet.detect(_TO_FIRST_ACCENT.findall(sample)[0], include_encodings=_ENCODINGS)[
+            "encoding"
+        ]
+        if found and found.lower() in _MARKED:
+            return found
+        if self.options.encoding:
             return self.options.encoding
-        if found.guess:
+        if not found:
+            raise UsageError(
+                f"{self.name} is not text. Give CSV, JSON, JSON Lines or Parquet, or if it is "
+                "text, name its encoding with --encoding."
+            )
+        if found not in ("ascii", "utf-8"):
             self.note(
-                f"it is not UTF-8, and was read as {found.guess}",
+                f"it is not UTF-8, and was read as {found}",
                 "If names look wrong, give --encoding, such as cp1251 or shift_jis.",
                 on_values=True,
             )
-        return found.codec
+        return found
 
 
 class Text:
@@ -167,23 +194,21 @@ class Text:
         self._file = file
 
     def read(self, chars: int) -> str:
-        """Empty at the end of the file, as are `line` and `block`."""
+        """Empty at the end of the file, as are `block` and `lines`."""
         return self._checked(self._file.read(chars))
 
-    def line(self) -> str:
-        return self._to_line_end("")
-
     def block(self) -> str:
-        """Whole lines: BLOCK_CHARS, and the rest of the line in which those end."""
-        return self._to_line_end(self.read(BLOCK_CHARS))
+        return self.lines(BLOCK_CHARS)
 
-    def _to_line_end(self, start: str) -> str:
+    def lines(self, chars: int) -> str:
+        """So many characters, and the rest of the line in which those end."""
+        start = self.read(chars)
         room = MAX_LINE_CHARS - (len(start) - start.rfind("\n") - 1)
-        rest = self._file.readline(room)
-        if len(rest) == room:
+        if len(rest := self._file.readline(room)) == room:
             raise self._source.error(
                 self.lines_read + 1,
-                f"it has over {MAX_LINE_CHARS:,} characters. Put one event on a line",
+                f"it has over {MAX_LINE_CHARS:,} characters. Put one event on a line, as "
+                f"pandas does with {PANDAS_LINES}",
             )
         return start + self._checked(rest)
 

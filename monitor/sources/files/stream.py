@@ -20,6 +20,7 @@ from monitor.sources.files import columns
 from monitor.sources.files.cells import CellReader
 from monitor.sources.files.columns import column_name
 from monitor.sources.files.dates import DateReader
+from monitor.sources.files.documents import unless_data_frame
 from monitor.sources.files.forms import open_form
 from monitor.sources.files.source import Source
 from monitor.sources.files.table import Table
@@ -152,6 +153,8 @@ class FileStream:
             )
 
     def _json(self, records: Iterator[Record]) -> Iterator[Record]:
+        if [type(step) for step in self._config.class_.steps] == [str]:  # as a column's name is
+            records = unless_data_frame(self._source, records)
         sample = list(itertools.islice(records, SAMPLE_RECORDS))
         documents: list[Any] = []
         for record in sample:
