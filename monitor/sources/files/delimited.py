@@ -12,6 +12,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 from monitor.decode.columns import Faults, integers
@@ -24,6 +25,7 @@ SEPARATORS = ",;\t|"
 SAMPLE_ROWS = 100
 TOTALS = ("total", "totals", "grandtotal", "sum")
 
+_Rows = list[list[str]]
 _reader = partial(csv.reader, skipinitialspace=True, strict=True)
 
 
@@ -31,7 +33,7 @@ class _Layout(NamedTuple):
     separator: str
     header: list[str]
     header_end: int  # its last line
-    body: list[list[str]]  # the rows of the sample below it
+    body: _Rows  # the rows of the sample below it
     usual_width: int
     known_names: int
     even_rows: int  # how many have the usual width, unless that is one cell
@@ -116,77 +118,75 @@ def _has_row_names(layout: _Layout, sample: list[str]) -> bool:
 
 
 def _chunks(source: Source, layout: _Layout, places: Sequence[int]) -> Iterator[TableRows]:
-    """One for each block of the text."""
-    width, signs = len(layout.header), {"", CODE_FENCE, *layout.header[:1]}
-    rows: list[list[str]] = []
-    lines: list[int] = []  # on which each row begins
-    faults, end = Faults(), layout.header_end
+    blocks = filter(itemgetter(0), (_fitted(*own, layout) for own in _blocks(source, layout)))
+    following = next(blocks, None)
+    while following:
+        (rows, lines, faults), following = following, next(blocks, None)
+        # A last row that sums the others would pass for an event with the id `Total`.
+        last = [cell.strip() for cell in rows[-1][: layout.usual_width]]
+        if following is None and folded(last[0]) in TOTALS and not all(last):
+            fault = BadEvent("undecodable", "it looks like a row of totals: remove it")
+            faults.add(len(rows) - 1, fault)
+            rows[-1] = [""] * len(layout.header)
+        columns = [list(map(str.strip, map(itemgetter(place), rows))) for place in places]
+        yield TableRows(integers(lines), columns, faults)
 
-    def chunk() -> TableRows:
-        columns = [[cells[place].strip() for cells in rows] for place in places]
-        return TableRows(integers(lines), columns, faults)
 
+def _blocks(source: Source, layout: _Layout) -> Iterator[tuple[_Rows, list[int]]]:
+    """The rows that begin in each block of the text, and the line on which each does."""
     with source.text() as text:
-        all_lines = chain.from_iterable(map(io.StringIO, iter(text.block, "")))
-        reader = _reader(islice(all_lines, end, None), delimiter=layout.separator)
-        block_end = 0
-        try:
-            for cells in reader:
-                line, end, fault = end + 1, layout.header_end + reader.line_num, None
-                if end > line:
-                    _note_if_rows_are_joined(source, layout, cells, line, end)
-                if len(cells) != width or cells[0].strip() in signs:
-                    if _holds_no_event(cells := [cell.strip() for cell in cells], layout):
-                        continue
-                    fault = _misfit(cells, layout)
-                    cells = [""] * width if fault else cells + [""] * (width - len(cells))
-                if rows and text.lines_read != block_end:
-                    yield chunk()
-                    rows, lines, faults = [], [], Faults()
-                if fault:
-                    faults.add(len(rows), fault)
-                rows.append(cells)
-                lines.append(line)
-                block_end = text.lines_read
-        except csv.Error:
-            if rows:
-                yield chunk()
-            raise source.error(
-                end + 1,
-                "a quote in this row is not closed, or text follows it. Close it, and write a "
-                'quote within a quoted cell as ""',
-            ) from None
-    # A last row that sums the others would pass for an event with the id `Total`.
-    if (
-        rows
-        and folded(rows[-1][0]) in TOTALS
-        and not all(map(str.strip, rows[-1][: layout.usual_width]))
-    ):
-        faults.add(
-            len(rows) - 1, BadEvent("undecodable", "it looks like a row of totals: remove it")
-        )
-        rows[-1] = [""] * width
-    if rows:
-        yield chunk()
+        first = layout.header_end + 1
+        for _ in range(layout.header_end):
+            text.lines(0)
+        while block := io.StringIO(text.block()).readlines():
+            further = iter(partial(text.lines, 0), "")  # into which the last row may run on
+            reader = _reader(chain(block, further), delimiter=layout.separator)
+            rows, ends = [], [0]
+            try:
+                while ends[-1] < len(block):
+                    rows.append(next(reader))
+                    ends.append(reader.line_num)
+            except csv.Error:
+                raise source.error(
+                    first + ends[-1],
+                    "a quote in this row is not closed, or text follows it. Close it, and write a "
+                    'quote within a quoted cell as ""',
+                ) from None
+            *lines, first = (first + end for end in ends)
+            if ends[-1] > len(rows):
+                _note_joined_rows(source, layout, rows, lines)
+            yield rows, lines
 
 
-def _note_if_rows_are_joined(
-    source: Source, layout: _Layout, cells: list[str], line: int, end: int
-) -> None:
+def _note_joined_rows(source: Source, layout: _Layout, rows: _Rows, lines: list[int]) -> None:
     """Two stray quotes make valid CSV, in which each line of one row has a whole row's cells."""
-    lines = layout.separator.join(cells).split("\n")
-    if all(own.count(layout.separator) + 1 == layout.usual_width for own in lines):
-        source.note(
-            f"quotes make one row of lines {line} to {end}",
-            "If each line is a row, remove those quotes.",
-            "joined rows",
-            on_values=True,
-        )
+    for line, cells in zip(lines, rows, strict=True):
+        parts = layout.separator.join(cells).split("\n")
+        widths = {part.count(layout.separator) + 1 for part in parts}
+        if len(parts) > 1 and widths == {layout.usual_width}:
+            text = f"quotes make one row of lines {line} to {line + len(parts) - 1}"
+            source.note(text, "If each is a row, remove the quotes.", "joined", on_values=True)
 
 
-def _holds_no_event(cells: list[str], layout: _Layout) -> bool:
-    """Files put end to end repeat their header."""
-    return not any(cells) or cells in (layout.header, [CODE_FENCE])
+def _fitted(rows: _Rows, lines: list[int], layout: _Layout) -> tuple[_Rows, list[int], Faults]:
+    """Without the rows that hold no event. Each of the others has a cell for each column."""
+    width, faults = len(layout.header), Faults()
+    signs = {"", CODE_FENCE, *layout.header[:1]}  # files put end to end repeat their header
+    firsts = map(str.strip, map(itemgetter(0), rows))
+    if set(map(len, rows)) == {width} and signs.isdisjoint(firsts):
+        return rows, lines, faults
+    fitted: dict[int, list[str]] = {}
+    for line, cells in zip(lines, rows, strict=True):
+        if len(cells) != width or cells[0].strip() in signs:
+            cells = list(map(str.strip, cells))
+            if not any(cells) or cells in (layout.header, [CODE_FENCE]):
+                continue
+            if fault := _misfit(cells, layout):
+                faults.add(len(fitted), fault)
+                cells = []
+            cells += [""] * (width - len(cells))
+        fitted[line] = cells
+    return list(fitted.values()), list(fitted), faults
 
 
 def _misfit(cells: list[str], layout: _Layout) -> BadEvent | None:
