@@ -15,13 +15,12 @@ from itertools import chain, groupby, islice
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-from msgspec import UnsetType
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from monitor.clock import wall_time
 from monitor.config.schema import Config
-from monitor.config.slices import Slice
-from monitor.config.streams import StreamConfig, key_in
+from monitor.config.streams import LabelsConfig, PredictionsConfig, key_in
 from monitor.config.task import TaskConfig
 from monitor.decode.classes import ClassReader
 from monitor.decode.columns import Faults, pick
@@ -31,14 +30,17 @@ from monitor.decode.formats.message import at, keys_of
 from monitor.decode.outputs import OutputReader
 from monitor.decode.records import Record
 from monitor.decode.rows import Rows, is_among
+from monitor.decode.scores import ScoreReader
 from monitor.decode.vectors import Values
 from monitor.engine.batch import Batch, gathered
 from monitor.engine.columns import Integers
-from monitor.engine.events import Stream
+from monitor.engine.events import INVALID, Stream
 from monitor.findings.finding import Finding
 from monitor.onboarding import shapes
 from monitor.onboarding.advice import warning
+from monitor.onboarding.fields import text_of
 from monitor.onboarding.shapes import Fields
+from monitor.sources.files.cells import NO_VALUE
 from monitor.sources.files.columns import column_name
 from monitor.sources.files.forms import file_records
 from monitor.sources.files.parts import Inputs, Parts, open_inputs
@@ -165,7 +167,7 @@ class Sample:
     records: Sequence[Record]
 
     @property
-    def config(self) -> StreamConfig:
+    def config(self) -> PredictionsConfig | LabelsConfig:
         return self.task.stream(self.stream)
 
     @cached_property
@@ -191,7 +193,12 @@ class Sample:
 
     @cached_property
     def _rows(self) -> Rows:
-        return self._read(self.task)
+        rows = self._read(self.task)
+        if self.is_table:  # as a table's own reader takes them
+            empty = {"", *NO_VALUE} - {*(self.task.classes or ())}
+            cells = rows.column("class")
+            rows.columns["class"] = [UNSET if type(c) is str and c in empty else c for c in cells]
+        return rows
 
     @cached_property
     def _outputs(self) -> Rows:
@@ -216,6 +223,13 @@ class Sample:
         return self._rows.column("id")
 
     @property
+    def cases(self) -> list[str]:
+        """Each event's id, or its place if it has none."""
+        places = zip(self._rows.partitions.tolist(), self._rows.offsets.tolist(), strict=True)
+        names = [text_of(id_) or str(place) for id_, place in zip(self.ids, places, strict=True)]
+        return pick(names, self._kept)
+
+    @property
     def is_table(self) -> bool:
         is_file = not isinstance(self.source, str)
         return is_file and any(isinstance(record.value, dict) for record in self.records)
@@ -236,13 +250,30 @@ class Sample:
 
     @cached_property
     def given(self) -> list[object]:
-        return not_blank(self.values)
+        """Without the values that `class_map` makes no class."""
+        maps = self.config.class_map | self.task.class_map
+        marks = {spelling for spelling, name in maps.items() if name is None}
+        return [value for value in not_blank(self.values) if text_of(value) not in marks]
 
     @cached_property
     def classes(self) -> list[str | None]:
         """Of each event, under the task's settings."""
         reader = ClassReader(self.task, self.stream)
         return reader.read(Values(self.values), Faults()).names.tolist()
+
+    @cached_property
+    def misread_share(self) -> float:
+        """Of the events with an output, those whose class or scores the decoder cannot use."""
+        rows, faults = self._outputs, Faults()
+        names = ClassReader(self.task, self.stream).read(rows.values("class"), faults).names
+        is_kept = np.isin(np.arange(len(rows)), self._kept) & faults.free(len(rows))
+        if self.stream == "predictions":
+            ScoreReader(self.task).read(rows, names, is_kept, faults)
+        is_bad = ~faults.free(len(rows)) | (names.looked_up(n == INVALID for n in names.names) > 0)
+        has_output = ~self._rows.values("class").are(UnsetType) | ~is_bad
+        unread = sum(fault.reason == "bad_class" for fault in self._rows.faults.values())
+        counted = is_bad[self._kept[has_output[self._kept]]]
+        return (int(counted.sum()) + unread) / max(1, len(counted) + unread)
 
     @cached_property
     def scores(self) -> list[object]:
@@ -255,16 +286,18 @@ class Sample:
         return [at(sent, first_key(keys_of(sent), SCORE_KEYS) or "") for sent in self.sent]
 
     def values_at(self, paths: Iterable[str]) -> dict[str, list[object]]:
-        """What other paths lead to in each prediction. The decoder reads any path as a slice."""
-        slices = {path: EventPath.parse(path) for path in paths}
-        rows = self._read(replace(self.task, slices={n: Slice(p) for n, p in slices.items()}))
+        """What other paths lead to in each event. Any path is read that `exclude` names."""
+        parsed = {path: EventPath.parse(path) for path in paths}
+        config = replace(self.config, exclude=dict.fromkeys(parsed.values(), ()))
+        rows = self._read(replace(self.task, **{self.stream: config}))
         return {
-            text: pick(rows.column(key_in("slices", path)), self._kept)
-            for text, path in slices.items()
+            text: pick(rows.column(key_in("exclude", path)), self._kept)
+            for text, path in parsed.items()
         }
 
-    def with_paths(self, **paths: EventPath | None) -> "Sample":
-        task = replace(self.task, **{self.stream: replace(self.config, **paths)})
+    def reading(self, **keys: object) -> "Sample":
+        """With other values for its stream's keys. Raises Conflict."""
+        task = replace(self.task, **{self.stream: replace(self.config, **keys)})
         return replace_field(self, task=task)
 
     @property
@@ -276,7 +309,7 @@ class Sample:
         """With each such list as one value."""
         if not self.is_split:
             return self
-        return self.with_paths(rows=None, class_=self.config.rows)
+        return self.reading(rows=None, class_=self.config.rows)
 
 
 def not_blank(values: Iterable[object]) -> list[object]:
