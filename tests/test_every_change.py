@@ -47,6 +47,16 @@ OF_STREAMS = [
     ("sample_rate", {"ok": 0.1, "fraud": 1, "__invalid__": 1}, RECOUNTED),
     ("weight", "weight", RECOUNTED),
 ]
+# Keys that an upgrade may need, each with a first value and a later one.
+READINGS = [
+    ("predictions.output", "probabilities", "logits"),
+    ("predictions.score_of", "positive_class", "label"),
+    ("predictions.names", None, "names"),
+    ("predictions.missing_class", "ok", "fraud"),
+    ("predictions.class_pattern", "(.*)", "is (.*)"),
+    ("labels.missing_class", "ok", None),
+    ("labels.output", "class", "flags"),
+]
 # A key, another value for it, and what becomes of the counts. A new key needs a row.
 OF_TASKS = [
     *((f"{s}.{key}", *rest) for s in ("predictions", "labels") for key, *rest in OF_STREAMS),
@@ -56,6 +66,7 @@ OF_TASKS = [
     ("predictions.scores", None, ACCEPTED),
     ("predictions.confidence", "sure", ACCEPTED),
     ("predictions.value", "amount", KEPT),
+    *((key, first, KEPT) for key, first, _ in READINGS),
     ("labels.constant", "fraud", ACCEPTED),
     ("kind", "multilabel", RECOUNTED),
     ("classes", ["ok", "fraud", "unsure"], KEPT),
@@ -151,8 +162,26 @@ def counts(task):
 
 
 def test_every_key_is_tried_here():
-    assert {key for key, *_ in OF_TASKS} == {key.name for key in changes.keys(TaskConfig())}
+    tried = {key for key, *_ in OF_TASKS} | {"tag_separator"}
+    assert tried == {key.name for key in changes.keys(TaskConfig())}
     assert {key for key, *_ in OF_THE_SERVICE} == {key.name for key in changes.keys(Config())}
+
+
+@pytest.mark.parametrize(("key", "first", "later"), [*READINGS, ("tag_separator", "#", " ")])
+def test_a_reading_is_set_without_a_flag_and_changed_only_with_one(tmp_path, key, first, later):
+    old = {"kind": "multilabel"} if key == "tag_separator" else BASE
+    with RocksStore(tmp_path) as store:
+        start(store, old).read_pairs({("ok", "ok"): 3})
+        assert sum(start(store, changed(old, key, first)).cells().values()) >= 3
+        with pytest.raises(UsageError, match=re.escape(f"tasks.t.{key} is ")):
+            start(store, changed(old, key, later))
+
+
+def test_counts_of_the_class_1_are_not_split_by_listing_it_as_1_point_0(tmp_path):
+    with RocksStore(tmp_path) as store:
+        start(store, {"classes": ["0", "1"]}).read_pairs({("1", "1"): 3})
+        with pytest.raises(UsageError, match=r"1\.0 is another class than 1"):
+            start(store, {"classes": ["0.0", "1.0"]})
 
 
 @pytest.mark.parametrize(("key", "value", "outcome"), OF_TASKS)

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from monitor.config.load import parse_config
+from monitor.config.written import write_task
 from monitor.engine.counts import probabilities
 from monitor.engine.rows import Extra
 from monitor.engine.sparse_counts import total
@@ -18,7 +19,7 @@ from tests.support import oracle
 from tests.support.exposition import Metrics
 from tests.support.oracle import L, P
 from tests.support.state_fixture import FIXTURES, events
-from tests.support.task import T0, Task, open_tasks
+from tests.support.task import T0, Task, open_tasks, task_config
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
@@ -56,6 +57,17 @@ def test_it_gives_the_metrics_and_offsets_that_it_had(stored):
     assert now.value("class_drift_active", class_="rare") == 1
     positions = Place(tasks["live"].runner.offsets).mark.positions()
     assert sum(positions.values()) == then.total("monitor_events_total", task="live")
+
+
+def test_the_keys_that_an_upgrade_may_need_are_not_refused(stored):
+    tasks, then, *_ = stored
+    live, reading = tasks["live"], {"output": "logits", "names": None, "class_pattern": "(.*)"}
+    settings = json.loads(write_task(live.config)) | {"predictions": reading}
+    configs = {"live": task_config(**settings), "settled": tasks["settled"].config}
+    assert open_tasks(live.storage, configs)["live"] == live.prefix
+    live.restart(**settings)
+    now = Metrics(render_metrics([live.view()]))
+    assert now.confusion("all") == then.confusion("all", task="live")
 
 
 def test_its_drift_alarm_and_baselines_go_on(stored):

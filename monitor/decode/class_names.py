@@ -183,7 +183,7 @@ class ClassNames:
             raise BadEvent(
                 "bad_class",
                 f"there are {width} numbers {self.where}, and `classes` lists {len(classes)}: "
-                "list the class of each position, in order, or set `predictions.names`. Text that "
-                "is itself a class must be listed too",
+                "list the class of each position, in order, or set `predictions.names`. If text "
+                f"like that is itself a class, set `{self._stream}.output: class`",
             )
         return list(classes)

@@ -66,7 +66,7 @@ class ClassReader:
                     faults,
                     f"the label {self._where} is several numbers, but not one 1 among 0s: if "
                     "each is the label of a row, set `rows`; if they are tags, `kind: multilabel`; "
-                    "if it is a class, list it under `classes`",
+                    "if such text is a class, `labels.output: class`",
                 )
             self._fill_largest(classes, vectors, faults)
         rows = np.flatnonzero(is_left)

@@ -35,7 +35,6 @@ from monitor.decode.records import BadEvent, Record
 from monitor.decode.rows import Rows, is_among
 from monitor.engine.events import Stream
 from monitor.syntax.paths import EventPath, PathStep, follow
-from monitor.syntax.text import as_text
 
 Steps = tuple[PathStep, ...]
 
@@ -112,10 +111,8 @@ class JsonReader:
     ) -> None:
         ids = rows.columns["id"] = rows.columns["id"].copy()
         keyed = [row for row in tombstones if ids[row] is UNSET]
-        put(ids, keyed, (decode_text(records[row].key) for row in keyed))
-        for row in keyed:
-            if not as_text(ids[row]):
-                rows.faults.add(row, BadEvent("no_id", "it is a tombstone with no id at `@key`"))
+        no_key = BadEvent("no_id", "it is a tombstone with no id at `@key`")
+        put(ids, keyed, (decode_text(records[row].key) or no_key for row in keyed))
         classes = rows.columns["class"] = rows.column("class").copy()
         put(classes, tombstones, [None] * len(tombstones))
 

@@ -29,6 +29,8 @@ def read_ids(rows: Rows, config: StreamConfig, stream: Stream) -> list[bytes]:
 
 
 def _id(raw: object, where: str, stream: Stream) -> str:
+    if isinstance(raw, BadEvent):
+        raise raw.bare()
     text = as_text(raw)
     if raw is UNSET or raw is None or text == "":
         raise BadEvent(

@@ -71,7 +71,7 @@ class OutputForms:
             raw = inner
         while isinstance(raw, list) and len(raw) == 1:
             raw = raw[0]
-        if isinstance(raw, list) and raw and is_number(unquoted(raw[0])) and not entry_of(raw):
+        if isinstance(raw, list) and raw and is_number(unquoted(raw[0])):
             return raw
         output = self.read(raw, depth)
         return unquoted(output.decision) if output.scores is UNSET else output.scores

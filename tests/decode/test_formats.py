@@ -63,7 +63,6 @@ def test_plain_json_skips_the_stage():
     "raw, name",
     [
         ([0.2, 0.7, 0.1], "cat"),
-        ([-3.5, -9, 2.0], "bird"),
         ([0.4, 0.4, 0.2], "dog"),
         ([0, 0, 1], "bird"),
         ({"cat": 0.6, "dog": 0.3}, "cat"),
@@ -147,7 +146,8 @@ def test_a_given_path_wins_over_the_preset_even_if_it_is_the_default():
     ],
 )
 def test_probabilities_are_handed_on_as_scores(outputs, settings, scores):
-    batch = decode("predictions", {"format": "oip"}, response(*outputs), **settings)
+    own = {"format": "oip", "output": None if scores else "logits"}
+    batch = decode("predictions", own, response(*outputs), **settings)
     expected = dict(zip(settings["classes"], scores, strict=True)) if scores else {}
     assert events(batch)[0].probabilities == pytest.approx(expected) and not batch.invalid_scores
 
@@ -187,7 +187,7 @@ def test_seldons_made_up_names_are_not_classes():
 def test_sagemaker_csv_has_a_row_a_line_and_its_columns_are_not_guessed():
     own = {"format": "sagemaker"}
     assert read("predictions", own, capture("007\n1\n")) == [("r#0", "007"), ("r#1", "1")]
-    assert "choose a column" in refusal("predictions", own, capture("1,0.83"), classes=["0", "1"])
+    assert "`rows`" in refusal("predictions", own, capture("1,0.83"), classes=["0", "1"])
     chosen = own | {"rows": "data", "class": "[0]"}
     assert read("predictions", chosen, capture("1,0.83")) == [("r", "1")]
 

@@ -11,7 +11,7 @@ from monitor.decode.formats import open_decoder
 from monitor.decode.records import Record
 from monitor.engine.events import SECOND
 from monitor.engine.probabilities.coding import CHOSEN
-from tests.decode.test_formats import decode, read, refusal, tensor
+from tests.decode.test_formats import capture, decode, read, refusal, tensor
 from tests.support.decoded import events
 from tests.support.task import T0, task_config
 
@@ -72,6 +72,29 @@ FORMS = {
     "a class in a list": (["lark"], {}),
     "a class in an object": ({"label": "lark", "latency": 3}, {}),
 }
+# What a form needs, now that the first release's guesses are gone.
+KEYS = dict.fromkeys(["indexed logits", "logits"], "logits")
+KEYS |= dict.fromkeys(["a top two as a mapping", "a top one as a mapping"], "ranking")
+FLAT_LISTS = {"a ranked list", "a list in the classes' order", "pairs", "quoted scores"}
+FLAT_LISTS |= {"indexed text", "a top two"}
+
+
+def carried(form, carrier, **settings):
+    """The event, with the key that it needs. Without that key it must be a fault that names it."""
+    own, message = CARRIERS[carrier](FORMS[form][0])
+    is_flat = form in FLAT_LISTS and carrier in ("seldon", "sagemaker, not in a batch")
+    if output := KEYS.get(form, "ranking" if is_flat else None):
+        assert "`predictions.output`" in fault(own, message, **settings)
+        own = own | {"output": output}
+    return only_event(own, message, **settings)
+
+
+def fault(own, message, **settings):
+    """Why the event is rejected, or its scores are invalid."""
+    batch = decode("predictions", own, message, **settings)
+    assert batch.probabilities is None
+    (found,) = batch.rejections + batch.invalid_scores
+    return found.detail
 
 
 def only_event(own, message, **settings):
@@ -85,8 +108,7 @@ def only_event(own, message, **settings):
 @pytest.mark.parametrize("carrier", CARRIERS)
 @pytest.mark.parametrize("form", FORMS)
 def test_a_form_means_the_same_wherever_it_comes(form, carrier):
-    output, expected = FORMS[form]
-    event = only_event(*CARRIERS[carrier](output), classes=BIRDS)
+    event, expected = carried(form, carrier, classes=BIRDS), FORMS[form][1]
     found = event.probabilities[CHOSEN] if isinstance(expected, float) else event.probabilities
     assert (event.class_, found) == ("lark", pytest.approx(expected))
 
@@ -96,7 +118,7 @@ def test_a_form_means_the_same_wherever_it_comes(form, carrier):
     "form", ["a mapping", "a ranked list", "names beside scores", "a top two as a mapping"]
 )
 def test_a_form_that_names_its_classes_needs_no_list_of_them(form, carrier):
-    assert only_event(*CARRIERS[carrier](FORMS[form][0])).class_ == "lark"
+    assert carried(form, carrier).class_ == "lark"
 
 
 @pytest.mark.parametrize("carrier", CARRIERS)
@@ -107,7 +129,6 @@ def test_a_form_that_names_its_classes_needs_no_list_of_them(form, carrier):
         ({"label": "ham", "score": 0.9}, 0.5, "ham", 0.1),
         ({"label": "ham", "score": 0.7}, 0.2, "spam", 0.3),
         ({"label": "spam", "score": 0.3}, None, "spam", 0.3),
-        ({"label": "ham", "score": 0.1}, 0.5, "ham", 0.1),  # too low to be its own
         ({"predicted_label": "ham", "score": 0.6}, 0.55, "spam", 0.6),
         ({"spam": 0.2}, None, "ham", 0.2),
         ([0.8], 0.5, "spam", 0.8),
@@ -117,6 +138,16 @@ def test_a_form_that_names_its_classes_needs_no_list_of_them(form, carrier):
 def test_one_score_gives_both_of_two_classes(output, threshold, name, spam, carrier):
     event = only_event(*CARRIERS[carrier](output), **TWO, threshold=threshold)
     assert (event.class_, event.probabilities["spam"]) == (name, pytest.approx(spam))
+
+
+@pytest.mark.parametrize("threshold", [None, 0.5])
+def test_a_low_score_beside_the_other_class_needs_score_of(threshold):
+    settings = TWO | {"threshold": threshold}
+    event = {"id": "r", "prediction": {"label": "ham", "score": 0.1}}
+    assert "`predictions.score_of`" in fault({}, event, **settings)
+    for score_of, spam in ("positive_class", 0.1), ("label", 0.9):
+        found = only_event({"score_of": score_of}, event, **settings)
+        assert found.probabilities["spam"] == pytest.approx(spam)
 
 
 @pytest.mark.parametrize(
@@ -147,20 +178,31 @@ def test_names_and_scores_may_be_two_lists():
 
 @pytest.mark.parametrize(
     "name",
-    ["[0, 10]", "(0.5, 1.5]", "[0.5, 2.5]", "[unknown]", "1.85:1", "2.0:1:x", "a:b", "f(1)", "(1)"],
+    ["(0.5, 1.5]", "[unknown]", "1.85:1", "a:b", "f(1)", "(1)"],
 )
 def test_a_class_that_is_spelled_like_an_output_stays_a_class(name):
     assert only_event({}, {"id": "r", "prediction": name}).class_ == name
 
 
-def test_a_class_may_be_named_like_a_field():
-    assert only_event({}, {"id": "r", "prediction": {"label": 0.3, "box": 0.7}}).class_ == "box"
+@pytest.mark.parametrize("name", ["[0, 10]", "[0.5, 2.5]", "2.0:1:x"])
+def test_a_class_that_is_a_whole_output_needs_a_key(name):
+    event = {"id": "r", "prediction": name, "label": name}
+    assert "`predictions.output" in fault({}, event)
+    assert only_event({"output": "class"}, event).class_ == name
+    assert read("labels", {"output": "class"}, event) == [("r", name)]
+
+
+def test_a_class_that_is_named_like_a_field_must_be_listed():
+    event = {"id": "r", "prediction": {"label": 0.3, "box": 0.7}}
+    assert "`classes`" in fault({}, event)
+    assert only_event({}, event, classes=["label", "box"]).class_ == "box"
 
 
 def test_under_a_threshold_a_score_needs_its_label_to_be_a_class():
     settings, event = TWO | {"threshold": 0.5}, {"id": "r"}
     named = event | {"prediction": {"name": "risk", "score": 0.8}}
-    assert only_event({}, named, **settings).class_ == "spam"
+    assert "`predictions.score_of" in fault({}, named, **settings)
+    assert only_event({"score_of": "positive_class"}, named, **settings).class_ == "spam"
     labelled = event | {"prediction": {"label": "LABEL_0", "score": 0.8}}
     assert "`class_map`" in refusal("predictions", {}, labelled, **settings)
 
@@ -175,8 +217,18 @@ def test_the_config_has_the_last_word_on_what_is_a_class():
 def test_names_beside_the_scores_in_the_event_give_their_order(own):
     result = {"labels": ["lark", "swift", "wren"], "scores": [0.7, 0.1, 0.2]}
     own = own | {"scores": "result.scores"}
-    event = only_event(own, {"id": "r", "result": result}, classes=BIRDS)
-    assert (event.class_, event.probabilities) == ("lark", pytest.approx(ALL))
+    for classes in BIRDS, None:
+        message = {"id": "r", "result": result}
+        assert "`predictions.names`" in fault(own, message, classes=classes)
+        event = only_event(own | {"names": "result.labels"}, message, classes=classes)
+        assert (event.class_, event.probabilities) == ("lark", pytest.approx(ALL))
+
+
+def test_the_rows_of_a_tensor_share_its_names():
+    outputs = [tensor("p", [3, 3], [0.7, 0.2, 0.1, 0, 1, 0, 0, 0, 1]), tensor("n", [3], [*"cab"])]
+    own = {"format": "oip", "class": "outputs[0]", "names": "outputs[name=n]"}
+    found = read("predictions", own, {"id": "r", "outputs": outputs})
+    assert [name for _, name in found] == [*"cab"]
 
 
 def test_other_names_beside_the_scores_are_left_alone():
@@ -234,7 +286,8 @@ def test_rows_settles_a_batch_that_looks_like_one_ranking():
     ],
 )
 def test_tensors_of_one_case(outputs):
-    event = only_event({"format": "oip"}, {"id": "r", "outputs": outputs}, classes=BIRDS)
+    own = {"format": "oip", "output": "ranking" if outputs[0]["name"] == "out" else None}
+    event = only_event(own, {"id": "r", "outputs": outputs}, classes=BIRDS)
     assert (event.class_, event.probabilities) == ("lark", pytest.approx(ALL))
 
 
@@ -335,14 +388,51 @@ def test_a_threshold_is_advised_only_where_it_applies():
 )
 def test_names_that_only_rank_a_vector_do_not_reorder_it(beside):
     event = {"id": "r", "prediction": "lark", "scores": [0.2, 0.7, 0.1]} | beside
-    assert only_event({}, event, classes=BIRDS).probabilities == pytest.approx(ALL)
+    assert "`predictions.names`" in fault({}, event, classes=BIRDS)
+    assert only_event({"names": None}, event, classes=BIRDS).probabilities == pytest.approx(ALL)
 
 
 @pytest.mark.parametrize("data", [[0.33, 0.86, 0.75], ["0.860000:1:lark", "0.750000:2:swift"]])
 def test_logits_that_happen_to_be_small_are_still_one_case(data):
     message = {"id": "r", "outputs": [tensor("y", [len(data)], data)]}
-    assert only_event({"format": "oip"}, message, classes=BIRDS).class_ == "lark"
+    assert "`predictions.output`" in fault({"format": "oip"}, message, classes=BIRDS)
+    event = only_event({"format": "oip", "output": "logits"}, message, classes=BIRDS)
+    assert (event.class_, event.probabilities) == ("lark", {})
 
 
-def test_a_class_and_its_score_are_not_two_logits():
-    assert "`confidence`" in refusal("predictions", {}, {"id": 1, "prediction": [1, 0.7]}, **TWO)
+@pytest.mark.parametrize(
+    ("own", "message"),
+    [
+        ({}, {"id": "r", "prediction": [1, 0.7]}),
+        ({"format": "sagemaker"}, capture("1,0.7")),
+    ],
+)
+def test_a_class_and_its_score_are_not_two_logits(own, message):
+    assert "`label_with_score`" in fault(own, message, classes=["0", "1"])
+    event = only_event(own | {"output": "label_with_score"}, message, classes=["0", "1"])
+    assert (event.class_, event.probabilities["1"]) == ("1", pytest.approx(0.7))
+
+
+def test_a_flat_list_of_numbers_needs_a_key_where_classes_are_numbers():
+    own, settings = {"format": "kserve"}, {"classes": ["1", "2"]}
+    message = {"id": "r", "predictions": [0, 1]}
+    assert "`predictions.output`" in fault(own, message, **settings)
+    assert only_event(own | {"output": "probabilities"}, message, **settings).class_ == "2"
+    own, message = {"format": "seldon"}, {"truth": {"meta": {"puid": "r"}, "jsonData": [0, 1]}}
+    assert "`labels.output`" in refusal("labels", own, message, **settings)
+    assert read("labels", own | {"output": "flags"}, message, **settings) == [("r", "2")]
+
+
+@pytest.mark.parametrize(
+    ("output", "sent"),
+    [("class", [0.2, 0.8]), ("label_with_score", {"ham": 0.2, "spam": 0.8}), ("ranking", "ham")],
+)
+@pytest.mark.parametrize("unknown", [None, "wrong"])
+def test_an_event_of_another_form_than_the_configs_is_counted(output, sent, unknown):
+    event, settings = {"id": "r", "prediction": sent}, TWO | {"unknown_predictions": unknown}
+    assert "`predictions.output`" in fault({"output": output}, event, **settings)
+
+
+def test_a_ranking_may_be_only_classes():
+    for sent, name in (["lark", "wren"], "lark"), ([2, 0, 1], "2"):
+        assert only_event({"output": "ranking"}, {"id": "r", "prediction": sent}).class_ == name

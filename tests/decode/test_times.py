@@ -101,9 +101,9 @@ def test_a_time_that_would_need_a_guess_is_rejected_with_its_cause(value, words)
     assert words in from_kafka(value)
 
 
-def test_a_number_far_from_its_records_time_is_no_date():
-    assert from_kafka(20250301, sent="1970-08-23") == 20250301 * 10**6
-    assert from_kafka(20990301) == 20990301 * 10**6
+def test_a_date_in_digits_far_from_its_records_time_is_rejected():
+    assert "`time: null`" in from_kafka(20250301, sent="1970-08-23")
+    assert "`time: null`" in from_kafka(20990301)
 
 
 @given(st.datetimes(datetime(1971, 1, 1), datetime(2099, 1, 1)))

@@ -149,8 +149,9 @@ def test_tags_are_read_in_every_usual_shape(raw, settings):
     [
         (None, {}, "send [] for none"),
         ("a, c", {}, "may be one tag or several"),
-        ([1, 0, 1], {}, "`classes` lists 0"),
-        ([1, 0], {}, "`classes` lists 0"),
+        ([1, 0, 1], {}, "`predictions.output`"),
+        ([1, 0], {"classes": ["0", "1"]}, "`predictions.output`"),
+        ([1, 0], ABC, "`classes` lists 3"),
         ([0.2, 0.9, 0.1], ABC, "set `threshold`"),
         ({"a": "high"}, {"threshold": 0.5}, "no score"),
         (["a", "z"], ABC | {"unknown_predictions": "reject"}, "'z' is not in `classes`"),
@@ -166,3 +167,8 @@ def test_tags_that_are_unclear_are_rejected_with_the_remedy(raw, settings, words
 def test_numbered_tags_are_not_taken_for_flags():
     assert tags([1, 0], classes=["0", "1", "2"]) == ["0", "1"]
     assert tags([7, 3]) == ["3", "7"]
+    for output, found in ("class", ["0", "1"]), ("probabilities", ["0"]):
+        sent = {"id": 1, "prediction": [1, 0]}
+        task = task_config(kind="multilabel", classes=["0", "1"], predictions={"output": output})
+        batch = open_decoder(task, "predictions").decode([record(sent)], 0)
+        assert batch.classes.names[0].split(SEPARATOR) == found
