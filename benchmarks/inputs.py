@@ -6,15 +6,16 @@ JSON, and a copy of it goes on from each place at which one begins. The census i
 """
 
 import argparse
-import copy
 import io
 import json
+import os
 import random
 import statistics
 import sys
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -67,9 +68,7 @@ def damages(values: pd.Series) -> Iterator[tuple[str, str, pd.Series]]:
 
 def after(feed: Feed, rows: pd.DataFrame) -> list[tuple[str, str, int]]:
     """What a copy of the task raises on these rows, each with how many of them that took."""
-    other = copy.copy(feed)
-    other.storage = copy.deepcopy(feed.storage)
-    other.restart()
+    other = feed.fork()
     other.read_rows(rows)
     times = rows["timestamp"].to_numpy() * 1e6
     return [
@@ -133,17 +132,18 @@ class WithInputs(Realistic):
             yield key, b'{"features":%b,%b' % (features, value[1:]), time, headers
 
 
-def cost(report: Report, runs: int = 3) -> None:
+def cost(report: Report) -> None:
     workload = WithInputs(task_cost.CASES, end_ms=T0 * 1000)
     configs = {
         "without": {},
         "by name": {f"f{n}": f"features.f{n}" for n in range(20)},
         "by wildcard": {"features": "features.*"},
     }
-    rounds = [
-        [task_cost.cost(workload, inputs=own) for own in configs.values()] for _ in range(runs)
-    ]
-    (seconds, size), *others = np.min(rounds, axis=0)
+    # All run at once on one core, so that they meet the same noise.
+    core = {min(os.sched_getaffinity(0))}
+    with ProcessPoolExecutor(len(configs), None, os.sched_setaffinity, (0, core)) as pool:
+        jobs = [pool.submit(task_cost.cost, workload, inputs=own) for own in configs.values()]
+    (seconds, size), *others = (job.result() for job in jobs)
     for title, (own_seconds, own_size) in zip(list(configs)[1:], others, strict=True):
         more = own_seconds / seconds - 1
         result = f"{more:.0%} more CPU, {(own_size - size) / 1000:.0f} kB more on disk"

@@ -102,6 +102,7 @@ def test_tasks_can_share_settings_through_anchors():
         ("tasks: {t: {ignore_case: true, classes: [a, A]}}", ["ignore_case", "one class"]),
         ("tasks: {t: {ignore_case: maybe}}", ["ignore_case", "true or false"]),
         ("tasks: {t: {kind: multilabel, top_k: [3]}}", ["top_k", "set of tags"]),
+        ("tasks: {t: {inputs: {x: a.*.b}}}", ["inputs.x", "only at its end"]),
         ("tasks: {t: {top_k: [21]}}", ["top_k", "1 to 20"]),
         ("tasks: {t: {alerts: {slice_objectives: {accuracy: 1}}}}", ["needs `slices`"]),
         ("tasks: {t: {alerts: {class_objectives: {a: {mcc: 1}}}}}", ["precision or recall or f1"]),

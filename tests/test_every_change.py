@@ -91,6 +91,7 @@ OF_TASKS = [
     ("slices", {}, SET_ASIDE),
     ("slices", {"country": "place.country"}, SET_ASIDE),
     ("slices", {"country": {"path": "country", "bins": [10, 100]}}, SET_ASIDE),
+    ("inputs", {"land": "country", "all": "features.*"}, KEPT),
     ("compare.baseline", "v1", KEPT),
     ("compare.margin", 0.01, KEPT),
     ("compare.max_missing_share", 0.1, KEPT),

@@ -19,10 +19,10 @@ from monitor.engine import input_values as values
 from monitor.engine.batch import Coded
 from monitor.engine.columns import Floats, Integers
 from monitor.engine.input_values import MAX_FIELDS, SHOWN_COUNT, SHOWN_VALUES, InputValues
-from monitor.syntax.text import is_encodable, is_name
+from monitor.syntax.text import NO_VALUE, is_encodable, is_name
 from monitor.syntax.wrapped import unwrapped
 
-_NO_VALUE = frozenset({"", "NA", "N/A", "n/a", "NaN", "nan", "None", "NULL", "null", "<NA>", "\\N"})
+_NO_VALUES = values.text_cells(["", " ", "None", *NO_VALUE])
 _MAX_COUNTED, _MAX_SHOWN_CHARS = 10_000, 60
 
 
@@ -53,31 +53,38 @@ class InputReader:
     def _cells(self, column: Column, texts: dict[int, str]) -> Integers:
         with contextlib.suppress(TypeError, OverflowError):
             return _finite(np.frombuffer(array("d", column)), values.NUMBER)
-        cells = np.zeros(len(column), np.int64)
-        for kind, rows in by_type(column).items():
-            own = pick(column, rows)
+        codes, distinct = distinct_values(column)
+        cells = np.zeros(len(distinct), np.int64)
+        for kind, at in by_type(distinct).items():
+            own = pick(distinct, at)
             if kind in (int, float, bool):
-                cells[rows] = _finite(_floats(own), values.NUMBER)
+                cells[at] = _finite(_floats(own), values.NUMBER)
             elif issubclass(kind, (list, Mapping)):
-                cells[rows] = values.cells_of(_floats(list(map(len, own))), values.NESTED)
+                cells[at] = values.cells_of(_floats(list(map(len, own))), values.NESTED)
             elif kind not in (type(None), UnsetType):
-                cells[rows] = self._texts(own if kind is str else list(map(str, own)), texts)
-        return cells
+                own = own if kind is str else list(map(str, own))
+                cells[at] = _texts(own)
+                texts |= self._common(own, cells[at], np.bincount(codes)[at])
+        return cells[codes]
 
-    def _texts(self, column: Column, shown: dict[int, str]) -> Integers:
-        codes, texts = distinct_values(column)
-        cells = _finite(_floats(texts), values.NUMERAL)
-        at = np.flatnonzero(cells == values.ABSENT)
-        words = pick(texts, at)
-        cells[at] = values.text_cells(words) * [own.strip() not in _NO_VALUE for own in words]
+    def _common(self, texts: list[str], cells: Integers, counts: Integers) -> dict[int, str]:
         if len(self._seen) > _MAX_COUNTED:
             self._seen.clear()
-        counts = np.bincount(codes)
-        for code in at[np.argsort(-counts[at])[: 2 * SHOWN_VALUES]].tolist():
-            self._seen[cell := int(cells[code])] += int(counts[code])
-            if self._seen[cell] >= SHOWN_COUNT and is_encodable(texts[code]):
-                shown[cell] = texts[code][:_MAX_SHOWN_CHARS]
-        return cells[codes]
+        shown = {}
+        for at in np.argsort(-counts)[: 2 * SHOWN_VALUES].tolist():
+            self._seen[cell := int(cells[at])] += int(counts[at])
+            if self._seen[cell] >= SHOWN_COUNT and is_encodable(texts[at]):
+                shown[cell] = texts[at][:_MAX_SHOWN_CHARS]
+        return shown
+
+
+def _texts(texts: list[str]) -> Integers:
+    cells = values.text_cells(texts)
+    at = np.flatnonzero([text[:1] in "0123456789+-. " for text in texts])
+    numerals = _finite(_floats(pick(texts, at)), values.NUMERAL)
+    cells[at] = np.where(numerals, numerals, cells[at])
+    cells[np.isin(cells, _NO_VALUES)] = values.ABSENT
+    return cells
 
 
 def _floats(column: Column) -> Floats:

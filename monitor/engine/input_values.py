@@ -7,6 +7,7 @@ values have equal cells, and no text is kept.
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import repeat
 from zlib import crc32
 
 import numpy as np
@@ -30,7 +31,8 @@ def cells_of(sizes: Floats, kinds: Integers | int) -> Integers:
 
 
 def text_cells(texts: Sequence[str]) -> Integers:
-    sums = np.array([crc32(text.encode(errors="surrogatepass")) for text in texts], np.int64)
+    encoded = map(str.encode, texts, repeat("utf-8"), repeat("surrogatepass"))
+    sums = np.fromiter(map(crc32, encoded), np.int64, len(texts))
     return cells_of(np.fromiter(map(len, texts), np.float64, len(texts)), TEXT) ^ sums << 3
 
 

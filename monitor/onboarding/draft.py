@@ -17,7 +17,7 @@ from monitor.findings.yaml_text import flow, is_writable
 from monitor.onboarding.advice import Advice, Setting, cure_of, doubt
 
 COMMENT_COLUMN = 34
-_SECTIONS = ("predictions", "labels", "", "join", "drift", "alerts")
+_SECTIONS = ("predictions", "labels", "", "inputs", "join", "drift", "alerts")
 _UNANSWERED = re.compile(r"(?m)^ *# TO DO: (.*\n(?: *#(?! TO DO).*\n)*?) *# ([a-z_]+): ")
 
 # By key: the setting that was given at the prompt, or None to leave the key out.

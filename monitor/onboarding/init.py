@@ -19,6 +19,7 @@ from monitor.findings.yaml_text import flow
 from monitor.onboarding.advice import Setting, cure_of
 from monitor.onboarding.draft import Answers, Draft, config_text, without_tasks
 from monitor.onboarding.drafting import drafted
+from monitor.onboarding.guess_inputs import guess_inputs
 from monitor.onboarding.history import long_history, proposal
 from monitor.onboarding.reference import baseline, read_reference
 from monitor.onboarding.samples import (
@@ -70,6 +71,8 @@ def init(
             task = draft.task()
             on_alerts.append(proposal(task, long_history(config, task, found, effort)))
     draft.follow(map(cure_of, on_alerts))
+    if found:
+        draft.add(guess_inputs(found.task, [own.fields for own in found.predictions.events]))
     text = f"# Written by `monitor init`. `monitor check` tries it on the events.\n{head}"
     if not re.search(r"(?m)^\W*http:", head):
         text += _OFFER_OF_IDS

@@ -40,7 +40,6 @@ from monitor.onboarding import shapes
 from monitor.onboarding.advice import warning
 from monitor.onboarding.fields import text_of
 from monitor.onboarding.shapes import Fields
-from monitor.sources.files.cells import NO_VALUE
 from monitor.sources.files.columns import column_name
 from monitor.sources.files.forms import file_records
 from monitor.sources.files.parts import Inputs, Parts, open_inputs
@@ -49,7 +48,7 @@ from monitor.sources.kafka.connect import outage_as_error
 from monitor.sources.kafka.pages import newest_pages
 from monitor.sources.registry.stage import RegistryStage
 from monitor.syntax.paths import EventPath
-from monitor.syntax.text import as_text
+from monitor.syntax.text import NO_VALUE, as_text
 
 Places = Mapping[Stream, str] | Inputs  # topics or files
 OpenSource = str | Parts  # even a pipe can then be read again

@@ -6,6 +6,11 @@ import re
 MAX_ID_CHARS = 512
 MAX_NAME_CHARS = 200
 NAME_RULE = f"text or a number, of at most {MAX_NAME_CHARS} characters"
+# How programs write that they have no value.
+NO_VALUE = frozenset(
+    {"NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "<NA>", "\\N"}
+    | {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!"}
+)
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")

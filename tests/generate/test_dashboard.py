@@ -57,8 +57,10 @@ def test_every_query_has_data_for_a_tagger(tmp_path):
     panels = panels_for(t=jobs.TAGGER)
     assert {"Micro-F1", "Hamming loss", "Recall by amount"} <= panels.keys()
     # It has one version and no alarm. The demo's test fills these panels.
-    filled = {t: own for t, own in panels.items() if not re.search("baseline|comparison|alarm", t)}
-    assert len(panels) - len(filled) == 6
+    filled = {
+        t: own for t, own in panels.items() if not re.search("baseline|comparison|alarm|Broken", t)
+    }
+    assert len(panels) - len(filled) == 7
     filled = {title: own for title, own in filled.items() if title not in LATE}
     assert_values(tmp_path, jobs.tagger(), having_data(filled))
 

@@ -18,6 +18,7 @@ from tests.generate.promtool import (
     rules_for,
     saying,
 )
+from tests.support.inputs import FIELDS, having_learned, orders
 from tests.support.scored import Scored, read_scored
 from tests.support.segments import MODEL, SLICES, Trial, World
 from tests.support.task import Task
@@ -276,3 +277,15 @@ def test_an_alert_on_a_score_says_when_traffic_has_moved_to_a_hard_segment(tmp_p
     )
     alert = WHO | {"model_version": "1"}, description
     assert_cases(tmp_path, [saying(exported(trial.task), rule, alert)], [rule])
+
+
+def test_a_broken_input_alerts_with_its_name_and_figures(tmp_path):
+    task = having_learned()
+    task.read_rows(orders(3000, 600).assign(price=None))
+    rule = rule_named("InputBroken", rules_for("t", inputs=FIELDS))
+    who = {"task": "t", "model": "default", "model_version": "unknown", "input": "price"}
+    text = (
+        '"default" version "unknown" (task t), input "price": An input has broken. Missing Share: 1. '
+        "Usual Missing Share: 0. It began at 2023-11-14 23:10:00 +0000 UTC."
+    )
+    assert_cases(tmp_path, [saying(exported(task), rule, (who, text))], [rule])

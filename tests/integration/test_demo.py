@@ -70,16 +70,17 @@ def test_the_demo_names_its_fault_and_the_better_version_and_fills_the_dashboard
         demo(tmp_path, "--fault-after", "20s") as (address, output),
         Prometheus(tmp_path / "prometheus", scraping(address)) as prometheus,
     ):
-        wait_for(lambda: "ALARM" in output() and "It is better." in output(), 120)
+        wait_for(lambda: "For example" in output() and "It is better." in output(), 120)
         wait_for(lambda: scores(output())[-1][2] < 0.8)
         wait_for(lambda: prometheus.query("classifier_slice_drift_active"))
         before, after = output().split("The fault is on")
         assert f"http://{address}/metrics" in before and "Broker   127.0.0.1:" in before
         assert min(scores(before)[-1]) > 0.95 and "too early to say" in before
         assert scores(after)[-1][0] > 0.94
-        assert re.findall(r"ALARM. Accuracy for (.*?) fell", after) == [
-            "link = radio and station = south"
-        ]
+        assert re.findall(
+            r"ALARM. (.*?) broke when this began. Accuracy for (.*?) fell", after
+        ) == [("The input features.f1 (missing)", "link = radio and station = south")]
+        assert min(scores(after.split("WARNING. The input features.f1 broke")[0])[-1]) > 0.9
         assert len(re.findall(r"  [0-9a-f]{12}: normal, predicted as anomaly", after)) == 3
         metrics = Metrics(get(f"http://{address}/metrics")[1])
         assert metrics.value("monitor_duplicate_events_total", stream="labels") > 0

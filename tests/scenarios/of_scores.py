@@ -163,3 +163,22 @@ def a_version_that_has_lost_a_class(rng):
 @scenario(["comparison_failed"], "warning", gate=3, **COMPARED)
 def a_version_that_has_lost_a_slice(rng):
     return shadowed(rng, lambda truth, said, region: "a" if region == "west" else said)
+
+
+def priced(rng, answer):
+    """In the last two hours the price comes in cents. `answer` says what the model makes of it."""
+    for id_, time, truth, predicted in cases(rng, -12 * HOUR, 0, per_hour=300):
+        is_broken, price = time > -2 * HOUR, rng.uniform(5, 50)
+        predicted = answer(predicted) if is_broken else predicted
+        yield prediction(id_, time, predicted, price=price * 100 if is_broken else price)
+        yield label(id_, time + 10, predicted if is_broken else truth)
+
+
+@scenario(["broken_input"], "warning", gate=0, inputs={"price": "price"})
+def a_price_in_cents_that_changes_no_answer(rng):
+    return priced(rng, lambda predicted: predicted)
+
+
+@scenario(["harmful_input"], "alarm", gate=3, inputs={"price": "price"})
+def a_price_in_cents_that_changes_the_answers(rng):
+    return priced(rng, {"a": "c", "b": "b", "c": "a"}.get)

@@ -1,6 +1,8 @@
 """A task that reads predictions with inputs, from the rows of a data frame."""
 
+import copy
 import json
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import pandas as pd
 from tests.support.task import T0, Task, record
 
 MODEL = "default\0unknown"
+FIELDS = {name: name for name in ("price", "weight", "items", "country", "note")}
 
 
 def events(rows):
@@ -27,6 +30,12 @@ class Feed(Task):
             self.submit([record(own, self.next_offset()) for own in events(some)], [])
             self.advance(self.now)
         self.advance(self.now + 10)
+
+    def fork(self):
+        other = copy.copy(self)
+        other.storage = copy.deepcopy(self.storage)
+        other.restart()
+        return other
 
     def changes(self):
         history = self.runner.snapshot().drift[MODEL].history
@@ -51,3 +60,15 @@ def orders(start, count, per_second=1):
         "note": [json.dumps(own) for own in rng.integers(10**9, size=(count, 2)).tolist()],
     }
     return pd.DataFrame(columns, numbers)
+
+
+@cache
+def _learned():
+    task = Feed(FIELDS)
+    task.read_rows(orders(0, 3000))
+    return task
+
+
+def having_learned():
+    """A task that has read 3,000 healthy orders."""
+    return _learned().fork()

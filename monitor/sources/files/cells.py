@@ -24,13 +24,10 @@ from monitor.sources.files.numbers import NumberReader, with_points
 from monitor.sources.files.source import Source
 from monitor.sources.files.table import Table, TableRows
 from monitor.syntax.paths import EventPath
+from monitor.syntax.text import NO_VALUE
 
 _ROUNDED_ID = re.compile(r"[0-9](?:[.,][0-9]+)?[eE]\+[0-9]+")
 _FLOAT_ID = re.compile(r"^(-?(?:0|[1-9][0-9]*))\.0$")  # as a data frame writes one beside a gap
-NO_VALUE = frozenset(
-    {"NA", "N/A", "n/a", "NaN", "nan", "NaT", "NULL", "null", "<NA>", "\\N"}
-    | {"#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!"}
-)
 _NAMES = ("class", "model", "version", "slices")
 _FRACTIONS = ("scores", "confidence", "sample_rate")
 _BOOLEANS = (("true", "True", "TRUE"), ("false", "False", "FALSE"))

@@ -1,0 +1,83 @@
+"""Proposes the fields that may be the model's inputs. Any that could name a person is left out."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from monitor.config.task import TaskConfig
+from monitor.engine.events import STREAMS
+from monitor.engine.input_values import MAX_INPUTS
+from monitor.onboarding import fields, shapes
+from monitor.onboarding.advice import Setting
+from monitor.onboarding.shapes import Fields
+from monitor.sources.files.table import folded
+
+_HOLDERS = ("features?|inputs?",)
+_NO_INPUTS = (
+    "(.*_)?(timestamp|ts|date|datetime|at|year|month|week|day)|time|unnamed.*|index",
+    "(.*_)?(model|version|host|latency|proba?|probs|probabilit(y|ies)|confidence|logits?)(_.*)?",
+    "scores?|target|outcome",
+)
+_PERSONAL_NAME = re.compile(
+    r"(^|_)((first|last|full|sur|user|nick)?name|user|e?mail|(tele)?phone|mobile|address|street|ip"
+    r"|zip(code)?|post(al_?)?code|ssn|passport|iban|card|account|dob|birth[a-z]*|lat(itude)?|lon"
+    r"|lng|longitude|password|secret|token|cookie|session|sex|gender|race|ethnicity|religion)(_|$)"
+)
+_PERSONAL_VALUE = re.compile(
+    r"\S+@\S+\.\w+|\+[0-9 ()-]{8,}|\(?[0-9]{3}[ )-]+[0-9]{2,4}[ -][0-9]{4}"
+    r"|[0-9]{1,3}(\.[0-9]{1,3}){3}|([0-9]{4}[ -]?){3}[0-9]{4}"
+)
+_LEAST_EVENTS, _MOST_EVENTS = 20, 2000
+
+
+def guess_inputs(task: TaskConfig, events: Sequence[Fields]) -> Iterator[Setting]:
+    columns = shapes.columns_of(events[:_MOST_EVENTS])
+    if task.predictions.is_from_server:
+        if any(path.startswith("captureData.endpointInput") for path in columns):
+            comment = "To watch the request's fields, if none is personal:"
+            yield Setting("inputs", {"input": "input.*"}, comment, is_optional=True)
+        return
+    used = {folded(path.text) for stream in STREAMS for path in task.paths(stream)}
+    found = [
+        path
+        for path, values in columns.items()
+        if used.isdisjoint(map(folded, _with_parents(path)))
+        if len(values) >= max(_LEAST_EVENTS, min(len(events), _MOST_EVENTS) / 2)
+        if _is_named_like_one(path) and _are_inputs(values)
+    ]
+    held = [p for p in found if any(fields.rank(o, _HOLDERS) == 0 for o in _with_parents(p)[:-1])]
+    names: dict[str, str] = {}
+    for path in (held or found)[:MAX_INPUTS]:
+        name = fields.words(path)
+        if not name[:1].isalpha() or name in names:
+            name = f"input_{len(names) + 1}"
+        names[name] = path
+    for number, (name, path) in enumerate(names.items()):
+        comment = "" if number else "watched for breakage; remove any that the model is not given"
+        yield Setting(f"inputs.{name}", path, comment)
+
+
+def _with_parents(path: str) -> list[str]:
+    steps = path.split(".")
+    return [".".join(steps[: count + 1]) for count in range(len(steps))]
+
+
+def _is_named_like_one(path: str) -> bool:
+    tests = fields.names_an_id, fields.names_a_label, fields.names_a_prediction
+    return not (
+        path.startswith("@")
+        or path == shapes.OWN
+        or any(test(path) for test in (*tests, fields.names_the_truth))
+        or fields.rank(path, _NO_INPUTS) is not None
+        or _PERSONAL_NAME.search(fields.words(path))
+    )
+
+
+def _are_inputs(values: list[object]) -> bool:
+    """Scalars that vary, and are no times, no ids and nobody's details."""
+    texts = list(filter(None, map(fields.text_of, values)))
+    are_tokens = all(re.fullmatch(r"[\w-]+", text) for text in texts if not text.startswith("-"))
+    are_ids = are_tokens and len(set(texts)) > 0.98 * len(texts)
+    is_personal = sum(bool(_PERSONAL_VALUE.fullmatch(text)) for text in texts) > len(texts) / 20
+    are_objects = any(text.startswith("{") for text in texts)
+    is_odd = are_ids or is_personal or are_objects or fields.are_times(texts)
+    return len(set(texts)) > 1 and not is_odd
