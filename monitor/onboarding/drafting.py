@@ -1,6 +1,7 @@
 """Drafts a task from a sample of its events. `init` writes it, and `evaluate` tells its doubts."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from monitor.onboarding import delays, shapes, traps
 from monitor.onboarding.advice import Setting, cure_of, doubt, warning
 from monitor.onboarding.class_names import decimal_codes, different_names, omitted_class
 from monitor.onboarding.draft import Answers, Draft
+from monitor.onboarding.fields import text_of
 from monitor.onboarding.guess_classes import BY_VALUES, guess_classes
 from monitor.onboarding.guess_outputs import form_by_shape, form_by_trial
 from monitor.onboarding.guess_paths import StreamGuess
@@ -49,9 +51,11 @@ _KEY_OF_REASON = {
     **dict.fromkeys(("bad_time", "future_time"), "time"),
     "bad_model": "model",
 }
-_FOR_EVALUATE = Effort(records=2000, search_s=1, file_s=1)
+_FOR_EVALUATE = Effort(records=2000, search_s=0, file_s=0)
 # `evaluate` finds these in all the events, or they bear on alerts alone.
 _NOT_FOR_EVALUATE = "ids_reused", "coverage_limit", "sample_rejected"
+# The start of a sorted file would give these.
+_NEED_WHOLE_FILES = "labels_of_one_class", "audit_uneven", "blocked_cases", "blocked_scores"
 # Without these keys the defaults give other scores, and not just fewer.
 _DECIDING = "class", "rows", "where", "class_map", "kind", "score_of"
 
@@ -75,8 +79,7 @@ def drafted(
         read.append(f"Read {len(records[stream]):,} records from {where}: {stream}{form}.")
     predictions, labels = (guesses[stream].events(records[stream]) for stream in STREAMS)
     if _has_both_in_each_row(draft, sources, predictions, labels):
-        paths = (draft.settings.get(f"predictions.{key}") for key in ("model", "version"))
-        draft.follow(id_of_rows(predictions, [str(own.value) for own in paths if own]))
+        draft.follow(id_of_rows(predictions, draft.suggested_task().predictions))
     else:
         pages = Search(
             sample(config, sources["predictions"], effort.records, "predictions"), effort
@@ -92,12 +95,17 @@ def drafted(
     return Drafted(draft, found, read)
 
 
-def doubts(files: Sources) -> Iterator[Finding]:
-    """Where `init` would ask, or would read the files otherwise than the defaults do."""
+def doubts(files: Sources, predicted: Counter[str], true: Counter[str]) -> Iterator[Finding]:
+    """Where `init` would ask, or would read the files otherwise than the defaults do.
+
+    It reads only their start. The counts are of the classes in all their pairs.
+    """
     try:
-        draft = drafted("default", Config(), files, _FOR_EVALUATE).draft
+        draft, sampled, _ = drafted("default", Config(), files, _FOR_EVALUATE)
     except MonitorError:
         return  # the files' own findings say why
+    draft.follow(no_label_marks(draft.suggested_task(), predicted, true))
+    is_whole = sampled and sampled.predictions.is_whole and sampled.labels.is_whole
     found = [own for own in draft.findings if own.severity != "info" and own.settings]
     told = {key for own in found for key in own.settings}
     defaults = {f"{s}.class": TaskConfig().stream(s).class_.text for s in STREAMS}
@@ -110,7 +118,7 @@ def doubts(files: Sources) -> Iterator[Finding]:
             text = f"Without a config, `{key}` has its default, which may misread these events."
             found.append(doubt("default_unsure", text, [setting]))
     for own in found:
-        if own.code not in _NOT_FOR_EVALUATE:
+        if own.code not in _NOT_FOR_EVALUATE and (is_whole or own.code not in _NEED_WHOLE_FILES):
             questions = dict.fromkeys(s.comment for s in cure_of(own).settings if s.is_open)
             remedy = " ".join([*questions, "`monitor init` writes a config."])
             yield own._replace(severity="warning", effect="doubt", remedy=remedy, grounds=None)
@@ -177,10 +185,10 @@ def _add_from_cases(
     if draft.is_open("predictions.id") and isinstance(sources["predictions"], str):
         effort = Effort(effort.records, 0)  # the search for ids may have failed once
     found = _survey(draft, config, sources, effort)
-    # These are asked again, since a value may occur only at the end of a file.
-    again = (own for ask in (no_label_marks, decimal_codes) if found for own in ask(*found.samples))
-    if found and draft.follow([*reused_ids(found), *again]):
-        found = _survey(draft, config, sources, effort)
+    if found:  # two are asked again, since a value may occur only at the end of a file
+        marks = no_label_marks(found.task, found.predictions.classes, found.labels.classes)
+        if draft.follow([*reused_ids(found), *marks, *decimal_codes(*found.samples)]):
+            found = _survey(draft, config, sources, effort)
     if found is None:
         return None
     if found.predictions.accepted and "PATH" not in str(draft.settings.get("predictions.id")):
@@ -193,7 +201,8 @@ def _add_from_cases(
             draft.follow(trap(draft.suggested_task(), found))
         if draft.follow(label_status(found.task, found)):
             found = _survey(draft, config, sources, effort) or found
-        draft.follow(several_opinions(found.task, found))
+        if all(own.code != "ids_reused" for own in draft.findings):
+            draft.follow(several_opinions(found.task, found))
     draft.follow(_rejections(draft, found))
     implied = draft.settings.get("join.implied_label")
     if implied and draft.is_open("labels.constant", "classes", "class_map"):
@@ -207,9 +216,15 @@ def _survey(draft: Draft, config: Config, sources: Sources, effort: Effort) -> S
     try:
         return survey(config, draft.suggested_task(), sources, effort)
     except UsageError as error:
-        if isinstance(error, Unclear) or not draft.questions:
-            raise
-        return None
+        if isinstance(error, Unclear):
+            raise  # no answer in the config would help
+        if draft.questions:
+            return None
+        # A column may be named like a time and hold none. Any other fault is raised again.
+        question = "No field was found to hold times. Give the one that does, or null for none."
+        for key in {f"{stream}.time" for stream in STREAMS} - draft.settings.keys():
+            draft.add([Setting(key, None, question, True)])
+        return survey(config, draft.suggested_task(), sources, effort)
 
 
 def _rejections(draft: Draft, found: Survey) -> Iterator[Finding]:
@@ -238,16 +253,24 @@ def _rejections(draft: Draft, found: Survey) -> Iterator[Finding]:
 
 
 def _add_classes(draft: Draft, sources: Sources, records: Mapping[Stream, list[Record]]) -> None:
+    read: dict[str, tuple[Sample, Sample]] = {}
+
     def samples() -> tuple[Sample, Sample]:
-        task = draft.suggested_task()
-        predictions, labels = (Sample(task, s, sources[s], records[s]) for s in STREAMS)
-        return predictions, labels
+        """As the draft now reads them."""
+        if (text := draft.text()) not in read:
+            task = draft.suggested_task()
+            predictions, labels = (Sample(task, s, sources[s], records[s]) for s in STREAMS)
+            read.clear()
+            read[text] = predictions, labels
+        return read[text]
 
     draft.follow(form_by_shape(*samples()))
     sides = samples()
     any(draft.follow(guess(*sides)) for guess in BY_VALUES)
     any(draft.follow(question(*samples())) for question in (swapped_roles, rival_fields))
-    for question in no_label_marks, decimal_codes, omitted_class, wrapped_answers:
+    predicted, true = (Counter(map(text_of, side.given)) for side in samples())
+    draft.follow(no_label_marks(draft.suggested_task(), predicted, true))
+    for question in decimal_codes, omitted_class, wrapped_answers:
         draft.follow(question(*samples()))
     predictions, labels = samples()
     is_settled = any(

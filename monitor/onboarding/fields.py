@@ -79,7 +79,7 @@ def names_a_label(path: str) -> bool:
 def names_a_prediction(path: str) -> bool:
     """Also by its parent, as in `prediction.label`, unless it has the truth's own name."""
     parents = path.split(".")[:-1] if rank(path, CLASS["labels"][:1]) is None else []
-    is_within = any(rank(step, [_PREDICTED]) is not None for step in parents)
+    is_within = any(rank(step, [_PREDICTED, "model"]) is not None for step in parents)
     return rank(path, (_PREDICTED, LOOSELY_PREDICTED)) is not None or (
         is_within and rank(path, CLASS["predictions"][:2]) is not None
     )

@@ -212,7 +212,8 @@ def guess_classes(predictions: Sequence[object], labels: Sequence[object]) -> li
         return _for_scores(predictions, true)
     if len(one_hot) > len(labels) / 2:
         return _for_vectors(one_hot, predicted)
-    if class_map := respellings(predicted, true):
+    has_signs = ["-1", "1"] in (predicted, true)  # then 1 need not mean `true`
+    if (class_map := respellings(predicted, true)) and not has_signs:
         return [Setting("class_map", class_map, "these look like two spellings of one class")]
     if len(true) == 1 and len(predicted) == 2 and true[0] not in predicted:
         counts = Counter(text_of(value) for value in predictions)

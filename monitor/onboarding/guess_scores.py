@@ -49,6 +49,7 @@ _CONFIDENCE = re.compile(
     r"|(.*_)?(confidence|conf|certainty)(_score)?"
 )
 _OF_ANY_MODEL = re.compile(rf"{_WORD}|pred(s|ict|icted|ictions?)?|y|hat|class|label|name|value")
+_NOT_THE_MODEL = "annotator", "reviewer", "rater", "human", "baseline", "challenger", "shadow"
 # Classes whose names say that the second is the positive one.
 YES_AND_NO = (["0", "1"], ["false", "true"], ["False", "True"], ["no", "yes"])
 LEAST_VALUES = 20  # different ones, of a field whose name does not say that it is a probability
@@ -119,6 +120,13 @@ def _is_named(path: str) -> bool:
     return any(_PROBABILITY.search(words(step)) for step in path.split(".")[-2:])
 
 
+def _positive_class(name: str, knows_names: bool) -> Setting:
+    if knows_names:
+        return Setting("positive_class", name, "it is predicted when the score is high")
+    question = "Say which class a high score means. This line goes with the `class_map` suggested."
+    return Setting("positive_class", name, question, True)
+
+
 def _model_words(path: str) -> set[str]:
     """What tells one model's fields from another's, as `lr` in `lr_pred` and `lr_proba`."""
     names = {word for step in path.split(".") for word in words(step).split("_")}
@@ -141,6 +149,7 @@ class _Fields:
         own = _model_words(predictions.config.class_.text)
         named = (item for item in predictions.columns.items() if names_a_prediction(item[0]))
         models = [_model_words(path) for path, values in named if are_classes(values)]
+        models += ({word} for word in _NOT_THE_MODEL)
         others = [model for model in models if model and not model <= own]
         self.of_others = [p for p in fields if any(model <= _model_words(p) for model in others)]
         order = sorted(
@@ -252,11 +261,11 @@ class _Fields:
                     "and make that class the task's `positive_class`."
                 )
                 return [Setting("predictions.confidence", path, question, True), *self._two()]
-            if positive and knows_names:
+            if positive:
                 return [
                     Setting("predictions.scores", path, "the positive class's probability"),
                     *self._two(),
-                    Setting("positive_class", positive, "it is predicted when that is high"),
+                    _positive_class(positive, knows_names),
                 ]
             if is_own:
                 comment = "the probability of whichever class was predicted"
@@ -288,16 +297,11 @@ class _Fields:
                 "one class, write `positive_class` here, and give the task that `positive_class`."
             )
             return [Setting(key, "label", question, True), *self._two()]
-        comment = "the class that is predicted when the score is high"
+        comment = "the score is always that of `positive_class`, whatever the label"
         return [
-            Setting(
-                key,
-                "positive_class",
-                "the score is one class's, whatever the label",
-                not knows_names,
-            ),
+            Setting(key, "positive_class", comment, not knows_names),
             *self._two(),
-            Setting("positive_class", positive, comment, not knows_names),
+            _positive_class(positive, knows_names),
         ]
 
     def _two(self) -> list[Setting]:

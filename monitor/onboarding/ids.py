@@ -41,7 +41,7 @@ def why_unmatched(found: Survey) -> _Cause:
         least *= len(found.predictions.records) / found.predictions.accepted
     causes = [
         *_rejected(found, lone),
-        *_other_paths(found.samples, predicted, labelled),
+        *_other_paths(found.samples, len(predicted & labelled)),
         *_spellings(found.task, spare - labelled, lone),
     ]
     if not found.matched:
@@ -102,37 +102,24 @@ def _rejected(found: Survey, lone: set[str]) -> Iterator[_Cause]:
         yield _Cause(count, text)
 
 
-def _other_paths(samples: Sequence[Sample], *current: set[str]) -> Iterator[_Cause]:
-    """Under the path in force, the ids are as the decoder gave them, with the row's number."""
-    in_force = [_in_force(sample) for sample in samples]
-    sides = [
-        _unique(sample) | ({path: ids} if ids else {})
-        for sample, path, ids in zip(samples, in_force, current, strict=True)
-    ]
-    matched = len(current[0] & current[1])
+def _other_paths(samples: Sequence[Sample], matched: int) -> Iterator[_Cause]:
+    """Those that `init` would choose, if they differ from the config's."""
+    sides = [_unique(sample) for sample in samples]
     for *paths, shared in possible_joins(*sides):
-        changes = [
-            (sample.stream, str(path))
-            for sample, path, old in zip(samples, paths, in_force, strict=True)
-            if path != old
-        ]
-        if not changes or shared <= matched:
-            continue
+        new = {s.stream: str(p) for s, p in zip(samples, paths, strict=True) if p != _in_force(s)}
         ids = sides[0][str(paths[0])] & sides[1][str(paths[1])]
         # Any count or amount shares some values with serial ids.
-        if all(map(str.isdigit, ids)) and not all(p == OWN or names_an_id(p) for _, p in changes):
-            continue
-        of_predictions, of_labels = (f"`{p}`" if p != OWN else "usual id" for p in paths)
-        yield _Cause(
-            shared - matched,
-            f"The predictions' {of_predictions} and the labels' {of_labels} share {shared:,} "
-            f"values, such as {quoted(min(ids))}.",
-            Cure(
-                [Setting(f"{stream}.id", path) for stream, path in changes if path != OWN],
-                [f"{stream}.id" for stream, path in changes if path == OWN],
-            ),
-        )
-        return
+        is_named = all(path == OWN or names_an_id(path) for path in new.values())
+        if new and shared > matched and (is_named or not all(map(str.isdigit, ids))):
+            of_predictions, of_labels = (f"`{p}`" if p != OWN else "usual id" for p in paths)
+            text = (
+                f"The predictions' {of_predictions} and the labels' {of_labels} share {shared:,} "
+                f"values, such as {quoted(min(ids))}."
+            )
+            settings = [Setting(f"{s}.id", path) for s, path in new.items() if path != OWN]
+            removes = [f"{s}.id" for s, path in new.items() if path == OWN]
+            yield _Cause(shared - matched, text, Cure(settings, removes))
+            return
 
 
 def _in_force(sample: Sample) -> str:
@@ -146,7 +133,7 @@ def _unique(sample: Sample) -> dict[str, set[str]]:
         path: ids
         for path, ids in possible_ids(columns, len(sample.events)).items()
         if len(ids) >= 0.4 * len(columns[path]) and columns[path] != own
-    }
+    } | {_in_force(sample): set(sample.cases)}
 
 
 def _spellings(task: TaskConfig, predicted: set[str], labelled: set[str]) -> Iterator[_Cause]:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from monitor.config.streams import PredictionsConfig
 from monitor.decode.formats.unpacker import ROW_MARK
 from monitor.decode.records import field_name
 from monitor.engine.events import STREAMS
@@ -75,25 +76,25 @@ def _ids_of(events: Sequence[Fields]) -> Ids:
     return {path: set(map(without_row, ids)) for path, ids in found.items()}
 
 
-def id_of_rows(rows: Sequence[Fields], versions: Sequence[str]) -> Iterator[Advice]:
-    """Each row holds both sides, so an id matters only where it repeats. A feature may repeat too.
+def id_of_rows(rows: Sequence[Fields], config: PredictionsConfig) -> Iterator[Advice]:
+    """Each row holds both sides, so an id matters only where it repeats. So may a feature."""
+    ids, versions = _ids_of(rows), [path.text for path in (config.model, config.version) if path]
 
-    `versions` are the paths of the model and its version.
-    """
-    ids = _ids_of(rows)
+    def count(*paths: str) -> int:
+        return len({tuple(text_of(row.get(own)) for own in (*paths, *versions)) for row in rows})
+
     for path, _, _ in possible_joins(ids, ids)[:1]:
-        cases = {tuple(text_of(row.get(own)) for own in (path, *versions)) for row in rows}
-        is_unique = len(cases) == len(rows)
-        if _name_rank(path) <= 1 or path == "id" or (is_unique and names_an_id(path)):
+        repeats = len(rows) - count(path)
+        is_usual = _name_rank(path) <= 1 or re.match(r"id\b", path)
+        is_shared = len(ids[path]) < 0.75 * len(rows)  # by the versions
+        if is_usual or (not repeats and (names_an_id(path) or is_shared)):
             yield Cure(_settings(Join(path, path, len(ids[path]))))
-        elif is_unique and len(ids[path]) < 0.75 * len(rows):
-            yield Cure(_settings(Join(path, path, 0), "each version's rows share it"))
-        elif names_an_id(path):
+        elif rank(path, ID) is not None and count(path, config.class_.text) == count(path):
             question = (
                 f"If rows with one {field_name(path)} are one case, of which the last row holds, "
                 "confirm this. Without it, each row is a case."
             )
-            text = f"Ids: {len(rows) - len(cases):,} rows repeat their {field_name(path)}."
+            text = f"Ids: {repeats:,} rows repeat their {field_name(path)} and its prediction."
             yield doubt("ids_unsure", text, _settings(Join(path, path, 0), question, is_open=True))
 
 

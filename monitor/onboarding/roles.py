@@ -30,6 +30,7 @@ from monitor.onboarding.guess_scores import (
 from monitor.onboarding.samples import Sample, not_blank
 from monitor.onboarding.shapes import OWN
 
+_PREDICTIONS = CLASS["predictions"][0], LOOSELY_PREDICTED, *CLASS["predictions"][1:]
 _OUTPUT = re.compile(r"(.*_)?(output|completion|response|flagged|decision)|(model|llm)_.*")
 _ANOTHER_LABEL = re.compile(r"(?!(orig(inal)?|old|prev(ious)?|raw|weak)_).*_label|label_?[0-9a-z]")
 
@@ -79,7 +80,7 @@ def rival_fields(predictions: Sample, labels: Sample) -> Iterator[Finding]:
     for sample, other in (predictions, labels), (labels, predictions):
         chosen, is_label = sample.config.class_.text, sample is labels
         taken = other.config.class_.text if other.source == sample.source else None
-        patterns = CLASS["labels"] if is_label else (CLASS["predictions"][0], LOOSELY_PREDICTED)
+        patterns = CLASS["labels"] if is_label else _PREDICTIONS
         if (own := rank(chosen, patterns)) is None:
             continue
         named = [
@@ -99,13 +100,15 @@ def rival_fields(predictions: Sample, labels: Sample) -> Iterator[Finding]:
             if path in columns
             and any(a and b and a != b for a, b in zip(columns[path], columns[chosen], strict=True))
         ]
+        if not is_label and are_scores(sample.given) and re.search("[_.]", chosen):
+            rivals = [path for path in lone_probabilities(number_fields(sample)) if path in named]
         if rivals:
-            what = "true" if is_label else "predicted"
+            what = "truth" if is_label else "prediction"
             paths = listed([chosen, *rivals], show=field_name)
-            question = f"Choose the field that holds the {what} class: {paths}."
+            question = f"Choose the field that holds the {what}: {paths}."
             yield doubt(
                 "class_field_unsure",
-                f"Fields: {paths} could each be the {what} class, and they disagree.",
+                f"Fields: {paths} could each be the {what}, and they disagree.",
                 [Setting(f"{sample.stream}.class", chosen, question, True)],
             )
 

@@ -286,3 +286,78 @@ def test_probabilities_that_only_some_events_have_are_found():
     shape = lambda c, p: {"prediction": c} | (spread("p_{}", p) if p[c] > 0.8 else {})  # noqa: E731
     monitor("init", *save(*Model(PETS).events(shape)))
     assert set(written().predictions.scores) == set(PETS)
+
+
+def logits(chances):
+    return np.log([*chances.values()]).tolist()
+
+
+def flat(values):
+    return {"outputs": [{"name": "y", "datatype": "FP32", "shape": [len(values)], "data": values}]}
+
+
+NUMBERS = [0, 1, 2]
+# The classes, the output, the key that it needs, and whether all probabilities are then known.
+READINGS = {
+    "the positive class's score": (
+        MAIL,
+        lambda c, p: {"prediction": {"label": c, "score": p["spam"]}},
+        "score_of: positive_class",
+        True,
+    ),
+    "that as a pair": (
+        MAIL,
+        lambda c, p: {"output": [c, p["ham"]]},
+        "score_of: positive_class",
+        True,
+    ),
+    "a server's class and score": (
+        MAIL,
+        lambda c, p: served(("label", [c]), ("score", [p[c]])),
+        "score_of: label",
+        True,
+    ),
+    "a number and its score": (
+        [0, 1],
+        lambda c, p: {"prediction": [c, p[c]]},
+        "output: label_with_score",
+        True,
+    ),
+    "logits": (NUMBERS, lambda _, p: {"prediction": logits(p)}, "output: logits", False),
+    "logits beside the class": (
+        PETS,
+        lambda c, p: {"prediction": c, "scores": dict(zip(p, logits(p), strict=True))},
+        "output: logits",
+        False,
+    ),
+    "the top two": (
+        [*PETS, "dog"],
+        lambda _, p: {"prediction": {name: p[name] for name in ranked(p)[:2]}},
+        "output: ranking",
+        False,
+    ),
+    "a flat tensor": (NUMBERS, lambda _, p: flat([*p.values()]), "output: probabilities", True),
+    "flat logits": (NUMBERS, lambda _, p: flat(logits(p)), "output: logits", False),
+    "ranked names beside scores in a fixed order": (
+        PETS,
+        lambda c, p: {"prediction": c, "labels": ranked(p), "probs": [*p.values()]},
+        "names: null",
+        True,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", READINGS)
+def test_a_shape_with_two_readings_gets_its_key(name):
+    classes, shape, line, has_probabilities = READINGS[name]
+    model = Model(classes, cases=80)
+    monitor("init", *(files := save(*model.events(shape))))
+    assert f" {line} " in CONFIG.read_text() and "TO DO" not in CONFIG.read_text()
+    assert_right(files, model.scores(has_probabilities))
+
+
+@pytest.mark.parametrize("whose, is_doubted", [(lambda c: c, False), (lambda _: "spam", True)])
+def test_evaluate_doubts_a_score_that_is_not_its_labels(whose, is_doubted):
+    shape = lambda c, p: {"prediction": {"label": c, "score": p[whose(c)]}}  # noqa: E731
+    said = monitor("evaluate", *save(*Model(MAIL).events(shape)), "--format", "json").said
+    assert ("default_unsure" in said) == is_doubted

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from sklearn import metrics
 
-from monitor.onboarding import init
+from monitor.onboarding import drafting, init
+from monitor.onboarding.samples import Effort
 from tests.cli.test_traps import CONFIG, written
 from tests.support import jobs
 from tests.support.commands import monitor
@@ -199,6 +200,21 @@ UNSURE = {
         "class_map",
         Shape(lambda c: both(c) | {"prediction": 1 - 2 * c.said}, classes=(0, 1)),
     ),
+    "signs beside flags and a score": (
+        "class_names_differ",
+        "class_map positive_class",
+        Shape(
+            lambda c: both(c) | {"prediction": 1 - 2 * c.said, "anomaly_score": c.score},
+            classes=(False, True),
+            form="jsonl",
+        ),
+    ),
+    "two models' scores": (
+        None,
+        "class threshold",
+        Shape(lambda c: {"y": c.true, "a_prob": c.score, "b_prob": c.n / 99}, classes=(0, 1)),
+    ),
+    "a date that is none": (None, "time time", Shape(lambda c: both(c) | {"date": "Q1"})),
     "classes counted from 1": (
         "class_names_differ",
         "class_map",
@@ -212,6 +228,7 @@ UNSURE = {
     "a mark in words": ("no_label_mark", "class_map", marked("NOT_LABELED", form="csv")),
     "a mark as Python prints it": ("no_label_mark", "class_map", marked("None")),
     "a mark that is a number": ("no_label_mark", "class_map", marked(-100, (0, 1))),
+    "a number among names": ("no_label_mark", "class_map", marked(-1)),
     "a status": ("label_status", "exclude", with_status("review_state", "approved", "rejected")),
     "a status in code": ("label_status", "exclude", with_status("status", "S", "X")),
     "a flag": ("label_status", "exclude", with_status("was_cancelled", False, True, "jsonl")),
@@ -287,6 +304,9 @@ CLEAN = {
     "two keys that agree": Shape(
         lambda c: said(c) | {"order_id": c.n * 13}, lambda c: true(c) | {"order_id": c.n * 13}
     ),
+    "a user with many cases": Shape(
+        lambda c: {"user_id": c.n % 30, "prediction": c.said, "label": c.true}
+    ),
     "two versions": Shape(lambda c: [both(c) | {"model_version": n} for n in (1, 2)]),
     "a class and its number": Shape(lambda c: both(c) | {"label_id": PETS.index(c.true)}),
     "a flag beside the classes": Shape(
@@ -325,9 +345,11 @@ def test_joined_tags_are_split(mark, asked):
     assert {key: scores[key] for key in expected} == pytest.approx(expected)
 
 
-def test_a_mark_at_the_end_of_a_file_is_found():
+def test_a_mark_at_the_end_of_a_file_is_found(monkeypatch):
+    monkeypatch.setattr(drafting, "_FOR_EVALUATE", Effort(40, 0, 0))
     rows = [both(c) | ({"label": "?"} if c.n >= 80 else {}) for c in cases(PETS)]
     Path("t.csv").write_text(as_csv(rows))
+    assert "no_label_mark" in evaluated(["t.csv"])[0]
     assert " labels.class_map: " in monitor("init", "t.csv", "--sample", 40).said
 
 

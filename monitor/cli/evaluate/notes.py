@@ -1,6 +1,7 @@
 """The findings that only the files can give. The checks judge all that the counts can show."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from monitor.config.alerting import MATERIAL_SHARE
 from monitor.config.schema import UNCONFIGURED
 from monitor.decode.records import field_name, listed
 from monitor.engine.events import SECOND
+from monitor.engine.windows import ALL
 from monitor.errors import UsageError
 from monitor.findings.finding import Finding, plain
 from monitor.findings.view import TaskView
@@ -22,7 +24,7 @@ def with_file_findings(replay: Replay, view: TaskView, config_file: Path | None 
     """Raises if no event of a stream can be used."""
     looks = _rejections, _on_files, _unsettled, _on_ids
     found = [f for look in looks for f in look(replay, view)]
-    found += _questions(replay, config_file)
+    found += _questions(replay, view, config_file)
     findings = list({each.summary: each for each in found}.values())  # one file may be both streams
     health = view.snapshot.health
     for stream, side in replay.sides.items():
@@ -33,12 +35,16 @@ def with_file_findings(replay: Replay, view: TaskView, config_file: Path | None 
     return dataclasses.replace(view, source_findings=findings)
 
 
-def _questions(replay: Replay, config_file: Path | None) -> Iterator[Finding]:
+def _questions(replay: Replay, view: TaskView, config_file: Path | None) -> Iterator[Finding]:
     """Those that `init` would ask, or has asked in the config."""
     if replay.config is UNCONFIGURED:
         from monitor.onboarding.drafting import doubts  # it brings the slow Kafka clients with it
 
-        yield from doubts({stream: side.source for stream, side in replay.sides.items()})
+        predicted, true = Counter[str](), Counter[str]()
+        for summary in view.windows[ALL].values():
+            predicted += Counter(summary.confusion.predicted_pairs)
+            true += Counter(summary.confusion.support)
+        yield from doubts({s: side.source for s, side in replay.sides.items()}, predicted, true)
     yield from unanswered(config_file, replay.name)
 
 

@@ -12,7 +12,7 @@ from monitor.findings.spellings import bare
 from monitor.findings.wording import percent
 from monitor.findings.yaml_text import is_writable
 from monitor.onboarding.advice import Setting, doubt, finding
-from monitor.onboarding.fields import are_scores
+from monitor.onboarding.fields import are_scores, text_of
 from monitor.onboarding.samples import Sample
 from monitor.syntax.text import as_text, is_name
 
@@ -34,7 +34,8 @@ def wrapped_answers(predictions: Sample, labels: Sample) -> Iterator[Finding]:
     are_words = all(re.fullmatch(r"\w+", name) for name in true)
     answer = r"\w+" if are_words else f"(?i:{'|'.join(map(re.escape, true))})"
     read = sum(
-        isinstance(value, list | Mapping) or bare(as_text(value) or "") in known
+        isinstance(value, list | Mapping)
+        or (bare(text_of(value)) in known and "```" not in str(value))
         for value in predictions.given
     )
     for path, values in predictions.columns.items():

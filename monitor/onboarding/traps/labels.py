@@ -10,15 +10,15 @@ from monitor.decode.records import field_name, listed, verbatim
 from monitor.findings.finding import Finding
 from monitor.findings.wording import percent
 from monitor.onboarding.advice import Setting, doubt
-from monitor.onboarding.fields import text_of, words
-from monitor.onboarding.samples import Sample
+from monitor.onboarding.fields import number_of, text_of, words
 from monitor.onboarding.shapes import OWN, is_path
 from monitor.onboarding.survey import Event, Survey
 
 _NULL = re.compile(r"null|nan|\\N|<na>|#n/a|undefined", re.I)  # no class, even if it is predicted
 _NO_LABEL = re.compile(
     r"none|nil|n\W?[ad]\W?|tb[adc]|to ?do|unk(nown)?|missing|pending|skip(ped)?|blank|empty"
-    r"|ignored?|void|un(labell?ed|annotated|reviewed|rated|assigned|set|sure|clear|certain)"
+    r"|ignored?|void|discard(ed)?|draft|invalid"
+    r"|un(labell?ed|annotated|reviewed|rated|assigned|set|sure|clear|certain)"
     r"|un(decided|determined|specified|verified|resolved)|(can ?not|can.t|don.t) \w+"
     r"|(no|not|not yet|to be|needs?|awaiting|in) (label|annot|review|rat|consensus|major|gold"
     r"|answer|data|value|avail|appl|sure|set|known|check|progress)\w*|\W+",
@@ -39,10 +39,10 @@ _PERSON = re.compile(
 MAX_STATUSES = 6
 
 
-def no_label_marks(predictions: Sample, labels: Sample) -> Iterator[Finding]:
+def no_label_marks(
+    task: TaskConfig, predicted: Counter[str], true: Counter[str]
+) -> Iterator[Finding]:
     """A class that the model never predicts is no mark by that alone: the model may be poor."""
-    task = labels.task
-    true, predicted = (Counter(map(text_of, side.given)) for side in (labels, predictions))
     mapped = {*task.labels.class_map, *task.class_map, ""}
     marks = [
         name
@@ -63,7 +63,8 @@ def no_label_marks(predictions: Sample, labels: Sample) -> Iterator[Finding]:
 
 def _is_mark(name: str, others: set[str]) -> bool:
     if _NO_NUMBER.fullmatch(name):
-        return str(int(name) - 1) not in others and not others.isdisjoint({"0", "1"})
+        are_counted = others & {"0", "1"} or not any(map(number_of, others))
+        return bool(are_counted) and str(int(name) - 1) not in others
     are_signs = any(re.fullmatch(r"\W+", other) for other in others - {"?", "-"})
     return bool(_NO_LABEL.fullmatch(re.sub(r"[_-](?=\w)", " ", name.strip("_[]()<>")))) and not (
         are_signs and not name[0].isalnum()

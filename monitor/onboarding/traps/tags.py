@@ -20,7 +20,8 @@ from monitor.syntax.text import as_text, is_name
 from monitor.syntax.wrapped import unwrapped
 
 _USUAL = {",", ";", "|"}  # between tags. The decoder knows these, if `classes` lists the tags
-_IN_NAMES = set(" -./&+:")  # these may as well stand within a class's name
+_IN_NAMES = set(" _-./&+:")  # these may as well stand within a class's name
+_MARKS = r"(?<=[^\W_])[\W_]+(?=[^\W_])"  # between two words
 _TAG_NAME = r"(.*_)?(tags?|topics|genres|multi_?hot|multi_?labels?)(_.*)?"
 LEAST_MISSING_REPEATS = 3
 
@@ -131,17 +132,18 @@ def _parts(text: str, separators: Collection[str]) -> list[str]:
 def _separator(values: Sequence[object]) -> str | None:
     """In `a|b`, tags stand alone and change places. The parts of one class's name keep theirs."""
     texts = [v for v in values if isinstance(v, str) and v[:1] not in "[({"]
-    marks = Counter(m.strip() or " " for text in texts for m in re.findall(r"\b\W+\b", text))
+    marks = Counter(m.strip() or " " for text in texts for m in re.findall(_MARKS, text))
     for mark in sorted(dict(marks.most_common(5)), key=_IN_NAMES.__contains__):
         lists = [parts for text in texts if (parts := _parts(text, [mark]))]
         several = [tuple(parts) for parts in lists if len(parts) > 1]
         firsts, later = {parts[0] for parts in lists}, {p for own in several for p in own[1:]}
-        if len(several) <= 0.02 * len(values) or len(later & firsts) <= len(later) / 2:
+        least = 0.02 * len(values) if mark in _USUAL | _IN_NAMES else 1
+        if len(several) <= least or len(later & firsts) <= len(later) / 2:
             continue
         alone = {parts[0] for parts in lists if len(parts) == 1}
         free = alone | (later & firsts)
         used = [part in free and own.count(part) == 1 for own in several for part in own]
-        vary = len(set(several)) > 1 and not alone.isdisjoint(later)
+        vary = len(set(several)) > (mark in _IN_NAMES) and not alone.isdisjoint(later)
         if mark in _USUAL or (vary and sum(used) >= 0.8 * len(used) and is_writable(mark)):
             return mark
     return None
