@@ -3,7 +3,6 @@
 import contextlib
 import json
 import random
-import sys
 
 from confluent_kafka import Consumer, TopicPartition
 
@@ -60,7 +59,10 @@ def test_each_rejected_record_is_written_once_with_its_reason_and_origin(tmp_pat
         "monitor.offset": "2",
         "monitor.timestamp": "1234",
     }
-    assert not by_reason[b"no_id"].value()
+    assert (by_reason[b"no_id"].value(), by_reason[b"no_id"].headers()[0]) == (
+        None,
+        ("empty", None),
+    )
 
 
 def test_counting_goes_on_when_letters_cannot_be_written(tmp_path, topics, client):
@@ -85,12 +87,10 @@ def test_counting_goes_on_when_letters_cannot_be_written(tmp_path, topics, clien
     assert "Traceback" not in service.log
 
 
-def test_a_producer_creates_no_topic(topics, client, monkeypatch):
+def test_a_producer_creates_no_topic(topics, monkeypatch):
     """As when the topic is deleted just after it was seen. This broker creates topics if asked."""
-    config = KafkaConfig(topics.broker.address, client=client)
-    open_producer(config).close()  # which imports its module
-    module = f"monitor.sources.kafka.{client.replace('-', '_')}"
-    monkeypatch.setattr(sys.modules[module], "DELIVERY_TIMEOUT_S", 2)
+    config = KafkaConfig(topics.broker.address)
+    monkeypatch.setattr("monitor.sources.kafka.confluent.DELIVERY_TIMEOUT_S", 2)
     absent, letter = f"absent-{topics.labels}", ProducerRecord(None, b"x", [])
     with contextlib.closing(open_producer(config)) as producer:
         wait_for(lambda: producer.write(topics.labels, [letter]) == [None])

@@ -281,7 +281,7 @@ class ConfluentProducer:
                 "message.timeout.ms": DELIVERY_TIMEOUT_S * 1000,
                 "message.max.bytes": MAX_MESSAGE_BYTES,
                 "batch.size": 16_384,  # a batch over the topic's limit fails all its messages
-                "partitioner": "murmur2_random",  # as the other client does
+                "partitioner": "murmur2_random",  # as Java's client does
             }
         )
 
@@ -298,7 +298,11 @@ class ConfluentProducer:
                 )
             except confluent_kafka.KafkaException as error:
                 note(position, error.args[0])
-        self._producer.flush(DELIVERY_TIMEOUT_S + 1)
+        try:
+            self._producer.flush(DELIVERY_TIMEOUT_S + 1)
+        except (KafkaException, SystemError) as error:  # a fatal error, bare or within a callback
+            fatal = (error.__cause__ or error).args[0].name()
+            return [own and fatal for own in errors]
         return list(errors)
 
     def close(self) -> None:

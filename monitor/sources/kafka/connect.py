@@ -1,4 +1,4 @@
-"""Opens the client that `kafka.client` names. A client's module is loaded only if it is chosen."""
+"""Opens the client that `kafka.client` names. A client's module is loaded only if it is used."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -57,13 +57,10 @@ def open_admin(config: KafkaConfig) -> Admin:
 
 
 def open_producer(config: KafkaConfig, codec: Codec = "none") -> Producer:
-    if config.client == "confluent":
-        from monitor.sources.kafka.confluent import ConfluentProducer
+    """Whichever client reads. kafka-python cannot write every null that a record may hold."""
+    from monitor.sources.kafka.confluent import ConfluentProducer
 
-        return ConfluentProducer(config, codec)
-    from monitor.sources.kafka.kafka_python import KafkaPythonProducer
-
-    return KafkaPythonProducer(config, codec)
+    return ConfluentProducer(config, codec)
 
 
 @contextlib.contextmanager

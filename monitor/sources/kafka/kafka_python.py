@@ -12,7 +12,6 @@ from typing import Any
 import kafka
 from kafka import errors
 from kafka.admin import ConfigResource, ConfigResourceType
-from kafka.errors import KafkaError
 from kafka.protocol.admin import DeleteTopicsRequest
 from kafka.protocol.consumer import ListOffsetsRequest, OffsetSpec
 from kafka.protocol.metadata import MetadataRequest
@@ -21,14 +20,10 @@ from monitor.config.schema import KafkaConfig
 from monitor.decode.records import Record
 from monitor.sources.kafka.client import (
     CLIENT_ID,
-    DELIVERY_TIMEOUT_S,
-    MAX_MESSAGE_BYTES,
     REQUEST_TIMEOUT_S,
     Admin,
-    Codec,
     Fetched,
     Partition,
-    ProducerRecord,
     TopicLayout,
     Unavailable,
     refusal,
@@ -76,8 +71,7 @@ def construct(kind: Any, **settings: Any) -> Any:
         raise
     # The argument of this name never reaches the object that asks for metadata. No topic has been
     # named to that object yet.
-    metadata = client._metadata if kind is kafka.KafkaProducer else client._manager.cluster
-    metadata.config["allow_auto_create_topics"] = False
+    client._manager.cluster.config["allow_auto_create_topics"] = False
     return client
 
 
@@ -296,49 +290,3 @@ def _offsets(responses: list[Any]) -> dict[Partition, int]:
                 if not each.error_code:
                     offsets[topic.name, each.partition_index] = each.offset
     return offsets
-
-
-class KafkaPythonProducer:
-    def __init__(self, config: KafkaConfig, codec: Codec) -> None:
-        with translated_errors():
-            self._producer = construct(
-                kafka.KafkaProducer,
-                **client_settings(config),
-                delivery_timeout_ms=DELIVERY_TIMEOUT_S * 1000,
-                request_timeout_ms=DELIVERY_TIMEOUT_S * 500,
-                max_block_ms=DELIVERY_TIMEOUT_S * 1000,
-                max_request_size=MAX_MESSAGE_BYTES,
-                compression_type=None if codec == "none" else codec,
-                linger_ms=5,
-                metrics_enabled=False,
-            )
-
-    def write(self, topic: str, messages: Sequence[ProducerRecord]) -> list[str | None]:
-        try:
-            self._producer.partitions_for(topic)  # or each message would wait for them in turn
-        except KafkaError as error:
-            return [type(error).__name__] * len(messages)
-        sent = [self._send(topic, message) for message in messages]
-        with contextlib.suppress(KafkaError):
-            self._producer.flush(DELIVERY_TIMEOUT_S + 1)
-        return list(map(_error, sent))
-
-    def close(self) -> None:
-        self._producer.close(timeout=1)
-
-    def _send(self, topic: str, message: ProducerRecord) -> Any:
-        # This client refuses a null header, and a null value without a key.
-        headers = [(name, value or b"") for name, value in message.headers]
-        value = b"" if message.key is None and message.value is None else message.value
-        try:
-            return self._producer.send(topic, value, message.key, headers)
-        except KafkaError as error:
-            return error
-
-
-def _error(sent: Any) -> str | None:
-    if isinstance(sent, KafkaError):
-        return type(sent).__name__
-    if not sent.is_done:
-        return "no answer in time"
-    return None if sent.succeeded() else type(sent.exception).__name__
