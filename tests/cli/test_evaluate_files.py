@@ -167,6 +167,7 @@ def test_encoding_names_another_code_page(evaluate):
         ('{"id": 1, "guess": "a"}', "have the keys 'id', 'guess'"),
         ("id,prediction,prediction\n1,a,b\n", "2 columns that could be `prediction`"),
         ('id,prediction\n1,a\n2,"b\n3,c\n', "line 3: a quote in this row is not closed"),
+        ('id,prediction\n1,"a\n2,b"\n', "line 2: a quote opens here and closes only on line 3"),
         ("r0,a,a\nr1,b,a\nr2,a,b\n", "has no header: line 1 looks like the rows below it"),
         ("7;0.25\n8;0.5\n", "has no header"),
         ('"id" "prediction"\n"1" "r0" "a"\n"2" "r1" "b"\n', "has spaces between its columns"),
@@ -221,7 +222,7 @@ def test_an_answer_of_several_lines_is_one_answer(evaluate):
 
 
 def test_stray_quotes_that_join_rows_are_named(evaluate):
-    result = evaluate('id,prediction,note\n1,a,"x\n2,b,y"\n', LABELS)
+    result = evaluate('id,prediction,note\nann,a,"x\nbob,b,y"\n', LABELS)
     assert "quotes make one row of lines 2 to 3" in result.err
 
 

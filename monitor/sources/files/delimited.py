@@ -27,6 +27,7 @@ TOTALS = ("total", "totals", "grandtotal", "sum")
 
 _Rows = list[list[str]]
 _reader = partial(csv.reader, skipinitialspace=True, strict=True)
+_shape = partial(re.sub, "[0-9]+", "0")
 
 
 class _Layout(NamedTuple):
@@ -101,9 +102,8 @@ def _lacks_header(layout: _Layout) -> bool:
     names = list(filter(None, layout.header))
     if names == list(map(str, range(len(names)))):  # as pandas numbers columns
         return False
-    shape = partial(re.sub, "[0-9]+", "0")
-    values = {(place, shape(cell)) for cells in layout.body for place, cell in enumerate(cells)}
-    alike = [name for at, name in enumerate(layout.header) if name and (at, shape(name)) in values]
+    values = {(place, _shape(cell)) for cells in layout.body for place, cell in enumerate(cells)}
+    alike = [name for at, name in enumerate(layout.header) if name and (at, _shape(name)) in values]
     return len(alike) > len(names) / 2
 
 
@@ -154,17 +154,20 @@ def _blocks(source: Source, layout: _Layout) -> Iterator[tuple[_Rows, list[int]]
                 ) from None
             *lines, first = (first + end for end in ends)
             if ends[-1] > len(rows):
-                _note_joined_rows(source, layout, rows, lines)
+                _check_long_rows(source, layout, rows, lines)
             yield rows, lines
 
 
-def _note_joined_rows(source: Source, layout: _Layout, rows: _Rows, lines: list[int]) -> None:
+def _check_long_rows(source: Source, layout: _Layout, rows: _Rows, lines: list[int]) -> None:
     """Two stray quotes make valid CSV, in which each line of one row has a whole row's cells."""
     for line, cells in zip(lines, rows, strict=True):
-        parts = layout.separator.join(cells).split("\n")
-        widths = {part.count(layout.separator) + 1 for part in parts}
-        if len(parts) > 1 and widths == {layout.usual_width}:
-            text = f"quotes make one row of lines {line} to {line + len(parts) - 1}"
+        parts = [own.split(layout.separator) for own in layout.separator.join(cells).split("\n")]
+        if len(parts) > 1 and set(map(len, parts)) == {layout.usual_width}:
+            last = line + len(parts) - 1
+            if len({_shape(part[0]) for part in parts}) == 1:  # each begins with an id
+                problem = f"a quote opens here and closes only on line {last}. Remove it"
+                raise source.error(line, problem)
+            text = f"quotes make one row of lines {line} to {last}"
             source.note(text, "If each is a row, remove the quotes.", "joined", on_values=True)
 
 
