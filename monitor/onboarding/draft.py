@@ -49,7 +49,9 @@ class Draft:
                 self.settings.pop(key, None)
             self.add(settings)
             if not self._is_valid():
-                self.add(s._replace(is_open=not s.is_optional) for s in settings)
+                for key in self.settings.keys() & {own.key for own in settings}:
+                    own = self.settings[key]
+                    self.settings[key] = own._replace(is_open=not own.is_optional)
         known = {own.summary for own in self.findings}
         self.findings += [f for f in given if isinstance(f, Finding) and f.summary not in known]
         return bool(given)

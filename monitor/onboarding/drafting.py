@@ -13,7 +13,7 @@ from monitor.errors import MonitorError, UsageError
 from monitor.findings.finding import Finding
 from monitor.findings.wording import percent, printable
 from monitor.onboarding import delays, shapes, traps
-from monitor.onboarding.advice import Setting, cure_of, doubt, warning
+from monitor.onboarding.advice import Cure, Setting, cure_of, doubt, warning
 from monitor.onboarding.class_names import decimal_codes, different_names, omitted_class
 from monitor.onboarding.draft import Answers, Draft
 from monitor.onboarding.fields import text_of
@@ -191,7 +191,7 @@ def _add_from_cases(
             found = _survey(draft, config, sources, effort)
     if found is None:
         return None
-    if found.predictions.accepted and "PATH" not in str(draft.settings.get("predictions.id")):
+    if found.predictions.accepted:
         if found.predictions.is_whole and not found.matched:
             # The best paths have been chosen already, or asked for.
             draft.follow(own for own in unmatched(found) if not any(cure_of(own)))
@@ -242,7 +242,8 @@ def _rejections(draft: Draft, found: Survey) -> Iterator[Finding]:
                 continue
             if name is None and not side.accepted:
                 raise UsageError(f"{text} No config would read {describe(side.source)}.")
-            if name is None or count < MOST_REJECTED * total:
+            is_blank = reason == "no_class" and side.accepted  # the others show the path is right
+            if name is None or is_blank or count < MOST_REJECTED * total:
                 yield warning("sample_rejected", text)
                 continue
             path = found.task.fields(stream).get(name)
@@ -280,9 +281,9 @@ def _add_classes(draft: Draft, sources: Sources, records: Mapping[Stream, list[R
         draft.settings.pop("labels.class", None)
         if sources["predictions"] != sources["labels"]:
             draft.settings.pop("labels.where", None)  # it chose the events that have that field
-        draft.add(guess_classes(predictions.given, [constant.value]))
+        draft.follow([Cure(guess_classes(predictions.given, [constant.value]))])
     elif not (is_settled or predictions.task.classes or draft.is_open("predictions.scores")):
-        draft.add(guess_classes(predictions.given, labels.given))
+        draft.follow([Cure(guess_classes(predictions.given, labels.given))])
     if not draft.is_open("class_map"):
         draft.follow(different_names(*samples()))
     # The probabilities go by the classes' names, which an answer may yet change.

@@ -14,6 +14,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations, compress
+from typing import Any
 
 import numpy as np
 from msgspec import structs
@@ -187,9 +188,9 @@ class _Fields:
                 return [*settings, classes, *self._positive()]
         return []
 
-    def _tops(self, scores: Sequence[object]) -> bool:
+    def _tops(self, scores: Sequence[Any]) -> bool:
         """Whether the predicted class mostly has the largest of its named scores."""
-        tops = (max(own, key=own.__getitem__) if isinstance(own, Ranked) else "" for own in scores)
+        tops = (max(own, key=own.__getitem__) if isinstance(own, Mapping) else "" for own in scores)
         agree = sum(top == name for top, name in zip(tops, self._predicted, strict=True))
         return agree >= 0.9 * len(scores)
 

@@ -51,13 +51,16 @@ def swapped_roles(predictions: Sample, labels: Sample) -> Iterator[Finding]:
     if true not in columns or len(columns) < 2:
         return
     is_output = _OUTPUT.fullmatch(words(said)) and words(true) in ("label", "labels", "target")
-    if are_scores(predictions.given):
+    others = [path for path in columns if path != true]
+    likeliest = next((path for path in others if rank(path, CLASS["labels"])), others[-1])
+    if said == true:  # an answer at the prompt has made it the prediction
+        true = likeliest
+    elif are_scores(predictions.given):
         numbers, count = as_numbers(predictions.values), len(set(columns[true]) - {None})
         is_own = words(true) == "label" and is_confidence(numbers, columns[true], count)
         if names_a_prediction(said) or not (is_own or rises_with(numbers, columns[true])):
             return
-        others = [path for path in columns if path != true]
-        said, true = true, next((p for p in others if rank(p, CLASS["labels"])), others[-1])
+        said, true = true, likeliest
     elif said not in columns or names_a_prediction(said) or is_output:
         return
     else:  # a prediction follows from its score, and is usually added after the other columns

@@ -315,6 +315,9 @@ CLEAN = {
     "labels yet to come": Shape(
         lambda c: both(c) if most(c) else said(c), None, (1, 2, 3), "jsonl", most
     ),
+    "empty cells among the labels": Shape(
+        said, lambda c: true(c) | ({} if most(c) else {"label": ""}), counts=most
+    ),
     "R's empty cells": Shape(
         lambda c: both(c) | {"prob": c.score} | ({} if most(c) else {"label": "NA"}),
         classes=(0, 1),
@@ -375,3 +378,11 @@ def test_at_a_terminal_it_prompts_and_goes_on_from_each_answer(typed, keys, left
     own = written().predictions
     assert (own.class_.text, own.confidence and own.confidence.text) == keys
     assert not typed and CONFIG.read_text().count("TO DO") == left
+
+
+def test_an_answer_that_needs_an_open_one_stays_a_to_do(monkeypatch):
+    typed = ["", "0.3"]
+    monkeypatch.setattr(init, "_is_at_terminal", lambda: True)
+    monkeypatch.setattr("builtins.input", lambda _: typed.pop(0))
+    monitor("init", *save(Shape(lambda c: true(c) | {"score": c.score}, classes=PETS[:2])))
+    assert "# threshold: 0.3" in CONFIG.read_text() and written().threshold is None
