@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from sklearn import metrics
 
-from monitor.onboarding import init
+from monitor.onboarding import drafting, init
+from monitor.onboarding.samples import Effort
 from tests.cli.test_traps import CONFIG, written
 from tests.support import jobs
 from tests.support.commands import monitor
@@ -199,6 +200,21 @@ UNSURE = {
         "class_map",
         Shape(lambda c: both(c) | {"prediction": 1 - 2 * c.said}, classes=(0, 1)),
     ),
+    "signs beside flags and a score": (
+        "class_names_differ",
+        "class_map positive_class",
+        Shape(
+            lambda c: both(c) | {"prediction": 1 - 2 * c.said, "anomaly_score": c.score},
+            classes=(False, True),
+            form="jsonl",
+        ),
+    ),
+    "two models' scores": (
+        None,
+        "class threshold",
+        Shape(lambda c: {"y": c.true, "a_prob": c.score, "b_prob": c.n / 99}, classes=(0, 1)),
+    ),
+    "a date that is none": (None, "time time", Shape(lambda c: both(c) | {"date": "Q1"})),
     "classes counted from 1": (
         "class_names_differ",
         "class_map",
@@ -212,6 +228,7 @@ UNSURE = {
     "a mark in words": ("no_label_mark", "class_map", marked("NOT_LABELED", form="csv")),
     "a mark as Python prints it": ("no_label_mark", "class_map", marked("None")),
     "a mark that is a number": ("no_label_mark", "class_map", marked(-100, (0, 1))),
+    "a number among names": ("no_label_mark", "class_map", marked(-1)),
     "a status": ("label_status", "exclude", with_status("review_state", "approved", "rejected")),
     "a status in code": ("label_status", "exclude", with_status("status", "S", "X")),
     "a flag": ("label_status", "exclude", with_status("was_cancelled", False, True, "jsonl")),
@@ -287,6 +304,9 @@ CLEAN = {
     "two keys that agree": Shape(
         lambda c: said(c) | {"order_id": c.n * 13}, lambda c: true(c) | {"order_id": c.n * 13}
     ),
+    "a user with many cases": Shape(
+        lambda c: {"user_id": c.n % 30, "prediction": c.said, "label": c.true}
+    ),
     "two versions": Shape(lambda c: [both(c) | {"model_version": n} for n in (1, 2)]),
     "a class and its number": Shape(lambda c: both(c) | {"label_id": PETS.index(c.true)}),
     "a flag beside the classes": Shape(
@@ -294,6 +314,9 @@ CLEAN = {
     ),
     "labels yet to come": Shape(
         lambda c: both(c) if most(c) else said(c), None, (1, 2, 3), "jsonl", most
+    ),
+    "empty cells among the labels": Shape(
+        said, lambda c: true(c) | ({} if most(c) else {"label": ""}), counts=most
     ),
     "R's empty cells": Shape(
         lambda c: both(c) | {"prob": c.score} | ({} if most(c) else {"label": "NA"}),
@@ -325,9 +348,11 @@ def test_joined_tags_are_split(mark, asked):
     assert {key: scores[key] for key in expected} == pytest.approx(expected)
 
 
-def test_a_mark_at_the_end_of_a_file_is_found():
+def test_a_mark_at_the_end_of_a_file_is_found(monkeypatch):
+    monkeypatch.setattr(drafting, "_FOR_EVALUATE", Effort(40, 0, 0))
     rows = [both(c) | ({"label": "?"} if c.n >= 80 else {}) for c in cases(PETS)]
     Path("t.csv").write_text(as_csv(rows))
+    assert "no_label_mark" in evaluated(["t.csv"])[0]
     assert " labels.class_map: " in monitor("init", "t.csv", "--sample", 40).said
 
 
@@ -353,3 +378,11 @@ def test_at_a_terminal_it_prompts_and_goes_on_from_each_answer(typed, keys, left
     own = written().predictions
     assert (own.class_.text, own.confidence and own.confidence.text) == keys
     assert not typed and CONFIG.read_text().count("TO DO") == left
+
+
+def test_an_answer_that_needs_an_open_one_stays_a_to_do(monkeypatch):
+    typed = ["", "0.3"]
+    monkeypatch.setattr(init, "_is_at_terminal", lambda: True)
+    monkeypatch.setattr("builtins.input", lambda _: typed.pop(0))
+    monitor("init", *save(Shape(lambda c: true(c) | {"score": c.score}, classes=PETS[:2])))
+    assert "# threshold: 0.3" in CONFIG.read_text() and written().threshold is None

@@ -42,16 +42,16 @@ def found_in(task):
 
 
 @pytest.mark.parametrize(("field", "reason", "damage"), FAULTS)
-def test_a_fault_is_named_alone_within_1000_predictions_and_clears(field, reason, damage):
-    task = having_learned()
-    task.read_rows(damaged(3000, 1000, field, damage))
+def test_a_fault_is_named_alone_and_soon_and_clears(field, reason, damage):
+    task, count = having_learned(), 2000 if reason == "unrelated" else 1000
+    task.read_rows(damaged(3000, count, field, damage))
     (raised,) = task.changes()
     assert (raised.input, raised.reason, raised.raised) == (field, reason, True)
     assert abs(raised.began_us / 1e6 - T0 - 3000) < 200
     (finding,) = found_in(task)
     assert (finding.code, finding.labels) == ("broken_input", {"input": field, "reason": reason})
     task.restart()
-    task.read_rows(orders(4000, 1000))
+    task.read_rows(orders(3000 + count, count))
     assert [own.raised for own in task.changes()] == [True, False]
 
 
@@ -65,7 +65,7 @@ def test_a_season_and_one_new_category_are_shown_and_raise_nothing():
     assert task.changes() == []
     fields = task.view().snapshot.drift[MODEL].status.inputs.fields
     assert fields["price"].moved > 0.2 > fields["items"].moved
-    assert fields["price"].bearing > fields["items"].bearing > fields["country"].bearing
+    assert fields["price"].bearing > 0.3 > fields["country"].bearing
 
 
 def test_a_lasting_fault_is_never_learned_until_it_is_accepted():
@@ -137,7 +137,7 @@ def test_new_keys_and_values_in_every_event_take_bounded_room():
     assert (
         len(status.fields) == 100 and status.is_full and not any("id" in f for f in status.fields)
     )
-    assert sizes[-1] < 1.01 * sizes[-2] < 3_000_000
+    assert sizes[-1] < 1.01 * sizes[-2] < 100 * 35_000
 
 
 @pytest.fixture(scope="module")

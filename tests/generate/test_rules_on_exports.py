@@ -285,7 +285,7 @@ def test_a_broken_input_alerts_with_its_name_and_figures(tmp_path):
     rule = rule_named("InputBroken", rules_for("t", inputs=FIELDS))
     who = {"task": "t", "model": "default", "model_version": "unknown", "input": "price"}
     text = (
-        '"default" version "unknown" (task t), input "price": An input has broken. Missing Share: 1. '
-        "Usual Missing Share: 0. It began at 2023-11-14 23:10:00 +0000 UTC."
+        '"default" version "unknown" (task t), input "price": An input has broken. '
+        "Missing Share: 1. Usual Missing Share: 0. It began at 2023-11-14 23:10:00 +0000 UTC."
     )
     assert_cases(tmp_path, [saying(exported(task), rule, (who, text))], [rule])
