@@ -155,6 +155,8 @@ class Detectors:
                 changes[self._past_prefix + name.encode()] = model.past.dump()
             for part, value in model.inputs.changed() if model.inputs else ():
                 changes[self._input_prefixes[part] + name.encode()] = value
+        for name in self._models.keys() - {*models, *touched}:  # retired, and its inputs are large
+            changes.update((own + name.encode(), None) for own in self._input_prefixes.values())
         self._models = {name: self._models[name] for name in models if name in self._models}
 
     def reports(self, models: Sequence[str]) -> dict[str, DriftReport]:

@@ -164,7 +164,8 @@ def _absent_fields(found: Survey) -> Iterator[Finding]:
             if not path or path.is_default or not sample.sent or sample.has(field):
                 continue
             names = {folded(name): name for name in sample.columns if name != OWN}
-            if folded(path.text) in names and sample.is_table:
+            is_spread = any(name.startswith(f"{folded(path.text)}.") for name in names)
+            if sample.is_table and (folded(path.text) in names or is_spread):
                 continue  # a table's columns are found in any spelling
             text = f"Paths: none of the sampled {sample.stream} has `{path.text}`."
             for name in difflib.get_close_matches(folded(path.text), names, n=1, cutoff=0):

@@ -19,7 +19,7 @@ REASONS: tuple[Reason, ...] = (
     *("missing", "type", "scale", "scale", "stuck", "stuck", "new_values", "unrelated"),
 )
 # How much of the way from its usual rate to 1 each may go: this, and the next times that rate.
-_ALLOWED = np.array([0.05, 0.02, 0.6, 0.6, 0.85, 0.8, 0.05, 0])
+_ALLOWED = np.array([0.05, 0.02, 0.6, 0.5, 0.85, 0.8, 0.05, 0])
 _RELATIVE = np.array([0.5, 0.5, 0, 0, 0, 0, 0.5, 0])
 _CONSTANT, _MOSTLY, _NEARLY_ALL = 0.995, 0.6, 0.9  # shares of a step's commonest value
 _CHANCE, _TIED = 0.5, 0.42  # rates of UNRELATED

@@ -10,7 +10,7 @@ from monitor.engine.input_values import ABSENT, BLANK, KIND_BITS, NUMBER, NUMERA
 
 MAX_CATEGORIES = 200
 BINS, PARTNERS = 16, 3  # one more bin takes the values of another kind
-_FAR = 5  # times the median size, and beyond all but a fiftieth of the sizes
+_FAR = 5  # times the median size, and outside the sizes' 2nd to 95th percentile
 _COMMON_SHARE = 0.08  # so that a step is hardly ever without the value
 _MAX_CODES = 32  # whole numbers with no more values than this are categories
 _LEAST_VALUES = 20
@@ -75,7 +75,7 @@ def _fit_values(usual: Records, cells: Integers) -> None:
     usual["small"], usual["large"] = 0, np.inf
     sizes = np.sort(np.abs(numbers[numbers != 0]))
     if len(sizes) >= _LEAST_VALUES and not (kind == TEXT and usual["is_category"]):
-        low, median, high = sizes[[len(sizes) // 50, len(sizes) // 2, -len(sizes) // 50]].tolist()
+        low, median, high = sizes[[len(sizes) // 50, len(sizes) // 2, -len(sizes) // 20]].tolist()
         usual["small"], usual["large"] = min(low, median / _FAR), max(high, median * _FAR)
     if len(values) < BINS:
         usual["edges"] = np.inf

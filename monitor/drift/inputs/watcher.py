@@ -260,6 +260,13 @@ class InputWatcher:
                     alarms[name, reason] = change
         tests.alarms = list(alarms.values())
 
+    def _is_fit_due(self, time_us: int) -> bool:
+        """Often while the past is short, or some field's is. Later at most once an hour."""
+        fit, since = self._fit, self._tests.seen - self._fit.seen
+        is_young = 2 * since >= fit.seen - max(self._tests.added_at.values())
+        is_old = since >= REFERENCE and time_us - fit.at_us >= HOUR_US
+        return since >= RECENT and (is_young or is_old)
+
     def _learn(self, table: Integers, time_us: int) -> None:
         tests, fit, needed = self._tests, self._fit, self._rules.drift.baseline_events
         reference, since = fit.reference.table, tests.seen - fit.seen
@@ -272,9 +279,7 @@ class InputWatcher:
         if tests.seen - len(table) < needed:
             reference = np.concatenate([reference, table])[-REFERENCE - JOINING :]
             is_due = since >= fit.seen or tests.seen >= needed
-        elif is_due := since >= RECENT and (
-            2 * since >= fit.seen or (since >= REFERENCE and time_us - fit.at_us >= HOUR_US)
-        ):
+        elif is_due := self._is_fit_due(time_us):
             joining = np.where(is_held, BLANK, tests.recent.table[:JOINING])
             reference = np.concatenate([_turned_over(reference, fit.count), joining])
             fit.count += 1
