@@ -164,7 +164,7 @@ def _check_long_rows(source: Source, layout: _Layout, rows: _Rows, lines: list[i
         parts = [own.split(layout.separator) for own in layout.separator.join(cells).split("\n")]
         if len(parts) > 1 and set(map(len, parts)) == {layout.usual_width}:
             last = line + len(parts) - 1
-            if len({_shape(part[0]) for part in parts}) == 1:  # each begins with an id
+            if len({(_shape(id_), len(id_)) for id_, *_ in parts}) == 1:
                 problem = f"a quote opens here and closes only on line {last}. Remove it"
                 raise source.error(line, problem)
             text = f"quotes make one row of lines {line} to {last}"
