@@ -63,6 +63,7 @@ class Terms(NamedTuple):
     leeway: Floats | float = 1  # how many times the rise of a row's hits its depth may be
     steps: int = _CONFIRMING_STEPS  # that a run needs in its favour
     is_learning: bool = False  # so runs are remembered at their full depth
+    off_record: float = _OFF_RECORD  # standard errors of a run that are put down to chance
 
 
 class Signal(NamedTuple):
@@ -151,7 +152,7 @@ def _weigh(rows: Records, step: DriftStep, terms: Terms, is_favoured: Mask) -> E
     evidence.strengths[at], evidence.is_real[at] = strengths, is_real
     evidence.is_shown[at] = is_real & (strengths > 1) & is_favoured[at] & is_quiet
 
-    record = np.sqrt(np.maximum(0, depth**2 - _OFF_RECORD**2 * variance))
+    record = np.sqrt(np.maximum(0, depth**2 - terms.off_record**2 * variance))
     if not terms.is_learning:
         record = np.minimum(record, records.most_to_learn(reach, margin))
     records.note_peaks(rows, at, record, live[:, LENGTH])
@@ -269,7 +270,7 @@ def clear_alarms(
         gap, is_over = size - recovery[SCORE] / recovery[INFO], False
         # A depth also shrinks when the steps grow, so the rate itself must have come back too.
         is_back = gap > size / 2 and _excess(recovery) < _excess(fault) / 2
-        if is_back and recovery[IN_FAVOUR] >= _CONFIRMING_STEPS:
+        if is_back and recovery[IN_FAVOUR] >= _CONFIRMING_STEPS and not _is_luck(recovery, fault):
             (reach,), _ = _reach(rows, np.array([row]), recovery[[LENGTH]], step, terms)
             if 4 * recovery[LENGTH] < rows["runs"][row, :, LENGTH].max():
                 reach *= 2  # a long fault has its good hours
@@ -287,3 +288,9 @@ def clear_alarms(
 
 def _excess(sums: Floats) -> float:
     return float((sums[HITS] - sums[LIMIT]) / sums[EVENTS])
+
+
+def _is_luck(recovery: Floats, fault: Floats) -> bool:
+    """Whether sampling explains the good steps, at the rate of the fault, which varies more."""
+    rate, gap = fault[HITS] / fault[EVENTS], _excess(fault) - _excess(recovery)
+    return bool(gap**2 * recovery[EVENTS] < _TO_CLEAR**2 * rate * (1 - rate))

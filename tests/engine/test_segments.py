@@ -63,6 +63,19 @@ def test_one_value_is_named_and_not_the_crossed_segments_within_it(trial, world)
     assert segments_raised(trial.run(world.losing(0.3, country=0), 20_000)) == [named(country=0)]
 
 
+def test_the_chance_runs_of_a_young_past_do_not_hide_a_modest_fault():
+    world = World.drawn(rng := np.random.default_rng([0, 0]))
+    trial = Trial(rng).run(world, 100_000).run(world.losing(0.1, country=0), 24_000)
+    assert segments_raised(trial) == [named(country=0)]
+    assert trial.pairs_by(trial.raised[0].at_us) < 112_000
+
+
+def test_a_few_lucky_steps_of_a_small_segment_do_not_clear_its_alarm():
+    world = World.drawn(rng := np.random.default_rng([0, 4]))
+    trial = Trial(rng).run(world, 100_000).fork([0, 4, 5000])
+    assert segments_raised(trial.run(world.losing(0.3, **CORNER), 40_000)) == [named(**CORNER)]
+
+
 def test_a_value_with_most_of_the_traffic_is_named(trial, world):
     crowded = world.crowding(0.7, channel=0)
     trial.run(crowded.losing(0.3, channel=0), 10_000)

@@ -31,6 +31,8 @@ _STEP_PAIRS = 400
 _SLOW_STEP_PAIRS, _SLOW_STEP_US = 50, 6 * HOUR_US
 _PROBATION_PAIRS, _BURST_SHARE = 300, 0.02
 _CONFIRMING_STEPS = 2
+# Segments share their records, and the luckiest of hundreds goes further than one rate does.
+_OFF_RECORD = 3.0
 _USUAL_TRAFFIC_US = 7 * DAY_US  # from the start
 _WEIGHT_MEMORY = 0.98  # of the usual weight, from one step to the next
 
@@ -208,7 +210,9 @@ class SegmentWatcher:
         if (is_up := normal.in_alarm(tests)).any():
             sums[is_up] = evidence.sums(rows, members, cells, scale, tolerance)[is_up]
         count, is_learning = len(self._catalogue.rows), not self._is_ready
-        terms = normal.Terms(count, steps=_CONFIRMING_STEPS, is_learning=is_learning)
+        terms = normal.Terms(
+            count, steps=_CONFIRMING_STEPS, is_learning=is_learning, off_record=_OFF_RECORD
+        )
         found = normal.extend(tests, step, sums, terms)
         # A segment may vary as much as the whole does.
         tests["records"] = np.maximum(tests["records"], tests["records"][WHOLE])
