@@ -39,7 +39,7 @@ class MemoryStorage:
         return [self.data.get(key) for key in keys]
 
     def scan(self, start, end):
-        return iter(sorted(item for item in self.data.items() if start <= item[0] < end))
+        return iter(sorted([(key, self.data[key]) for key in self.data if start <= key < end]))
 
     def write(self, changes):
         apply(changes, self.data)
@@ -70,6 +70,7 @@ class Task:
         """Open the stored state afresh, with these settings if any are given."""
         if settings or not hasattr(self, "config"):
             self.config = task_config(**settings)
+        self._decoding = None
         given = self.config.rules(), self.storage, self.prefix
         self.recent = RecentMistakes(self.storage, self.prefix, self.kept_mistakes)
         on_mistakes = self.recent.add if self.kept_mistakes else None
@@ -108,10 +109,13 @@ class Task:
     def submit(self, predictions, labels):
         """Decode and count these records."""
         self.tell_time()
-        reading = self.config.reading_slices(self.runner.slice_paths)
+        if self._decoding != (self.config, paths := self.runner.slice_paths):
+            self._decoding, reading = (self.config, paths), self.config.reading_slices(paths)
+            self._decoders = PredictionDecoder(reading), LabelDecoder(self.config)
+        of_predictions, of_labels = self._decoders
         self.runner.submit(
-            PredictionDecoder(reading).decode(predictions, self.now_us),
-            LabelDecoder(self.config).decode(labels, self.now_us),
+            of_predictions.decode(predictions, self.now_us),
+            of_labels.decode(labels, self.now_us),
             self.now_us,
         )
 
