@@ -29,7 +29,7 @@ class Draft:
 
     def __init__(self, name: str, answers: Answers | None = None) -> None:
         self._name = name
-        self._answers = answers or {}
+        self.answers = answers or {}
         self.settings: dict[str, Setting] = {}
         self.findings: list[Finding] = []
 
@@ -37,7 +37,7 @@ class Draft:
         """An answer takes the place of whatever is guessed for its key."""
         for setting in settings:
             key = f"{section}.{setting.key}".removeprefix(".")
-            own = self._answers.get(key, setting)
+            own = self.answers.get(key, setting)
             if own and is_writable(flow(own.value)):
                 self.settings[key] = own._replace(key=key)
 
@@ -49,7 +49,8 @@ class Draft:
                 self.settings.pop(key, None)
             self.add(settings)
             if not self._is_valid():
-                for key in self.settings.keys() & {own.key for own in settings}:
+                keys = self.settings.keys() & {own.key for own in settings}
+                for key in keys & self.answers.keys() or keys:
                     own = self.settings[key]
                     self.settings[key] = own._replace(is_open=not own.is_optional)
         known = {own.summary for own in self.findings}

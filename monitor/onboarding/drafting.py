@@ -268,7 +268,9 @@ def _add_classes(draft: Draft, sources: Sources, records: Mapping[Stream, list[R
     draft.follow(form_by_shape(*samples()))
     sides = samples()
     any(draft.follow(guess(*sides)) for guess in BY_VALUES)
-    any(draft.follow(question(*samples())) for question in (swapped_roles, rival_fields))
+    answer = draft.answers.get("predictions.class")
+    if not draft.follow(swapped_roles(*samples(), bool(answer and not answer.is_open))):
+        draft.follow(rival_fields(*samples()))
     predicted, true = (Counter(map(text_of, side.given)) for side in samples())
     draft.follow(no_label_marks(draft.suggested_task(), predicted, true))
     for question in decimal_codes, omitted_class, wrapped_answers:

@@ -35,7 +35,7 @@ _OUTPUT = re.compile(r"(.*_)?(output|completion|response|flagged|decision)|(mode
 _ANOTHER_LABEL = re.compile(r"(?!(orig(inal)?|old|prev(ious)?|raw|weak)_).*_label|label_?[0-9a-z]")
 
 
-def swapped_roles(predictions: Sample, labels: Sample) -> Iterator[Finding]:
+def swapped_roles(predictions: Sample, labels: Sample, knows_prediction: bool) -> Iterator[Finding]:
     """In one row, `label` may be the model's, as PyCaret and Hugging Face write it."""
     said, true = predictions.config.class_.text, labels.config.class_.text
     if predictions.source != labels.source or labels.config.where or not labels.given:
@@ -53,8 +53,8 @@ def swapped_roles(predictions: Sample, labels: Sample) -> Iterator[Finding]:
     is_output = _OUTPUT.fullmatch(words(said)) and words(true) in ("label", "labels", "target")
     others = [path for path in columns if path != true]
     likeliest = next((path for path in others if rank(path, CLASS["labels"])), others[-1])
-    if said == true:  # an answer at the prompt has made it the prediction
-        true = likeliest
+    if knows_prediction and not names_a_prediction(said):
+        true = likeliest if said == true else true
     elif are_scores(predictions.given):
         numbers, count = as_numbers(predictions.values), len(set(columns[true]) - {None})
         is_own = words(true) == "label" and is_confidence(numbers, columns[true], count)

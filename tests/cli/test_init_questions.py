@@ -362,6 +362,11 @@ def test_an_open_to_do_keeps_the_scores_in_doubt():
     assert "[question_open]" in monitor("check", *files).said
 
 
+def at_a_terminal(monkeypatch, typed):
+    monkeypatch.setattr(init, "_is_at_terminal", lambda: True)
+    monkeypatch.setattr("builtins.input", lambda _: typed.pop(0))
+
+
 @pytest.mark.parametrize(
     "typed, keys, left",
     [
@@ -372,8 +377,7 @@ def test_an_open_to_do_keeps_the_scores_in_doubt():
     ],
 )
 def test_at_a_terminal_it_prompts_and_goes_on_from_each_answer(typed, keys, left, monkeypatch):
-    monkeypatch.setattr(init, "_is_at_terminal", lambda: True)
-    monkeypatch.setattr("builtins.input", lambda _: typed.pop(0))
+    at_a_terminal(monkeypatch, typed)
     monitor("init", *save(UNSURE["two models"][2]))
     own = written().predictions
     assert (own.class_.text, own.confidence and own.confidence.text) == keys
@@ -381,8 +385,13 @@ def test_at_a_terminal_it_prompts_and_goes_on_from_each_answer(typed, keys, left
 
 
 def test_an_answer_that_needs_an_open_one_stays_a_to_do(monkeypatch):
-    typed = ["", "0.3"]
-    monkeypatch.setattr(init, "_is_at_terminal", lambda: True)
-    monkeypatch.setattr("builtins.input", lambda _: typed.pop(0))
+    at_a_terminal(monkeypatch, ["", "0.3"])
     monitor("init", *save(Shape(lambda c: true(c) | {"score": c.score}, classes=PETS[:2])))
     assert "# threshold: 0.3" in CONFIG.read_text() and written().threshold is None
+
+
+@pytest.mark.parametrize("typed, truth", [("y", "target"), ("target", "label")])
+def test_the_field_that_is_not_the_prediction_is_offered_as_the_truth(typed, truth, monkeypatch):
+    at_a_terminal(monkeypatch, [typed, "y"])
+    monitor("init", *save(UNSURE["a label that is the model's"][2]))
+    assert written().labels.class_.text == truth != written().predictions.class_.text
