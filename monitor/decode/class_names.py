@@ -6,10 +6,14 @@ from collections.abc import Mapping
 from functools import lru_cache
 from itertools import islice
 
+import numpy as np
 from msgspec import UNSET
 
 from monitor.config.task import TaskConfig
+from monitor.decode.columns import Faults, coded
 from monitor.decode.records import BadEvent, listed, quoted
+from monitor.decode.vectors import Vectors
+from monitor.engine.batch import NO_NAME, Coded
 from monitor.engine.events import INVALID, Stream
 from monitor.syntax.text import (
     MAX_NAME_CHARS,
@@ -175,7 +179,24 @@ class ClassNames:
             "no_class",
             f"there is no class {self.where}: send one, or if it is elsewhere set `class`{remedy}. "
             "If the producer leaves out a zero, set `missing_class`",
+            of_scores="a class has no name: give it one",
         )
+
+    def of_numbers(self, vectors: Vectors, faults: Faults) -> Coded:
+        """The class of each, row after row. A row in which one has none gets a fault."""
+        if vectors.is_named:
+            codes, keys = vectors.keys
+            failed = Faults()
+            classes = coded(self.name, keys, failed)
+            for at in np.flatnonzero(~failed.free(len(keys))[codes]).tolist() if failed else ():
+                faults.add(int(vectors.rows[at // vectors.width]), failed[int(codes.flat[at])])
+            return Coded(classes.codes[codes].ravel(), classes.names)
+        try:
+            names = self.of_positions(vectors.width)
+        except BadEvent as fault:
+            faults.add_all(vectors.rows, fault)
+            return Coded(np.full(vectors.numbers.size, NO_NAME))
+        return Coded(np.tile(np.arange(len(names)), len(vectors.rows)), names)
 
     def of_positions(self, width: int) -> list[str]:
         classes = self._task.classes or ()
@@ -185,5 +206,7 @@ class ClassNames:
                 f"there are {width} numbers {self.where}, and `classes` lists {len(classes)}: "
                 "list the class of each position, in order, or set `predictions.names`. If text "
                 f"like that is itself a class, set `{self._stream}.output: class`",
+                f"a list of {width} needs as many `classes`: list them in its order, or set "
+                "`predictions.names`",
             )
         return list(classes)

@@ -8,7 +8,7 @@ from monitor.decode.class_names import ClassNames
 from monitor.decode.columns import Faults, coded, pick
 from monitor.decode.records import BadEvent, quoted
 from monitor.decode.tags import TagReader
-from monitor.decode.vectors import Values, Vectors, every, excess
+from monitor.decode.vectors import Values, Vectors, every, excess, totals
 from monitor.engine.batch import NO_NAME, Coded
 from monitor.engine.columns import Floats, Integers, Mask
 from monitor.engine.events import INVALID, Stream
@@ -146,21 +146,14 @@ class ClassReader:
 
     def _positive_shares(self, vectors: Vectors, faults: Faults) -> Floats:
         """NaN where there is none."""
-        shares = np.full(len(vectors.rows), np.nan)
-        for shape, at in vectors.shapes:
-            at = at[vectors.is_numeric[at]]
-            try:
-                names = (
-                    self._names.of_positions(shape)
-                    if isinstance(shape, int)
-                    else map(self._names.name, shape)
-                )
-                positions = {name: position for position, name in enumerate(names)}
-            except BadEvent as fault:
-                faults.add_all(vectors.rows[at], fault)
-                continue
-            if self._task.positive_class in positions:
-                shares[at] = vectors.numbers[at, positions[self._task.positive_class]]
+        unknown = Faults()
+        classes = self._names.of_numbers(vectors, unknown)
+        for row in unknown.keys() & set(vectors.rows[vectors.is_numeric].tolist()):
+            faults.add(row, unknown[row])
+        is_positive = classes.looked_up(n == self._task.positive_class for n in classes.names) > 0
+        own = is_positive.reshape(vectors.numbers.shape)
+        is_read = vectors.is_numeric & ~every(~own)
+        shares = np.where(is_read, totals(np.where(own, vectors.numbers, 0)), np.nan)
         _refuse(
             vectors,
             np.isnan(shares) | (excess(vectors.numbers) != 0) | (self._form == "logits"),

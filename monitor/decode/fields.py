@@ -1,5 +1,6 @@
 """Plain JSON, with one event in each record, into a column for each path."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial, reduce
@@ -8,7 +9,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET
 from msgspec.structs import astuple
 
 from monitor.config.task import TaskConfig
@@ -43,15 +44,11 @@ _SCAN_BYTES = 1 << 18  # how much JSON is copied at a time, to count its bracket
 
 
 class JsonReader:
-    def __init__(self, task: TaskConfig, stream: Stream, *, reads_names: bool = False) -> None:
-        """Every field costs time, so the names of scores are read only once a list has come."""
+    def __init__(self, task: TaskConfig, stream: Stream) -> None:
         self._stream = stream
         self._max_bytes = task.limits.event_bytes
         self._where = task.stream(stream).where
-        fields = task.fields(stream)
-        self._paths = {k: p for k, p in fields.items() if reads_names or not k.startswith("names ")}
-        self._wider = None if self._paths == fields else JsonReader(task, stream, reads_names=True)
-        self._has_met_lists = False
+        self._paths = task.fields(stream)
         # To the text that a class is taken out of. With `wrong`, what cannot be is a mistake.
         is_strict = stream == "predictions" and task.unknown_predictions != "wrong"
         self._answer_steps = task.predictions.class_.steps[:-1] if is_strict else ()
@@ -61,8 +58,6 @@ class JsonReader:
         self._decode = self._shape and msgspec.json.Decoder(self._shape.struct).decode
 
     def read(self, records: Sequence[Record], max_rows: int) -> tuple[Rows, int]:
-        if self._wider and self._has_met_lists:
-            return self._wider.read(records, max_rows)
         records, faults = records[:max_rows], Faults()
         found, others = self._typed([record.value for record in records])
         sizes = np.cumsum([growth(records[row].value, self._max_bytes) for row in others])
@@ -84,14 +79,8 @@ class JsonReader:
             faults,
             [record.time_ms for record in records],
         )
-        if self._wider and _may_have_lists(rows):
-            self._has_met_lists = True
-            return self.read(records, max_rows)
         if self._answer_steps:
-            for row in np.flatnonzero(rows.values("class").are(UnsetType)).tolist():
-                document = None if row in faults else document_of(records[row], self._max_bytes)
-                if str(follow(document, self._answer_steps)).lstrip().startswith("```"):
-                    faults.add(row, fenced("that holds the class"))
+            self._find_fences(rows, records)
         if tombstones:
             self._read_tombstones(rows, records, tombstones)
         if not self._where:
@@ -105,6 +94,15 @@ class JsonReader:
         if self._stream == "predictions":
             is_wanted[tombstones] = False
         return rows.passing(is_wanted), len(records)
+
+    def _find_fences(self, rows: Rows, records: Sequence[Record]) -> None:
+        """A path does not lead into an answer in a code fence, which is then the cause."""
+        classes = rows.columns["class"] = rows.columns["class"].copy()
+        for row in [row for row, raw in enumerate(classes) if raw is UNSET]:
+            with contextlib.suppress(BadEvent):
+                answer = follow(document_of(records[row], self._max_bytes), self._answer_steps)
+                if isinstance(answer, str) and answer.lstrip().startswith("```"):
+                    classes[row] = fenced("that holds the class")
 
     def _read_tombstones(
         self, rows: Rows, records: Sequence[Record], tombstones: list[int]
@@ -187,14 +185,6 @@ class _Shape:
                 below = {rest: follow_all(column, rest) for rest in rests}
             found |= {(key, *rest): values for rest, values in below.items()}
         return found
-
-
-def _may_have_lists(rows: Rows) -> bool:
-    for values in map(rows.values, ("class", "scores")):
-        texts = "".join(pick(values.column, values.kinds[str])) if str in values.kinds else ""
-        if list in values.kinds or any(mark in texts for mark in "[({"):
-            return True
-    return False
 
 
 def _has_keys(paths: set[Steps]) -> bool:

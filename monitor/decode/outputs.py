@@ -9,6 +9,7 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from monitor.decode.entries import Ranked, entry_of
 from monitor.decode.output_forms import OUTPUT_KEYS, Output, OutputForms
 from monitor.decode.records import BadEvent, quoted
 from monitor.decode.rows import Rows
-from monitor.decode.vectors import Values, every
+from monitor.decode.vectors import ABSENT, Values, every
 from monitor.engine.events import Stream
 from monitor.syntax.text import as_text
 from monitor.syntax.wrapped import is_wrapped, unwrapped
@@ -47,8 +48,8 @@ class OutputReader:
             values = rows.values("scores")
             _rewrite(rows, "scores", _each(self._forms.scores, values.column, _unusual(values)))
             self._add_names(rows, "scores")
-        if not self._is_label and self._task.predictions.is_class_in_scores:
-            self._class_from_scores(rows)
+        if not self._is_label and (columns := rows.by_class(self._task.predictions.scores)):
+            self._gather(rows, columns)
         beside = self._read_classes(rows)
         if self._is_label:
             return
@@ -60,7 +61,7 @@ class OutputReader:
                 raw if math.isnan(score) else self._forms.own(name, score)
                 for name, score, raw in cases
             ]
-        elif has_scores and not rows.scores_by_class:
+        elif has_scores:
             self._offer_as_scores(rows, beside)
 
     def _read_classes(self, rows: Rows) -> dict[int, object]:
@@ -118,14 +119,20 @@ class OutputReader:
                 )
         return scores
 
-    def _class_from_scores(self, rows: Rows) -> None:
-        """With a field for each class, a row that lacks one has no class."""
-        columns = rows.by_class(self._task.predictions.scores)
-        if columns and (is_absent := rows.values("class").are(UnsetType)).any():
-            numbers = np.column_stack([Values(column).floats for column in columns.values()])
-            at = np.flatnonzero(is_absent & every(~np.isnan(numbers))).tolist()
-            found = (Ranked(zip(columns, own, strict=True)) for own in numbers[at].tolist())
-            _rewrite(rows, "class", dict(zip(at, found, strict=True)))
+    def _gather(self, rows: Rows, columns: dict[str, Column]) -> None:
+        """Makes a mapping of a field for each class. To give the class, it must have them all."""
+        values = [Values(column) for column in columns.values()]
+        numbers = np.column_stack([own.floats for own in values])
+        is_given = ~np.column_stack([own.are(*ABSENT) for own in values])
+        found = list(map(dict, map(zip, repeat(columns), numbers.tolist())))
+        for row in np.flatnonzero(~every(is_given)).tolist():
+            found[row] = dict(compress(found[row].items(), is_given[row]))
+        at = np.flatnonzero(rows.values("scores").are(*ABSENT) & ~every(~is_given)).tolist()
+        _rewrite(rows, "scores", {row: found[row] for row in at})
+        if self._task.predictions.is_class_in_scores:
+            is_whole = rows.values("class").are(UnsetType) & every(~np.isnan(numbers))
+            at = np.flatnonzero(is_whole).tolist()
+            _rewrite(rows, "class", {row: Ranked(found[row]) for row in at})
 
     def _offer_as_scores(self, rows: Rows, beside: dict[int, object]) -> None:
         """An output's own scores serve where `scores` has none, or first if it is all the event."""
@@ -138,7 +145,7 @@ class OutputReader:
             serves |= ~np.isnan(outputs.floats)
         is_whole = self._config.is_from_server or not self._config.class_.steps
         if serves.any() and not (is_whole and self._paths["scores"].is_default):
-            serves &= rows.values("scores").are(UnsetType, type(None))
+            serves &= rows.values("scores").are(*ABSENT)
         if serves.all() and not beside:
             rows.columns["scores"] = outputs.column
         else:
@@ -173,9 +180,9 @@ def _unusual(values: Values, with_lists: bool = False) -> list[int]:
         if vectors.width == 1 or not vectors.holds_only_numbers or with_lists:
             found += vectors.rows.tolist()
         elif vectors.is_named:
-            for shape, at in vectors.shapes:
-                if isinstance(shape, tuple) and not OUTPUT_KEYS.isdisjoint(shape):
-                    found += vectors.rows[at].tolist()
+            codes, keys = vectors.keys
+            is_class = np.array([key not in OUTPUT_KEYS for key in keys])
+            found += vectors.rows[~every(is_class[codes])].tolist()
     return found
 
 

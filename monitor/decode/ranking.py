@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.engine.batch import NO_NAME, Coded
-from monitor.engine.columns import Floats, Integers, is_first
+from monitor.engine.columns import Floats, Integers, Mask, is_first
 
 
 class ScoredEntries(NamedTuple):
@@ -24,6 +24,14 @@ class ScoredEntries(NamedTuple):
             np.concatenate([part.numbers for part in parts]),
         )
 
+    def where(self, is_wanted: Mask) -> "ScoredEntries":
+        """`is_wanted` is by row."""
+        if (own := is_wanted[self.rows]).all():
+            return self
+        return ScoredEntries(
+            self.rows[own], self.classes.take(np.flatnonzero(own)), self.numbers[own]
+        )
+
     def confidences(self, predicted: Coded) -> Floats:
         """For each row, the score of the class that it predicts. It is NaN if there is none."""
         code_of = {name: code for code, name in enumerate(self.classes.names)}
@@ -33,15 +41,24 @@ class ScoredEntries(NamedTuple):
         is_scored = np.bincount(self.rows[is_own], minlength=len(chosen)) > 0
         return np.where(is_scored, sums.clip(0, 1), np.nan)
 
-    def likeliest(self, count: int, depth: int) -> list[Coded]:
-        """A column for each rank. Of equal scores the later name is first, as in scikit-learn."""
+    def merged(self) -> "ScoredEntries":
+        """By row, and then by name. Spellings that `class_map` makes one class are added up."""
         names = sorted(self.classes.names)
         place_of = {name: place for place, name in enumerate(names)}
         places = self.classes.looked_up(map(place_of.__getitem__, self.classes.names))
-        # Spellings that `class_map` makes one class are added up.
-        keys, merged = np.unique(self.rows * len(names) + places, return_inverse=True)
-        rows, places = np.divmod(keys, max(1, len(names)))
-        order = np.lexsort((-places, -np.bincount(merged, self.numbers), rows))
+        keys = self.rows * len(names) + places
+        order = keys.argsort(kind="stable")
+        at = order[is_first(keys[order])]
+        numbers = self.numbers[at]
+        if len(at) < len(keys):
+            numbers = np.bincount(keys[at].searchsorted(keys), self.numbers)
+        return ScoredEntries(self.rows[at], Coded(places[at], names), numbers)
+
+    def likeliest(self, count: int, depth: int) -> list[Coded]:
+        """A column for each rank. Of equal scores the later name is first, as in scikit-learn."""
+        rows, classes, numbers = self.merged()
+        places, names = classes.codes, classes.names
+        order = np.lexsort((-places, -numbers, rows))
         positions = np.arange(len(rows))
         ranks = positions - np.maximum.accumulate(positions * is_first(rows))
         table, top = np.full((depth, count), NO_NAME), ranks < depth

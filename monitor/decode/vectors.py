@@ -4,11 +4,11 @@ import math
 import struct
 from collections.abc import Callable, Mapping
 from functools import cached_property, reduce
-from itertools import compress, repeat
-from operator import getitem, iadd
+from operator import iadd
 from typing import Any
 
 import numpy as np
+from msgspec import UnsetType
 from numpy.typing import NDArray
 
 from monitor.decode.columns import Column, by_type, distinct_values, lengths, map_or, pick
@@ -16,8 +16,8 @@ from monitor.decode.entries import Ranked
 from monitor.engine.columns import Floats, Integers, Mask, rows_by_value
 
 Vector = list[float]
-Shape = tuple[object, ...] | int  # a mapping's keys in their order, or a list's length
 
+ABSENT = (UnsetType, type(None))
 SUM_TOLERANCE = 0.02  # producers round
 MAX_OVERSHOOT = 0.001  # by which rounding may take one probability past 0 or 1
 
@@ -70,25 +70,23 @@ class Vectors:
         self.is_numeric = every(is_number.reshape(shape) & (np.abs(self.numbers) < 1e300))
 
     @cached_property
-    def shapes(self) -> list[tuple[Shape, Integers]]:
-        """Each shape, and which of the vectors have it."""
-        if not self.is_named:
-            return [(self.width, np.arange(len(self.rows)))]
+    def keys(self) -> tuple[Integers, Column]:
+        """Of mappings: each number's position among the different keys, and those."""
         keys: Column = reduce(iadd, self.raws, [])
-        if keys == keys[: self.width] * len(self.rows):
-            return [(tuple(self.raws[0]), np.arange(len(self.rows)))]
-        codes, shapes = distinct_values(list(map(tuple, self.raws)))
-        return [(shapes[code], at) for code, at in rows_by_value(codes)]
+        if keys == (first := keys[: self.width]) * len(self.rows):
+            return np.tile(np.arange(self.width), (len(self.rows), 1)), first
+        codes, keys = distinct_values(keys)
+        return codes.reshape(self.numbers.shape), keys
 
     def largest_keys(self, order: Callable[[Any], Any]) -> Column:
         """A tie goes to the first of a list. An object's keys have no order but the one given."""
-        positions = self.numbers.argmax(axis=1)
-        shapes = repeat(self.shapes[0][0]) if len(self.shapes) == 1 else map(tuple, self.raws)
-        keys: Column = list(map(getitem, shapes, positions.tolist()))
-        is_largest = self.numbers == np.take_along_axis(self.numbers, positions[:, None], 1)
-        for at in () if self.is_ranked else np.flatnonzero(totals(is_largest) > 1).tolist():
-            keys[at] = min(compress(self.raws[at], is_largest[at]), key=order)
-        return keys
+        codes, keys = self.keys
+        at = np.arange(len(codes)), self.numbers.argmax(axis=1)
+        if not self.is_ranked:
+            ranks = np.argsort(sorted(range(len(keys)), key=lambda code: order(keys[code])))
+            is_largest = self.numbers == self.numbers[at][:, None]
+            at = at[0], np.where(is_largest, ranks[codes], len(keys)).argmin(axis=1)
+        return list(map(keys.__getitem__, codes[at].tolist()))
 
 
 class Values:

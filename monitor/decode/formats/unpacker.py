@@ -66,13 +66,7 @@ class _Opened(Struct, gc=False):
     count: int = 1
     items: Column | None = None  # with `rows`: what paths are tried in first
     classes: Column | None = None  # if no path is needed to find them
-    # A withdrawal, or a record that is rejected as a whole, is one row with just these fields.
-    fixed: dict[str, object] | None = None
-    fault: BadEvent | None = None
-
-
-def _rejected(record: Record, fault: BadEvent) -> _Opened:
-    return _Opened(Message(record, None), fixed={}, fault=fault.bare())
+    fault: BadEvent | None = None  # of every row
 
 
 class Unpacker:
@@ -96,7 +90,7 @@ class Unpacker:
             counts = [each.count for each in opened]
             for row, each in zip(accumulate(counts, initial=len(sources)), opened, strict=False):
                 if each.fault:
-                    faults.add(row, each.fault)
+                    faults |= dict.fromkeys(range(row, row + each.count), each.fault)
             used, passed_over = used + taken, passed_over + taken - len(counts) + counts.count(0)
             sources += _repeated([each.message.record for each in opened], counts)
             if self._config.format == "debezium":
@@ -129,7 +123,7 @@ class Unpacker:
                         "too_large", f"it has {each.count:,} rows, and the most is {MAX_ROWS:,}"
                     )
             except BadEvent as fault:
-                each = _rejected(record, fault)
+                each = _Opened(Message(record, None), fault=fault.bare())
             opened.append(each)
             rows += each.count
             if type(value := record.value) is bytes:
@@ -171,8 +165,8 @@ class Unpacker:
             raise BadEvent(
                 "no_id", f"the deleted row has no `{self._config.id.text}`: {message.id_remedy}"
             )
-        time = message.fields.get("time", UNSET)
-        return _Opened(message, fixed={"id": id_, "class": None, "time": time})
+        message.fields = message.fields | {"id": id_, "class": None}
+        return _Opened(message)
 
     def _rows(self, message: Message) -> _Opened:
         config = self._config
@@ -199,39 +193,23 @@ class Unpacker:
         return _Opened(message, len(outputs), None, outputs)
 
     def _columns(self, opened: list[_Opened]) -> dict[str, Column]:
-        """A message in which a path leads to a broken tensor is replaced by its rejection."""
-        found = self._in_messages([each.message for each in opened])
-        entries = {key: self._entries(opened, key, found[key]) for key in self._paths}
-        fixed = [(at, each.fixed) for at, each in enumerate(opened) if each.fixed is not None]
-        counts = [each.count for each in opened]
-        items: Column = []
-        if self._config.rows:
-            items = reduce(iadd, (each.items or repeat(UNSET, each.count) for each in opened), [])
-        columns = {}
-        for key, path in self._paths.items():
-            for at, fields in fixed:
-                entries[key][at] = [fields.get(key, UNSET)]
-            if key == "class":
-                entries[key] |= {
-                    at: each.classes for at, each in enumerate(opened) if each.classes is not None
-                }
-            column = _spread(found[key], entries[key], counts)
-            if items and path.origin == "value":
-                own = follow_all(items, path.steps)
-                if key == "class":
-                    own = _without_known(own, opened)
+        columns = self._in_messages([each.message for each in opened])
+        is_one_each = all(each.count == 1 for each in opened)
+        for key, column in columns.items():
+            if key == "class" or not (is_one_each and _SCALARS.issuperset(map(type, column))):
+                column = reduce(iadd, map(_for_rows, opened, repeat(key), column), [])
+            path = self._paths.get(key)
+            if self._config.rows and path and path.origin == "value":
+                own = follow_all(reduce(iadd, map(_items, opened, repeat(key)), []), path.steps)
                 column = [b if a is UNSET else a for a, b in zip(own, column, strict=True)]
             columns[key] = column
-        if "class" not in columns:  # it is a constant
-            classes = [None if each.message.is_deletion else UNSET for each in opened]
-            columns["class"] = _repeated(classes, counts)
         return columns
 
     def _in_messages(self, messages: list[Message]) -> dict[str, Column]:
-        """What each message holds as a whole."""
+        """What each message holds as a whole. A withdrawal has only its `fields`."""
         payloads = [message.payload for message in messages]
         presets = [message.fields for message in messages]
-        found = {}
+        found: dict[str, Column] = {"class": [UNSET] * len(messages)}  # if it is a constant
         for key, path in self._paths.items():
             preset = list(map(dict.get, presets, repeat(key)))
             if path.is_default and all(preset):
@@ -243,35 +221,36 @@ class Unpacker:
                 column = [field_at(message.record, None, path) for message in messages]
             if (path.is_default or key == "time") and preset.count(None) < len(preset):
                 column = _first_of(preset, column) if path.is_default else _first_of(column, preset)
-            found[key] = column
+            found[key] = column.copy()
+        for at in [at for at, message in enumerate(messages) if message.is_deletion]:
+            for key, column in found.items():
+                column[at] = presets[at].get(key, UNSET)
         return found
 
-    def _entries(self, opened: list[_Opened], key: str, found: Column) -> dict[int, Column]:
-        """By message, where its rows do not all share what was found: a value for each row."""
-        entries: dict[int, Column] = {}
-        may_be_numbered = key == "id" and any(each.count > 1 for each in opened)
-        if not may_be_numbered and set(map(type, found)) <= _SCALARS:
-            return entries
-        for at, (each, value) in enumerate(zip(opened, found, strict=True)):
-            if each.fixed is not None or (key == "class" and each.classes is not None):
-                continue
-            is_batch = each.items is not None or each.classes is not None
-            if (
-                is_batch
-                and type(value) is not str
-                and (isinstance(value, list) or is_tensor(value))
-            ):
-                try:
-                    rows = rows_of(value)
-                    if key.startswith("names") and type(follow(rows, (0,))) is not list:
-                        entries[at] = [_shared(rows, each.count)] * each.count
-                    elif len(rows) == each.count:
-                        entries[at] = rows
-                except BadEvent as fault:
-                    opened[at] = _rejected(each.message.record, fault)
-            elif key == "id" and each.count > 1:
-                entries[at] = _row_ids(value, each.count)
-        return entries
+
+def _for_rows(each: _Opened, key: str, value: object) -> Column:
+    """From what a message holds as a whole to a value for each of its rows."""
+    if key == "class" and each.classes is not None:
+        return each.classes
+    is_batch = each.items is not None or each.classes is not None
+    if is_batch and type(value) is not str and (isinstance(value, list) or is_tensor(value)):
+        try:
+            rows = rows_of(value)
+            if key.startswith("names") and type(follow(rows, (0,))) is not list:
+                value = rows
+            elif len(rows) == each.count:
+                return rows
+        except BadEvent as fault:
+            each.fault = fault.bare()
+    elif key == "id" and each.count > 1:
+        return _row_ids(value, each.count)
+    return [value] if each.count == 1 else [_shared(value, each.count)] * each.count
+
+
+def _items(each: _Opened, key: str) -> Column:
+    """A row that is a class itself is not searched for one."""
+    is_known = key == "class" and each.classes is not None
+    return each.items if each.items and not is_known else [UNSET] * each.count
 
 
 def _first_of(best: Column, other: Column) -> Column:
@@ -285,35 +264,13 @@ def _repeated(values: Column, counts: list[int]) -> Column:
     return values if is_one_each else list(chain.from_iterable(map(repeat, values, counts)))
 
 
-def _spread(found: Column, entries: dict[int, Column], counts: list[int]) -> Column:
-    """From a value for each message to one for each row."""
-    if not entries and counts.count(1) == len(counts):
-        return found
-    column: Column = []
-    if len(entries) == len(counts):
-        return reduce(iadd, map(entries.__getitem__, range(len(counts))), column)
-    for at, count in enumerate(counts):
-        column += entries[at] if at in entries else [_shared(found[at], count)] * count
-    return column
-
-
 def _shared(value: object, rows: int) -> object:
     """Each row pays for what it shares, so a large value gives way to one that no field accepts."""
     if isinstance(value, str):
         text = value.strip()
         return text[: MAX_ID_CHARS + 1] if len(text) * rows > MAX_SHARED else text
     is_large = isinstance(value, (list, *MAPPINGS)) and len(value) * rows * 8 > MAX_SHARED
-    return [None, None] if is_large and rows > 1 else value
-
-
-def _without_known(own: Column, opened: list[_Opened]) -> Column:
-    """A row that is a class itself is not searched for one."""
-    start = 0
-    for each in opened:
-        if each.classes is not None:
-            own[start : start + each.count] = [UNSET] * each.count
-        start += each.count
-    return own
+    return [None, None] if is_large else value
 
 
 def _row_ids(id_: object, count: int) -> list[object]:
