@@ -48,10 +48,10 @@ class ScoredEntries(NamedTuple):
         places = self.classes.looked_up(map(place_of.__getitem__, self.classes.names))
         keys = self.rows * len(names) + places
         order = keys.argsort(kind="stable")
-        at = order[is_first(keys[order])]
-        numbers = self.numbers[at]
+        starts = np.flatnonzero(is_first(keys[order]))
+        at, numbers = order[starts], self.numbers[order]
         if len(at) < len(keys):
-            numbers = np.bincount(keys[at].searchsorted(keys), self.numbers)
+            numbers = np.add.reduceat(numbers, starts)
         return ScoredEntries(self.rows[at], Coded(places[at], names), numbers)
 
     def likeliest(self, count: int, depth: int) -> list[Coded]:

@@ -230,7 +230,8 @@ def test_sorted_scores_that_are_read_by_position_are_noticed(evaluate):
     columns = {"label": NAMES[THREE[0]], "prediction": -np.sort(-THREE[1])}
     assert "scores are sorted" in evaluate(as_json_lines(rows(**columns)), classes=list(NAMES)).err
     events = as_json_lines(rows(**columns, labels=NAMES[np.argsort(-THREE[1])]))
-    result = evaluate(events, classes=list(NAMES))
+    assert "`predictions.names`" in evaluate(events, classes=list(NAMES)).err
+    result = evaluate(events, classes=list(NAMES), predictions={"names": "labels"})
     accuracy = result.report["models"][0]["windows"]["all"]["accuracy"]
     assert (accuracy, result.err) == (pytest.approx(metrics.accuracy_score(THREE[0], BEST)), "")
 
@@ -242,8 +243,8 @@ def test_rankings_that_were_taken_for_batches_are_noticed(evaluate):
 
     events = as_json_lines([message(n, 0.1 if n else 0.6) for n in range(30)])
     labels = as_json_lines([{"id": n, "timestamp": 0, "label": "cat"} for n in range(30)])
-    assert "read as batches" in evaluate(events, labels, predictions={"format": "kserve"}).err
-    own = {"format": "kserve", "class": "predictions[0].label"}
+    assert "`predictions.output`" in evaluate(events, labels, predictions={"format": "kserve"}).err
+    own = {"format": "kserve", "output": "ranking"}
     assert evaluate(events, labels, predictions=own).cells() == {("cat", "cat"): 30}
 
 

@@ -175,7 +175,10 @@ COLUMNS = {f"p{name}": lambda own, at=at: own[at] for at, name in enumerate("abc
     ("columns", "own"),
     [
         ({"Reply": lambda p: json.dumps({"out": [p]}, indent=1)}, {"class": "reply.out[0]"}),
-        ({"reply": lambda p: repr({"labels": list("cba"), "p": p[::-1]})}, {"class": "reply.p"}),
+        (
+            {"reply": lambda p: repr({"labels": list("cba"), "p": p[::-1]})},
+            {"class": "reply.p", "names": "reply.labels"},
+        ),
         ({"prediction": lambda p: "[{} {}\n {}]".format(*p)}, {}),
         ({"reply": lambda p: json.dumps({"out": [p]})}, {"rows": "reply.out"}),
         (COLUMNS, {"scores": BY_CLASS}),

@@ -148,7 +148,7 @@ def _(version: JudgedVersion) -> Iterator[Found]:
 
 @_misreading(
     "scores_sorted",
-    "If the model's scores are sorted, send their classes beside them as `labels`, or point "
+    "If the model's scores are sorted, point `predictions.names` at their classes, or point "
     "`predictions.class` at the first of those classes and `predictions.confidence` at the first "
     "score.",
 )
