@@ -356,6 +356,12 @@ def test_a_mark_at_the_end_of_a_file_is_found(monkeypatch):
     assert " labels.class_map: " in monitor("init", "t.csv", "--sample", 40).said
 
 
+def test_a_single_sentence_among_few_answers_becomes_no_class():
+    shape = Shape(lambda c: said(c) | ({} if c.n else {"prediction": "I cannot tell."}), true)
+    monitor("init", *save(shape))
+    assert (written().classes, written().unknown_predictions) == (PETS, "wrong")
+
+
 def test_an_open_to_do_keeps_the_scores_in_doubt():
     monitor("init", *(files := save(marked("n/a"))))
     assert "question_open" in evaluated(files)[0]

@@ -95,7 +95,9 @@ def free_text(predictions: Sample, labels: Sample) -> Iterator[Finding]:
     is_counted = {text: task.counts_invalid and bool(task.classes) for text in prose}
     is_counted[""] = task.unknown_predictions == "wrong"
     unhandled = Counter({text: count for text, count in prose.items() if not is_counted[text]})
-    has_prose = _is_material(unhandled.total(), answers)
+    # Even one sentence would become a class, and count in every average over the classes.
+    sentences = 0 if task.classes else unhandled.total() - unhandled[""]
+    has_prose = _is_material(unhandled.total(), answers) or _is_material(sentences, answers, 1)
     has_spellings = _is_material(sum(map(answers.__getitem__, spellings)), answers) and bool(
         has_prose or task.counts_invalid or _vary(answers, classes)
     )
@@ -147,8 +149,8 @@ def _is_prose(text: str, most_words: int) -> bool:
     return words > most_words + 2 or (words > 1 and text[-1] in ".!?")
 
 
-def _is_material(count: int, answers: Counter[str]) -> bool:
-    return count >= max(LEAST_ANSWERS, MATERIAL_SHARE * answers.total())
+def _is_material(count: int, answers: Counter[str], least: int = LEAST_ANSWERS) -> bool:
+    return count >= max(least, MATERIAL_SHARE * answers.total())
 
 
 def _vary(answers: Counter[str], classes: Mapping[str, str]) -> bool:
