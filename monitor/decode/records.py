@@ -49,7 +49,7 @@ REASONS = {  # for a rejection, with what each means
     "no_id": "nothing at the id path",
     "bad_id": "the id is not short text or a number",
     "no_class": "nothing at the class path",
-    "bad_class": "the class is a fraction, a list or too long",
+    "bad_class": "the class is too long, or not in the form that the config reads",
     "unknown_class": "the class is not in the list of classes",
     "bad_model": "the model or version is not short text",
     "bad_weight": "the weight or sample rate is missing, negative, no number or out of range",

@@ -169,8 +169,8 @@ class ScoreReader:
         )
 
     def _improbable(self, problem: str) -> BadEvent:
-        remedy = "or set `predictions.scores` to another path or to null"
-        return BadEvent("not_probabilities", f"the scores {self._where} {problem}, {remedy}")
+        remedy = f"or set `predictions.scores`, now read {self._where}, to another path or null"
+        return BadEvent("not_probabilities", f"the scores {problem}, {remedy}")
 
     def _unknown(self, cause: str) -> BadEvent:
         return BadEvent("unknown_classes", f"in the scores {self._where}, {cause}")

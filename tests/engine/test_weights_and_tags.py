@@ -208,7 +208,9 @@ def test_a_hundred_classes_have_top_k_calibration_and_an_estimate(shape, listed)
     def sent(rows):
         return [row._replace(scores=SHAPES[shape](row.scores)) for row in rows]
 
-    task = Task(top_k=[1, 5], **{"classes": MANY} if listed or shape == "a list" else {})
+    own = {"output": "ranking" if shape == "the top five" and not listed else None}
+    classes = MANY if listed or shape == "a list" else None
+    task = Task(top_k=[1, 5], predictions=own, classes=classes)
     read_scored(task, sent(rows := of_many(0, 3000, spread=5)), at=0)
     read_scored(task, sent(harder := of_many(1, 3000, spread=3)), at=1000, labelled=False)
     found, truth = series(task), [row.truth for row in rows]
