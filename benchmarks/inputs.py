@@ -36,7 +36,7 @@ FIELDS = [
     *("dep_delay", "distance", "sched_dep_time", "sched_arr_time", "carrier", "origin", "dest"),
     *("temp", "humid", "wind_speed"),
 ]
-STARTS, PATIENCE = range(20_000, 320_000, 30_000), 1000  # in predictions
+STARTS, PATIENCE = range(20_000, 320_000, 75_000), 1000  # in predictions
 CENSUS_START, CENSUS_PATIENCE = 30_000, 20_000
 
 

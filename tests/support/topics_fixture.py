@@ -42,7 +42,9 @@ def finish(cluster):
 
 
 def metrics(cluster):
-    return render_metrics([TaskView("t", cluster.config, cluster.sum.snapshot, cluster.now_us)])
+    """Without those of inputs, which begin with the first events that a release reads for them."""
+    text = render_metrics([TaskView("t", cluster.config, cluster.sum.snapshot, cluster.now_us)])
+    return [own for own in text.splitlines() if b"_input_" not in own and b'"input"' not in own]
 
 
 def load(path):
