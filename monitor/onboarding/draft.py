@@ -4,6 +4,7 @@ import json
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import yaml
@@ -19,6 +20,7 @@ from monitor.onboarding.advice import Advice, Setting, cure_of, doubt
 COMMENT_COLUMN = 34
 _SECTIONS = ("predictions", "labels", "", "join", "drift", "alerts")
 _UNANSWERED = re.compile(r"(?m)^ *# TO DO: (.*\n(?: *#(?! TO DO).*\n)*?) *# ([a-z_]+): ")
+_parsed = lru_cache(16)(parse_config)  # each guess asks for the task, and few change it
 
 # By key: the setting that was given at the prompt, or None to leave the key out.
 Answers = dict[str, Setting | None]
@@ -71,7 +73,7 @@ class Draft:
 
     def task(self) -> TaskConfig:
         """As it is written."""
-        return parse_config(self.text()).tasks[self._name]
+        return _parsed(self.text()).tasks[self._name]
 
     def suggested_task(self) -> TaskConfig:
         """As if each question were answered with the line that is suggested for it."""
