@@ -42,7 +42,11 @@ _WORDS: dict[Severity, str] = {"critical": "problem", "warning": "warning", "inf
 
 
 def check(
-    config: Config, only: str | None, files: Inputs | None, effort: Effort, config_file: Path | None
+    config: Config,
+    only: str | None,
+    files: Inputs | None,
+    effort: Effort,
+    config_file: Path | None = None,
 ) -> None:
     names = list(config.tasks) if only is None and not files else [choose_task(config, only)]
     severities = Counter[Severity]()

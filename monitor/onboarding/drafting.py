@@ -12,6 +12,7 @@ from monitor.engine.events import STREAMS, Stream
 from monitor.errors import MonitorError, UsageError
 from monitor.findings.finding import Finding
 from monitor.findings.wording import percent, printable
+from monitor.logs import may_quote
 from monitor.onboarding import delays, shapes, traps
 from monitor.onboarding.advice import Cure, Setting, cure_of, doubt, warning
 from monitor.onboarding.class_names import decimal_codes, different_names, omitted_class
@@ -119,9 +120,21 @@ def doubts(files: Sources, predicted: Counter[str], true: Counter[str]) -> Itera
             found.append(doubt("default_unsure", text, [setting]))
     for own in found:
         if own.code not in _NOT_FOR_EVALUATE and (is_whole or own.code not in _NEED_WHOLE_FILES):
-            questions = dict.fromkeys(s.comment for s in cure_of(own).settings if s.is_open)
-            remedy = " ".join([*questions, "`monitor init` writes a config."])
-            yield own._replace(severity="warning", effect="doubt", remedy=remedy, grounds=None)
+            yield _as_doubt(own)
+
+
+def _as_doubt(own: Finding) -> Finding:
+    """The values of a condition may be personal, as a reviewer's name is."""
+    hidden = [key for key in own.settings if key.endswith(("where", "exclude")) and not may_quote()]
+    remedy = [
+        *dict.fromkeys(each.comment for each in cure_of(own).settings if each.is_open),
+        *(f"The key is `{key}`." for key in hidden),
+        "`monitor init` writes a config.",
+    ]
+    settings = {key: value for key, value in own.settings.items() if key not in hidden}
+    return own._replace(
+        severity="warning", effect="doubt", remedy=" ".join(remedy), settings=settings, grounds=None
+    )
 
 
 def _has_both_in_each_row(

@@ -71,14 +71,14 @@ def _name_rank(path: str) -> int:
     return (10 if own is None else 2 * own) + 3 * path.startswith("@")
 
 
-def _ids_of(events: Sequence[Fields]) -> Ids:
+def ids_of(events: Sequence[Fields]) -> Ids:
     found = possible_ids(columns_of(events), len(events))
     return {path: set(map(without_row, ids)) for path, ids in found.items()}
 
 
 def id_of_rows(rows: Sequence[Fields], config: PredictionsConfig) -> Iterator[Advice]:
     """Each row holds both sides, so an id matters only where it repeats. So may a feature."""
-    ids, versions = _ids_of(rows), [path.text for path in (config.model, config.version) if path]
+    ids, versions = ids_of(rows), [path.text for path in (config.model, config.version) if path]
 
     def count(*paths: str) -> int:
         return len({tuple(text_of(row.get(own)) for own in (*paths, *versions)) for row in rows})
@@ -102,7 +102,7 @@ def id_of_streams(
     predictions: Sequence[Fields], labels: Sequence[Fields], pages: Iterable[Sequence[Fields]]
 ) -> Iterator[Advice]:
     """`pages` has all the predictions. Labels come late, so theirs may lie beyond the first."""
-    predicted, labelled = _ids_of(predictions), _ids_of(labels)
+    predicted, labelled = ids_of(predictions), ids_of(labels)
     wanted = set().union(*labelled.values())
     enough = min(ENOUGH_SHARED, max(map(len, labelled.values()), default=0))
 
@@ -115,7 +115,7 @@ def id_of_streams(
         )
 
     for page in pages if predicted and labelled and not is_settled() else ():
-        for path, values in _ids_of(page).items():
+        for path, values in ids_of(page).items():
             predicted.setdefault(path, set()).update(values & wanted)
         if is_settled():
             break

@@ -362,6 +362,11 @@ def test_a_single_sentence_among_few_answers_becomes_no_class():
     assert (written().classes, written().unknown_predictions) == (PETS, "wrong")
 
 
+def test_piped_output_names_the_key_but_no_reviewer():
+    told = monitor("evaluate", *save(Shape(said, panel("rater"))), "--format", "json").output
+    assert "`labels.where`" in told and not re.search(r"\b(ann|bo)\b", told)
+
+
 def test_an_open_to_do_keeps_the_scores_in_doubt():
     monitor("init", *(files := save(marked("n/a"))))
     assert "question_open" in evaluated(files)[0]

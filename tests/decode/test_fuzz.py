@@ -13,6 +13,7 @@ from monitor.engine.batch import encode
 from monitor.engine.events import SECOND, STREAMS
 from monitor.onboarding import shapes
 from monitor.onboarding.guess_paths import StreamGuess
+from monitor.onboarding.joins import ids_of
 from monitor.syntax.paths import EventPath, follow
 from tests.support.decoded import events
 from tests.support.formats import PETS, PRODUCERS, records
@@ -127,7 +128,7 @@ def test_rejections_leave_no_cycle_that_would_keep_their_batch_in_memory(name):
 def test_damaged_records_do_not_hide_their_format_from_init(name):
     sent = list(mutants(name, "predictions", 400, 0))
     assert shapes.recognise(sent, "predictions") == PRODUCERS[name][1]
-    assert StreamGuess("predictions", PRODUCERS[name][1], sent, shared=False).ids(sent)
+    assert ids_of(StreamGuess("predictions", PRODUCERS[name][1], sent, shared=False).events(sent))
 
 
 def test_any_text_is_a_path_that_can_be_followed_or_a_value_error():

@@ -91,7 +91,7 @@ def label_status(task: TaskConfig, found: Survey) -> Iterator[Finding]:
                 exclude[path] = values
     if exclude:
         count = sum(any(text_of(e.fields.get(p)) in v for p, v in exclude.items()) for e in events)
-        what = " or ".join(f"{listed(v, show=verbatim)} at `{p}`" for p, v in exclude.items())
+        what = " or ".join(f"{listed(v)} at `{p}`" for p, v in exclude.items())
         question = "Confirm that labels with these values do not count. Without this, all do."
         yield doubt(
             "label_status",
