@@ -24,7 +24,7 @@ def test_the_shipped_config_reads_the_default_topics():
 
 def test_class_names_are_literal_text():
     config = task("classes: [no, 007, 1:30, 1.0, null], class_map: {true: no}")
-    assert config.classes == ("no", "007", "1:30", "1", "null")
+    assert config.classes == ("no", "007", "1:30", "1.0", "null")
     assert config.class_map == {"true": "no"}
 
 
