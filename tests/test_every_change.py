@@ -80,6 +80,8 @@ OF_TASKS = [
     ("slices", {}, SET_ASIDE),
     ("slices", {"country": "place.country"}, SET_ASIDE),
     ("slices", {"country": {"path": "country", "bins": [10, 100]}}, SET_ASIDE),
+    ("fairness", ["country"], KEPT),
+    ("costs", {"fraud": {"ok": 50}, "ok": {"fraud": 0.5}}, KEPT),
     ("compare.baseline", "v1", KEPT),
     ("compare.margin", 0.01, KEPT),
     ("compare.max_missing_share", 0.1, KEPT),

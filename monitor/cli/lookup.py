@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from monitor.cli.remote import RemoteService
 from monitor.findings.wording import printable
-from monitor.outputs.schema import CaseJson, PlaceJson, to_json
+from monitor.outputs.case_schema import CaseJson, PlaceJson
+from monitor.outputs.schema import to_json
 
 
 def lookup(service: RemoteService, task: str | None, id_: str, as_json: bool) -> None:

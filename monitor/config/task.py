@@ -34,6 +34,7 @@ from monitor.config.values import ClassName, Conflict, Duration, Name
 from monitor.engine.events import INVALID, SECOND, STREAMS, Stream
 from monitor.engine.rules import Rules, TimeBasis
 from monitor.engine.windows import ALL
+from monitor.scores.costs import ABSENT
 from monitor.scores.scores import headlines
 from monitor.syntax.paths import EventPath
 
@@ -118,6 +119,8 @@ class TaskConfig(Struct, frozen=True):
     betas: Annotated[tuple[Annotated[float, values.parse_beta], ...], AT_ONCE] = (0.5, 2.0)
     top_k: Annotated[tuple[Annotated[int, values.parse_top_k], ...], STARTS_EMPTY] = ()
     slices: Annotated[dict[Name, Slice], STARTS_EMPTY] = {}
+    fairness: Annotated[tuple[Name, ...], AT_ONCE] = ()
+    costs: Annotated[dict[ClassName, dict[ClassName, values.Cost]], AT_ONCE] = {}
     compare: CompareConfig = CompareConfig()
     drift: DriftConfig = DriftConfig()
     estimates: Annotated[EstimatesConfig, AT_ONCE] = EstimatesConfig()
@@ -130,6 +133,7 @@ class TaskConfig(Struct, frozen=True):
         self._check_objectives()
         self._check_audit()
         self._check_scores()
+        self._check_fairness()
         self._check_classes()
         if self.is_multilabel:
             self._check_multilabel()
@@ -184,6 +188,12 @@ class TaskConfig(Struct, frozen=True):
                 + ("`kind`" if self.is_multilabel else "`threshold`"),
             )
 
+    def _check_fairness(self) -> None:
+        if unknown := [name for name in self.fairness if name not in self.slices]:
+            raise Conflict("fairness", f"has {unknown[0]!r}, which is no slice. Add it to `slices`")
+        if self.fairness and self.positive_class is None:
+            raise Conflict("fairness", "needs `positive_class`. Name the class to compare")
+
     def _check_threshold(self) -> None:
         if self.threshold is not None and (len(self.classes or ()) != 2 or not self.positive_class):
             raise Conflict(
@@ -195,13 +205,16 @@ class TaskConfig(Struct, frozen=True):
     def _check_multilabel(self) -> None:
         for key, is_set in {
             "top_k": self.top_k,
-            "positive_class": self.positive_class,
+            "positive_class": self.positive_class and not self.fairness,
             "predictions.sample_rate": isinstance(self.predictions.sample_rate, dict),
             "labels.sample_rate": isinstance(self.labels.sample_rate, dict),
         }.items():
             if is_set:
                 remedy = "Give the path of a field" if "." in key else "Remove it"
                 raise Conflict(key, f"needs one class for each case, not a set of tags. {remedy}")
+        cells = [(truth, name) for truth, row in self.costs.items() for name in row]
+        if any((t == ABSENT) == (p == ABSENT) and (t != p or t == ABSENT) for t, p in cells):
+            raise Conflict("costs", f"must set each tag against {ABSENT}, or against itself")
 
     def _check_classes(self) -> None:
         if self.classes is not None and not 2 <= len(self.classes) <= self.limits.classes:
@@ -246,6 +259,10 @@ class TaskConfig(Struct, frozen=True):
             if isinstance(setting, dict):
                 has_invalid = key.endswith("sample_rate") and self.counts_invalid
                 named |= {f"{key}.{n}": n for n in setting if not (has_invalid and n == INVALID)}
+        for truth, row in self.costs.items():
+            own = {f"costs.{truth}": truth} | {f"costs.{truth}.{name}": name for name in row}
+            reserved = (INVALID, ABSENT) if self.is_multilabel else (INVALID,)
+            named |= {key: name for key, name in own.items() if name not in reserved}
         return {key: name for key, name in named.items() if name is not None}
 
     def fold(self, name: str) -> str:

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Annotated
 
-from monitor.engine.weights import LEAST_RATE
+from monitor.engine.weights import LEAST_RATE, MOST_VALUE
 from monitor.syntax.text import MAX_NAME_CHARS, is_name, without_zero_fraction
 from monitor.syntax.times import format_time, parse_time_us
 
@@ -142,6 +142,12 @@ def parse_share(text: str) -> float:
     return share
 
 
+def parse_cost(text: str) -> float:
+    if abs(cost := parse_number(text)) > MOST_VALUE:
+        raise ValueError("is too large. Use a number from -10^15 to 10^15")
+    return cost
+
+
 def parse_time(text: str) -> int:
     try:
         format_time(time := parse_time_us(text))
@@ -152,6 +158,7 @@ def parse_time(text: str) -> int:
 
 Name = Annotated[str, parse_name]
 ClassName = Annotated[str, parse_class]
+Cost = Annotated[float, parse_cost]
 Share = Annotated[float, parse_share]
 Topic = Annotated[str, parse_topic]
 

@@ -1,5 +1,6 @@
 """Turns one stream's records into events. A bad record becomes a rejection, never an exception."""
 
+import copy
 import math
 import sys
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ from monitor.decode.rows import RowReader, Rows
 from monitor.decode.scores import ScoreReader
 from monitor.decode.times import read_times
 from monitor.decode.weights import WeightReader
-from monitor.engine.batch import LOG_PLACE, NO_NAME, Batch, Coded
+from monitor.engine.batch import LOG_PLACE, NO_NAME, NUMBERS, Batch, Coded
 from monitor.engine.columns import Floats, Integers
 from monitor.engine.events import OTHER, SEPARATOR, Rejection, Stream
 from monitor.syntax.text import NAME_RULE, as_text, is_name, without_zero_fraction
@@ -107,6 +108,21 @@ class PredictionDecoder(Decoder):
     def __init__(self, task: TaskConfig, reader: RowReader | None = None) -> None:
         super().__init__(task, reader)
         self._scores = ScoreReader(task)
+
+    def _classes_and_numbers(
+        self, rows: Rows, invalid: Faults
+    ) -> tuple[Classes, dict[str, Floats]]:
+        """An excluded row's score is noted, so that no threshold is advised among such cases."""
+        classes, numbers = super()._classes_and_numbers(rows, invalid)
+        if (positive := self._task.positive_class) and np.any(numbers.get("excluded", 0)):
+            is_excluded, stand_in = numbers["excluded"] > 0, copy.copy(classes)
+            stand_in.names = Coded(np.zeros(len(rows), np.int64), [positive])
+            if given := self._scores.read(rows, stand_in, is_excluded, Faults())[0]:
+                is_own = given.classes.looked_up(n == positive for n in given.classes.names) > 0
+                at = np.flatnonzero(is_excluded).repeat(given.sizes)[is_own]
+                numbers["excluded_bin"] = np.full(len(rows), NUMBERS["excluded_bin"])
+                numbers["excluded_bin"][at] = given.codes["bin"][is_own]
+        return classes, numbers
 
     def _add_own(self, batch: Batch, rows: Rows, classes: Classes) -> Integers:
         faults = rows.faults

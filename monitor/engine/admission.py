@@ -10,6 +10,7 @@ import numpy as np
 from monitor.engine import answers
 from monitor.engine.batch import NO_NAME, Batch, Coded
 from monitor.engine.columns import Integers, Mask, Records, runs, starts_of
+from monitor.engine.counts.probabilities import EXCLUDED_BIN
 from monitor.engine.counts.ranks import RANKED
 from monitor.engine.counts.slices import VALUES
 from monitor.engine.events import DAY_US, INVALID, OTHER, SEPARATOR, STREAMS, Rejection
@@ -113,6 +114,9 @@ class Admission:
             extras.append(
                 admit_scores(batch.probabilities, batch.classes, models, self._names.scored)
             )
+        if (bins := batch.numbers.get("excluded_bin")) is not None:
+            own = bins[bins >= 0].astype(EXCLUDED_BIN.item)
+            extras.append(Items(EXCLUDED_BIN, (bins >= 0).astype(np.int64), own))
         if batch.ranked:
             extras.append(self._ranked(batch))
         if not self._rules.classes and self._names.known_class(INVALID) is not None:

@@ -81,8 +81,10 @@ class Aggregator:
     def forget_probabilities(self) -> bool:
         """Says whether there were any."""
         had_any = self._names.scored.forget()
-        self.windows.take_out(lambda own: total([probabilities.of_both(own), ranks.LAYOUT.of(own)]))
-        self.arrival_windows.take_out(probabilities.of_both)
+        self.windows.take_out(
+            lambda own: total([probabilities.of_all_kinds(own), ranks.LAYOUT.of(own)])
+        )
+        self.arrival_windows.take_out(probabilities.of_all_kinds)
         self._history.forget()
         return had_any
 

@@ -36,6 +36,7 @@ NO_NAME = -1
 LOG_PLACE = ("committed", "position_high", "position_low", "handled")
 # The columns of numbers that a batch may have, and what it means to lack one. See `weights`.
 NUMBERS = {"excluded": 0.0, "weight": 1.0, "audit": 1.0, "value": 0.0}
+NUMBERS["excluded_bin"] = -1.0  # see `counts.probabilities`
 NUMBERS |= dict.fromkeys([*LOG_PLACE, "sent_ms"], 0.0)  # the last is the time of its Kafka record
 
 

@@ -10,7 +10,7 @@ from monitor.config.sampling import least_rate
 from monitor.config.task import TaskConfig
 from monitor.engine.confusion import Confusion
 from monitor.engine.counts import probabilities
-from monitor.engine.events import LONG_AGO, SECOND
+from monitor.engine.events import INVALID, LONG_AGO, SECOND
 from monitor.engine.lookup import HeldCase
 from monitor.engine.mistakes import Mistakes
 from monitor.engine.rules import Rules
@@ -23,11 +23,14 @@ from monitor.findings.finding import Finding
 from monitor.findings.wording import duration, moment
 from monitor.scores.assessment import Assessment, assess
 from monitor.scores.comparison import Comparison, VersionCounts, baseline_of, compare
+from monitor.scores.costs import cost_per_case
+from monitor.scores.fairness import Gap, gaps
 from monitor.scores.late_labels import LateLabels
 from monitor.scores.projection import Projection
 from monitor.scores.recency import History, due_share
 from monitor.scores.scores import Score, bounded_headline_scores
 from monitor.scores.summary import Summary, Timing
+from monitor.scores.thresholds import CostCurve, NoAdvice, cost_curve
 
 CAUGHT_UP_WITHIN_US = 15 * SECOND
 WHOLE_PERIOD = "period"  # buckets over all that files hold. It is no window
@@ -290,6 +293,29 @@ class TaskView:
     @cached_property
     def _assessments(self) -> dict[tuple[str, str | None], Assessment]:
         return {}
+
+    def cost(self, model: str, window: str) -> Score:
+        return cost_per_case(self.windows[window][model].confusion, self.config.costs)
+
+    def cost_curve(self, model: str, window: str) -> CostCurve | NoAdvice | None:
+        """None unless the task has costs, probabilities, `positive_class` and one other class."""
+        costs, summary = self.config.costs, self.windows[window][model]
+        assessment = self.assessment(model) if costs else None
+        if not assessment or not (ranking := assessment.windows[window].ranking):
+            return None
+        named = {*summary.plain.classes, *costs, *(name for row in costs.values() for name in row)}
+        positive = assessment.positive_class or ""
+        if len(others := named - {positive, INVALID}) != 1 or not summary.plain.total:
+            return None
+        return cost_curve(summary, ranking, (others.pop(), positive), costs)
+
+    def gaps(self, model: str, window: str) -> dict[str, list[Gap]]:
+        """By slice, of those in `fairness`."""
+        config, summary = self.config, self.windows[window][model]
+        return {
+            name: gaps(summary.slices(config.slices[name].text), config.positive_class or "")
+            for name in config.fairness
+        }
 
     def completeness(self, model: str, window: str) -> float | None:
         """Of the labels for the predictions of a window that ends now, the share that is due."""

@@ -1,5 +1,7 @@
 """How names and numbers are written for people."""
 
+import math
+
 from monitor.config.values import shortest
 from monitor.drift import Change, KindStatus
 from monitor.engine.events import BAD_VALUE, split_model
@@ -55,6 +57,18 @@ def signed(difference: float | None) -> str:
 def amount(weight: float) -> str:
     """A number of pairs, or the sum of their weights."""
     return f"{weight:,.0f}" if weight >= 100 or not weight else f"{weight:.3g}"
+
+
+def threshold_text(value: float, digits: int = 4) -> str:
+    """So many digits, after any leading zeros or nines."""
+    nines = int(-math.log10(1 - value)) if value < 1 else 0
+    return f"{value:.{digits + nines}g}" if value <= 1 else "above 1"
+
+
+def cost_text(cost: float | None) -> str:
+    if cost is None:
+        return NOTHING
+    return f"{cost:,.0f}" if abs(cost) >= 1000 else f"{cost:.4g}"
 
 
 def percent(share: float | None) -> str:

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 import msgspec
+from msgspec import Struct, field
 from rich.console import RenderableType
 from rich.text import Text
 
 from monitor.engine.events import SECOND
+from monitor.findings.finding import Severity
 from monitor.findings.wording import counted, duration, model_title, percent
 from monitor.outputs import schema
 from monitor.outputs.episodes import Backtest, Episode, Incident
@@ -17,19 +19,54 @@ from monitor.syntax.times import format_time
 MAX_WARNING_ROWS = 10
 
 
-def with_backtest(report: schema.ReportJson, backtest: Backtest) -> schema.BacktestReportJson:
-    totals = schema.BacktestJson(
+class EpisodeJson(Struct):
+    code: str
+    severity: Severity
+    subject: schema.Subject
+    began: schema.Time
+    found: schema.Time
+    cleared: schema.Time | None
+    summary: str
+
+
+class CodeCountJson(Struct):
+    severity: Severity
+    episodes: int
+    incidents: int
+    time_share: float
+
+
+class BacktestJson(Struct):
+    start: schema.Time = field(name="from")
+    end: schema.Time = field(name="to")
+    step_seconds: int
+    critical_incidents: int
+    alarm_share: float
+    warnings: int
+    codes: dict[str, CodeCountJson]
+    basis: str
+
+
+class BacktestReportJson(schema.ReportJson):
+    """Only `evaluate --backtest` gives it."""
+
+    backtest: BacktestJson
+    episodes: list[EpisodeJson]
+
+
+def with_backtest(report: schema.ReportJson, backtest: Backtest) -> BacktestReportJson:
+    totals = BacktestJson(
         start=format_time(backtest.start),
         end=format_time(backtest.end),
         step_seconds=backtest.step_us // SECOND,
         critical_incidents=len(backtest.alarms),
         alarm_share=backtest.share(backtest.alarms),
         warnings=len(backtest.of("warning")),
-        codes={own.code: schema.CodeCountJson(*own[1:]) for own in backtest.counts},
+        codes={own.code: CodeCountJson(*own[1:]) for own in backtest.counts},
         basis=backtest.basis,
     )
     episodes = [
-        schema.EpisodeJson(
+        EpisodeJson(
             code=each.finding.code,
             severity=each.finding.severity,
             subject=json_subject(report.task, each.finding),
@@ -41,7 +78,7 @@ def with_backtest(report: schema.ReportJson, backtest: Backtest) -> schema.Backt
         for each in backtest.episodes
     ]
     fields = msgspec.structs.asdict(report)
-    return schema.BacktestReportJson(**fields, backtest=totals, episodes=episodes)
+    return BacktestReportJson(**fields, backtest=totals, episodes=episodes)
 
 
 def lasted(spell: Episode | Incident) -> str:

@@ -13,7 +13,7 @@ from monitor.engine.events import LONG_AGO, SEPARATOR, Stream, split_model
 from monitor.engine.lookup import HeldCase, HeldEvent, HeldPrediction
 from monitor.engine.mistakes import NOWHERE, Mistakes, standing
 from monitor.findings.view import TaskView
-from monitor.outputs import schema
+from monitor.outputs import case_schema
 from monitor.outputs.report import heading
 from monitor.syntax.times import format_time
 
@@ -40,7 +40,7 @@ def slices_of(config: TaskConfig, name: str, value: str) -> list[dict[str, str]]
     return [{a: value[:at], b: value[at + 1 :]} for a, b in names for at in cuts]
 
 
-def recent_mistakes(task: TaskView, most: int, *wanted: Wanted) -> list[schema.MistakeJson]:
+def recent_mistakes(task: TaskView, most: int, *wanted: Wanted) -> list[case_schema.MistakeJson]:
     """Those that any of `wanted` fits, newest first."""
     if not (parts := task.ids.mistakes() if task.ids else ()):
         return []
@@ -53,7 +53,7 @@ def recent_mistakes(task: TaskView, most: int, *wanted: Wanted) -> list[schema.M
 
 def described(
     mistakes: Mistakes, config: TaskConfig, in_kafka: bool
-) -> Iterator[schema.MistakeJson]:
+) -> Iterator[case_schema.MistakeJson]:
     numbers = {name: column.tolist() for name, column in mistakes.numbers.items()}
     models, truths, predicted = (
         c.tolist() for c in (mistakes.models, mistakes.truths, mistakes.predicted)
@@ -66,7 +66,7 @@ def described(
             )
             for side in ("", "label_")
         )
-        yield schema.MistakeJson(
+        yield case_schema.MistakeJson(
             *split_model(models[row] or ""),
             id=id_.decode(),
             true_class=_class(truths[row], config),
@@ -78,7 +78,7 @@ def described(
         )
 
 
-def case_report(task: TaskView, id_: str, case: HeldCase) -> schema.CaseJson:
+def case_report(task: TaskView, id_: str, case: HeldCase) -> case_schema.CaseJson:
     config = task.config
     unmatched = {
         "no_prediction": "No prediction has this id, so its label counts for nothing yet.",
@@ -88,17 +88,17 @@ def case_report(task: TaskView, id_: str, case: HeldCase) -> schema.CaseJson:
         ),
     }
     reason = case.unmatched
-    return schema.CaseJson(
+    return case_schema.CaseJson(
         *heading(task),
         id=id_,
         predictions=[_prediction(held, config) for held in case.predictions],
         labels=[
-            schema.LabelJson(
+            case_schema.LabelJson(
                 _class(label.class_name, config), **asdict(_place(label, config, "labels"))
             )
             for label in case.labels
         ],
-        unmatched=schema.UnmatchedJson(reason, unmatched[reason]) if reason else None,
+        unmatched=case_schema.UnmatchedJson(reason, unmatched[reason]) if reason else None,
     )
 
 
@@ -109,8 +109,8 @@ def why_not_held(task: TaskView) -> str:
     )
 
 
-def _prediction(held: HeldPrediction, config: TaskConfig) -> schema.PredictionJson:
-    return schema.PredictionJson(
+def _prediction(held: HeldPrediction, config: TaskConfig) -> case_schema.PredictionJson:
+    return case_schema.PredictionJson(
         *split_model(held.model),
         predicted_class=_class(held.event.class_name, config),
         true_class=_class(held.truth, config),
@@ -141,14 +141,16 @@ def _why(held: HeldPrediction, config: TaskConfig) -> str:
 
 def _place(
     event: HeldEvent, config: TaskConfig, stream: Stream, in_kafka: bool = True
-) -> schema.PlaceJson:
+) -> case_schema.PlaceJson:
     time, topic = (
         format_time(event.time) if event.time > LONG_AGO // 2 else None,
         config.topics[stream],
     )
     if not in_kafka:
-        return schema.PlaceJson(time=time)
-    return schema.PlaceJson(time=time, topic=topic, partition=event.partition, offset=event.offset)
+        return case_schema.PlaceJson(time=time)
+    return case_schema.PlaceJson(
+        time=time, topic=topic, partition=event.partition, offset=event.offset
+    )
 
 
 def _class(name: str | None, config: TaskConfig) -> str | list[str] | None:

@@ -21,10 +21,12 @@ from monitor.findings.release import release_of, why_old
 from monitor.findings.segments import NamedSegment
 from monitor.findings.view import TaskView
 from monitor.outputs import schema
+from monitor.outputs.costs import cost_values
 from monitor.outputs.late_labels import plain_scores
 from monitor.outputs.probability_metrics import window_gauges
 from monitor.outputs.schema import with_scores
 from monitor.scores.assessment import WindowAssessment
+from monitor.scores.fairness import Gap, Measure
 from monitor.scores.projection import Projection
 from monitor.scores.scores import (
     BY_AMOUNT,
@@ -33,6 +35,7 @@ from monitor.scores.scores import (
     bounded_headline_scores,
     class_scores,
     headline_scores,
+    predicted_share,
     secondary_scores,
 )
 from monitor.syntax.times import format_exact_time, format_time
@@ -234,9 +237,10 @@ def _window(task: TaskView, model: str, window: WindowStatus) -> schema.WindowJs
     config, summary = task.config, task.windows[window.name][model]
     amounts = summary.amounts if config.predictions.value else None
     step = json_step(config, task.bucket_start(window), window.end, summary.confusion, amounts)
-    assessment, of_slice = task.assessment(model), with_scores(schema.SliceValueJson)
+    assessment, curve = task.assessment(model), task.cost_curve(model, window.name)
+    scores = _scores(task.headline(model, window.name)) | cost_values(task, model, window.name)
     return with_scores(schema.WindowJson)(
-        **msgspec.structs.asdict(step) | _scores(task.headline(model, window.name)),
+        **msgspec.structs.asdict(step) | scores,
         complete=window.complete,
         predictions=summary.predictions,
         label_coverage=summary.coverage,
@@ -251,11 +255,14 @@ def _window(task: TaskView, model: str, window: WindowStatus) -> schema.WindowJs
         release=release_of(task, model, window.name),
         slices={
             name: {
-                value: of_slice(part.pairs, **_scores(headline_scores(part, config.betas)))
+                value: json_slice_value(config, part)
                 for value, part in summary.slices(path.text).items()
             }
             for name, path in config.slices.items()
         },
+        slice_gaps={name: json_gaps(own) for name, own in task.gaps(model, window.name).items()}
+        or UNSET,
+        cheapest_threshold_withheld=curve if isinstance(curve, str) else UNSET,
         top_k_accuracy={str(k): summary.top_k_accuracy(k) for k in config.top_k} or UNSET,
         confusion_value=UNSET if amounts is None else _matrix(amounts.plain),
         **(_probabilities(assessment.windows[window.name]) if assessment else {}),
@@ -281,6 +288,21 @@ def json_step(
         **_scores(bounded_headline_scores(confusion, config.betas)),
         **_scores(secondary_scores(confusion, config.betas)),
     )
+
+
+def json_slice_value(config: TaskConfig, matrix: Confusion) -> schema.SliceValueJson:
+    classes = {}
+    for name in matrix.classes:
+        own = {score.name: score.value for score in class_scores(matrix, name, ())}
+        classes[name] = schema.SliceClassJson(
+            matrix.support[name], own["precision"], own["recall"], predicted_share(matrix, name)
+        )
+    scores = _scores(headline_scores(matrix, config.betas))
+    return with_scores(schema.SliceValueJson)(matrix.pairs, classes, **scores)
+
+
+def json_gaps(gaps: Iterable[Gap]) -> dict[Measure, schema.GapJson]:
+    return {gap.measure: schema.GapJson(gap.value, *gap.bounds, gap.between) for gap in gaps}
 
 
 def _edge(time: int | None) -> str | None:

@@ -13,15 +13,17 @@ from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from monitor.config.alerting import CompareConfig
 from monitor.engine.events import SEPARATOR, Stream
-from monitor.engine.lookup import CountsAs
 from monitor.engine.ticks.status import Kind
 from monitor.findings.finding import Effect, Severity, State
 from monitor.findings.release import Release
 from monitor.findings.verdicts import Standing, Verdict
+from monitor.outputs.costs import COST_GAUGES
 from monitor.outputs.late_labels import plain_gauges, projected_gauges
 from monitor.outputs.probability_metrics import window_gauges
+from monitor.scores.fairness import Measure
 from monitor.scores.projection import Withheld
 from monitor.scores.scores import BY_AMOUNT, Definition, Headline, PerClass, Secondary, declared
+from monitor.scores.thresholds import NoAdvice
 
 
 def about(text: str) -> Meta:
@@ -32,7 +34,6 @@ Time = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
 Number = float | None  # None where it would be 0/0
 Pairs = Annotated[int, about("Predictions with a true class")]
 Why = Annotated[str, about("The same in words")]
-Answer = Annotated[str | list[str] | None, about("A class, a list of tags, or null for none")]
 Matrix = Annotated[dict[str, dict[str, float]], about("By true, then predicted class")]
 SliceValues = Annotated[dict[str, str], about("The segment's values, by slice")]
 Complete = Annotated[bool, about("Whether the events reach back as far as the window does")]
@@ -132,8 +133,24 @@ class ClassJson(Struct):
     support: Annotated[int, about("Pairs of the class")]
 
 
+class SliceClassJson(ClassJson):
+    precision: Number
+    recall: Number
+    predicted_share: Annotated[Number, about("Of the value's pairs, those predicted as the class")]
+
+
 class SliceValueJson(Struct):
     pairs: Pairs
+    classes: Annotated[dict[str, SliceClassJson], about("Those that it has, by class or tag")]
+
+
+class GapJson(Struct):
+    """The highest rate among a slice's values, less the lowest."""
+
+    value: float
+    lower: float
+    upper: float
+    between: Annotated[tuple[str, str] | None, about("Values that surely differ, the higher first")]
 
 
 class StepJson(Struct):
@@ -173,6 +190,10 @@ class WindowJson(StepJson, kw_only=True):
     comparison: ComparisonJson | None
     release: Annotated[Release | None, about("Null if there is nothing to judge it by")]
     slices: Annotated[dict[str, dict[str, SliceValueJson]], about("By slice, then value")]
+    slice_gaps: (
+        Annotated[dict[str, dict[Measure, GapJson]], about("By slice, then measure")] | UnsetType
+    ) = UNSET
+    cheapest_threshold_withheld: Annotated[NoAdvice, about("Why there is none")] | UnsetType = UNSET
     top_k_accuracy: Annotated[dict[str, Number], about("By k")] | UnsetType = UNSET
     confusion_value: Matrix | UnsetType = UNSET
     projected_classes: (
@@ -270,41 +291,6 @@ class ReportJson(HeadingJson):
     models: Annotated[list[VersionJson], about("The versions in use")]
 
 
-class EpisodeJson(Struct):
-    code: str
-    severity: Severity
-    subject: Subject
-    began: Time
-    found: Time
-    cleared: Time | None
-    summary: str
-
-
-class CodeCountJson(Struct):
-    severity: Severity
-    episodes: int
-    incidents: int
-    time_share: float
-
-
-class BacktestJson(Struct):
-    start: Time = field(name="from")
-    end: Time = field(name="to")
-    step_seconds: int
-    critical_incidents: int
-    alarm_share: float
-    warnings: int
-    codes: dict[str, CodeCountJson]
-    basis: str
-
-
-class BacktestReportJson(ReportJson):
-    """Only `evaluate --backtest` gives it."""
-
-    backtest: BacktestJson
-    episodes: list[EpisodeJson]
-
-
 class ListedVersionJson(StandingJson):
     pairs: Pairs
     drift: DetectorsJson
@@ -338,62 +324,6 @@ class HistoryJson(HeadingJson):
     models: list[VersionHistoryJson]
 
 
-class PlaceJson(Struct, kw_only=True):
-    """An event's own time, and where it is in Kafka."""
-
-    time: Time | None
-    topic: str | UnsetType = UNSET
-    partition: int | UnsetType = UNSET
-    offset: int | UnsetType = UNSET
-
-
-class MistakeJson(OfVersionJson):
-    id: str
-    true_class: Answer
-    predicted_class: Answer
-    implied: Annotated[bool, about("Whether the true class is the implied label")]
-    slices: dict[str, str | None]
-    prediction: PlaceJson
-    label: PlaceJson | None
-
-
-class MistakesJson(HeadingJson):
-    note: Annotated[str | None, about("In a cluster: which share of the ids this worker has")]
-    mistakes: Annotated[list[MistakeJson], about("Newest first")]
-
-
-class PredictionJson(PlaceJson):
-    model: str
-    model_version: str
-    predicted_class: Answer
-    true_class: Answer
-    implied: Annotated[bool, about("Whether the true class is the implied label")]
-    counts_as: CountsAs
-    why: Why
-    weight: Annotated[float, about("What its pair weighs")]
-    slices: dict[str, str | None]
-
-
-class LabelJson(PlaceJson):
-    """One without a class withdraws a label."""
-
-    class_name: Answer = field(name="class")
-
-
-class UnmatchedJson(Struct):
-    """Why a case's label does not count."""
-
-    reason: Annotated[str, about("A key of the report's `unmatched_labels`")]
-    why: Why
-
-
-class CaseJson(HeadingJson):
-    id: str
-    predictions: Annotated[list[PredictionJson], about("The last of each model version")]
-    labels: Annotated[list[LabelJson], about("Oldest first")]
-    unmatched: UnmatchedJson | None
-
-
 SCORED = WindowJson, StepJson, ClassJson, SliceValueJson
 _Scored = TypeVar("_Scored", bound=Struct)
 
@@ -423,6 +353,7 @@ def _subclass(shape: type[Struct], _: tuple[Definition, ...]) -> type[Struct]:
             for d in declared(Headline)
             for end in ("lower", "upper")
         ]
+        optional += [(name, text, False) for name, text in COST_GAUGES.items()]
         optional += [(gauge.name, gauge.help, gauge.takes_beta) for gauge in window_gauges()]
         optional += [(own.name, own.help, own.score.takes_beta) for own in projected_gauges()]
     fields: list[tuple[str, object] | tuple[str, object, object]] = [

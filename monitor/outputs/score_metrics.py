@@ -1,6 +1,6 @@
 """The `classifier_*` gauges of one task, within its export caps."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, product
 
@@ -8,19 +8,21 @@ from monitor.engine.confusion import Confusion
 from monitor.engine.events import INVALID, OTHER
 from monitor.engine.windows import ALL
 from monitor.findings import verdicts
-from monitor.findings.families import Family, Labels, Sample, with_beta
+from monitor.findings.families import Family, Labels, Sample
 from monitor.findings.view import TaskView
+from monitor.outputs.costs import cost_families
 from monitor.outputs.finding_metrics import segment_families, version_labels
+from monitor.outputs.gaps import gap_families
 from monitor.outputs.late_labels import correction_families, projection_families
 from monitor.outputs.probability_metrics import probability_families
 from monitor.outputs.recurring import Recurring
+from monitor.outputs.score_families import interval_families, value_families
 from monitor.scores import scores
 from monitor.scores.comparison import Comparison
-from monitor.scores.scores import Definition, Headline, PerClass, Score, Secondary
+from monitor.scores.scores import Headline, PerClass, Score, Secondary
 from monitor.scores.summary import Summary
 
 CAPS = ("models", "classes", "slice_values", "series", "one_off")
-_RANGES = {"": "interval", "_difference": "confidence sequence", "_usual": "usual range"}
 
 
 def score_families(task: TaskView, hidden: Counter[str]) -> Iterator[Family]:
@@ -39,6 +41,7 @@ def score_families(task: TaskView, hidden: Counter[str]) -> Iterator[Family]:
     last = [family for section in sections for family in section.drift(caps.classes)]
     last += [family for section in sections for family in section.probabilities()]
     last += [family for section in sections for family in section.projections()]
+    last += [family for section in sections for family in section.costs_and_gaps()]
     last += [family for section in further for family in section.for_objectives()]
     room = caps.series - _series([*first, *last])
     yield from first
@@ -94,10 +97,10 @@ class _Section:
             (own, self._task.headline(self._model, own["window"])) for own, _ in self._windows
         ]
         usual = [(own, [s._replace(bounds=s.usual) for s in row]) for own, row in headline]
-        yield from _score_families(Headline, headline)
-        yield from _interval_families(scores.declared(Headline), headline)
-        yield from _interval_families(scores.declared(Headline), usual, ending="_usual")
-        yield from _score_families(
+        yield from value_families(Headline, headline)
+        yield from interval_families(scores.declared(Headline), headline)
+        yield from interval_families(scores.declared(Headline), usual, ending="_usual")
+        yield from value_families(
             Secondary,
             (
                 (labels, scores.secondary_scores(summary.confusion, self._betas))
@@ -151,14 +154,14 @@ class _Section:
         ]
         differences = [(own, [each.score for each in found.differences]) for own, found in rows]
         ending, where = "_difference", ": this version's minus the baseline's"
-        yield from _score_families(Headline, differences, "comparison_", where, ending)
-        yield from _interval_families(scores.declared(Headline), differences, "comparison_", ending)
+        yield from value_families(Headline, differences, "comparison_", where, ending)
+        yield from interval_families(scores.declared(Headline), differences, "comparison_", ending)
         signs = [
             (own, [self._sign(found, each.score) for each in found.differences])
             for own, found in rows
         ]
         where = ": 1 if this version passes against the baseline, -1 if it fails, 0 if undecided"
-        yield from _score_families(Headline, signs, "comparison_", where, "_verdict")
+        yield from value_families(Headline, signs, "comparison_", where, "_verdict")
         yield Family(
             "comparison_pairs",
             "Labelled ids that both this version and the baseline predicted",
@@ -218,7 +221,7 @@ class _Section:
             for name in (judged if labels["window"] == config.alert_window else largest)
         ]
         rows = [(own, summary.confusion, name) for own, summary, name in shown]
-        yield from _score_families(
+        yield from value_families(
             PerClass,
             ((own, scores.class_scores(matrix, name, self._betas)) for own, matrix, name in rows),
             prefix="class_",
@@ -243,12 +246,12 @@ class _Section:
             if name in objectives
         ]
         with_objectives = [each for each in scores.declared(PerClass) if not each.takes_beta]
-        yield from _interval_families(with_objectives, bounded, prefix="class_")
+        yield from interval_families(with_objectives, bounded, prefix="class_")
         by_amount = [
             (own, scores.class_scores(summary.amounts, name, ()))
             for own, summary, name in (shown if config.predictions.value else ())
         ]
-        for family in _score_families(PerClass, by_amount, "class_value_", ", by amount"):
+        for family in value_families(PerClass, by_amount, "class_value_", ", by amount"):
             if family.name.removeprefix("class_value_") in scores.BY_AMOUNT:
                 yield family
 
@@ -306,7 +309,7 @@ class _Section:
                 for (labels, _), own in zip(self._windows, shown, strict=True)
                 for value, matrix in own.items()
             ]
-        yield from _score_families(
+        yield from value_families(
             Headline,
             ((own, scores.headline_scores(matrix, self._betas)) for own, matrix in rows),
             prefix="slice_",
@@ -314,7 +317,7 @@ class _Section:
         )
         yield Family("slice_pairs", "Pairs in one slice", [(own, m.pairs) for own, m in rows])
         bounded = [(own, self._with_objectives(matrix)) for own, matrix in rows]
-        yield from _interval_families(scores.declared(Headline), bounded, prefix="slice_")
+        yield from interval_families(scores.declared(Headline), bounded, prefix="slice_")
 
     def _slice_values(
         self, summary: Summary, path: str, window: str, cap: int, one_offs: set[str]
@@ -368,43 +371,9 @@ class _Section:
     def projections(self) -> Iterator[Family]:
         return projection_families(self._task, self._model, self._labels)
 
+    def costs_and_gaps(self) -> Iterator[Family]:
+        yield from cost_families(self._task, self._model, self._labels)
+        yield from gap_families(self._task, self._model, self._labels)
+
     def _by_window(self, name: str, help: str, value: Callable[[Summary], float | None]) -> Family:
         return Family(name, help, [(labels, value(summary)) for labels, summary in self._windows])
-
-
-def _score_families(
-    kind: type[Definition],
-    rows: Iterable[tuple[Labels, list[Score]]],
-    prefix: str = "",
-    where: str = "",
-    ending: str = "",
-) -> Iterator[Family]:
-    """One for each declared score of this kind."""
-    samples = defaultdict[str, list[Sample]](list)
-    for labels, row in rows:
-        for score in row:
-            samples[score.name].append((with_beta(labels, score.beta), score.value))
-    for each in scores.declared(kind):
-        yield Family(prefix + each.name + ending, each.help + where, samples[each.name])
-
-
-def _interval_families(
-    definitions: Iterable[Definition],
-    rows: list[tuple[Labels, list[Score]]],
-    prefix: str = "",
-    ending: str = "",
-) -> Iterator[Family]:
-    for definition in definitions:
-        name = f"{prefix}{definition.name}{ending}"
-        for side, end in enumerate(("lower", "upper")):
-            yield Family(
-                f"{name}_{end}",
-                f"The {end} end of the 95 % {_RANGES[ending]} of "
-                f"classifier_{name.removesuffix('_usual')}",
-                [
-                    (with_beta(labels, score.beta), score.bounds[side])
-                    for labels, row in rows
-                    for score in row
-                    if score.definition is definition and score.bounds
-                ],
-            )

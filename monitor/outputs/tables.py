@@ -3,7 +3,6 @@
 The status page shows the same rows of what the probabilities say.
 """
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -33,7 +32,9 @@ from monitor.findings.wording import (
     printable,
     score_title,
     signed,
+    threshold_text,
 )
+from monitor.outputs import costs, gaps
 from monitor.outputs.late_labels import plain_scores
 from monitor.scores.assessment import Assessment, WindowAssessment
 from monitor.scores.scores import (
@@ -51,7 +52,6 @@ from monitor.syntax.times import format_time
 MAX_MATRIX_CLASSES = 10
 MAX_ROWS = 50
 _INTERVAL = "  95 % interval"
-# These are left out where no window has them.
 _LATE_ROWS = "  before correcting for delay", "  projected", "    95 % interval"
 _STYLES = {"alarm": "red", "critical": "red", "warning": "yellow", "healthy": "green"}
 _UNMATCHED = {
@@ -117,7 +117,7 @@ def score_table(task: TaskView, model: str, windows: Sequence[str], *, full: boo
             ("Median label delay", duration(summary.delay_s(0.5))),
         ]
         columns.append(column)
-    return _by_window("Window", windows, columns)
+    return by_window("Window", windows, columns)
 
 
 def _late_rows(task: TaskView, model: str, window: str, score: Score) -> list[tuple[str, str]]:
@@ -134,12 +134,10 @@ def _late_rows(task: TaskView, model: str, window: str, score: Score) -> list[tu
     ]
 
 
-def _by_window(title: str, windows: Sequence[str], columns: list[list[tuple[str, str]]]) -> Table:
-    """Each column has the same titles, each with its text."""
+def by_window(title: str, windows: Sequence[str], columns: list[list[tuple[str, str]]]) -> Table:
+    """Each column has the same titles, each with its text. A row without any is left out."""
     rows = ([row[0][0], *(text for _, text in row)] for row in zip(*columns, strict=True))
-    return table(
-        [title, *windows], (row for row in rows if row[0] not in _LATE_ROWS or any(row[1:]))
-    )
+    return table([title, *windows], (row for row in rows if any(row[1:])))
 
 
 def drift_tables(task: TaskView, model: str) -> Iterator[RenderableType]:
@@ -210,6 +208,16 @@ def detail_tables(task: TaskView, model: str, window: str) -> Iterator[Renderabl
         yield table([f"Slice {name}", *titles, "Pairs"], rows)
         if (left_out := summary.slice_values(path.text) - len(parts)) > 0:
             yield Text(f"{left_out:,} smaller values are in --format json.")
+
+
+def cost_and_gap_tables(
+    task: TaskView, model: str, windows: Sequence[str], window: str
+) -> Iterator[RenderableType]:
+    if task.config.costs:
+        yield by_window("Costs", windows, [costs.rows(task, model, name) for name in windows])
+        yield from map(Text, costs.notes(task, model, window))
+    if rows := gaps.rows(task, model, window):
+        yield table([gaps.title(task, model, window), *gaps.HEADER], rows, names=2)
 
 
 def event_table(task: TaskView, ignored: dict[str, int]) -> Table:
@@ -316,16 +324,10 @@ def measure_rows(window: WindowAssessment, betas: Sequence[float]) -> list[tuple
     for beta in betas:
         best, name = found.get(beta), f"F{shortest(beta)}"
         rows += [
-            (f"Best threshold for {name}", _threshold(best.threshold) if best else NOTHING),
+            (f"Best threshold for {name}", threshold_text(best.threshold) if best else NOTHING),
             (f"{name} at that threshold", decimal(best.fbeta if best else None)),
         ]
     return rows
-
-
-def _threshold(value: float) -> str:
-    """Four digits, after any leading zeros or nines."""
-    nines = int(-math.log10(1 - value)) if value < 1 else 0
-    return f"{value:.{4 + nines}g}"
 
 
 def why_no_estimates(task: TaskView, assessment: Assessment) -> str | None:
@@ -365,7 +367,7 @@ def probability_tables(
             ("Scored pairs", f"{own.pairs:,}"),
         ]
         columns.append(column)
-    yield _by_window("From probabilities", windows, columns)
+    yield by_window("From probabilities", windows, columns)
     if reason := why_no_estimates(task, assessment):
         yield Text(reason)
     if curve := assessment.windows[window].reliability:

@@ -11,7 +11,7 @@ from monitor.engine.probabilities.layout import NO_NUMBER, Counted, ModelHistogr
 from monitor.engine.sparse_counts import SparseCounts, total
 from monitor.engine.windows import ALL
 from monitor.scores.estimates import Calibration, ExpectedConfusion, confusion_matrix
-from monitor.scores.measures import Reliability, ScoredPairs, Threshold
+from monitor.scores.measures import Ranking, Reliability, ScoredPairs, Threshold
 from monitor.scores.recency import Cohorts, History
 from monitor.scores.scores import Score, estimated_scores, headline_scores, probability_scores
 
@@ -35,6 +35,7 @@ class WindowAssessment(NamedTuple):
     reliability: list[Reliability]
     estimates: list[Score]  # none without predictions, or without enough pairs to calibrate
     checks: list[CheckedEstimate]
+    ranking: Ranking | None  # of the positive class, if the task is binary
 
 
 class Assessment(NamedTuple):
@@ -102,6 +103,7 @@ class _Assessor:
             scored.curve,
             self._estimate(self.calibration, predictions),
             [] if start is None else self._check(counts, pairs, start),
+            None if self._positive is None else next(iter(scored.rankings), None),
         )
 
     def _counted(self, counts: SparseCounts) -> Counted:

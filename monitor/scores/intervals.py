@@ -4,7 +4,7 @@ Standard errors come from the delta method on a smoothed matrix, so that a class
 still adds uncertainty. Estimates are never smoothed. The work is linear in cells and classes.
 
 With weights, a cell's variance is the sum of its squared weights. With tags, a case's mistakes
-often come together, so the averages' variances are multiplied by `_clustering`.
+often come together, so the averages' variances are multiplied by `clustering`.
 """
 
 import math
@@ -59,7 +59,7 @@ def balanced_accuracy_error(matrix: Confusion, _: float) -> float:
             shares.append((absent.less(false), false))
         own = [_share_variance(a, b, usual) for a, b in shares if a.weight + b.weight]
         variances += [sum(own) / len(own) ** 2] if own else []
-    return math.sqrt(sum(variances) * _clustering(matrix)) / len(variances)
+    return math.sqrt(sum(variances) * clustering(matrix)) / len(variances)
 
 
 def macro_fbeta_error(matrix: Confusion, beta: float) -> float:
@@ -95,7 +95,7 @@ def macro_fbeta_error(matrix: Confusion, beta: float) -> float:
     for (truth, predicted), squares in matrix.squares.items():
         if truth != predicted:
             total += squares * (weight * slopes[truth] + slopes[predicted]) ** 2
-    return math.sqrt(total * _clustering(matrix)) / classes
+    return math.sqrt(total * clustering(matrix)) / classes
 
 
 class Slopes(NamedTuple):
@@ -174,7 +174,7 @@ def _share_variance(right: WeightSums, mistaken: WeightSums, usual: float) -> fl
     return spread / (right.weight + mistaken.weight) ** 4
 
 
-def _clustering(matrix: Confusion) -> float:
+def clustering(matrix: Confusion) -> float:
     """How much more the number of a case's wrong tags varies than if each erred by itself."""
     if not matrix.is_multilabel:
         return 1

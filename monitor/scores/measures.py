@@ -38,6 +38,7 @@ class Ranking:
     """One class against the rest. But for ROC AUC, probabilities that share a bin are ties."""
 
     def __init__(self, pairs: Sums, number: int, is_binary: bool, chosen: int) -> None:
+        self.pairs, self.number = pairs, number
         cells, ranks = pairs.entries(layout.CELL), pairs.entries(layout.RANK, number)
         is_full, is_positive = cells.first != chosen, cells.second == number
         self.positives = float(cells.values[is_full & is_positive].sum())
@@ -49,30 +50,30 @@ class Ranking:
         totals = np.array([self.negatives, self.positives])
         unscored = totals - counts.sum(axis=1)  # their probability is 0
         counts[:, 0] += unscored * (unscored > 1e-12 * totals)
-        self._bins = np.flatnonzero(counts.any(axis=0))[::-1]
-        self._misses, self._hits = counts[:, self._bins]
+        self.bins = np.flatnonzero(counts.any(axis=0))[::-1]
+        self.misses, self.hits = counts[:, self.bins]
         places = np.zeros((2, BINS))
         if is_binary:
             sums = pairs.entries(layout.PLACE, number)
             places[sums.hit, sums.bin] = sums.values / PLACE_UNITS
-        self._places = places[:, self._bins]
-        self._found = self._hits.cumsum()
-        self._flagged = self._found + self._misses.cumsum()
+        self._places = places[:, self.bins]
+        self._found = self.hits.cumsum()
+        self._flagged = self._found + self.misses.cumsum()
 
     def roc_auc(self) -> float | None:
         if not self.positives or not self.negatives:
             return None
         # Within a bin a positive beats a negative half the time, plus the gap between their mean
         # places. That is exact for true ties, and for negatives that are spread evenly.
-        halves = self._misses * self._hits / 2
-        gaps = self._places[1] * self._misses - self._places[0] * self._hits
-        above = (self._misses * self._found - halves + gaps.clip(-halves, halves)).sum()
+        halves = self.misses * self.hits / 2
+        gaps = self._places[1] * self.misses - self._places[0] * self.hits
+        above = (self.misses * self._found - halves + gaps.clip(-halves, halves)).sum()
         return float(above / self.positives / self.negatives)
 
     def average_precision(self) -> float | None:
         if not self.positives:
             return None
-        return float((self._hits * self._found / self._flagged).sum() / self.positives)
+        return float((self.hits * self._found / self._flagged).sum() / self.positives)
 
     def best_threshold(self, beta: float) -> Threshold | None:
         """It lies midway, in bins, between the lowest probability it flags and the next."""
@@ -81,8 +82,8 @@ class Ranking:
         scores = (1 + beta**2) * self._found / (beta**2 * self.positives + self._flagged)
         best = int(scores.argmax())
         threshold = 0.0
-        if best + 1 < len(self._bins):
-            middle = (self._bins[best] + self._bins[best + 1] + 1) / 2
+        if best + 1 < len(self.bins):
+            middle = (self.bins[best] + self.bins[best + 1] + 1) / 2
             threshold = float(logistic(logit_at(middle)))
         return Threshold(beta, threshold, float(scores[best]))
 

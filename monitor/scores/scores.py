@@ -84,6 +84,10 @@ def macro_fbeta(matrix: Confusion, beta: float) -> float | None:
     return _mean([fbeta(matrix, name, beta) or 0 for name in matrix.classes if matrix.total])
 
 
+def predicted_share(matrix: Confusion, name: str) -> float | None:
+    return _ratio(matrix.predicted.get(name, 0), matrix.total)
+
+
 def _balanced_accuracy(matrix: Confusion, _: float) -> float | None:
     """For tags, each has its own: the mean of its recall, and that of its absence."""
     means = []

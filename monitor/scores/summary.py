@@ -108,9 +108,13 @@ class Summary:
         return self.labelled / self.predictions if self.predictions else None
 
     @property
+    def excluded(self) -> int:
+        return coverage.read_total(coverage.EXCLUDED, self.counts)
+
+    @property
     def excluded_share(self) -> float | None:
         """Of the predictions made in the window."""
-        excluded = coverage.read_total(coverage.EXCLUDED, self.counts)
+        excluded = self.excluded
         return excluded / (excluded + self.predictions) if excluded or self.predictions else None
 
     @property

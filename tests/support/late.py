@@ -6,8 +6,9 @@ import msgspec
 import numpy as np
 
 from monitor.drift.detectors import runner_with_detectors
-from monitor.engine.batch import Batch, Coded
+from monitor.engine.batch import Batch, Coded, Probabilities
 from monitor.engine.events import SECOND, SEPARATOR
+from monitor.engine.probabilities.coding import encode
 from monitor.findings.view import Reading, TaskView
 from tests.support.task import T0, MemoryStorage, task_config
 
@@ -24,6 +25,7 @@ class Cases(NamedTuple):
     predicted: np.ndarray
     version: np.ndarray  # 0 or 1
     names: list[str]
+    scores: np.ndarray | None = None  # of the second of two classes
 
 
 def simulated(rng, confusion, hourly, delays, launch=np.inf):
@@ -81,6 +83,11 @@ class LateTask:
             predictions.models = Coded.naming(
                 self.cases.version[made], (FIRST, SECOND_VERSION).__getitem__
             )
+            if self.cases.scores is not None:
+                own = np.column_stack([1 - self.cases.scores[made], self.cases.scores[made]])
+                classes = Coded(np.tile([0, 1], len(made)), self.cases.names)
+                sizes = np.full(len(made), 2)
+                predictions.probabilities = Probabilities(sizes, classes, encode(own).ravel())
             self.now = span[1]
             self.runner.slide(self.now_us)
             labels = self._batch(told, self.cases.told, self.cases.truth)

@@ -136,6 +136,7 @@ def _blocks(
         yield tables.score_table(task, model, windows)
         yield from tables.verdict_tables(task, model, window)
         yield from tables.detail_tables(task, model, window)
+        yield from tables.cost_and_gap_tables(task, model, windows, window)
         yield from tables.probability_tables(task, model, windows, window)
         if replay.is_dated:
             yield from tables.drift_tables(task, model)

@@ -23,5 +23,6 @@ KINDS = [
     ranks.KIND,
     probabilities.PAIRS,
     probabilities.PREDICTIONS,
+    probabilities.EXCLUDED,
     *comparisons.KINDS,
 ]

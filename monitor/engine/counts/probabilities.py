@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.engine.columns import Integers, Mask, Records, mapped, owners, starts_of
+from monitor.engine.columns import Floats, Integers, Mask, Records, mapped, owners, starts_of
 from monitor.engine.counts.cells import PLACE, Cells, Field, Kind, Layout
 from monitor.engine.events import INVALID
 from monitor.engine.names import Names
 from monitor.engine.probabilities import layout
 from monitor.engine.probabilities.coding import (
     BAND_SHIFT,
+    BINS,
     CHOSEN,
     CODE,
     MAX_LOSS,
@@ -41,6 +42,8 @@ _FIELDS = {
 }
 PAIRS_LAYOUT, PREDICTIONS_LAYOUT = Layout(5, **_FIELDS), Layout(6, **_FIELDS)
 SCORES = Extra(1, np.dtype([("class", "u1"), *CODE.descr]))  # by the model's own numbering
+# Of an excluded prediction only this is kept: the bin of a binary task's positive class.
+EXCLUDED_BIN, EXCLUDED_LAYOUT = Extra(9, np.dtype("<u2")), Layout(7, 14, 0, bin=Field(16))
 STRAY = 128  # added to each class there if the answer has no number, and so counts as INVALID
 
 
@@ -164,12 +167,26 @@ def _weighted(
         yield Cells(cells.keys[owner] | places << layout.KEY_BITS, cells.rows[owner], own)
 
 
+def _excluded_cells(excluded: SignedRows, names: Names) -> Iterator[Cells]:
+    _, sizes, bins = excluded.predictions.extra(EXCLUDED_BIN)
+    rows = sizes.nonzero()[0]
+    is_valid = excluded.column("arrival_epoch")[rows] >= names.scored.since_epoch
+    yield Cells(EXCLUDED_LAYOUT.key(bins[is_valid].astype(np.int64)), rows[is_valid])
+
+
+EXCLUDED = Kind(EXCLUDED_LAYOUT, "excluded", _excluded_cells)
 PAIRS = Kind(PAIRS_LAYOUT, "pairs", partial(_weighted, _pair_cells))
 PREDICTIONS = Kind(PREDICTIONS_LAYOUT, "arrivals", partial(_weighted, _prediction_cells))
 
 
-def of_both(counts: SparseCounts) -> SparseCounts:
-    return total([PAIRS_LAYOUT.of(counts), PREDICTIONS_LAYOUT.of(counts)])
+def of_all_kinds(counts: SparseCounts) -> SparseCounts:
+    return total([kind.layout.of(counts) for kind in (PAIRS, PREDICTIONS, EXCLUDED)])
+
+
+def read_excluded(counts: LazySum) -> Floats:
+    """How many there are in each bin."""
+    bins, sizes = EXCLUDED_LAYOUT.read(counts)
+    return np.bincount(bins, sizes, BINS).astype(np.float64)
 
 
 def of_pairs(counts: LazySum) -> LazySum:

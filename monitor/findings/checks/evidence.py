@@ -12,7 +12,7 @@ from monitor.findings.checks.events import (
     rejections,
     surely_unmatched,
 )
-from monitor.findings.finding import Found, plain
+from monitor.findings.finding import Found, plain, say
 from monitor.findings.subjects import JudgedTask, JudgedVersion
 from monitor.findings.view import TaskView
 from monitor.findings.wording import counted, percent
@@ -198,6 +198,18 @@ def _(task: JudgedTask) -> Iterator[Found]:
         if task.view.config.stream(stream).exclude and is_unused:
             text = f"`{stream}.exclude` has matched none of the task's {stream}."
             yield Found(plain(text), {"stream": stream})
+
+
+@task_check("class_never_seen", "info", "Check its spelling, or list the task's `classes`.")
+def _(task: JudgedTask) -> Iterator[Found]:
+    """A misspelled class would make mistakes free, or every gap zero."""
+    config, matrices = task.view.config, [own.plain for own in task.view.windows[ALL].values()]
+    seen = {name for matrix in matrices for name in matrix.classes}
+    keys = ("costs", "positive_class") if config.fairness else "costs"
+    named = {name: key for key, name in config.named_classes().items() if key.startswith(keys)}
+    for name in sorted(named.keys() - seen) if seen and not config.classes else ():
+        key = named[name].partition(".")[0]
+        yield Found(say("`{key}` names {}, which is in no pair.", name, key=key), {"class": name})
 
 
 @version_check("scores_qualified", "info", "Bear that in mind when you quote its scores.")

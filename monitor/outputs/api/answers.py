@@ -8,7 +8,7 @@ from monitor.decode.records import listed, verbatim
 from monitor.engine.events import split_model
 from monitor.engine.windows import PARTS
 from monitor.findings.view import Elsewhere, Ids, TaskView
-from monitor.outputs import cases, schema
+from monitor.outputs import case_schema, cases, schema
 from monitor.outputs.api.description import (
     MOST_MISTAKES,
     PREFIX,
@@ -136,7 +136,7 @@ def _runs(window: Duration, step: str) -> int:
         ) from None
 
 
-def _mistakes(task: TaskView, query: Mapping[str, str]) -> schema.MistakesJson:
+def _mistakes(task: TaskView, query: Mapping[str, str]) -> case_schema.MistakesJson:
     note, limit = _ids(task).note, query.get("limit", str(USUAL_MISTAKES))
     if not (limit.isdecimal() and len(limit) < 10 and 1 <= int(limit) <= MOST_MISTAKES):
         raise Refusal(400, f"limit: {verbatim(limit)} is not a number from 1 to {MOST_MISTAKES}.")
@@ -151,10 +151,10 @@ def _mistakes(task: TaskView, query: Mapping[str, str]) -> schema.MistakesJson:
     found = cases.recent_mistakes(task, int(limit), *each)
     if not found and " " in query.get("slice_value", ""):
         note = " ".join(filter(None, [note, "If the value holds a +, write that as %2B."]))
-    return schema.MistakesJson(*heading(task), note, found)
+    return case_schema.MistakesJson(*heading(task), note, found)
 
 
-def _case(task: TaskView, id_: str) -> schema.CaseJson:
+def _case(task: TaskView, id_: str) -> case_schema.CaseJson:
     held = _ids(task).look_up((id_ := id_.strip()).encode())
     if isinstance(held, Elsewhere):
         if held.worker is None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from monitor import __version__
-from monitor.outputs import schema
+from monitor.outputs import case_schema, schema
 
 PREFIX = "/api/v1"
 USUAL_MISTAKES = 100
@@ -46,7 +46,7 @@ _PATHS = {
     "/tasks/{name}/mistakes": _Path(
         "listMistakes",
         "A sample of the recent mistakes",
-        schema.MistakesJson,
+        case_schema.MistakesJson,
         {
             **_OF_VERSION,
             "class": "Only those with this class on either side, or with this tag wrong",
@@ -61,7 +61,7 @@ _PATHS = {
     "/tasks/{name}/cases/{id}": _Path(
         "getCase",
         "The events held for an id, what it counts as, and why",
-        schema.CaseJson,
+        case_schema.CaseJson,
         errors={
             **_HIDDEN,
             "404": "There is no such task, or no event with this id is held",

@@ -10,6 +10,7 @@ from monitor.outputs.generate import (
     late_panels,
     probability_panels,
     score_panels,
+    stake_panels,
 )
 from monitor.outputs.generate.grafana import Json
 from monitor.outputs.generate.queries import TASK, VERSIONS, busiest_first
@@ -72,6 +73,7 @@ def _sections(config: Config, has_betas: bool) -> dict[str, list[tuple[int, list
             (8, [panel for panel in of_slices if panel]),
             (8, score_panels.slices_and_versions(tasks, headline)),
         ],
+        "Costs and fairness": [(8, stake_panels.costs_and_gaps(tasks.values()))],
         "Against the baseline": [
             (8, cause_panels.differences(headline)),
             (5, cause_panels.basis()),

@@ -12,12 +12,13 @@ from monitor.decode.records import REASONS
 from monitor.drift.detectors import MAX_HISTORY
 from monitor.findings import verdicts, wording
 from monitor.findings.view import TaskView
-from monitor.outputs import backtest_report, cases, tables
+from monitor.outputs import backtest_report, cases, costs, gaps, tables
 from monitor.outputs.page import (
     assets,
     breakdown,
     charts,
     comparing,
+    cost_curve,
     delays,
     overview,
     single_cases,
@@ -61,6 +62,9 @@ _environment.globals |= {
     "verdicts": verdicts,
     "comparing": comparing,
     "delays": delays,
+    "costs": costs,
+    "cost_curve": cost_curve,
+    "gaps": gaps,
     "lasted": backtest_report.lasted,
 }
 _environment.globals |= {"cases": cases, "single_cases": single_cases, "MAX_HISTORY": MAX_HISTORY}

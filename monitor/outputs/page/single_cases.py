@@ -5,8 +5,8 @@ from typing import NamedTuple
 from monitor.engine.events import SEPARATOR, split_model
 from monitor.findings.view import Elsewhere, TaskView
 from monitor.outputs import cases
+from monitor.outputs.case_schema import CaseJson, MistakeJson, PredictionJson
 from monitor.outputs.page.address import PageAddress
-from monitor.outputs.schema import CaseJson, MistakeJson, PredictionJson
 
 MAX_MISTAKES = 30
 
