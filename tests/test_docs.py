@@ -30,6 +30,7 @@ COMMANDS, CONFIGURATION, METRICS, ALERTS, HTTP = (
     for name in ("commands", "configuration", "metrics", "alerts", "http")
 )
 RUNBOOK, TUTORIAL = "docs/runbook.md", "docs/tutorial.md"
+NOTEBOOK = "docs/recipes/notebook.md"
 FLAG = r"(?<![\w-])--[a-z][a-z-]*"
 SIGNS = {
     changes.REFUSED.effect: "●",
@@ -173,6 +174,15 @@ def commands(pages):
                     yield f"{path}: {result.said}"
 
 
+def notebook(pages):
+    with contextlib.chdir(ROOT):
+        for block in manual.blocks(pages[NOTEBOOK], "python"):
+            try:
+                exec(block, {})
+            except Exception as error:
+                yield repr(error)
+
+
 def readers_clone(directory):
     """The examples and the config, and stand-ins for the files that a reader brings."""
     shutil.copytree(ROOT / "examples", directory / "examples")
@@ -288,6 +298,7 @@ FAULTS = [
     (commands, TUTORIAL, sh("true && .venv/bin/monitor run \\\n  --quickly"), "--quickly"),
     (commands, TUTORIAL, sh("monitor generate poems"), "poems"),
     (commands, TUTORIAL, sh("monitor evaluate absent.csv > out"), "absent.csv"),
+    (notebook, NOTEBOOK, replacing("examples/labels", "absent"), "FileNotFoundError"),
     (make_targets_and_modules, TUTORIAL, sh("make tea"), "tea does not exist"),
     (make_targets_and_modules, TUTORIAL, sh("python -m benchmarks.tea"), "tea does not exist"),
     (source_files, TUTORIAL, adding("See `engine/tea.py`."), "engine/tea.py does not exist"),

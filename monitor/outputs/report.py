@@ -238,7 +238,8 @@ def _window(task: TaskView, model: str, window: WindowStatus) -> schema.WindowJs
     amounts = summary.amounts if config.predictions.value else None
     step = json_step(config, task.bucket_start(window), window.end, summary.confusion, amounts)
     assessment, curve = task.assessment(model), task.cost_curve(model, window.name)
-    scores = _scores(task.headline(model, window.name)) | cost_values(task, model, window.name)
+    scores = _scores(task.headline(model, window.name))
+    scores |= cost_values(task, model, window.name)
     return with_scores(schema.WindowJson)(
         **msgspec.structs.asdict(step) | scores,
         complete=window.complete,

@@ -14,6 +14,7 @@ tasks:
       constant: fraud               # every event is a chargeback
     classes: [ok, fraud]
     positive_class: fraud
+    costs: {fraud: {ok: 50}, ok: {fraud: 4}}   # of a missed fraud, and of a false alarm
     join:
       horizon: 30d                  # the longest that a chargeback may take
       implied_label: ok             # a payment that has none by then

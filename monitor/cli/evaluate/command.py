@@ -81,7 +81,7 @@ def evaluate(
                 report = json_report(view, replay.ignored)
                 print(to_json(with_backtest(report, past) if past else report, indent=2))
             else:
-                _print_tables(_blocks(replay, view, window, past))
+                sys.stdout.write(as_text(blocks(replay, view, window, past)))
             sys.stdout.flush()
     if output != "table" or not sys.stdout.isatty():
         _warn(view)
@@ -110,16 +110,19 @@ def _writing() -> Iterator[None]:
         ) from None
 
 
-def _print_tables(blocks: Iterator[RenderableType]) -> None:
+def as_text(blocks: Iterator[RenderableType], is_plain: bool = False) -> str:
+    """For standard output, or else without colours and with no regard to any terminal."""
     console = Console(highlight=False, width=None if sys.stdout.isatty() else UNLIMITED_WIDTH)
+    if is_plain:
+        console = Console(color_system=None, force_jupyter=False, width=UNLIMITED_WIDTH)
     with console.capture() as capture:
         for block in blocks:
             console.print(block, soft_wrap=isinstance(block, Text))
             console.print()
-    sys.stdout.write(capture.get())
+    return capture.get()
 
 
-def _blocks(
+def blocks(
     replay: Replay, task: TaskView, window: str, past: Backtest | None
 ) -> Iterator[RenderableType]:
     windows = task.config.window_names if replay.is_dated else [ALL]

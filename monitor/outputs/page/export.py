@@ -28,9 +28,15 @@ def _addresses(shown: ShownTask) -> Iterator[PageAddress]:
     yield shown.address  # the last is the one that shows until a link is followed
 
 
-def render_file(task: TaskView, window: str, backtest: Backtest | None = None) -> bytes:
+def render_file(
+    task: TaskView, window: str, backtest: Backtest | None = None, is_framed: bool = False
+) -> bytes:
+    """For a notebook's frame, it opens on the only model version, if there is just one."""
     shown = ShownTask(task, window)
     places = {address: f"view-{key(address)}" for address in _addresses(shown)}
+    if is_framed and len(shown.versions) == 1:
+        only = shown.worst_first[0].address
+        places[only] = places.pop(only)
 
     def href(address: PageAddress) -> str | None:
         return f"#{places[address]}" if address in places else None
@@ -41,4 +47,5 @@ def render_file(task: TaskView, window: str, backtest: Backtest | None = None) -
         view = view._replace(values={**view.values, "backtest": backtest})
         body = fill(view, href, is_live=False, has_overview=False)
         sections.append(Markup('<div class="view" id="{}">{}</div>').format(place, body))
-    return document(Markup().join(sections), task.name, task.time, is_live=False, waits_for=None)
+    values = {"is_live": False, "waits_for": None, "is_framed": is_framed}
+    return document(Markup().join(sections), task.name, task.time, **values)

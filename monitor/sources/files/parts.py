@@ -25,6 +25,7 @@ class Inputs:
 
     paths: Mapping[Stream, Path | Sequence[Path]]
     options: ReadOptions = field(default_factory=ReadOptions)
+    names: Mapping[Path, str] = field(default_factory=dict)  # of scratch files that hold a table
 
     def given(self, stream: Stream) -> list[Path]:
         paths = self.paths[stream]
@@ -64,11 +65,12 @@ def open_inputs(inputs: Inputs) -> Iterator[dict[Stream, Parts]]:
                 sides[stream] = sides["predictions"]
                 continue
             given = inputs.given(stream)
-            name = listed(map(_name, given), most=2, show=str)
+            name = inputs.names.get(given[0]) or listed(map(_name, given), most=2, show=str)
             sides[stream] = parts = Parts(name, [], Notes())
             for number, path in enumerate(paths.values()):
                 source = stack.enter_context(open_source(path, inputs.options))
                 source.number, source.notes = number, parts.notes
+                source.name = inputs.names.get(path, source.name)
                 source.keys = {} if given == [path] else _keys(path)
                 parts.sources.append(source)
         yield sides
