@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from monitor.findings.families import Family, Labels
 from monitor.findings.view import TaskView
 from monitor.findings.wording import decimal
-from monitor.scores.fairness import TITLES
+from monitor.scores.fairness import TITLES, Gap
 
-HEADER = "Surely differ", "Gap", "95 % bounds"
+HEADER = "What is sure", "Gap", "95 % bounds"
 
 
 def gap_families(task: TaskView, model: str, labels: Labels) -> Iterator[Family]:
@@ -30,12 +30,19 @@ def title(task: TaskView, model: str, window: str) -> str:
     return f"{text}, corrected for delay" if is_corrected else text
 
 
+def verdict(gap: Gap) -> str:
+    """The gap itself may lie between two other values, if those are small."""
+    if not gap.between:
+        return "may be chance"
+    return f"{' above '.join(gap.between)}, by at least {decimal(gap.bounds[0])}"
+
+
 def rows(task: TaskView, model: str, window: str) -> list[list[str]]:
     """A title, and then a text for each of `HEADER`."""
     return [
         [
             f"{TITLES[gap.measure]}, by {name}",
-            " above ".join(gap.between) if gap.between else "none",
+            verdict(gap),
             decimal(gap.value),
             " to ".join(map(decimal, gap.bounds)),
         ]

@@ -14,6 +14,9 @@ FRAUD = {
     "join": {"implied_label": "ok", "horizon": "1m"},
     "slices": {"country": "country"},
     "top_k": [1],
+    "positive_class": "fraud",
+    "fairness": ["country"],
+    "costs": {"fraud": {"ok": 50}, "ok": {"fraud": 4}},
     "alerts": {
         "window": "all",
         "class_objectives": {"fraud": {"precision": 0.5, "recall": 0.7, "f1": 0.7}},

@@ -90,6 +90,7 @@ def test_a_sampled_task_has_panels_for_its_objectives_amounts_and_ranks(tmp_path
         *(f"Class objectives: {score}" for score in ("precision", "recall", "F1")),
         *(f"{what} by amount" for what in ("Precision", "Recall", "Confusion matrix")),
         *("Slice objective: accuracy", "Top-k accuracy", "Versions", "What became of events"),
+        *("Cost per case", "Cheapest threshold", "Gaps between slice values"),
     ]
     assert_values(tmp_path, jobs.fraud(), having_data({title: panels[title] for title in titles}))
 
