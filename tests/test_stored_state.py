@@ -145,4 +145,4 @@ def test_its_timers_still_fire(stored):
 def test_no_two_extras_share_a_number():
     modules = [module for name, module in sys.modules.items() if name.startswith("monitor.")]
     extras = {id(x): x for own in modules for x in vars(own).values() if isinstance(x, Extra)}
-    assert sorted(extra.number for extra in extras.values()) == list(range(8))
+    assert sorted(extra.number for extra in extras.values()) == list(range(9))

@@ -19,6 +19,7 @@ from monitor.outputs import view_cache
 from monitor.outputs.guard import Guard
 from monitor.outputs.server import HttpServer
 from monitor.service.cluster.worker_state import WorkerState
+from tests.generate import jobs
 from tests.support.api import Api, escaped
 from tests.support.commands import monitor
 from tests.support.evaluation import Evaluate, as_json_lines, iso, rows_of
@@ -135,6 +136,7 @@ def broken():
         (two_classes, "best_threshold"),
         (many_classes, "estimated_macro_fbeta_error"),
         (broken, "began"),
+        (jobs.fraud, "slice_gaps"),
     ],
 )
 def test_answers_fit_the_description(server, api, make, key):

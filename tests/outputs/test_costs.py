@@ -83,6 +83,16 @@ def test_no_threshold_is_advised_in_a_range_whose_cases_are_excluded(low, high, 
     assert b"Cases are excluded at thresholds from" in render_file(task.view(), "all")
 
 
+def test_a_case_that_is_no_longer_excluded_leaves_its_range_even_after_a_restart():
+    _, truth, scores = simulated(500)
+    task = Task(**BINARY, predictions={"exclude": {"out": "true"}})
+    assert read_scores(task, truth, scores, out=scores > 0.01).cheapest_threshold < 0.01
+    task.restart()
+    task.now = 1
+    found = read_scores(task, truth, scores, timestamp=[T0 + 1] * 500)
+    assert found.cheapest_threshold_cost == pytest.approx(least_cost(truth, scores))
+
+
 def test_exclusion_that_is_blind_to_the_score_bars_no_threshold():
     rng, truth, scores = simulated()
     is_out = rng.random(len(truth)) < 0.3

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 from sklearn import metrics
 
+from monitor import evaluate
 from tests.scenarios.scenario import DAY, HOUR, cases
 from tests.support import shop
 from tests.support.commands import monitor
@@ -131,3 +132,12 @@ def test_events_without_times_have_scores_and_no_chart(desk, tmp_path):
     expect(desk.locator(".tile strong:visible").first).to_have_text("0.750")
     expect(desk.locator(".period:visible")).to_contain_text("No counted event has a time")
     assert desk.locator(".chart, .drift").count() == 0
+
+
+def test_in_a_notebook_it_keeps_to_its_frame_and_names_stay_text(page, report):
+    found = evaluate(report.parent / "e.jsonl", config=report.parent / "c.yaml")
+    page.set_content(f"<h1>Notebook</h1>{found._repr_html_()}")
+    frame = page.frame_locator("iframe")
+    frame.locator(".slices a:visible").click()
+    expect(frame.locator("h1:visible")).to_have_text(f"Segment shop = {MARKUP}")
+    expect(page.locator("h1")).to_have_css("font-size", "32px")

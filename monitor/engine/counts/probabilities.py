@@ -43,7 +43,7 @@ _FIELDS = {
 PAIRS_LAYOUT, PREDICTIONS_LAYOUT = Layout(5, **_FIELDS), Layout(6, **_FIELDS)
 SCORES = Extra(1, np.dtype([("class", "u1"), *CODE.descr]))  # by the model's own numbering
 # Of an excluded prediction only this is kept: the bin of a binary task's positive class.
-EXCLUDED_BIN, EXCLUDED_LAYOUT = Extra(9, np.dtype("<u2")), Layout(7, 14, 0, bin=Field(16))
+EXCLUDED_BIN, EXCLUDED_LAYOUT = Extra(8, np.dtype("<u2")), Layout(7, 13, 0, bin=Field(16))
 STRAY = 128  # added to each class there if the answer has no number, and so counts as INVALID
 
 
