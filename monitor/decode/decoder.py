@@ -9,6 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from monitor.config.slices import Slice
 from monitor.config.streams import key_in
@@ -59,6 +60,7 @@ class Decoder:
         batch = Batch(passed_over=rows.passed_over)
         if not len(rows):
             return batch
+        rows = replace(rows, columns=rows.columns.copy())  # the caller's stay as they were sent
         self._outputs.read(rows)
         ids = read_ids(rows, self._task.stream(self._stream), self._stream)
         times = read_times(rows, now, self._task.join.max_future.us)
@@ -136,7 +138,7 @@ class PredictionDecoder(Decoder):
             for own in dict.fromkeys(self._task.slices.values())
         }
         invalid = Faults()
-        batch.probabilities, batch.ranked = self._scores.read(rows, classes, is_kept, invalid)
+        batch.probabilities, batch.ranked = self._scores.read(rows, classes.names, is_kept, invalid)
         batch.invalid_scores = _rejections(rows, invalid)
         return kept
 
