@@ -1,6 +1,5 @@
 """Turns one stream's records into events. A bad record becomes a rejection, never an exception."""
 
-import copy
 import math
 import sys
 from collections.abc import Sequence
@@ -117,8 +116,8 @@ class PredictionDecoder(Decoder):
         """An excluded row's score is noted, so that no threshold is advised among such cases."""
         classes, numbers = super()._classes_and_numbers(rows, invalid)
         if (positive := self._task.positive_class) and np.any(numbers.get("excluded", 0)):
-            is_excluded, stand_in = numbers["excluded"] > 0, copy.copy(classes)
-            stand_in.names = Coded(np.zeros(len(rows), np.int64), [positive])
+            is_excluded = numbers["excluded"] > 0
+            stand_in = Coded(np.zeros(len(rows), np.int64), [positive])
             if given := self._scores.read(rows, stand_in, is_excluded, Faults())[0]:
                 is_own = given.classes.looked_up(n == positive for n in given.classes.names) > 0
                 at = np.flatnonzero(is_excluded).repeat(given.sizes)[is_own]

@@ -11,6 +11,7 @@ from monitor.outputs.page.export import render_file
 from monitor.outputs.report import json_report
 from tests.support import late
 from tests.support.exposition import Metrics
+from tests.support.scored import MODEL
 from tests.support.task import T0, Task, record
 
 NAMES = "ok", "fraud"
@@ -81,6 +82,26 @@ def test_no_threshold_is_advised_in_a_range_whose_cases_are_excluded(low, high, 
     outside = [first, *scores[(scores < first) | (scores > last)]]
     assert cost_at(found.cheapest_threshold, *kept) <= 1.01 * least_cost(*kept, among=outside)
     assert b"Cases are excluded at thresholds from" in render_file(task.view(), "all")
+
+
+@pytest.mark.parametrize("form", ["threshold", "confidence", "mapping"])
+def test_the_range_is_known_from_any_form_of_score(form):
+    _, truth, scores = simulated(500)
+    answers, out = np.take(NAMES, scores >= 0.5), {"exclude": {"out": "true"}}
+    settings, columns = {
+        "threshold": ({"threshold": 0.5, "predictions": out}, {"prediction": scores}),
+        "confidence": (
+            {"predictions": out | {"confidence": "sure"}},
+            {"prediction": answers, "sure": np.maximum(scores, 1 - scores)},
+        ),
+        "mapping": (
+            {"predictions": out},
+            {"prediction": answers, "scores": [{"ok": 1 - s, "fraud": s} for s in scores.tolist()]},
+        ),
+    }[form]
+    read(task := Task(**BINARY, **settings), np.take(NAMES, truth), **columns, out=scores > 0.3)
+    curve = task.view().cost_curve(MODEL, "all")
+    assert curve.thresholds[curve.is_excluded].min() == pytest.approx(0.3, abs=0.03)
 
 
 def test_a_case_that_is_no_longer_excluded_leaves_its_range_even_after_a_restart():
