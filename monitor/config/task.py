@@ -20,6 +20,7 @@ from monitor.config.changes import (
     OnChange,
     stored_values,
 )
+from monitor.config.limits import ExportCaps, Limits
 from monitor.config.slices import Slice
 from monitor.config.streams import (
     MAP_REFUSED,
@@ -65,30 +66,6 @@ class EstimatesConfig(Struct, frozen=True):
     def __post_init__(self) -> None:
         if self.min_pairs < 1:
             raise Conflict("min_pairs", "must be at least 1")
-
-
-class Limits(Struct, frozen=True):
-    """What protects memory. Past these, events are rejected or folded, and counted."""
-
-    classes: int = 2000
-    models: int = 200
-    slice_values: int = 1000
-    event_bytes: int = 1 << 20
-
-    def __post_init__(self) -> None:
-        for key in self.__struct_fields__:
-            if getattr(self, key) < 1:
-                raise Conflict(key, "must be at least 1")
-
-
-class ExportCaps(Struct, frozen=True):
-    """What protects Prometheus. The largest are exported, and whatever an alert needs."""
-
-    classes: int = 100
-    confusion_classes: int = 20
-    models: int = 20
-    slice_values: int = 20
-    series: int = 50_000
 
 
 class TaskConfig(Struct, frozen=True):

@@ -8,8 +8,9 @@ from functools import cache, lru_cache
 
 from msgspec import UNSET
 
+from monitor.config.limits import Limits
 from monitor.config.streams import NAME_KEYS, Format
-from monitor.config.task import Limits, TaskConfig
+from monitor.config.task import TaskConfig
 from monitor.decode.documents import MAX_KEY_BYTES, decode_text, document_of, parse_json
 from monitor.decode.entries import SCORE_KEYS, first_key, named_scores
 from monitor.decode.formats.debezium import is_envelope, without_schema
