@@ -23,16 +23,9 @@ from monitor.onboarding.fields import (
     number_of,
     text_of,
 )
-from monitor.onboarding.guess_scores import (
-    YES_AND_NO,
-    as_numbers,
-    class_columns,
-    is_confidence,
-    lone_probabilities,
-    number_fields,
-    rises_with,
-)
+from monitor.onboarding.guess_scores import YES_AND_NO, lone_probabilities, number_fields
 from monitor.onboarding.samples import Sample, not_blank
+from monitor.onboarding.score_evidence import as_numbers, class_columns, is_confidence, rises_with
 from monitor.onboarding.shapes import OWN
 from monitor.onboarding.traps.tags import are_one_case_each, names_in
 from monitor.syntax.text import is_name

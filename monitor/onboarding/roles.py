@@ -20,14 +20,9 @@ from monitor.onboarding.fields import (
     text_of,
     words,
 )
-from monitor.onboarding.guess_scores import (
-    as_numbers,
-    is_confidence,
-    lone_probabilities,
-    number_fields,
-    rises_with,
-)
+from monitor.onboarding.guess_scores import lone_probabilities, number_fields
 from monitor.onboarding.samples import Sample, not_blank
+from monitor.onboarding.score_evidence import as_numbers, is_confidence, rises_with
 from monitor.onboarding.shapes import OWN
 
 _PREDICTIONS = CLASS["predictions"][0], LOOSELY_PREDICTED, *CLASS["predictions"][1:]
