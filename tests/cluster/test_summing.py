@@ -25,6 +25,8 @@ from tests.support.task import T0, Task, everything_in
 def assert_same_metrics(cluster, lone):
     def values(view):
         samples = Metrics(render_metrics([view])).samples
+        # The detectors give this one, and shard 0 gets its own ticks a round later.
+        samples = [s for s in samples if s.name != "classifier_input_missing_share"]
         return {(s.name, *sorted(s.labels.items())): s.value for s in samples}
 
     ours, theirs = values(cluster.view()), values(lone.view())

@@ -1,0 +1,74 @@
+"""Tells which form a model's output has, where its shape has several readings.
+
+Each reading is tried on the sample with the real decoder, so its rules are not repeated here.
+"""
+
+from collections.abc import Iterator, Mapping
+
+from monitor.config.values import Conflict
+from monitor.decode.vectors import numbers_of
+from monitor.onboarding.advice import Advice, Cure, Setting
+from monitor.onboarding.samples import Sample
+
+# By stream, the likelier first: what each `output` means, and the share of the sample that the
+# default must misread. A form that gives up probabilities is no cure for a few bad events.
+_FORMS = {
+    "predictions": {
+        "probabilities": ("a number for each class", 0.0),
+        "ranking": ("the likeliest few classes", 0.1),
+        "label_with_score": ("a class with one score", 0.0),
+        "class": ("classes, and no scores", 0.0),
+        "logits": ("scores that are no probabilities; the largest decides", 0.5),
+    },
+    "labels": {"flags": ("a 0 or 1 for each class", 0.0), "class": ("classes, not flags", 0.0)},
+}
+
+
+def form_by_shape(predictions: Sample, labels: Sample) -> Iterator[Advice]:
+    """What must be known before the classes are: where a case ends, and which number is a class."""
+    lists = (numbers_of(value) for value in predictions.given if isinstance(value, list))
+    pairs = [own for own in lists if own and len(own) == 2 and not own[0] % 1]
+    scored = sum(0 < score < 1 for _, score in pairs)
+    if len(pairs) > 0.9 * len(predictions.given) and scored > len(pairs) / 2:
+        yield Cure([_setting(predictions, "label_with_score")])
+    elif predictions.config.is_from_server:
+        # A batch's rows get ids of their own, which the labels of single cases do not have.
+        known = set(labels.cases)
+
+        def matched(form: str | None) -> int:
+            return len(known.intersection(predictions.reading(output=form).cases))
+
+        if form := max((None, "probabilities", "ranking", "label_with_score"), key=matched):
+            yield Cure([_setting(predictions, form)])
+
+
+def form_by_trial(predictions: Sample, labels: Sample) -> Iterator[Advice]:
+    for sample in predictions, labels:
+        if not (before := sample.misread_share):
+            continue
+        for form, (_, least) in _FORMS[sample.stream].items():
+            try:
+                tried = sample.reading(output=form)
+            except Conflict:  # the task's other keys rule it out
+                continue
+            keeps_cases = set(sample.cases) <= set(tried.cases)
+            if before >= least and tried.misread_share < before / 10 and keeps_cases:
+                yield Cure([_confirmed(sample) if form == "logits" else _setting(sample, form)])
+                break
+
+
+def _setting(sample: Sample, form: str) -> Setting:
+    return Setting(f"{sample.stream}.output", form, _FORMS[sample.stream][form][0])
+
+
+def _confirmed(sample: Sample) -> Setting:
+    """Numbers from 0 to 1 that decide the class may be logits only by name."""
+    outputs = (value for value in sample.given if isinstance(value, list | Mapping))
+    numbers = [number for output in outputs for number in numbers_of(output) or ()]
+    if not numbers or min(numbers) < 0 or max(numbers) > 1:
+        return _setting(sample, "logits")
+    question = (
+        "The scores lie from 0 to 1, but do not add up to 1. Confirm that the largest decides. If "
+        "each is a tag's, set `kind: multilabel` and `threshold` instead; if a case's, set `rows`."
+    )
+    return Setting("predictions.output", "logits", question, True)
