@@ -19,6 +19,7 @@ from monitor.config.changes import (
     OnChange,
     stored_values,
 )
+from monitor.config.history import HistoryConfig
 from monitor.config.slices import Slice
 from monitor.config.streams import (
     MAP_REFUSED,
@@ -120,6 +121,7 @@ class TaskConfig(Struct, frozen=True):
     slices: Annotated[dict[Name, Slice], STARTS_EMPTY] = {}
     compare: CompareConfig = CompareConfig()
     drift: DriftConfig = DriftConfig()
+    history: Annotated[HistoryConfig, AT_ONCE] = HistoryConfig()
     estimates: Annotated[EstimatesConfig, AT_ONCE] = EstimatesConfig()
     alerts: Annotated[AlertsConfig, AT_ONCE] = AlertsConfig()
     limits: Annotated[Limits, AT_ONCE] = Limits()
@@ -357,6 +359,8 @@ class TaskConfig(Struct, frozen=True):
             is_multilabel=self.is_multilabel,
             is_weighted=self.is_weighted,
             baseline=self.compare.baseline,
+            history_days=self.history.days,
+            midnight=self.history.timezone,
         )
 
     def _scores_source(self) -> str:

@@ -37,6 +37,14 @@ Sums = dict[Cell, tuple[int, float, float]]  # pairs, and the sums of their weig
 Scorer = Callable[[Confusion], Iterable[tuple[ScoreKey, Score, int]]]  # with the pairs of each
 
 
+def usual_range(values: Floats, windows: float) -> tuple[float, float]:
+    """`windows` is how many that do not overlap the values amount to."""
+    # A new value is under the k-th lowest of n with a chance of k in n + 1.
+    tail = max(0, (TAIL * (windows + 1) - 0.5) / windows)
+    lower, upper = np.quantile(values, [tail, 1 - tail], method="hazen").round(6).tolist()
+    return lower, upper
+
+
 class Readings(NamedTuple):
     """Of one score in one window, oldest first. Each stands until the next is due."""
 
@@ -182,11 +190,7 @@ class Past:
                     is_usual &= (own.ends <= alarm.began) | (own.ends - span >= alarm.seen)
                 windows = int(is_usual.sum()) / self._schedules[span].parts
                 if windows >= LEAST_WINDOWS:
-                    # A new value is under the k-th lowest of n with a chance of k in n + 1.
-                    tail = max(0, (TAIL * (windows + 1) - 0.5) / windows)
-                    ends = np.quantile(own.values[is_usual], [tail, 1 - tail], method="hazen")
-                    lower, upper = ends.round(6).tolist()
-                    found.setdefault(span, {})[key] = lower, upper
+                    found.setdefault(span, {})[key] = usual_range(own.values[is_usual], windows)
         return found
 
     def _headlines(self, matrix: Confusion) -> Iterable[tuple[ScoreKey, Score, int]]:

@@ -11,6 +11,7 @@ from monitor.engine.columns import distinct, sums
 from monitor.engine.counts import KINDS, comparisons, probabilities, ranks, slices
 from monitor.engine.counts.cells import Rows
 from monitor.engine.counts.cohorts import CohortCounter
+from monitor.engine.days import DayCounter
 from monitor.engine.names import Names
 from monitor.engine.rows import Delta, SignedRows
 from monitor.engine.rules import Rules
@@ -41,7 +42,7 @@ class Aggregator:
         self._history = CalibrationHistory(state, storage, prefix + keys.CALIBRATION)
         self._cohorts = CohortCounter(self.arrival_windows, names, state.cohorts_epoch)
 
-    def add(self, delta: Delta) -> None:
+    def add(self, delta: Delta, days: DayCounter) -> None:
         models = self._names.models
         for signed in (delta.settled, delta.excluded, delta.pairs):
             if len(signed.signs):
@@ -69,7 +70,7 @@ class Aggregator:
                 self._count(compared, self._aside[version])
             else:
                 rows |= compared
-        if added := self._count(rows, self.windows):
+        if added := self._count(rows, self.windows, days):
             self._history.add(delta.pairs, added)
         self._count({"arrivals": delta.arrivals}, self.arrival_windows)
         self._cohorts.add(delta, self._state.arrivals_frame.kept_end)
@@ -121,7 +122,9 @@ class Aggregator:
         prefix = self._prefix + keys.SET_ASIDE + keys.packed(epoch)
         return Windows(self._state.frame, self._storage, prefix)
 
-    def _count(self, streams: Mapping[Rows, SignedRows], windows: Windows) -> Additions | None:
+    def _count(
+        self, streams: Mapping[Rows, SignedRows], windows: Windows, days: DayCounter | None = None
+    ) -> Additions | None:
         by_thing, by_cell, first = [], [], 0
         for stream, signed in streams.items():
             if not (size := len(signed.signs)):
@@ -138,7 +141,11 @@ class Aggregator:
         if not by_cell:
             return None
         columns = [*zip(*by_thing, strict=True), *zip(*by_cell, strict=True)]
-        windows.add(added := Additions(*map(np.concatenate, columns)))
+        added = Additions(*map(np.concatenate, columns))
+        if days:
+            days.add(windows.add(added, days.days_of(added.times, added.epochs)))
+        else:
+            windows.add(added)
         return added
 
     def _park_slice_values(self, changes: Changes) -> None:

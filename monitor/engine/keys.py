@@ -24,6 +24,7 @@ TICKS: Final = b"b"  # + tick, serial: counts that wait for the drift detectors
 DETECTORS: Final = b"d"  # + model name
 DUE_LABELS: Final = b"h"  # `drift.due.DueLabels`
 PAST: Final = b"u"  # + model name: the record of its past scores
+DAYS: Final = b"z"  # + the keys of `days`: the history
 MISTAKES: Final = b"i"  # + serial: some of the recent mistakes, with their ids
 
 # These grow with the events, and are deleted as the watermark passes.

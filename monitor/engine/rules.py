@@ -1,5 +1,6 @@
 """The settings by which the core counts one task."""
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -46,6 +47,8 @@ class Rules(Struct, frozen=True, kw_only=True):
     is_multilabel: bool  # a class is a set of tags
     is_weighted: bool
     baseline: str | None  # the version that the others are compared with
+    history_days: int
+    midnight: Callable[[int], int]  # when the day with that number, counted from 1970, begins
     # A replay of files turns these off, to report on all that they hold.
     forgets: bool = True  # cases are dropped when nothing more is due for them
     retires: bool = True  # idle model versions and slice values go out of use

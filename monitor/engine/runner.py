@@ -10,6 +10,7 @@ the state as it was after some step. What a write means is up to the storage. No
 on anything else, and after an exception the runner must not be used again.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -21,6 +22,7 @@ from monitor.engine.admission import Admission
 from monitor.engine.aggregator import Aggregator
 from monitor.engine.batch import Batch
 from monitor.engine.confirmed_time import ConfirmedTime
+from monitor.engine.days import DayCounter, note_key
 from monitor.engine.events import CLOCK_SLACK_US, LONG_AGO
 from monitor.engine.health import Health
 from monitor.engine.join.case_store import Join
@@ -56,6 +58,7 @@ class TaskRunner:
         self._watch = watch
         self._state = upgrade.load_state(rules, storage, prefix)
         self._time = ConfirmedTime(self._state)
+        self._notes = deque[tuple[bytes, bytes]]()
         self.forgot_probabilities = self._open()
         self._shown = set(self._names.models.in_use)  # the model versions of the last snapshot
 
@@ -73,6 +76,7 @@ class TaskRunner:
         self._admission = Admission(rules, state, self._names)
         self._join = Join(rules, state, storage, prefix, upgrade.CaseUpgrade(state, self._names))
         self._aggregator = Aggregator(rules, state, self._names, storage, prefix)
+        self._days = DayCounter(rules, state, self._names, storage, prefix + keys.DAYS)
         has_forgotten = is_other_subject and self._aggregator.forget_probabilities()
         changes = self._aggregator.follow_baseline(baseline_before, epochs_before)
         self._names.begin_step(state.arrivals_frame.kept_end)
@@ -98,6 +102,10 @@ class TaskRunner:
         if self._time.unconfirmed_us:
             time = min(time, self._state.confirmed_time)
         self._state.labels_from = max(self._state.labels_from, time)
+
+    def note(self, day: int, name: bytes, note: bytes) -> None:
+        """The next step stores it in the history, with that day. Any thread may call it."""
+        self._notes.append((note_key(self._prefix + keys.DAYS, day, name), note))
 
     def witness(self, now: int, steady_us: int, newest_stamp: int) -> int:
         """Call it before anything else that is given `now`. Returns the confirmed time."""
@@ -206,7 +214,7 @@ class TaskRunner:
 
     def _count(self, deltas: Iterable[Delta], now: int, step: Step) -> None:
         for delta in deltas:
-            self._aggregator.add(delta)
+            self._aggregator.add(delta, self._days)
             self._state.health.add_delta(delta)
             self._state.health.activity.add_delta(delta, self._time.of(now))
             self._watch.record(delta, self._state.labels_from, self._names, step)
@@ -223,6 +231,8 @@ class TaskRunner:
     def _write(self, changes: Changes) -> None:
         self._names.keep_to_limits()
         self._aggregator.save(changes)
+        self._days.save(changes)
+        changes.update(self._notes.popleft() for _ in range(len(self._notes)))
         self._names.save(changes)
         changes[self._prefix + keys.STATE] = msgspec.msgpack.encode(self._state)
         self._storage.write(changes)

@@ -83,6 +83,9 @@ class Additions(NamedTuple):
     amounts: Integers
 
 
+DayPart = tuple[int, int, SparseCounts]  # a model, a day, and some of its cells
+
+
 class _Window:
     def __init__(self, frame: Frame, span_us: int) -> None:
         self._frame = frame
@@ -138,10 +141,12 @@ class Windows:
             if window.holds(bucket):
                 window.add_to_total(model, counts)
 
-    def add(self, additions: Additions) -> None:
+    def add(self, additions: Additions, days: Integers | None = None) -> list[DayPart]:
+        """Given each thing's day, it returns what it has added, by model and day."""
         models, times, epochs, things, keys, amounts = additions
         windows = list(self._windows.values())
         columns = [models, *(window.buckets_of(times, epochs) for window in windows)]
+        columns += [] if days is None else [days]
         # Things that go to the same buckets are counted together, once for all the windows.
         examples, groups = combinations(columns)
         places = np.array(columns)[:, examples].T.tolist()
@@ -153,6 +158,9 @@ class Windows:
             )
         for model, parts in by_model.items():
             self._add_parts(model, windows, parts)
+        if days is None:
+            return []
+        return [(m, place[-1], counts) for m, parts in by_model.items() for place, counts in parts]
 
     def add_to_all(self, model: int, counts: SparseCounts) -> None:
         self._set_all(model, plus(self.since_start(model), counts))

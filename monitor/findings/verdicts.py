@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from monitor.config.alerting import AlertsConfig, CompareConfig
+from monitor.config.task import TaskConfig
 from monitor.engine.confusion import Confusion
 from monitor.engine.events import split_model
 from monitor.findings.view import TaskView
@@ -99,14 +100,18 @@ class Objective(NamedTuple):
 
 
 def objectives(task: TaskView, model: str, window: str) -> list[Objective]:
+    return objectives_of(task.config, task.windows[window][model])
+
+
+def objectives_of(config: TaskConfig, summary: Summary) -> list[Objective]:
     """Every one that is configured. A slice's values are judged once they have enough pairs."""
-    summary, alerts, betas = task.windows[window][model], task.config.alerts, task.config.betas
+    alerts, betas = config.alerts, config.betas
     matrix, found = summary.confusion, list[Objective]()
     if alerts.objectives:
         scores = bounded_headline_scores(matrix, betas)
         found += _judged(scores, alerts.objectives.items(), matrix.pairs, alerts.min_pairs)
     found += class_objectives(alerts, matrix)
-    for name, own in task.config.slices.items() if alerts.slice_objectives else ():
+    for name, own in config.slices.items() if alerts.slice_objectives else ():
         parts, wanted_of_each = summary.slices(own.text), alerts.slice_objectives.items()
         large = {v: part for v, part in parts.items() if part.pairs >= alerts.min_pairs}
         for value, part in large.items():

@@ -10,6 +10,7 @@ from monitor.config.sampling import least_rate
 from monitor.config.task import TaskConfig
 from monitor.engine.confusion import Confusion
 from monitor.engine.counts import probabilities
+from monitor.engine.days import DayReader
 from monitor.engine.events import LONG_AGO, SECOND
 from monitor.engine.lookup import HeldCase
 from monitor.engine.mistakes import Mistakes
@@ -61,6 +62,17 @@ class Ids(NamedTuple):
     mistakes: Callable[[], Sequence[Mistakes]]  # the parts of the sample
     look_up: Callable[[bytes], HeldCase | Elsewhere | None]
     note: str | None = None  # if the sample is of only some of the ids
+
+
+class Archive(NamedTuple):
+    """How a view reaches the history. Any thread may ask, and none waits for the consumer."""
+
+    open: Callable[[], DayReader]  # raises StillReading
+    note: Callable[[int, bytes, bytes], None] | None = None  # as `TaskRunner.note`
+
+
+class StillReading(Exception):
+    """A cluster's worker has yet to read the history from Kafka."""
 
 
 class Bucket(NamedTuple):
@@ -126,6 +138,7 @@ class TaskView:
     # as a whole, and the judgement takes them in beside those of the checks.
     source_findings: Sequence[Finding] = ()
     period: FilePeriod | None = None  # only of dated files
+    archive: Archive | None = None
 
     @cached_property
     def shared(self) -> dict[type, Any]:

@@ -15,6 +15,7 @@ from monitor.service.cluster.kafka.clients import Tail
 from monitor.service.cluster.kafka.founding import found_cluster
 from monitor.service.cluster.kafka.group import LEAVE_S, Membership
 from monitor.service.cluster.shards import trimming
+from monitor.service.cluster.shards.days import DayCopies
 from monitor.service.cluster.shards.lease import Lease
 from monitor.sources.kafka.client import Unavailable
 from monitor.store.rocks import RocksStore
@@ -43,7 +44,8 @@ class Scene:
 
     def take_over(self, disk):
         log = RejectionLog("default", self.cluster.task)
-        return Lease(self.cluster, 0, self.disks[disk], log, threading.Event())
+        days = DayCopies(self.cluster, self.disks[disk])
+        return Lease(self.cluster, 0, self.disks[disk], days, log, threading.Event())
 
     def feed(self, lease, *events, at):
         paper, shard = self.paper, lease.shard

@@ -21,12 +21,14 @@ from rich.progress import Progress
 from monitor.clock import wall_time
 from monitor.config.task import TaskConfig
 from monitor.drift.scratch_task import PREFIX, FirstFaults, ScratchTask
+from monitor.engine import keys
 from monitor.engine.batch import Batch, decoder, encode, gathered, gathered_by_key
+from monitor.engine.days import DayReader
 from monitor.engine.events import LONG_AGO, SECOND, STREAMS, Stream
 from monitor.engine.mistakes import KEPT, Mistakes, RecentMistakes, standing
 from monitor.engine.storage import Step
 from monitor.engine.windows import PARTS
-from monitor.findings.view import WHOLE_PERIOD, FilePeriod, Ids, TaskView
+from monitor.findings.view import WHOLE_PERIOD, Archive, FilePeriod, Ids, TaskView
 from monitor.sources.files.parts import Inputs, Parts, open_inputs
 from monitor.sources.files.side import SideReader
 from monitor.sources.files.source import no_room
@@ -154,7 +156,9 @@ class Replay:
         if write and (rest := revisable + found):
             write(standing(rest))
         ids = Ids(lambda: recent.parts, lambda _: None) if recent else None  # no case is stored
-        return TaskView(self.name, self.config, snapshot, self.at, ids=ids, period=period)
+        days = Archive(lambda: DayReader(rules, self.store, [PREFIX + keys.DAYS]))
+        given = self.name, self.config, snapshot, self.at
+        return TaskView(*given, ids=ids, period=period, archive=days)
 
     def period(self) -> FilePeriod | None:
         start = min(side.oldest for side in self.sides.values())

@@ -52,6 +52,7 @@ class Layout:
                 raise ValueError(f"The layout {prefix} overlaps the layout {other}.")
         _prefixes.append(prefix)
         self.base = sum(digit << DIGIT_BITS * n for n, digit in enumerate(prefix[::-1])) << room
+        self.end = self.base + (1 << room)
         self._room = room
         self._shifts = [sum(bits[position + 1 :]) for position in range(len(bits))]
 
@@ -63,7 +64,7 @@ class Layout:
 
     def of(self, counts: SparseCounts) -> SparseCounts:
         """The cells of this kind."""
-        return counts.between(self.base, self.base + (1 << self._room))
+        return counts.between(self.base, self.end)
 
     def holds(self, keys: Integers) -> Mask:
         is_own: Mask = keys >> self._room == self.base >> self._room

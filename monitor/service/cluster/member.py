@@ -11,7 +11,7 @@ from monitor.engine.health import Health
 from monitor.engine.lookup import HeldCase
 from monitor.engine.names import Dictionary
 from monitor.engine.snapshot import Snapshot, WindowStatus
-from monitor.findings.view import CAUGHT_UP_WITHIN_US, Elsewhere, Ids, Reading, TaskView
+from monitor.findings.view import CAUGHT_UP_WITHIN_US, Archive, Elsewhere, Ids, Reading, TaskView
 from monitor.outputs.rejections import most_recent
 from monitor.service.cluster.forward.forwarder import Forwarder
 from monitor.service.cluster.kafka.founding import Cluster
@@ -101,7 +101,10 @@ class Member:
         )
         snapshot = fresh.snapshot if fresh else _empty(cluster.task.window_names)
         ids = self._ids() if cluster.config.http.show_ids else None
-        return TaskView(cluster.name, cluster.task, snapshot, now, reading, state.serving(now), ids)
+        first = owner.running.get(0)
+        archive = Archive(owner.days.open, first.note if first else None)
+        given = cluster.name, cluster.task, snapshot, now, reading, state.serving(now), ids
+        return TaskView(*given, archive=archive)
 
     def _ids(self) -> Ids:
         running, shards = self._owner.running, self.cluster.shards

@@ -8,11 +8,13 @@ from functools import partial
 from monitor.clock import steady_time, wall_time
 from monitor.config.task import TaskConfig
 from monitor.drift.detectors import runner_with_detectors
+from monitor.engine import keys
+from monitor.engine.days import DayReader
 from monitor.engine.events import LONG_AGO
 from monitor.engine.lookup import look_up
 from monitor.engine.mistakes import KEPT, RecentMistakes
 from monitor.engine.storage import Storage
-from monitor.findings.view import CAUGHT_UP_WITHIN_US, Ids, Reading, Serving, TaskView
+from monitor.findings.view import CAUGHT_UP_WITHIN_US, Archive, Ids, Reading, Serving, TaskView
 from monitor.outputs.notices import note_forgotten_probabilities
 from monitor.outputs.rejections import RejectionLog
 from monitor.service.single.link import Delivery
@@ -36,6 +38,8 @@ class SingleTask:
         self._runner = runner_with_detectors(rules, store, prefix, on_mistakes)
         ids = Ids(lambda: recent.parts, partial(look_up, rules, store, prefix))
         self._ids = ids if shows_ids else None
+        days = partial(DayReader, rules, store, [prefix + keys.DAYS])
+        self._archive = Archive(days, self._runner.note)
         if self._runner.forgot_probabilities:
             note_forgotten_probabilities(name)
         self.name = name
@@ -106,9 +110,8 @@ class SingleTask:
             dead_letters=self.dead_letters,
             changed_at=self._changed_at,
         )
-        return TaskView(
-            self.name, self.config, self._runner.snapshot(), now, reading, serving, self._ids
-        )
+        given = self.name, self.config, self._runner.snapshot(), now, reading, serving
+        return TaskView(*given, self._ids, archive=self._archive)
 
     def _tell_time(self) -> int:
         now, mark = wall_time(), self.place.mark

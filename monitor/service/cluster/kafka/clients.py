@@ -103,14 +103,22 @@ def read_range(
     config: KafkaConfig, topic: str, partition: int, offsets: range, check: Callable[[], None]
 ) -> Iterator[tuple[int, bytes]]:
     """(offset, value). `check` is called before each poll, and may raise to give up."""
-    with contextlib.closing(Tail(config, topic, {partition: offsets.start})) as tail:
-        while tail.offsets[partition] < offsets.stop:
+    return (record[1:] for record in read_ranges(config, topic, {partition: offsets}, check))
+
+
+def read_ranges(
+    config: KafkaConfig, topic: str, ranges: Mapping[int, range], check: Callable[[], None]
+) -> Iterator[tuple[int, int, bytes]]:
+    """The same for several partitions: (partition, offset, value)."""
+    starts = {partition: offsets.start for partition, offsets in ranges.items() if offsets}
+    with contextlib.closing(Tail(config, topic, starts)) as tail:
+        while any(offset < ranges[partition].stop for partition, offset in tail.offsets.items()):
             check()
             if time.monotonic() - tail.moved_at > STALL_S:
                 raise Unavailable(f"{topic} cannot be read to its end")
-            for _, offset, value in tail.poll(32, 0.02):
-                if offset < offsets.stop:
-                    yield offset, value
+            for partition, offset, value in tail.poll(32, 0.02):
+                if offset < ranges[partition].stop:
+                    yield partition, offset, value
 
 
 def extents_of(config: KafkaConfig, topics: Collection[str]) -> dict[str, Extent]:
@@ -120,17 +128,21 @@ def extents_of(config: KafkaConfig, topics: Collection[str]) -> dict[str, Extent
 
 def decided_end(config: KafkaConfig, topic: str, partition: int) -> int:
     """Where the first open transaction begins, or else the partition's end."""
+    return decided_ends(config, topic, [partition])[partition]
+
+
+def decided_ends(config: KafkaConfig, topic: str, partitions: Iterable[int]) -> dict[int, int]:
     admin: Any = AdminClient(client_settings(config))
     with translated_errors():
-        (answer,) = admin.list_offsets(
-            {TopicPartition(topic, partition): OffsetSpec.latest()},  # type: ignore[no-untyped-call]
+        answers = admin.list_offsets(
+            {TopicPartition(topic, n): OffsetSpec.latest() for n in partitions},  # type: ignore[no-untyped-call]
             isolation_level=IsolationLevel.READ_COMMITTED,
             request_timeout=TIMEOUT_S,
-        ).values()
-        end: int = answer.result().offset
-    if end < 0:
+        )
+        ends = {place.partition: answer.result().offset for place, answer in answers.items()}
+    if min(ends.values()) < 0:
         raise Unavailable(f"{topic} has no offsets")
-    return end
+    return ends
 
 
 class OutOfRange(Unavailable):
@@ -140,7 +152,7 @@ class OutOfRange(Unavailable):
 class InternalRecord(NamedTuple):
     topic: str
     partition: int
-    value: bytes
+    value: bytes | None  # None lets compaction delete the key
     key: bytes | None = None
 
 

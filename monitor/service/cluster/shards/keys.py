@@ -17,3 +17,4 @@ WAITING_TICKS: Final = DRIFT + b"w"  # + tick: its sum, until every shard has se
 # These are many, so they are on the disk and in the cases topic.
 FINGERPRINTS: Final = keys.FINGERPRINTS
 EXPIRING: Final = (*keys.EXPIRING, keys.OLD_TICKS, WAITING_TICKS)
+DAYS: Final = keys.DAYS  # on the disk too, but in the checkpoints topic: see `days`

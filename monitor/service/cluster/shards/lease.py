@@ -16,6 +16,7 @@ from monitor.service.cluster.journal import Chain, ChainReader
 from monitor.service.cluster.kafka.checkpoint import Checkpoint
 from monitor.service.cluster.kafka.clients import InternalRecord, Writer, read_range
 from monitor.service.cluster.kafka.founding import Cluster
+from monitor.service.cluster.shards.days import DayCopies
 from monitor.service.cluster.shards.shard import Commit, Shard, ShardSpec, ShardState
 from monitor.service.cluster.shards.storage import Copy, shard_prefix
 from monitor.sources.kafka.client import Extent, Unavailable
@@ -30,6 +31,7 @@ class Lease:
         cluster: Cluster,
         number: int,
         store: RocksStore,
+        days: DayCopies,
         rejections: RejectionLog,
         cancelled: threading.Event,
     ) -> None:
@@ -37,6 +39,7 @@ class Lease:
         began = time.monotonic()
         self._cluster = cluster
         self._number = number
+        self._days = days
         self._cancelled = cancelled
         self._check_cancelled()
         self._prefix = shard_prefix(cluster.identity, number)
@@ -63,6 +66,7 @@ class Lease:
                     InternalRecord(names.checkpoints, number, v, key)
                     for key, v in commit.checkpoint
                 ),
+                *self._days.records(number, commit.days),
                 *(InternalRecord(names.counts, number, v, key) for key, v in commit.counts),
                 *(InternalRecord(names.events, 0, message) for message in commit.ticks),
             ]
@@ -70,6 +74,7 @@ class Lease:
         if cases:
             self.cases_end = last_offsets[names.cases] + 2  # past the transaction's marker
             self._copy.write(commit.cases, self.cases_end)
+        self._days.write(number, commit.days, last_offsets[names.checkpoints] + 2)
         self.committed_position = self.shard.state.position
         self.committed_at = time.monotonic()
 
@@ -85,6 +90,7 @@ class Lease:
         # If this commits, nobody has fenced us meanwhile, so the checkpoint and the end of the
         # cases belong together. Otherwise the disk would get a copy that only looks whole.
         self._writer.write([InternalRecord(names.checkpoints, number, b"", b"owner")])
+        self._days.read_on({number: held.ends[number]}, self._check_cancelled)
         self.cases_end = extents[names.cases].ends[number]
         is_whole = self._replay(ShardState.load(checkpoint.map, self._prefix), extents[names.cases])
         stale_after_us = cluster.config.cluster.stale_after.us

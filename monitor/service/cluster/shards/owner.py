@@ -14,6 +14,7 @@ from monitor.outputs.rejections import RejectionLog
 from monitor.service.cluster.kafka.clients import OutOfRange, Tail
 from monitor.service.cluster.kafka.founding import Cluster
 from monitor.service.cluster.kafka.group import Membership
+from monitor.service.cluster.shards.days import DayCopies
 from monitor.service.cluster.shards.lease import Lease
 from monitor.service.cluster.shards.shard import Shard
 from monitor.service.cluster.shards.storage import Copy, shard_prefix
@@ -41,6 +42,7 @@ class Owner:
     def __init__(self, cluster: Cluster, store: RocksStore) -> None:
         self._cluster = cluster
         self._store = store
+        self.days = DayCopies(cluster, store)
         self._rejections = RejectionLog(cluster.name, cluster.task)
         self._trimmer = Trimmer(cluster)
         self._rebuilders = ThreadPoolExecutor(REBUILDS_AT_ONCE)
@@ -102,7 +104,7 @@ class Owner:
         for number in sorted(self.assigned - self._leases.keys() - self._rebuilds.keys()):
             if now >= self._retry_at.get(number, now):
                 cancelled = threading.Event()
-                given = cluster, number, self._store, self._rejections, cancelled
+                given = cluster, number, self._store, self.days, self._rejections, cancelled
                 self._rebuilds[number] = _Rebuild(self._rebuilders.submit(Lease, *given), cancelled)
         self._last_owned |= dict.fromkeys([*self.assigned, *self._rebuilds], now)
         for number in [n for n, last in self._last_owned.items() if now - last > KEEP_COPY_S]:

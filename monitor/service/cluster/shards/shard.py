@@ -93,6 +93,7 @@ class Commit(NamedTuple):
     checkpoint: Frames
     counts: Frames
     ticks: list[bytes]  # for shard 0
+    days: Changes
 
 
 class ShardSpec(NamedTuple):
@@ -118,7 +119,7 @@ class Shard:
         rules = self._rules = spec.task.rules()
         state = self.state = ShardState.load(lasting, spec.prefix)
         self._expiring = tuple(spec.prefix + start for start in keys.EXPIRING)
-        self._storage = StagedStorage(disk, self._expiring, lasting)
+        self._storage = StagedStorage(disk, (*self._expiring, spec.prefix + keys.DAYS), lasting)
         watch = DriftWatch(rules, self._storage, spec.prefix, self)
         self._disk, kept = disk, max(KEPT // spec.shards, LEAST_MISTAKES) * spec.shows_ids
         self.mistakes = RecentMistakes(self._storage, spec.prefix, kept)
@@ -126,6 +127,7 @@ class Shard:
         runner = self._runner = TaskRunner(rules, self._storage, spec.prefix, watch, on_mistakes)
         if runner.forgot_probabilities and not spec.number:
             note_forgotten_probabilities(rejections.task)
+        self.note = runner.note
         self.intake = Intake(state.intake, spec.task, runner.slice_paths)
         self._drift = SummedDrift(rules, state.drift, spec.shards, self._storage, spec.prefix)
         self._reporter = ReportWriter(rules)
@@ -190,7 +192,9 @@ class Shard:
         self._storage.write({self._spec.prefix + keys.STATE: msgspec.msgpack.encode(self.state)})
         cases, lasting = self._storage.unstage()
         checkpoint = self._checkpoints.add(lasting, self._storage.lasting)
-        commit = Commit(cases, checkpoint, self._count_frames, self._ticks)
+        history = self._spec.prefix + keys.DAYS
+        days = {key: cases.pop(key) for key in list(cases) if key.startswith(history)}
+        commit = Commit(cases, checkpoint, self._count_frames, self._ticks, days)
         self._count_frames, self._ticks = [], []
         return commit
 

@@ -78,8 +78,10 @@ class Copy:
         self._store.write(changes)
 
     def drop(self) -> None:
+        """The shard's history is another copy, and stays."""
         if self.position is not None:
-            self._store.write({keys.POSITIONS + self._prefix: None}, drop_prefixes=[self._prefix])
+            parts = [self._prefix + start for start in keys.EXPIRING]
+            self._store.write({keys.POSITIONS + self._prefix: None}, drop_prefixes=parts)
 
 
 def has_copies(store: RocksStore) -> bool:
@@ -90,7 +92,7 @@ def drop_other_clusters(store: RocksStore, identities: Collection[str]) -> None:
     """Those of tasks that were reset or removed."""
     for prefix in _prefixes(store):
         if not prefix.startswith(tuple(map(_cluster_prefix, identities))):
-            Copy(store, prefix).drop()
+            store.write({keys.POSITIONS + prefix: None}, drop_prefixes=[prefix])
 
 
 def _prefixes(store: RocksStore) -> list[bytes]:

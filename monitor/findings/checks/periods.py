@@ -1,0 +1,192 @@
+"""The checks of `monitor report`, which judge a period of the history. They have no alerts."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from monitor.findings import verdicts
+from monitor.findings.check import Checks
+from monitor.findings.finding import Found, Sentence, plain, say
+from monitor.findings.periods import CLASSES, MOST_VERSIONS, ReviewedPeriod, ReviewedVersion
+from monitor.findings.wording import counted, decimal, moment, percent, signed
+from monitor.scores import periods
+from monitor.scores.periods import PRIOR_SPREAD, Part
+
+period_check = Checks[ReviewedPeriod]()
+period_version_check = Checks[ReviewedVersion]()
+
+UNUSUAL = 4.25  # spreads. Every class and slice value is tested in every period
+FEW_PERIODS = 4  # with fewer, the past cannot yet say that a fall is usual
+MOVED = 0.1  # of the pairs
+MOST_FALLS = 10
+
+
+def group_name(division: str, name: str) -> Sentence:
+    return say("class {}", name) if division == CLASSES else say("{} = {}", division, name)
+
+
+def _labels(division: str, name: str) -> dict[str, str]:
+    return {"class": name} if division == CLASSES else {"slice": division, "slice_value": name}
+
+
+class Fall(NamedTuple):
+    division: str
+    name: str
+    accuracy: float
+    usual: float
+    evidence: float  # the logarithm of a likelihood ratio, which is greatest for the cause
+
+
+def _falls(version: ReviewedVersion, division: str) -> Iterator[Fall]:
+    """A slice value must also have fallen beside the others, on the same classes."""
+    now, *past = version.series(division)
+    for name, group in now.items():
+        earlier = [own[name] for own in past if name in own]
+        if not earlier or group.pairs < version.config.alerts.min_class_support:
+            continue
+        spreads = periods.fall(group.odds, [own.odds for own in earlier])
+        if division != CLASSES and spreads > 0:
+            beside = [own.odds.less(own.elsewhere) for own in (group, *earlier)]
+            spreads = min(3 * spreads, periods.fall(beside[0], beside[1:], PRIOR_SPREAD / 2))
+        if spreads > UNUSUAL:
+            usual = sum(own.right for own in earlier) / sum(own.weight for own in earlier)
+            evidence = group.effective_pairs * _divergence(group.accuracy, usual)
+            yield Fall(division, name, group.accuracy, usual, evidence)
+
+
+def _divergence(share: float, usual: float) -> float:
+    shares = (share, usual), (1 - share, 1 - usual)
+    return sum(own * math.log(own / max(other, 1e-6)) for own, other in shares if own > 0)
+
+
+@period_version_check("period_part_worse", "warning", "Look at its recent mistakes.")
+def _(version: ReviewedVersion) -> Iterator[Found]:
+    falls = [fall for division in version.parts for fall in _falls(version, division)]
+    # A broken segment drags down its classes, but a broken class does not single out a segment.
+    falls.sort(key=lambda fall: (fall.division == CLASSES, -fall.evidence))
+    for division, name, accuracy, usual, _ in falls[:MOST_FALLS]:
+        score = "recall" if division == CLASSES else "accuracy"
+        text = "{group} got worse: its {score} was {now:.3f}, and is usually {usual:.3f}."
+        yield Found(
+            say(text, group=group_name(division, name), score=score, now=accuracy, usual=usual),
+            _labels(division, name),
+            figures={score: accuracy, "usual": usual},
+            grounds=(division, name),
+        )
+
+
+def _fall_beyond_mix(version: ReviewedVersion, prior: float) -> float:
+    """The least, by any division of the pairs or by none. 0 without a past."""
+    matrices = version.summary.plain, *(own.plain for _, own in version.past[: len(version.groups)])
+    wholes = [{"": periods.whole(own)} for own in matrices if own.total]
+    divisions = [version.series(name) for name in version.parts if version.explains_accuracy(name)]
+    odds = [periods.beyond_mix(own) for own in (wholes, *divisions) if own[1:]]
+    return min((periods.fall(own[0], own[1:], prior) for own in odds), default=0)
+
+
+@period_version_check("period_worse", "warning", "See the classes and segments.")
+def _(version: ReviewedVersion) -> Iterator[Found]:
+    if _fall_beyond_mix(version, PRIOR_SPREAD) > UNUSUAL:
+        accuracy = periods.whole(version.summary.plain).accuracy
+        text = f"Accuracy was {decimal(accuracy)}. That is unusually low for this mix of traffic."
+        yield Found(plain(text), figures={"accuracy": accuracy})
+
+
+@period_version_check("period_objective_missed", "warning", "See the classes and segments.")
+def _(version: ReviewedVersion) -> Iterator[Found]:
+    found = verdicts.objectives_of(version.config, version.summary)
+    for each in [own for own in found if own.verdict == "missed"][:MOST_FALLS]:
+        name = each.slice_value or each.class_name
+        labels = _labels(each.slice or CLASSES, name) if name else {}
+        yield Found(plain(each.why), labels | {"score": each.score.name})
+
+
+@period_version_check("period_unjudged", "info", "Wait for more history.", effect="unproven")
+def _(version: ReviewedVersion) -> Iterator[Found]:
+    pairs, noun = version.summary.plain.pairs, version.period.noun
+    least = version.config.alerts.min_pairs
+    past = sum(own.plain.pairs >= least for _, own in version.past)
+    if pairs < least:
+        yield Found(plain(f"It has {pairs:,} of the {least:,} pairs that a judgement needs."))
+    elif not past:
+        yield Found(plain(f"No earlier {noun} has enough pairs to compare with."))
+    elif past < FEW_PERIODS and _fall_beyond_mix(version, 0) > UNUSUAL:
+        text = f"Accuracy fell by more than chance, and {counted(past, 'earlier ' + noun)}"
+        yield Found(plain(f"{text} cannot show whether such falls are usual."))
+
+
+@period_version_check("period_traffic_moved", "info", "Check that the new mix is expected.")
+def _(version: ReviewedVersion) -> Iterator[Found]:
+    for division in filter(version.explains_accuracy, version.parts):
+        part = max(version.parts[division], key=lambda own: own.share - own.share_before)
+        pairs = min(version.summary.plain.pairs, version.before.plain.pairs)
+        if part.share - part.share_before > max(MOVED, UNUSUAL * math.sqrt(0.5 / pairs)):
+            mix = sum(own.mix for own in version.parts[division])
+            text = "Traffic moved: {moved}. That alone changes accuracy by {mix}."
+            summary = say(text, moved=moved(division, part), mix=signed(mix))
+            yield Found(summary, _labels(division, part.name), figures={"mix": mix})
+
+
+def moved(division: str, part: Part) -> Sentence:
+    text = "{group} went from {was} to {share} of the pairs"
+    shares = {"was": percent(part.share_before), "share": percent(part.share)}
+    return say(text, group=group_name(division, part.name), **shares)
+
+
+@period_version_check("period_slice_partial", "info", "It was added or changed meanwhile.")
+def _(version: ReviewedVersion) -> Iterator[Found]:
+    for name in version.config.slices:
+        if name not in version.parts:
+            text = "The slice {} is left out, since it was counted for only some of the pairs."
+            yield Found(say(text, name), {"slice": name})
+
+
+@period_check("period_empty", "warning", "Check that predictions and labels arrive, and match.")
+def _(period: ReviewedPeriod) -> Iterator[Found]:
+    if not period.models and period.now.is_whole:
+        yield Found(plain(f"The {period.noun} has no pairs."))
+
+
+@period_check("period_partial", "info", "Its counts are of that part.", effect="no_evidence")
+def _(period: ReviewedPeriod) -> Iterator[Found]:
+    if not period.now.is_whole:
+        start, end = (moment(time, 0) for time in period.now.covered)
+        part = "none of it" if start >= end else f"only the part from {start} to {end}"
+        yield Found(plain(f"The {period.noun} is not whole: the history has {part}."))
+
+
+@period_check("period_before_partial", "info", "Its counts are of that part.")
+def _(period: ReviewedPeriod) -> Iterator[Found]:
+    if not period.before.is_whole and period.before.summaries:
+        start = moment(period.before.covered[0], 0)
+        yield Found(plain(f"The history has the {period.noun} before only from {start}."))
+
+
+@period_check("period_labels_pending", "info", "Report again later for the rest.")
+def _(period: ReviewedPeriod) -> Iterator[Found]:
+    rules, summaries = period.task.rules, period.now.summaries.values()
+    made, labelled = (sum(own.predictions for own in summaries), sum(o.labelled for o in summaries))
+    until = period.now.end + rules.horizon_us
+    if labelled < made and period.task.time < until and period.task.snapshot.health.pending:
+        effect = "will change its scores"
+        if rules.time_basis == "label":
+            effect = "count on the day when they come"
+        yield Found(
+            plain(
+                f"Labels are still coming in: {percent(labelled / made)} of the {period.noun}'s "
+                f"predictions have one. Later ones, until {moment(until, 0)}, {effect}."
+            ),
+            figures={"label_coverage": labelled / made},
+        )
+
+
+@period_check("period_other_zone", "info", "Days keep the edges that they were counted with.")
+def _(period: ReviewedPeriod) -> Iterator[Found]:
+    if period.before.start != period.task.rules.midnight(period.before.days.start):
+        yield Found(plain("Some of the days were counted in another `history.timezone`."))
+
+
+@period_check("period_many_versions", "info", "The API's `history` has all.", effect="no_evidence")
+def _(period: ReviewedPeriod) -> Iterator[Found]:
+    if (count := len(period.models)) > MOST_VERSIONS:
+        yield Found(plain(f"Only the {MOST_VERSIONS} busiest of {count:,} versions are judged."))

@@ -1,0 +1,147 @@
+"""Periods of whole days from the history, and one of them beside those before it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, timedelta
+from functools import cached_property
+
+from monitor.engine.days import Counted
+from monitor.engine.events import split_model
+from monitor.findings.view import TaskView
+from monitor.scores import periods
+from monitor.scores.periods import Groups, Part
+from monitor.scores.summary import Summary
+
+PAST_PERIODS = 26  # that a period is judged by
+MOST_PERIODS = 60  # in a chart
+MOST_VERSIONS = 20  # the busiest
+CLASSES = ""  # in place of a slice's name
+
+
+@dataclass(frozen=True)
+class DaySpan:
+    """Some days in a row, with their counts."""
+
+    task: TaskView
+    days: range
+    start: int
+    end: int
+    covered: tuple[int, int]  # the times between which the history has all of it
+    counted: Counted
+
+    @property
+    def is_whole(self) -> bool:
+        return self.covered == (self.start, self.end)
+
+    @property
+    def title(self) -> str:
+        first, last = (date(1970, 1, 1) + timedelta(self.days[n]) for n in (0, -1))
+        return f"{first:%a} {first}" + ("" if first == last else f" to {last:%a} {last}")
+
+    def summary(self, model: str) -> Summary:
+        return self.summaries.get(model) or Summary((), self.counted.dictionary, self.task.rules)
+
+    @cached_property
+    def summaries(self) -> dict[str, Summary]:
+        """Busiest first."""
+        counts, dictionary = self.counted
+        found = {model: Summary(own, dictionary, self.task.rules) for model, own in counts.items()}
+        return dict(sorted(found.items(), key=lambda item: (-item[1].plain.pairs, item[0])))
+
+
+class Timeline:
+    """A task's history, as it stood at `at`. Raises StillReading."""
+
+    def __init__(
+        self, task: TaskView, at: int | None = None, give_way: Callable[[], None] = lambda: None
+    ) -> None:
+        assert task.archive
+        self.task, self.reader, self._give_way = task, task.archive.open(), give_way
+        read_until = (task.reading.watermark or 0) if task.reading else task.time
+        ends = task.snapshot.windows[-1].end or 0, read_until - task.rules.settle_us
+        self.end = max(0, min(ends))
+        oldest = task.snapshot.health.oldest_prediction
+        self.start = max(self.reader.whole_from, self.end if oldest is None else oldest)
+        self._at = self.end if at is None else max(0, min(self.end, at - task.rules.settle_us))
+
+    def current(self, length: int) -> range:
+        """The period after the last that has ended. Whole weeks begin on a Monday."""
+        today = self.reader.day_of(self._at)
+        first = today - (today + 3) % 7 if length % 7 == 0 else today
+        return range(first, first + length)
+
+    def last_whole(self, length: int) -> range:
+        """Or the current one, if the history does not reach back to any other."""
+        current = self.current(length)
+        return earlier(current) if self.reaches(earlier(current)) else current
+
+    def reaches(self, days: range) -> bool:
+        return self.start < self.reader.edge(days.stop)
+
+    def span(self, days: range, with_slices: bool = True) -> DaySpan:
+        self._give_way()
+        start, end = self.reader.edge(days.start), self.reader.edge(days.stop)
+        covered = max(start, self.start), min(end, self.end)
+        return DaySpan(self.task, days, start, end, covered, self.reader.read(days, with_slices))
+
+
+def earlier(days: range, periods: int = 1) -> range:
+    return range(days.start - periods * len(days), days.stop - periods * len(days))
+
+
+class ReviewedPeriod:
+    def __init__(self, timeline: Timeline, days: range) -> None:
+        self.task, self.timeline = timeline.task, timeline
+        self.noun = {1: "day", 7: "week"}.get(len(days), "period")
+        self.now, self.before = timeline.span(days), timeline.span(earlier(days))
+        self.past = [self.before]  # newest first
+        while len(self.past) < MOST_PERIODS and timeline.reaches(earlier(self.past[-1].days)):
+            days = earlier(self.past[-1].days)
+            self.past.append(timeline.span(days, len(self.past) < PAST_PERIODS))
+        self.models = [model for model, own in self.now.summaries.items() if own.plain.total]
+        self.versions = [ReviewedVersion(self, model) for model in self.models[:MOST_VERSIONS]]
+
+
+class ReviewedVersion:
+    """Where it had too few pairs, its model's busiest version stands in for it."""
+
+    def __init__(self, period: ReviewedPeriod, model: str) -> None:
+        self.period, self.model, self.config = period, model, period.task.config
+        self.summary = period.now.summary(model)
+        self.predecessor = self._in(period.before)
+        self.before = period.before.summary(self.predecessor)
+        self.past = [(span, span.summary(self._in(span))) for span in period.past]
+
+    def _in(self, span: DaySpan) -> str:
+        if span.summary(self.model).plain.pairs >= self.config.alerts.min_pairs:
+            return self.model
+        name = split_model(self.model)[0]
+        return next((own for own in span.summaries if split_model(own)[0] == name), self.model)
+
+    @cached_property
+    def groups(self) -> list[dict[str, Groups]]:
+        """This period's and then the earlier ones', by CLASSES or a slice's name.
+
+        A slice is left out of a period for which it was not counted throughout.
+        """
+        found = []
+        for span, own in (self.period.now, self.summary), *self.past[:PAST_PERIODS]:
+            by_path = periods.by_slice(own.counts, span.counted.dictionary, self.config.is_weighted)
+            found.append({CLASSES: periods.by_class(own.plain)})
+            for name, each in self.config.slices.items():
+                if sum(own.slice_pairs(each.text).values()) == own.plain.pairs:
+                    found[-1][name] = by_path.get(each.text, {})
+        return found
+
+    def series(self, division: str) -> list[Groups]:
+        """This period's groups, and those of each earlier period that has any."""
+        return [self.groups[0][division], *filter(None, (g.get(division) for g in self.groups[1:]))]
+
+    @cached_property
+    def parts(self) -> dict[str, list[Part]]:
+        now, before = self.groups[:2]
+        return {name: periods.parts(own, before.get(name, {})) for name, own in now.items()}
+
+    def explains_accuracy(self, division: str) -> bool:
+        is_of_tags = division == CLASSES and self.config.is_multilabel
+        return bool(self.groups[1].get(division)) and not is_of_tags
