@@ -1,0 +1,181 @@
+"""The report on a period, as the API gives it. Every other form of it is made from this one."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import numpy as np
+from msgspec import Struct, field
+
+from monitor.config.task import TaskConfig
+from monitor.drift.past import usual_range
+from monitor.engine.events import split_model
+from monitor.findings.families import with_beta
+from monitor.findings.finding import Finding
+from monitor.findings.periods import CLASSES, PAST_PERIODS, DaySpan, ReviewedPeriod, ReviewedVersion
+from monitor.findings.review import Attention, explanation, review
+from monitor.findings.wording import score_title
+from monitor.outputs.backtest_report import EpisodeJson
+from monitor.outputs.diary import kept_episodes
+from monitor.outputs.report import heading, json_finding
+from monitor.outputs.schema import FindingJson, HeadingJson, Number, OfVersionJson, Time, about
+from monitor.scores import fairness
+from monitor.scores.costs import cost_per_case
+from monitor.scores.periods import Part
+from monitor.scores.scores import Score, bounded_class_scores, bounded_headline_scores
+from monitor.scores.summary import Summary
+from monitor.syntax.times import format_time
+
+LEAST_USUAL_PERIODS = 8
+
+Ends = tuple[float, float] | None
+Usual = Annotated[Ends, about("The range of 95 % of the earlier whole periods, if there are 8")]
+
+
+class PeriodJson(Struct):
+    title: Annotated[str, about("Its days")]
+    start: Time = field(name="from")
+    end: Time = field(name="to")
+    complete: Annotated[bool, about("Whether the history has all of it")]
+
+
+class FigureJson(Struct):
+    name: str
+    title: str
+    subject: Annotated[dict[str, str], about("Any of `beta`, `class`, `slice` and `measure`")]
+    value: Number
+    bounds: Annotated[Ends, about("The 95 % interval")] = None
+    before: Number = None
+    usual: Usual = None
+
+
+class PartJson(Struct):
+    """A class with its recall, or a slice value with its accuracy."""
+
+    name: str
+    pairs: int
+    share: float
+    share_before: float
+    value: Number
+    before: Number
+    usual: Usual
+    performance: Annotated[float, about("Its part of the change, from its own score")]
+    mix: Annotated[float, about("Its part of the change, from its share")]
+
+
+class BreakdownJson(Struct):
+    """Its parts add up to the change of accuracy. Tags add up to that of their joint recall."""
+
+    slice: Annotated[str | None, about("Null for the classes or tags")]
+    of_tags: bool
+    parts: Annotated[list[PartJson], about("The largest part of the change first")]
+
+
+class TrendJson(PeriodJson):
+    pairs: int
+    scores: Annotated[list[FigureJson], about("The headline scores")]
+
+
+class ReviewedJson(OfVersionJson):
+    explanation: Annotated[str, about("Of the change of accuracy, in words")]
+    figures: list[FigureJson]
+    breakdowns: Annotated[list[BreakdownJson], about("The one that explains most first")]
+    trend: Annotated[list[TrendJson], about("This period and up to 60 before it, oldest first")]
+
+
+class ReviewJson(HeadingJson):
+    timezone: str
+    period: PeriodJson
+    before: PeriodJson
+    attention: Attention
+    verdict: Annotated[str, about("The same in words")]
+    findings: Annotated[list[FindingJson], about("About the period as a whole, worst first")]
+    models: Annotated[list[ReviewedJson], about("Busiest first")]
+    episodes: Annotated[list[EpisodeJson], about("Alarms and warnings in the period, up to 100")]
+    watched: Annotated[bool, about("If false, the service was not running on some of the days")]
+
+
+def json_review(period: ReviewedPeriod, episodes: list[EpisodeJson] | None = None) -> ReviewJson:
+    """Without `episodes`, they are those that the service has kept."""
+    task, watched_days = period.task, len(period.now.days)
+    if episodes is None:
+        episodes, watched_days = kept_episodes(period.timeline, period.now)
+    judged = review(period, [own.severity for own in episodes])
+    return ReviewJson(
+        *heading(task),
+        timezone=task.config.history.timezone.text,
+        period=PeriodJson(*_span(period.now)),
+        before=PeriodJson(*_span(period.before)),
+        attention=judged.attention,
+        verdict=judged.verdict,
+        findings=[json_finding(task, own) for own in judged.findings],
+        models=[_version(own, judged.findings) for own in period.versions],
+        episodes=sorted(episodes, key=lambda own: own.found),
+        watched=watched_days >= len(period.now.days),
+    )
+
+
+def _span(span: DaySpan) -> tuple[str, str, str, bool]:
+    return span.title, format_time(span.start), format_time(span.end), span.is_whole
+
+
+def _version(version: ReviewedVersion, findings: list[Finding]) -> ReviewedJson:
+    config, trend = version.config, []
+    for span, summary in [(version.period.now, version.summary), *version.past]:
+        version.period.timeline.give_way()
+        scores = [_figure(own) for own in bounded_headline_scores(summary.plain, config.betas)]
+        trend.append(TrendJson(*_span(span), summary.plain.pairs, scores))
+    figures = [*trend[0].scores, *_further(config, version.summary)]
+    before = {own.title: own.value for own in (*trend[1].scores, *_further(config, version.before))}
+    past = [own for own in trend[1 : PAST_PERIODS + 1] if own.complete]
+    for position, own in enumerate(figures):
+        values = [each.scores[position].value for each in past if each.scores[position:]]
+        usual, was = _usual(values), before.get(own.title) if version.before.cells else None
+        figures[position] = FigureJson(own.name, own.title, own.subject, own.value, own.bounds, was, usual)
+    leading, text = explanation(version, findings)
+    divisions = sorted(version.parts, key=lambda name: name != leading)
+    breakdowns = [_breakdown(version, name) for name in divisions]
+    return ReviewedJson(*split_model(version.model), text, figures, breakdowns, trend[::-1])
+
+
+def _figure(score: Score, name: str | None = None) -> FigureJson:
+    subject = with_beta({} if name is None else {"class": name}, score.beta)
+    title = score_title(score) + ("" if name is None else f" of {name}")
+    return FigureJson(score.name, title, subject, score.value, score.bounds)
+
+
+def _further(config: TaskConfig, summary: Summary) -> Iterator[FigureJson]:
+    matrix, positive = summary.plain, config.positive_class
+    if positive:
+        yield from (_figure(own, positive) for own in bounded_class_scores(matrix, positive, ()))
+    if config.costs:
+        yield _figure(cost_per_case(matrix, config.costs))
+    for name in config.fairness:
+        for gap in fairness.gaps(summary.slices(config.slices[name].text), positive or ""):
+            title = f"Gap in {fairness.TITLES[gap.measure].lower()}, by {name}"
+            subject = {"slice": name, "measure": gap.measure}
+            yield FigureJson("slice_gap", title, subject, gap.value, gap.bounds)
+    yield FigureJson("pairs", "Pairs", {}, matrix.pairs)
+    yield FigureJson("predictions", "Predictions", {}, summary.predictions)
+    yield FigureJson("label_coverage", "Label coverage", {}, summary.coverage)
+
+
+def _usual(values: list[float | None]) -> Ends:
+    known = np.array([own for own in values if own is not None])
+    return usual_range(known, len(known)) if len(known) >= LEAST_USUAL_PERIODS else None
+
+
+def _breakdown(version: ReviewedVersion, division: str) -> BreakdownJson:
+    earlier = zip(version.past, version.groups[1:], strict=False)
+    past = [groups.get(division, {}) for (span, _), groups in earlier if span.is_whole]
+
+    def row(part: Part) -> PartJson:
+        value, before = (own and own.accuracy for own in (part.now, part.before))
+        usual = _usual([own[part.name].accuracy for own in past if part.name in own])
+        counts = part.now.pairs if part.now else 0, part.share, part.share_before
+        return PartJson(part.name, *counts, value, before, usual, part.performance, part.mix)
+
+    parts = version.parts[division]
+    sign = -1 if sum(own.change for own in parts) > 0 else 1
+    rows = [row(own) for own in sorted(parts, key=lambda own: (sign * own.change, -own.share))]
+    is_of_tags = division == CLASSES and version.config.is_multilabel
+    return BreakdownJson(None if division == CLASSES else division, is_of_tags, rows)
