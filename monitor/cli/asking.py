@@ -1,4 +1,4 @@
-"""`gate` and `lookup`."""
+"""`gate`, `report` and `lookup`."""
 
 import signal
 from typing import Annotated, Literal
@@ -18,6 +18,7 @@ from monitor.cli.options import (
     parsed,
 )
 from monitor.config import values
+from monitor.config.history import parse_days
 from monitor.config.values import Duration
 from monitor.errors import UsageError
 
@@ -70,6 +71,41 @@ def gate(
     wait_s = parsed("--wait", Duration.parse, wait or "0").us / 1e6
     service, stated = RemoteService(url, settings.http), settings if config else None
     raise typer.Exit(gate_service(service, stated, task, wait_s, question))
+
+
+def report(
+    file: FileArgument = None,
+    url: Url = None,
+    predictions: FileOption = None,
+    labels: FileOption = None,
+    config: ConfigOption = None,
+    task: TaskOption = None,
+    period: Annotated[str, typer.Option(metavar="DAYS", help="Such as 1d, 7d or 28d.")] = "7d",
+    at: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Take the last period that was whole then.")
+    ] = None,
+    form: Annotated[
+        Literal["table", "json", "html", "csv", "prometheus", "openmetrics"],
+        typer.Option("--format", help="What to print."),
+    ] = "table",
+    dates: DatesOption = None,
+    decimal: DecimalOption = None,
+    encoding: EncodingOption = None,
+) -> None:
+    """Set the last whole week beside the one before, and explain the change."""
+    from monitor.cli.remote import RemoteService
+    from monitor.cli.report import of_files, of_service, show
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
+    inputs = file_inputs(file, predictions, labels, encoding, dates, decimal)
+    settings, days = load(config), parsed("--period", parse_days, period)
+    time = None if at is None else parsed("--at", values.parse_time, at)
+    if bool(inputs) == (url is not None):
+        raise UsageError("Give either --url or files.")
+    if inputs:
+        show(of_files(settings, task, inputs, days, time), form)
+    else:
+        show(of_service(RemoteService(url, settings.http), task, days, time), form)
 
 
 def lookup(

@@ -2,7 +2,7 @@
 
 import json
 from typing import TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import msgspec
 
@@ -50,10 +50,10 @@ class RemoteService:
             login = auth.username or "", password.encode(errors="surrogateescape")
         self._site = Site(trust, login, "application/json", MAX_ANSWER_BYTES, TIMEOUT_S)
 
-    def get(self, shape: type[Shape], *path: str) -> Shape:
+    def get(self, shape: type[Shape], *path: str, **query: str) -> Shape:
         # Dots too are escaped, or an id such as ".." would be taken for a step up.
         parts = (quote(part, "", errors="surrogateescape").replace(".", "%2E") for part in path)
-        status, body = self._send("/".join(parts))
+        status, body = self._send("/".join(parts) + (f"?{urlencode(query)}" if query else ""))
         try:
             if status == 200:
                 return msgspec.convert(json.loads(body), shape)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from monitor.engine.days import Counted
 from monitor.engine.events import split_model
-from monitor.findings.view import TaskView
+from monitor.findings.view import StillReading, TaskView
 from monitor.scores import periods
 from monitor.scores.periods import Groups, Part
 from monitor.scores.summary import Summary
@@ -55,8 +55,9 @@ class Timeline:
     def __init__(
         self, task: TaskView, at: int | None = None, give_way: Callable[[], None] = lambda: None
     ) -> None:
-        assert task.archive
-        self.task, self.reader, self._give_way = task, task.archive.open(), give_way
+        if not task.archive:
+            raise StillReading("The history is not open yet. Try again.")
+        self.task, self.reader, self.give_way = task, task.archive.open(), give_way
         read_until = (task.reading.watermark or 0) if task.reading else task.time
         ends = task.snapshot.windows[-1].end or 0, read_until - task.rules.settle_us
         self.end = max(0, min(ends))
@@ -70,16 +71,11 @@ class Timeline:
         first = today - (today + 3) % 7 if length % 7 == 0 else today
         return range(first, first + length)
 
-    def last_whole(self, length: int) -> range:
-        """Or the current one, if the history does not reach back to any other."""
-        current = self.current(length)
-        return earlier(current) if self.reaches(earlier(current)) else current
-
     def reaches(self, days: range) -> bool:
         return self.start < self.reader.edge(days.stop)
 
     def span(self, days: range, with_slices: bool = True) -> DaySpan:
-        self._give_way()
+        self.give_way()
         start, end = self.reader.edge(days.start), self.reader.edge(days.stop)
         covered = max(start, self.start), min(end, self.end)
         return DaySpan(self.task, days, start, end, covered, self.reader.read(days, with_slices))
@@ -90,9 +86,12 @@ def earlier(days: range, periods: int = 1) -> range:
 
 
 class ReviewedPeriod:
-    def __init__(self, timeline: Timeline, days: range) -> None:
-        self.task, self.timeline = timeline.task, timeline
-        self.noun = {1: "day", 7: "week"}.get(len(days), "period")
+    """The last whole period, or the current one if the history does not reach back to any."""
+
+    def __init__(self, timeline: Timeline, length: int) -> None:
+        self.task, self.timeline, current = timeline.task, timeline, timeline.current(length)
+        self.noun = {1: "day", 7: "week"}.get(length, "period")
+        days = earlier(current) if timeline.reaches(earlier(current)) else current
         self.now, self.before = timeline.span(days), timeline.span(earlier(days))
         self.past = [self.before]  # newest first
         while len(self.past) < MOST_PERIODS and timeline.reaches(earlier(self.past[-1].days)):

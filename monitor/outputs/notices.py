@@ -2,12 +2,14 @@
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 
 from monitor.engine.events import SECOND
 from monitor.findings.finding import Finding
 from monitor.findings.view import TaskView
 from monitor.findings.wording import model_title, printable
+from monitor.outputs.diary import Diary
 from monitor.outputs.episodes import LOOK_INTERVAL_US, Follower
 
 log = logging.getLogger(__name__)
@@ -28,7 +30,8 @@ class Notices:
     """For all the tasks of a process. They take turns, so that no post waits for them all."""
 
     def __init__(self) -> None:
-        self._followers: dict[str, Follower] = {}  # by task, like the next
+        self._followers = defaultdict[str, Follower](Follower)  # by task, like the next two
+        self._diaries = defaultdict[str, Diary](Diary)
         self._looked_at: dict[str, int] = {}
         self._pause = range(0)  # the times after the last look. A clock that is set back ends it
 
@@ -47,13 +50,14 @@ class Notices:
         if due:
             task = min(due, key=lambda task: self._looked_at.get(task.name, 0))
             self._looked_at[task.name], began = task.time, time.thread_time()
-            _look(task, self._followers.setdefault(task.name, Follower()))
+            _look(task, self._followers[task.name], self._diaries[task.name])
             pause_s = (time.thread_time() - began) / MAX_TIME_SHARE
             self._pause = range(task.time, task.time + round(pause_s * SECOND))
 
 
-def _look(task: TaskView, follower: Follower) -> None:
+def _look(task: TaskView, follower: Follower, diary: Diary) -> None:
     begun, ended = follower.look(task)
+    diary.note(task, begun, ended)
     _write(task, [(logging.INFO, _end(each.finding)) for each in ended], "ended")
     _write(task, [_beginning(each.finding) for each in begun], "began")
 

@@ -234,10 +234,10 @@ def _window(task: TaskView, model: str, window: WindowStatus) -> schema.WindowJs
     config, summary = task.config, task.windows[window.name][model]
     amounts = summary.amounts if config.predictions.value else None
     step = json_step(config, task.bucket_start(window), window.end, summary.confusion, amounts)
+    step.complete = window.complete
     assessment, of_slice = task.assessment(model), with_scores(schema.SliceValueJson)
     return with_scores(schema.WindowJson)(
         **msgspec.structs.asdict(step) | _scores(task.headline(model, window.name)),
-        complete=window.complete,
         predictions=summary.predictions,
         label_coverage=summary.coverage,
         implied_share=summary.implied_share,

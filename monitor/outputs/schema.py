@@ -147,6 +147,7 @@ class StepJson(Struct):
     classes: Annotated[dict[str, ClassJson], about("By class or tag")]
     confusion: Matrix
     delay_corrected: Annotated[bool, about("Whether the scores are corrected for label delay")]
+    complete: Annotated[bool, about("For days: whether the history has all of them")] | UnsetType = UNSET
 
 
 class TenthJson(Struct):
@@ -336,6 +337,7 @@ class HistoryJson(HeadingJson):
     window: str
     complete: Complete
     models: list[VersionHistoryJson]
+    earlier: Annotated[Time, about("If it was cut short: the `at` that goes on")] | UnsetType = UNSET
 
 
 class PlaceJson(Struct, kw_only=True):

@@ -53,7 +53,7 @@ MAX_ROWS = 50
 _INTERVAL = "  95 % interval"
 # These are left out where no window has them.
 _LATE_ROWS = "  before correcting for delay", "  projected", "    95 % interval"
-_STYLES = {"alarm": "red", "critical": "red", "warning": "yellow", "healthy": "green"}
+STYLES = {"alarm": "red", "critical": "red", "warning": "yellow", "healthy": "green"}
 _UNMATCHED = {
     "no_prediction": "unmatched: no prediction has the id",
     "outside_horizon": "unmatched: further than join.horizon from the prediction",
@@ -79,7 +79,7 @@ def judgement(task: TaskView) -> Iterator[Text]:
         yield Text("\n").join([Text("The task as a whole"), *_findings(judged.of_task)])
     for model in task.snapshot.models:
         state, reason, findings = judged.of_version(model)
-        title = Text.assemble(f"Model {model_title(model)}: ", (state, _STYLES.get(state, "")), ".")
+        title = Text.assemble(f"Model {model_title(model)}: ", (state, STYLES.get(state, "")), ".")
         if reason not in (finding.summary for finding in findings):
             title.append(f" {reason}")
         yield Text("\n").join([title, *_findings(findings)])
@@ -87,7 +87,7 @@ def judgement(task: TaskView) -> Iterator[Text]:
 
 def _findings(findings: Sequence[Finding]) -> Iterator[Text]:
     for each in findings[:MAX_ROWS]:
-        severity = each.severity.capitalize(), _STYLES.get(each.severity, "")
+        severity = each.severity.capitalize(), STYLES.get(each.severity, "")
         yield Text.assemble("  ", severity, f" ({each.code}): {each.summary}")
         if each.advice:
             yield Text(f"    {each.advice}")

@@ -8,6 +8,7 @@ MAX_NAME_CHARS = 200
 NAME_RULE = f"text or a number, of at most {MAX_NAME_CHARS} characters"
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_FORMULA = re.compile(r"(?![-+][0-9]*\.?[0-9]+$)\s*[-+=@]")  # unless it is a plain number
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 _FRACTION = re.compile(r"[-+]?(?:[0-9]*\.[0-9]+(?:[eE][-+]?[0-9]+)?|[0-9]+[eE]-[0-9]+)")
 
@@ -51,3 +52,8 @@ def natural(text: str) -> list[tuple[int, str]]:
         (len(part.lstrip("0")), part.lstrip("0")) if position % 2 else (0, part)
         for position, part in enumerate(re.split(r"([0-9]+)", text))
     ]
+
+
+def spreadsheet_text(text: str) -> str:
+    """For a cell of a CSV file, so that a spreadsheet does not run it."""
+    return "'" + text if _FORMULA.match(text) else text

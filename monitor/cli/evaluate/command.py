@@ -70,7 +70,7 @@ def evaluate(
         past = backtest(replay, view, looks, progress) if looks else None
         if errors.is_terminal:
             progress.stop()
-        with _writing():
+        with writing():
             if isinstance(output, Backfill):
                 sys.stdout.buffer.writelines(history)
             elif output == "prometheus":
@@ -81,7 +81,7 @@ def evaluate(
                 report = json_report(view, replay.ignored)
                 print(to_json(with_backtest(report, past) if past else report, indent=2))
             else:
-                _print_tables(_blocks(replay, view, window, past))
+                print_tables(_blocks(replay, view, window, past))
             sys.stdout.flush()
     if output != "table" or not sys.stdout.isatty():
         _warn(view)
@@ -95,7 +95,7 @@ def _warn(task: TaskView) -> None:
 
 
 @contextmanager
-def _writing() -> Iterator[None]:
+def writing() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a class may not fit the locale
     try:
@@ -110,7 +110,7 @@ def _writing() -> Iterator[None]:
         ) from None
 
 
-def _print_tables(blocks: Iterator[RenderableType]) -> None:
+def print_tables(blocks: Iterator[RenderableType]) -> None:
     console = Console(highlight=False, width=None if sys.stdout.isatty() else UNLIMITED_WIDTH)
     with console.capture() as capture:
         for block in blocks:

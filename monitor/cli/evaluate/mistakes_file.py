@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -12,10 +11,9 @@ from monitor.config.task import TaskConfig
 from monitor.engine.mistakes import Mistakes
 from monitor.errors import MonitorError, UsageError
 from monitor.outputs.cases import described
+from monitor.syntax.text import spreadsheet_text
 
 _COLUMNS = ("id", "model", "model_version", "true_class", "predicted_class")
-# A spreadsheet would run it, unless it is a plain number.
-_FORMULA = re.compile(r"(?![-+][0-9]*\.?[0-9]+$)\s*[-+=@]")
 
 
 @contextlib.contextmanager
@@ -53,5 +51,4 @@ def mistakes_file(
 
 
 def _as_text(value: str | list[str] | None) -> str:
-    text = ", ".join(value) if isinstance(value, list) else value or ""
-    return "'" + text if _FORMULA.match(text) else text
+    return spreadsheet_text(", ".join(value) if isinstance(value, list) else value or "")

@@ -7,8 +7,10 @@ from monitor.config.values import Duration, in_largest_unit
 from monitor.decode.records import listed, verbatim
 from monitor.engine.events import split_model
 from monitor.engine.windows import PARTS
-from monitor.findings.view import Elsewhere, Ids, TaskView
+from monitor.errors import UsageError
+from monitor.findings.view import Elsewhere, Ids, StillReading, TaskView
 from monitor.outputs import cases, schema
+from monitor.outputs import days
 from monitor.outputs.api.description import (
     MOST_MISTAKES,
     PREFIX,
@@ -17,6 +19,7 @@ from monitor.outputs.api.description import (
     parameters_of,
 )
 from monitor.outputs.report import heading, json_report, json_step, task_entry
+from monitor.outputs.review import json_review
 from monitor.outputs.view_cache import ViewCache
 
 
@@ -51,8 +54,13 @@ def answer(view_cache: ViewCache, path: str, query: Mapping[str, str]) -> object
         return _case(task, id_)
     if task.serving.withheld:
         raise Refusal(503, task.serving.withheld)
-    if template == "/tasks/{name}/history":
-        return _history(task, query, view_cache.give_way)
+    try:
+        if template == "/tasks/{name}/history":
+            return _history(task, query, view_cache.give_way)
+        if template == "/tasks/{name}/review":
+            return json_review(days.period(task, query, view_cache.give_way))
+    except (UsageError, StillReading) as error:
+        raise Refusal(400 if isinstance(error, UsageError) else 503, str(error)) from None
     return json_report(task)
 
 
@@ -63,7 +71,7 @@ def _match(path: str) -> tuple[str, str, str]:
             return f"/{whole}", "", ""
         case ["", "tasks", name]:
             return "/tasks/{name}", name, ""
-        case ["", "tasks", name, "history" | "mistakes" as part]:
+        case ["", "tasks", name, "history" | "mistakes" | "review" as part]:
             return f"/tasks/{{name}}/{part}", name, ""
         case ["", "tasks", name, "cases", *id_] if id_:  # a proxy may have unescaped its slashes
             return "/tasks/{name}/cases/{id}", name, "/".join(id_)
@@ -93,6 +101,10 @@ def _named(tasks: Sequence[TaskView], name: str) -> TaskView:
 def _history(
     task: TaskView, query: Mapping[str, str], give_way: Callable[[], None]
 ) -> schema.HistoryJson:
+    name = query.get("window", "")
+    is_of_days = bool(query.keys() & {"at", "slice", "slice_value"})
+    if is_of_days or (name.endswith(("d", "w")) and name not in task.config.window_names):
+        return days.history(task, query, give_way)
     span = _window(task, query.get("window"))
     window = next(each for each in task.snapshot.windows if each.name == span.text)
     runs = _runs(span, query["step"]) if "step" in query else PARTS
@@ -114,7 +126,8 @@ def _window(task: TaskView, name: str | None) -> Duration:
     if not windows:
         raise Refusal(400, "Only a window with a length has a history. Add one to `windows`.")
     if name is not None and name not in windows:
-        raise Refusal(400, f"window: {verbatim(name)} has no history. Use {' or '.join(windows)}.")
+        valid = f"{' or '.join(windows)}, or a number of days such as 90d"
+        raise Refusal(400, f"window: {verbatim(name)} has no history. Use {valid}.")
     return windows[name or next(iter(windows))]
 
 

@@ -9,6 +9,7 @@ import msgspec
 
 from monitor import __version__
 from monitor.outputs import schema
+from monitor.outputs.review import ReviewJson
 
 PREFIX = "/api/v1"
 USUAL_MISTAKES = 100
@@ -34,14 +35,25 @@ _PATHS = {
     "/tasks/{name}": _Path("getReport", "What `monitor evaluate` gives as JSON", schema.ReportJson),
     "/tasks/{name}/history": _Path(
         "getHistory",
-        "Exact scores for each run of a window's buckets",
+        "Exact scores for each run of a window's buckets, or of days",
         schema.HistoryJson,
         {
-            "window": "One of the task's windows, but not `all`. By default the longest",
+            "window": "One of the task's windows, but not `all`. By default the longest. Any other "
+            "number of days, such as 90d, comes from the daily history",
             "step": "The length of a run, such as 7d: the window divided by 1, 2, 3, 4, 5, 6, 10, "
-            "12, 15, 20, 30 or, by default, 60. The last run also has the bucket that is filling",
+            "12, 15, 20, 30 or, by default, 60. The last run also has the bucket that is filling. "
+            "From the daily history, any number of days, by default 1d",
+            "at": "For days: the last step is the one that holds this time",
+            "slice": "For days, with slice_value: only that value's pairs",
+            "slice_value": "See `slice`",
             **_OF_VERSION,
         },
+    ),
+    "/tasks/{name}/review": _Path(
+        "getReview",
+        "What `monitor report` gives as JSON",
+        ReviewJson,
+        {"period": "Whole days, by default 7d", "at": "Take the last period that was whole then"},
     ),
     "/tasks/{name}/mistakes": _Path(
         "listMistakes",

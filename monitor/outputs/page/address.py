@@ -15,6 +15,8 @@ class PageAddress(NamedTuple):
     segment: tuple[str, str] | None = None  # a slice and its value
     case: str | None = None
     window: str | None = None
+    period: str | None = None  # of the history, as in `monitor report`
+    at: str | None = None
 
     @classmethod
     def parse(cls, query: Mapping[str, str]) -> Self:
@@ -22,6 +24,8 @@ class PageAddress(NamedTuple):
         task, window = query.get("task") or None, query.get("window") or None
         if task is None:
             return cls(window=window)
+        if period := query.get("period"):
+            return cls(task, period=period, at=query.get("at") or None)
         if case := query.get("id", "").strip():
             return cls(task, case=case, window=window)
         if "model" not in query:
@@ -42,12 +46,15 @@ class PageAddress(NamedTuple):
         values["class"] = self.class_name
         if self.segment:
             values["slice"], values["slice_value"] = self.segment
-        values |= {"id": self.case, "window": self.window}
+        values |= {"id": self.case, "window": self.window, "period": self.period, "at": self.at}
         given = {key: value for key, value in values.items() if value is not None}
         return urlencode(given, quote_via=quote, errors="replace")
 
     def in_window(self, window: str) -> "PageAddress":
         return self._replace(window=window)
+
+    def of_period(self, period: str, at: str | None = None) -> "PageAddress":
+        return PageAddress(self.task, period=period, at=at)
 
     def of_class(self, name: str) -> "PageAddress":
         return PageAddress(self.task, self.model, class_name=name, window=self.window)

@@ -18,8 +18,10 @@ from monitor.findings.segments import NamedSegment
 from monitor.findings.view import WHOLE_PERIOD
 from monitor.findings.wording import score_title
 from monitor.outputs.page.version import ShownVersion, each_once
+from monitor.outputs.review import FigureJson, ReviewedJson
 from monitor.scores import scores
 from monitor.scores.scores import Score
+from monitor.syntax.times import parse_time_us
 
 MAX_STEPS = 30
 MIN_STEPS = 6
@@ -88,6 +90,33 @@ def of_class(version: ShownVersion, name: str) -> Chart | None:
         {str(score): least for score, least in objectives.items()},
         _spells(version, lambda change: (change.kind, change.class_name) == ("quality", name)),
         only=name,
+    )
+
+
+def of_review(version: ReviewedJson) -> tuple[list[Score], Chart | None]:
+    """The period's headline scores, and theirs in each whole period."""
+
+    def row(figures: Sequence[FigureJson]) -> list[Score]:
+        named = [(own, scores.headlines().get(own.name), own.subject.get("beta")) for own in figures]
+        return each_once(
+            [Score(d, float(b) if b else None, f.value, f.bounds, f.usual) for f, d, b in named if d]
+        )
+
+    now, steps = row(version.figures), [own for own in version.trend if own.complete]
+    if not steps[1:]:
+        return now, None
+    columns = zip(now, *(row(own.scores) for own in steps), strict=True)
+    return now, Chart(
+        window=None,
+        usual_window="the period" if now[0].usual else None,
+        edges=[parse_time_us(t) / SECOND for t in (steps[0].start, *(own.end for own in steps))],
+        pairs=[own.pairs for own in steps],
+        series=[
+            Series(title=score_title(own), objective=None, usual=own.usual, points=[*map(_point, past)])
+            for own, *past in columns
+        ],
+        is_corrected=False,
+        alarms=[],
     )
 
 

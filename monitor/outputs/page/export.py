@@ -8,8 +8,10 @@ from monitor.findings.view import TaskView
 from monitor.outputs.episodes import Backtest
 from monitor.outputs.page import breakdown
 from monitor.outputs.page.address import PageAddress
-from monitor.outputs.page.render import document, fill, find_view, key
+from monitor.outputs.page.render import View, document, fill, find_view, key
 from monitor.outputs.page.version import ShownTask
+from monitor.outputs.review import ReviewJson
+from monitor.syntax.times import parse_time_us
 
 MAX_DETAILED_VERSIONS = 10  # the worst, which have views of their classes and segments
 MAX_PARTS = 20  # classes of one version with a view of their own, and as many segments
@@ -42,3 +44,10 @@ def render_file(task: TaskView, window: str, backtest: Backtest | None = None) -
         body = fill(view, href, is_live=False, has_overview=False)
         sections.append(Markup('<div class="view" id="{}">{}</div>').format(place, body))
     return document(Markup().join(sections), task.name, task.time, is_live=False, waits_for=None)
+
+
+def render_review(report: ReviewJson) -> bytes:
+    title = f"{report.task}: {report.period.title}"
+    view = View("review", PageAddress(), title, {"report": report, "links": ()})
+    body = fill(view, lambda _: None, is_live=False, has_overview=False)
+    return document(body, title, parse_time_us(report.at), is_live=False, waits_for=None)

@@ -1,7 +1,7 @@
 """Finds the view that an address asks for, and fills its template. Everything is escaped."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jinja2
@@ -10,8 +10,11 @@ from markupsafe import Markup
 from monitor import __version__
 from monitor.decode.records import REASONS
 from monitor.drift.detectors import MAX_HISTORY
+from monitor.errors import UsageError
 from monitor.findings import verdicts, wording
-from monitor.findings.view import TaskView
+from monitor.findings.periods import ReviewedPeriod, earlier
+from monitor.findings.view import StillReading, TaskView
+from monitor.outputs import days, review_forms
 from monitor.outputs import backtest_report, cases, tables
 from monitor.outputs.page import (
     assets,
@@ -25,11 +28,13 @@ from monitor.outputs.page import (
 from monitor.outputs.page.address import PageAddress
 from monitor.outputs.page.names import marked, prose
 from monitor.outputs.page.version import ShownTask, each_once
+from monitor.outputs.review import json_review
 from monitor.scores import scores
 from monitor.syntax.text import natural
 from monitor.syntax.times import format_time
 
 Href = Callable[[PageAddress], str | None]  # None for a view that cannot be reached
+_PERIODS = {"1d": "By day", "7d": "By week", "28d": "By 4 weeks"}
 
 
 class View(NamedTuple):
@@ -61,6 +66,7 @@ _environment.globals |= {
     "verdicts": verdicts,
     "comparing": comparing,
     "delays": delays,
+    "forms": review_forms,
     "lasted": backtest_report.lasted,
 }
 _environment.globals |= {"cases": cases, "single_cases": single_cases, "MAX_HISTORY": MAX_HISTORY}
@@ -94,6 +100,8 @@ def find_view(tasks: Mapping[str, ShownTask], address: PageAddress) -> View:
         reasons = (own.summary for own in shown.findings if own.effect == "no_evidence")
         why = next(reasons, shown.task.serving.withheld)
         return View("waiting", address, shown.task.name, values, str(why).replace("`", ""))
+    if address.period is not None:
+        return _review(shown, address, address.period)
     if address.case is not None:
         return View("case", address, address.case, values)
     if address.model is None:
@@ -113,6 +121,26 @@ def find_view(tasks: Mapping[str, ShownTask], address: PageAddress) -> View:
         template = "segment" if len(segment.values) == 1 else "crossed"
         return View(template, address, segment.title, values | {"segment": segment})
     return View("model", address, title, values)
+
+
+def _review(shown: ShownTask, address: PageAddress, length: str) -> View:
+    query = {"period": length} | ({"at": address.at} if address.at else {})
+    try:
+        period = days.period(shown.task, query)
+    except (UsageError, StillReading) as error:
+        return View("waiting", address, "History", waits_for=str(error))
+    links = [("Now", shown.address), *_neighbours(period, address, length)]
+    links += [(title, address.of_period(own, address.at)) for own, title in _PERIODS.items()]
+    return View("review", address, shown.task.name, {"report": json_review(period), "links": links})
+
+
+def _neighbours(
+    period: ReviewedPeriod, address: PageAddress, length: str
+) -> Iterator[tuple[str, PageAddress]]:
+    timeline = period.timeline
+    for title, own in ("Earlier", period.before.days), ("Later", earlier(period.now.days, -1)):
+        if timeline.reaches(own) and (end := timeline.reader.edge(own.stop)) <= timeline.end:
+            yield title, address.of_period(length, format_time(end + period.task.rules.settle_us))
 
 
 def _missing(
@@ -149,4 +177,5 @@ def render_page(tasks: Sequence[TaskView], address: PageAddress) -> bytes:
     view = find_view({task.name: ShownTask(task, address.window) for task in by_name}, address)
     body = fill(view, _live_href, is_live=True, has_overview=len(tasks) > 1)
     time = tasks[0].time if tasks else None
-    return document(body, view.title, time, is_live=True, waits_for=view.waits_for)
+    is_live = address.period is None  # the history is much work, and changes little
+    return document(body, view.title, time, is_live=is_live, waits_for=view.waits_for)

@@ -1,4 +1,4 @@
-"""The answers that come from the daily history. A parameter that is not valid raises UsageError."""
+"""What the API and the page ask of the daily history. A parameter that is not valid raises UsageError."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -30,6 +30,13 @@ def _timeline(task: TaskView, query: Mapping[str, str], give_way: Callable[[], N
     return Timeline(task, _parsed("at", parse_time, query["at"]) if "at" in query else None, give_way)
 
 
+def period(
+    task: TaskView, query: Mapping[str, str], give_way: Callable[[], None] = lambda: None
+) -> ReviewedPeriod:
+    length = _parsed("period", parse_days, query.get("period", "7d"))
+    return ReviewedPeriod(_timeline(task, query, give_way), length)
+
+
 def history(
     task: TaskView, query: Mapping[str, str], give_way: Callable[[], None]
 ) -> schema.HistoryJson:
@@ -55,4 +62,4 @@ def history(
                     cells += len(matrix.cells) + 10 * len(matrix.classes)
     models = [schema.VersionHistoryJson(*split_model(m), found[m][::-1]) for m in sorted(found)]
     is_complete = not rest and timeline.start <= timeline.reader.edge(current.start - days)
-    return schema.HistoryJson(*heading(task), query["window"], is_complete, models, rest or msgspec.UNSET)
+    return schema.HistoryJson(*heading(task), f"{days}d", is_complete, models, rest or msgspec.UNSET)
