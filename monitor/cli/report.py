@@ -33,7 +33,9 @@ LOOKS = 168  # in the backtest of the period. Alarms and silences are dated exac
 PATIENCE_S, POLL_S = 120, 2
 
 
-def of_files(config: Config, task: str | None, inputs: Inputs, days: int, at: int | None) -> ReviewJson:
+def of_files(
+    config: Config, task: str | None, inputs: Inputs, days: int, at: int | None
+) -> ReviewJson:
     name, errors = choose_task(config, task), Console(stderr=True)
     with (
         Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress,
@@ -46,7 +48,10 @@ def of_files(config: Config, task: str | None, inputs: Inputs, days: int, at: in
                 "`predictions.time`, `labels.time` and --at."
             )
         period = ReviewedPeriod(Timeline(view), days)
-        start, replay.at = max(period.now.start, view.period.start), min(period.now.end - 1, view.time)
+        start, replay.at = (
+            max(period.now.start, view.period.start),
+            min(period.now.end - 1, view.time),
+        )
         looks = Looks(days * DAY_US // LOOKS, start)
         episodes = backtest(replay, view, looks, progress).episodes if start <= replay.at else ()
         return json_review(period, [json_episode(name, own) for own in notable(view, episodes)])

@@ -27,7 +27,9 @@ def review(period: ReviewedPeriod, raised: Sequence[Severity]) -> Review:
     found = [own for own in judgement_of(period.task).findings if own.effect == "doubt"]
     found += [own for check in period_check for own in check.findings(period, None)]
     for version in judged:
-        found += [f for check in period_version_check for f in check.findings(version, version.model)]
+        found += [
+            f for check in period_version_check for f in check.findings(version, version.model)
+        ]
     found.sort(key=lambda own: own.severity == "info")
     alarms, warnings = raised.count("critical"), raised.count("warning")
     counts = [counted(n, noun) for n, noun in ((alarms, "alarm"), (warnings, "warning")) if n]

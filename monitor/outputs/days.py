@@ -27,7 +27,9 @@ def _parsed(name: str, parse: Callable[[str], int], text: str) -> int:
 
 
 def _timeline(task: TaskView, query: Mapping[str, str], give_way: Callable[[], None]) -> Timeline:
-    return Timeline(task, _parsed("at", parse_time, query["at"]) if "at" in query else None, give_way)
+    return Timeline(
+        task, _parsed("at", parse_time, query["at"]) if "at" in query else None, give_way
+    )
 
 
 def period(
@@ -55,11 +57,17 @@ def history(
         for model, summary in span.summaries.items():
             own, version = split_model(model)
             if (query.get("model", own), query.get("version", version)) == (own, version):
-                matrix = summary.slices(task.config.slices[name].text).get(value or "") if name else summary.plain
+                matrix = (
+                    summary.slices(task.config.slices[name].text).get(value or "")
+                    if name
+                    else summary.plain
+                )
                 if matrix and matrix.cells:
                     made = json_step(task.config, span.start, span.end, matrix)
                     found[model].append(msgspec.structs.replace(made, complete=span.is_whole))
                     cells += len(matrix.cells) + 10 * len(matrix.classes)
     models = [schema.VersionHistoryJson(*split_model(m), found[m][::-1]) for m in sorted(found)]
     is_complete = not rest and timeline.start <= timeline.reader.edge(current.start - days)
-    return schema.HistoryJson(*heading(task), f"{days}d", is_complete, models, rest or msgspec.UNSET)
+    return schema.HistoryJson(
+        *heading(task), f"{days}d", is_complete, models, rest or msgspec.UNSET
+    )

@@ -130,7 +130,9 @@ def _version(version: ReviewedVersion, findings: list[Finding]) -> ReviewedJson:
     for position, own in enumerate(figures):
         values = [each.scores[position].value for each in past if each.scores[position:]]
         usual, was = _usual(values), before.get(own.title) if version.before.cells else None
-        figures[position] = FigureJson(own.name, own.title, own.subject, own.value, own.bounds, was, usual)
+        figures[position] = FigureJson(
+            own.name, own.title, own.subject, own.value, own.bounds, was, usual
+        )
     leading, text = explanation(version, findings)
     divisions = sorted(version.parts, key=lambda name: name != leading)
     breakdowns = [_breakdown(version, name) for name in divisions]

@@ -65,7 +65,9 @@ def sections(version: ReviewedJson, report: ReviewJson) -> Iterator[Section]:
         rows.append([own.title, value, interval, before, _range(own.usual)])
     now, earlier = ("" if own.complete else ", in part" for own in (report.period, report.before))
     header = ["Score", f"Now{now}", "95 % interval", f"Before{earlier}", "Usual"]
-    yield Section("Scores", header, list({row[0]: row for row in rows}.values()))  # F1 is there twice
+    yield Section(
+        "Scores", header, list({row[0]: row for row in rows}.values())
+    )  # F1 is there twice
     yield from map(_breakdown, version.breakdowns)
 
 
@@ -81,7 +83,9 @@ def _breakdown(breakdown: BreakdownJson) -> Section:
     ):
         shares = (percent(sum(getattr(p, key) for p in group)) for key in ("share", "share_before"))
         own, is_one = group[0], len(group) == 1
-        scores = [decimal(own.value), decimal(own.before), _range(own.usual)] if is_one else 3 * [""]
+        scores = (
+            [decimal(own.value), decimal(own.before), _range(own.usual)] if is_one else 3 * [""]
+        )
         performance, mix = sum(p.performance for p in group), sum(p.mix for p in group)
         terms = (f"{round(term, 4) + 0:+.4f}" for term in (performance, mix))
         rows.append([name, *scores, *shares, *terms])
@@ -144,7 +148,9 @@ def as_csv(report: ReviewJson) -> str:
     texts = [("verdict", report.verdict), *first_screen(report)]
     texts += [("episode", ": ".join(row)) for row in episode_section(report).rows]
     rows: list[dict[str, object]] = [{"name": n or "explanation", "text": t} for n, t in texts]
-    rows += [{"name": n, **s, **dict(zip(_COLUMNS, v, strict=False))} for n, s, v in _numbers(report)]
+    rows += [
+        {"name": n, **s, **dict(zip(_COLUMNS, v, strict=False))} for n, s, v in _numbers(report)
+    ]
     for row in rows:
         cells = [*zip(columns, shared, strict=False), *row.items()]
         writer.writerow({k: spreadsheet_text(v) if isinstance(v, str) else v for k, v in cells})

@@ -97,9 +97,15 @@ def of_review(version: ReviewedJson) -> tuple[list[Score], Chart | None]:
     """The period's headline scores, and theirs in each whole period."""
 
     def row(figures: Sequence[FigureJson]) -> list[Score]:
-        named = [(own, scores.headlines().get(own.name), own.subject.get("beta")) for own in figures]
+        named = [
+            (own, scores.headlines().get(own.name), own.subject.get("beta")) for own in figures
+        ]
         return each_once(
-            [Score(d, float(b) if b else None, f.value, f.bounds, f.usual) for f, d, b in named if d]
+            [
+                Score(d, float(b) if b else None, f.value, f.bounds, f.usual)
+                for f, d, b in named
+                if d
+            ]
         )
 
     now, steps = row(version.figures), [own for own in version.trend if own.complete]
@@ -112,7 +118,9 @@ def of_review(version: ReviewedJson) -> tuple[list[Score], Chart | None]:
         edges=[parse_time_us(t) / SECOND for t in (steps[0].start, *(own.end for own in steps))],
         pairs=[own.pairs for own in steps],
         series=[
-            Series(title=score_title(own), objective=None, usual=own.usual, points=[*map(_point, past)])
+            Series(
+                title=score_title(own), objective=None, usual=own.usual, points=[*map(_point, past)]
+            )
             for own, *past in columns
         ],
         is_corrected=False,

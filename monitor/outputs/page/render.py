@@ -14,13 +14,13 @@ from monitor.errors import UsageError
 from monitor.findings import verdicts, wording
 from monitor.findings.periods import ReviewedPeriod, earlier
 from monitor.findings.view import StillReading, TaskView
-from monitor.outputs import days, review_forms
-from monitor.outputs import backtest_report, cases, tables
+from monitor.outputs import backtest_report, cases, costs, days, gaps, review_forms, tables
 from monitor.outputs.page import (
     assets,
     breakdown,
     charts,
     comparing,
+    cost_curve,
     delays,
     overview,
     single_cases,
@@ -67,6 +67,9 @@ _environment.globals |= {
     "comparing": comparing,
     "delays": delays,
     "forms": review_forms,
+    "costs": costs,
+    "cost_curve": cost_curve,
+    "gaps": gaps,
     "lasted": backtest_report.lasted,
 }
 _environment.globals |= {"cases": cases, "single_cases": single_cases, "MAX_HISTORY": MAX_HISTORY}
