@@ -90,7 +90,7 @@ def _blocks(report: ReviewJson) -> Iterator[RenderableType]:
     yield Text(f"Task {printable(report.task)}: {now} ({report.timezone})", style="bold")
     lines = [Text(report.verdict, style="bold")]
     for severity, text in forms.first_screen(report):
-        mark = f"{severity.capitalize()}: " if severity in STYLES else ""
+        mark = f"{forms.MARKS[severity]}: " if severity in forms.MARKS else ""
         lines.append(Text.assemble((mark, STYLES.get(severity, "")), printable(text)))
     yield Text("\n").join([*lines, Text(f"The period before is {before}.")])
     for version in report.models:

@@ -43,6 +43,8 @@ _CALENDAR, _CLASSES, _VALUES, _DAY = b"c", b"l", b"v", b"d"  # + nothing, nothin
 # After the day. An emptied level stays, since a cluster's copies may miss a deletion.
 _COUNTS, _NOTES = b"c", b"n"  # + model name and level, and + the note's name
 
+_decode_classes = msgspec.msgpack.Decoder(tuple[list[str], list[int]]).decode  # and the labelled
+
 
 class Calendar(Struct):
     epoch: int = 0  # what was counted before this epoch is in no day
@@ -212,7 +214,7 @@ class DayReader:
         shards = [self._sums(prefix, days, layouts) for prefix in self._prefixes]
         # Read after the counts, so they have every code that those have.
         stored = self._storage.get_many([prefix + _CLASSES for prefix in self._prefixes])
-        lists = [msgspec.msgpack.decode(own) if own else ([], []) for own in stored]
+        lists = [_decode_classes(own) if own else ([], []) for own in stored]
         classes = {name: code for code, name in enumerate(merged(lists, self._rules))}
         values: dict[tuple[str, str], int] = {}
         counts = defaultdict[str, LazySum](tuple)

@@ -1,10 +1,13 @@
 """Periods of whole days from the history, and one of them beside those before it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
 
+import numpy as np
+
+from monitor.drift.past import usual_range
 from monitor.engine.days import Counted
 from monitor.engine.events import split_model
 from monitor.findings.view import StillReading, TaskView
@@ -13,6 +16,7 @@ from monitor.scores.periods import Groups, Part
 from monitor.scores.summary import Summary
 
 PAST_PERIODS = 26  # that a period is judged by
+LEAST_USUAL_PERIODS = 8
 MOST_PERIODS = 60  # in a chart
 MOST_VERSIONS = 20  # the busiest
 CLASSES = ""  # in place of a slice's name
@@ -85,6 +89,12 @@ def earlier(days: range, periods: int = 1) -> range:
     return range(days.start - periods * len(days), days.stop - periods * len(days))
 
 
+def usual(values: Iterable[float | None]) -> tuple[float, float] | None:
+    """The range of a score, given its values in earlier periods."""
+    known = np.array([own for own in values if own is not None])
+    return usual_range(known, len(known)) if len(known) >= LEAST_USUAL_PERIODS else None
+
+
 class ReviewedPeriod:
     """The last whole period, or the current one if the history does not reach back to any."""
 
@@ -110,6 +120,7 @@ class ReviewedVersion:
         self.predecessor = self._in(period.before)
         self.before = period.before.summary(self.predecessor)
         self.past = [(span, span.summary(self._in(span))) for span in period.past]
+        self.whole_past = [own for span, own in self.past[:PAST_PERIODS] if span.is_whole]
 
     def _in(self, span: DaySpan) -> str:
         if span.summary(self.model).plain.pairs >= self.config.alerts.min_pairs:

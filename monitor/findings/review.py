@@ -7,8 +7,8 @@ from monitor.engine.events import split_model
 from monitor.findings.checks.periods import group_name, moved, period_check, period_version_check
 from monitor.findings.finding import Finding, Severity
 from monitor.findings.judgement import judgement_of
-from monitor.findings.periods import CLASSES, ReviewedPeriod, ReviewedVersion
-from monitor.findings.wording import counted, decimal, model_title, signed
+from monitor.findings.periods import CLASSES, ReviewedPeriod, ReviewedVersion, usual
+from monitor.findings.wording import counted, decimal, model_title
 from monitor.scores.periods import Part, whole
 
 Attention = Literal["needed", "unknown", "none"]
@@ -51,12 +51,19 @@ def explanation(version: ReviewedVersion, findings: Sequence[Finding]) -> tuple[
     if not version.before.plain.total:
         return CLASSES, f"Accuracy was {decimal(accuracy)}. The {noun} before has no pairs."
     was = whole(version.before.plain).accuracy
-    text = f"Accuracy {'fell' if accuracy < was else 'rose'} from {decimal(was)} to"
-    text = f"{text if decimal(accuracy) != decimal(was) else 'Accuracy stayed at'} {accuracy:.3f}."
+    places = 4 if min(accuracy, was) > 0.99 else 3
+    change = round(round(accuracy, places) - round(was, places), places)
+    text = f"{'fell' if change < 0 else 'rose'} from {decimal(was, places)} to"
+    text = f"Accuracy {text if change else 'stayed at'} {decimal(accuracy, places)}"
+    past = [whole(own.plain).accuracy for own in version.whole_past if own.plain.total]
+    if ends := usual(past):
+        side = "under" if accuracy < ends[0] else "above" if accuracy > ends[1] else "within"
+        text += f", {side} its usual range of {' to '.join(decimal(end, places) for end in ends)}"
+    text += "."
     if version.predecessor != version.model:
         text += f" The {noun} before is that of {model_title(version.predecessor)}."
     divisions = {n: own for n, own in version.parts.items() if version.explains_accuracy(n)}
-    if not divisions or decimal(accuracy) == decimal(was):
+    if not divisions or not change:
         return next(iter(divisions), CLASSES), text
     flagged = [
         cast(tuple[str, str], own.grounds)
@@ -65,11 +72,11 @@ def explanation(version: ReviewedVersion, findings: Sequence[Finding]) -> tuple[
     ]
     cause = next((own for own in flagged if own[0] in divisions and accuracy < was), None)
     division = cause[0] if cause else _best(divisions, accuracy - was)
-    return division, f"{text} {_terms(division, divisions[division], accuracy - was)}"
+    return division, f"{text} {_terms(division, divisions[division], change, places)}"
 
 
 def _best(divisions: dict[str, list[Part]], change: float) -> str:
-    """If a mix explains half, the one that moved most. Else where the change is most concentrated."""
+    """Of the mixes that explain half, that which moved most. Else the most concentrated change."""
     mixes = [n for n, parts in divisions.items() if sum(own.mix for own in parts) / change >= 0.5]
     if mixes:
         return max(mixes, key=lambda n: sum(abs(p.share - p.share_before) for p in divisions[n]))
@@ -81,13 +88,19 @@ def _best(divisions: dict[str, list[Part]], change: float) -> str:
     return max(divisions, key=concentration)
 
 
-def _terms(division: str, parts: list[Part], change: float) -> str:
-    """The greater first. The two add up to the change as they are printed."""
-    mix = round(sum(own.mix for own in parts), 3)
-    performance, terms = round(round(change, 3) - mix, 3), []
+def _terms(division: str, parts: list[Part], change: float, places: int) -> str:
+    """The greater first. It takes up the rounding, so that the two add up as they are printed."""
+    performance, mix = sum(own.performance for own in parts), sum(own.mix for own in parts)
+    if abs(mix) < abs(performance):
+        performance = round(change - (mix := round(mix, places)), places)
+    else:
+        mix = round(change - (performance := round(performance, places)), places)
+    terms = []
     if performance:
         part = max(parts, key=lambda own: own.performance * performance)
-        text = f"the model doing {'worse' if performance < 0 else 'better'} on like cases"
+        text = (
+            f"the model doing {'worse' if performance < 0 else 'better'} on the same kinds of case"
+        )
         if part.now and part.before:
             scores = f"{decimal(part.before.accuracy)} to {decimal(part.now.accuracy)}"
             text += f", most of all in {group_name(division, part.name)} ({scores})"
@@ -98,5 +111,5 @@ def _terms(division: str, parts: list[Part], change: float) -> str:
         text = f"traffic moving to {'harder' if mix < 0 else 'easier'} cases"
         terms.append((mix, f"{text} ({moved(division, part)})"))
     terms.sort(key=lambda term: -abs(term[0]))
-    said = ", and ".join(f"{signed(size)} came from {text}" for size, text in terms)
-    return said and f"Of that change of {signed(change)}, {said}."
+    said = ", and ".join(f"{size:+.{places}f} came from {text}" for size, text in terms)
+    return f"Of that change of {change:+.{places}f}, {said}."

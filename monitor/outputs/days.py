@@ -1,4 +1,4 @@
-"""What the API and the page ask of the daily history. A parameter that is not valid raises UsageError."""
+"""What the API and the page ask of the daily history. A bad parameter raises UsageError."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping

@@ -3,15 +3,13 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-import numpy as np
 from msgspec import Struct, field
 
 from monitor.config.task import TaskConfig
-from monitor.drift.past import usual_range
 from monitor.engine.events import split_model
 from monitor.findings.families import with_beta
 from monitor.findings.finding import Finding
-from monitor.findings.periods import CLASSES, PAST_PERIODS, DaySpan, ReviewedPeriod, ReviewedVersion
+from monitor.findings.periods import CLASSES, DaySpan, ReviewedPeriod, ReviewedVersion, usual
 from monitor.findings.review import Attention, explanation, review
 from monitor.findings.wording import score_title
 from monitor.outputs.backtest_report import EpisodeJson
@@ -21,11 +19,14 @@ from monitor.outputs.schema import FindingJson, HeadingJson, Number, OfVersionJs
 from monitor.scores import fairness
 from monitor.scores.costs import cost_per_case
 from monitor.scores.periods import Part
-from monitor.scores.scores import Score, bounded_class_scores, bounded_headline_scores
+from monitor.scores.scores import (
+    Score,
+    bounded_class_scores,
+    bounded_headline_scores,
+    headline_scores,
+)
 from monitor.scores.summary import Summary
 from monitor.syntax.times import format_time
-
-LEAST_USUAL_PERIODS = 8
 
 Ends = tuple[float, float] | None
 Usual = Annotated[Ends, about("The range of 95 % of the earlier whole periods, if there are 8")]
@@ -124,15 +125,12 @@ def _version(version: ReviewedVersion, findings: list[Finding]) -> ReviewedJson:
         version.period.timeline.give_way()
         scores = [_figure(own) for own in bounded_headline_scores(summary.plain, config.betas)]
         trend.append(TrendJson(*_span(span), summary.plain.pairs, scores))
-    figures = [*trend[0].scores, *_further(config, version.summary)]
-    before = {own.title: own.value for own in (*trend[1].scores, *_further(config, version.before))}
-    past = [own for own in trend[1 : PAST_PERIODS + 1] if own.complete]
-    for position, own in enumerate(figures):
-        values = [each.scores[position].value for each in past if each.scores[position:]]
-        usual, was = _usual(values), before.get(own.title) if version.before.cells else None
-        figures[position] = FigureJson(
-            own.name, own.title, own.subject, own.value, own.bounds, was, usual
-        )
+    figures = list({own.title: own for own in _figures(config, version.summary, True)}.values())
+    before = {own.title: own.value for own in _figures(config, version.before, True)}
+    past = [{own.title: own.value for own in _figures(config, each)} for each in version.whole_past]
+    for own in figures:
+        own.before = before.get(own.title) if version.before.cells else None
+        own.usual = usual(each.get(own.title) for each in past)
     leading, text = explanation(version, findings)
     divisions = sorted(version.parts, key=lambda name: name != leading)
     breakdowns = [_breakdown(version, name) for name in divisions]
@@ -145,13 +143,17 @@ def _figure(score: Score, name: str | None = None) -> FigureJson:
     return FigureJson(score.name, title, subject, score.value, score.bounds)
 
 
-def _further(config: TaskConfig, summary: Summary) -> Iterator[FigureJson]:
+def _figures(config: TaskConfig, summary: Summary, in_full: bool = False) -> Iterator[FigureJson]:
+    """The headlines' intervals and the gaps are most of the work, and the past needs neither."""
     matrix, positive = summary.plain, config.positive_class
+    yield from map(
+        _figure, (bounded_headline_scores if in_full else headline_scores)(matrix, config.betas)
+    )
     if positive:
         yield from (_figure(own, positive) for own in bounded_class_scores(matrix, positive, ()))
     if config.costs:
         yield _figure(cost_per_case(matrix, config.costs))
-    for name in config.fairness:
+    for name in config.fairness if in_full else ():
         for gap in fairness.gaps(summary.slices(config.slices[name].text), positive or ""):
             title = f"Gap in {fairness.TITLES[gap.measure].lower()}, by {name}"
             subject = {"slice": name, "measure": gap.measure}
@@ -161,20 +163,15 @@ def _further(config: TaskConfig, summary: Summary) -> Iterator[FigureJson]:
     yield FigureJson("label_coverage", "Label coverage", {}, summary.coverage)
 
 
-def _usual(values: list[float | None]) -> Ends:
-    known = np.array([own for own in values if own is not None])
-    return usual_range(known, len(known)) if len(known) >= LEAST_USUAL_PERIODS else None
-
-
 def _breakdown(version: ReviewedVersion, division: str) -> BreakdownJson:
     earlier = zip(version.past, version.groups[1:], strict=False)
     past = [groups.get(division, {}) for (span, _), groups in earlier if span.is_whole]
 
     def row(part: Part) -> PartJson:
         value, before = (own and own.accuracy for own in (part.now, part.before))
-        usual = _usual([own[part.name].accuracy for own in past if part.name in own])
+        ends = usual(own[part.name].accuracy for own in past if part.name in own)
         counts = part.now.pairs if part.now else 0, part.share, part.share_before
-        return PartJson(part.name, *counts, value, before, usual, part.performance, part.mix)
+        return PartJson(part.name, *counts, value, before, ends, part.performance, part.mix)
 
     parts = version.parts[division]
     sign = -1 if sum(own.change for own in parts) > 0 else 1

@@ -22,6 +22,9 @@ FIRST_EPISODES = 3
 _FORMATS = {"pairs": wording.amount, "predictions": wording.amount, "label_coverage": percent}
 _SUBJECT = "model", "model_version", "class", "slice", "slice_value", "beta", "measure"
 _COLUMNS = "value", "lower", "upper", "before", "usual_lower", "usual_upper"
+MARKS = {"critical": "Alarm", "warning": "Warning"}
+
+_Number = tuple[str, dict[str, str], list[float | None]]  # a name, a subject, the first `_COLUMNS`
 
 
 class Section(NamedTuple):
@@ -61,19 +64,18 @@ def sections(version: ReviewedJson, report: ReviewJson) -> Iterator[Section]:
     for own in version.figures:
         text = _FORMATS.get(own.name, wording.cost_text if "cost" in own.name else decimal)
         value, before = (NOTHING if n is None else text(n) for n in (own.value, own.before))
-        interval = " to ".join(map(text, own.bounds or ()))
-        rows.append([own.title, value, interval, before, _range(own.usual)])
+        interval, usual = (" to ".join(map(text, ends or ())) for ends in (own.bounds, own.usual))
+        rows.append([own.title, value, interval, before, usual])
     now, earlier = ("" if own.complete else ", in part" for own in (report.period, report.before))
     header = ["Score", f"Now{now}", "95 % interval", f"Before{earlier}", "Usual"]
-    yield Section(
-        "Scores", header, list({row[0]: row for row in rows}.values())
-    )  # F1 is there twice
+    yield Section("Scores", header, rows)
     yield from map(_breakdown, version.breakdowns)
 
 
 def _breakdown(breakdown: BreakdownJson) -> Section:
     parts = breakdown.parts
-    largest = sorted(parts, key=lambda own: -abs(own.performance) - abs(own.mix))[:MAX_PARTS]
+    largest = sorted(parts, key=lambda own: -abs(own.performance) - abs(own.mix))
+    largest = largest[:MAX_PARTS] if largest[MAX_PARTS + 1 :] else largest
     others = [own for own in parts if own not in largest]
     rows = []
     for name, group in (
@@ -101,7 +103,7 @@ def episode_section(report: ReviewJson) -> Section:
     rows = []
     for own in report.episodes:
         whose = [own.subject[key] for key in ("model", "model_version") if key in own.subject]
-        what = f"{own.severity.capitalize()}, {own.code}"
+        what = f"{MARKS[own.severity]}, {own.code}"
         what += f" of {model_title(SEPARATOR.join(whose))}" if whose else ""
         until = _clock(own.cleared) if own.cleared else "the end"
         rows.append([f"{_clock(own.found)} to {until}", f"{what}: {own.summary}"])
@@ -116,8 +118,7 @@ def _clock(time: str) -> str:
     return wording.moment(parse_time_us(time), 0)
 
 
-def _numbers(report: ReviewJson) -> Iterator[tuple[str, dict[str, str], list[float | None]]]:
-    """Each one's name, its subject, and its values for the first of `_COLUMNS`."""
+def _numbers(report: ReviewJson) -> Iterator[_Number]:
     for version in report.models:
         whose = {"model": version.model, "model_version": version.model_version}
         for own in version.figures:
@@ -161,7 +162,7 @@ class _Gauges(Collector):
     def __init__(self, report: ReviewJson, time_s: float | None) -> None:
         self._metrics: dict[str, Metric] = {}
         states = {"complete": report.period.complete, "attention": report.attention != "none"}
-        numbers = [(name, {}, [float(is_so)]) for name, is_so in states.items()]
+        numbers: list[_Number] = [(name, {}, [float(is_so)]) for name, is_so in states.items()]
         for stem, subject, values in (*numbers, *_numbers(report)):
             for column, value in zip(_COLUMNS, values, strict=False):
                 if value is not None:

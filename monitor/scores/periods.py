@@ -143,13 +143,14 @@ def parts(now: Groups, before: Groups) -> list[Part]:
 
 
 def beyond_mix(periods: Sequence[Groups]) -> list[LogOdds]:
-    """Each period's accuracy, less what its mix of groups would have by the periods after the first."""
+    """Each period's accuracy, less what its mix would have by the groups' past. The first is now."""
     right, weight = defaultdict[str, float](float), defaultdict[str, float](float)
     for name, group in (item for own in periods[1:] for item in own.items()):
         right[name], weight[name] = right[name] + group.right, weight[name] + group.weight
     usual, found = sum(right.values()) / sum(weight.values()), []
     for own in periods:
-        every = Group(*map(sum, zip(*(group[:4] for group in own.values()), strict=True)))
+        pairs, *sums = np.sum([group[:4] for group in own.values()], axis=0).tolist()
+        every = Group(round(pairs), *sums)
         due = sum(g.weight * (right[n] / weight[n] if weight[n] else usual) for n, g in own.items())
         expected = LogOdds.of(min(due / every.weight, 1), every.effective_pairs)
         found.append(every.odds.less(expected._replace(variance=0)))

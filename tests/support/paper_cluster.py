@@ -3,9 +3,13 @@
 It has no groups and no fencing. Those are tested against Apache Kafka.
 """
 
+from functools import partial
+
 from monitor.decode.formats import open_decoder
+from monitor.engine import keys
+from monitor.engine.days import DayReader
 from monitor.engine.events import LONG_AGO, SECOND, SEPARATOR, STREAMS
-from monitor.findings.view import TaskView
+from monitor.findings.view import Archive, TaskView
 from monitor.outputs.rejections import RejectionLog
 from monitor.service.cluster.forward.routing import route
 from monitor.service.cluster.journal import Chain, ChainReader, JournalReader
@@ -23,6 +27,7 @@ class PaperShard:
     def __init__(self, cluster, number):
         self._cluster, self.number = cluster, number
         self.events, self.cases, self.checkpoints, self.counts = [], [], {}, []
+        self.days = {}
         self.rebuild()
 
     def rebuild(self):
@@ -38,6 +43,7 @@ class PaperShard:
         place = ShardSpec(
             self.number, cluster.size, prefix, cluster.config, STALE_AFTER_US, f"w{self.number}"
         )
+        self.disk.write(self.days)
         self.shard = Shard(place, self.disk, checkpoint.map, RejectionLog("t", cluster.config))
 
     def run(self, commit=True):
@@ -50,7 +56,8 @@ class PaperShard:
             return self.rebuild()
         sealed = shard.seal(now, len(self.cases))
         self.cases += [frame for _, frame in Chain().add(sealed.cases)]
-        self.disk.write(sealed.cases)
+        self.disk.write(sealed.cases | sealed.days)
+        self.days |= sealed.days
         for key, frame in sealed.checkpoint:
             self.checkpoints.pop(key, None)
             self.checkpoints[key] = frame
@@ -143,7 +150,12 @@ class PaperCluster:
 
     def view(self):
         assert self.sum.time == self.now_us
-        return TaskView("t", self.config, self.sum.snapshot, self.now_us)
+        days = MemoryStorage()
+        for shard in self.shards:
+            days.write(shard.days)
+        prefixes = [b"S%d" % number + keys.DAYS for number in range(self.size)]
+        archive = Archive(partial(DayReader, self.config.rules(), days, prefixes))
+        return TaskView("t", self.config, self.sum.snapshot, self.now_us, archive=archive)
 
     def summary(self, window="all", model="m"):
         return self.view().windows[window].get(f"{model}{SEPARATOR}unknown")

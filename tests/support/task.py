@@ -8,12 +8,14 @@ from monitor.config.load import parse_config
 from monitor.decode.decoder import LabelDecoder, PredictionDecoder
 from monitor.decode.records import Record
 from monitor.drift.detectors import runner_with_detectors
+from monitor.engine import keys
+from monitor.engine.days import DayReader
 from monitor.engine.events import SECOND, SEPARATOR
 from monitor.engine.lookup import look_up
 from monitor.engine.mistakes import RecentMistakes
 from monitor.engine.storage import apply
 from monitor.engine.windows import PARTS
-from monitor.findings.view import Ids, TaskView
+from monitor.findings.view import Archive, Ids, TaskView
 from monitor.outputs.metrics import render_metrics
 from monitor.store.catalog import Catalog
 from monitor.store.flags import NO_FLAGS, unspent
@@ -130,9 +132,9 @@ class Task:
 
     def view(self, reading=None):
         self.tell_time()
-        return TaskView(
-            "t", self.config, self.runner.snapshot(), self.now_us, reading, ids=self._ids
-        )
+        days = partial(DayReader, self.config.rules(), self.storage, [self.prefix + keys.DAYS])
+        given = "t", self.config, self.runner.snapshot(), self.now_us, reading
+        return TaskView(*given, ids=self._ids, archive=Archive(days, self.runner.note))
 
     def summary(self, window="all", model="m"):
         return self.view().windows[window].get(f"{model}{SEPARATOR}unknown")

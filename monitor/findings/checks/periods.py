@@ -7,10 +7,16 @@ from typing import NamedTuple
 from monitor.findings import verdicts
 from monitor.findings.check import Checks
 from monitor.findings.finding import Found, Sentence, plain, say
-from monitor.findings.periods import CLASSES, MOST_VERSIONS, ReviewedPeriod, ReviewedVersion
+from monitor.findings.periods import (
+    CLASSES,
+    MOST_VERSIONS,
+    PAST_PERIODS,
+    ReviewedPeriod,
+    ReviewedVersion,
+)
 from monitor.findings.wording import counted, decimal, moment, percent, signed
 from monitor.scores import periods
-from monitor.scores.periods import PRIOR_SPREAD, Part
+from monitor.scores.periods import PRIOR_SPREAD, Groups, Part
 
 period_check = Checks[ReviewedPeriod]()
 period_version_check = Checks[ReviewedVersion]()
@@ -77,8 +83,8 @@ def _(version: ReviewedVersion) -> Iterator[Found]:
 
 def _fall_beyond_mix(version: ReviewedVersion, prior: float) -> float:
     """The least, by any division of the pairs or by none. 0 without a past."""
-    matrices = version.summary.plain, *(own.plain for _, own in version.past[: len(version.groups)])
-    wholes = [{"": periods.whole(own)} for own in matrices if own.total]
+    matrices = version.summary.plain, *(own.plain for _, own in version.past[:PAST_PERIODS])
+    wholes: list[Groups] = [{"": periods.whole(own)} for own in matrices if own.total]
     divisions = [version.series(name) for name in version.parts if version.explains_accuracy(name)]
     odds = [periods.beyond_mix(own) for own in (wholes, *divisions) if own[1:]]
     return min((periods.fall(own[0], own[1:], prior) for own in odds), default=0)
