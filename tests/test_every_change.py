@@ -92,6 +92,7 @@ OF_TASKS = [
     ("drift.baseline_support", {"fraud": 500}, KEPT),
     ("drift.baseline_shares", {"fraud": 0.1, "ok": 0.9}, KEPT),
     ("drift.accept_at", "2025-03-01T10:00:00Z", KEPT),
+    ("history", {"days": 30, "timezone": "Asia/Tokyo"}, KEPT),
     ("estimates", {"min_pairs": 5}, KEPT),
     ("alerts", {"for": "1m", "class_objectives": {"fraud": {"recall": 0.5}}}, KEPT),
     ("limits", {"classes": 2, "models": 1, "slice_values": 1, "event_bytes": 1000}, KEPT),

@@ -10,6 +10,7 @@ from monitor.config.load import parse_config
 from monitor.engine.counts import probabilities
 from monitor.engine.rows import Extra
 from monitor.engine.sparse_counts import total
+from monitor.findings.periods import Timeline
 from monitor.outputs.metrics import render_metrics
 from monitor.sources.kafka.reader import Place
 from monitor.store.catalog import FORMAT_VERSION
@@ -108,6 +109,19 @@ def test_withdrawing_its_labels_takes_away_exactly_what_they_had_added(stored):
         assert view.assessment(view.models[0]).windows[window].pairs == 0
     (counts,) = view.snapshot.counts.values()
     assert not probabilities.PAIRS_LAYOUT.of(total(counts.totals["all"]))
+
+
+def test_correcting_its_pairs_leaves_no_day_with_a_negative_count(stored):
+    tasks, _, _, labels = stored
+    task = tasks["live"]
+    task.now += 1
+    task.read(*(L(label.id, task.now, None) for label in labels))
+    task.read_pairs({("ok", "rare"): 2}, "default")
+    timeline = Timeline(task.view())
+    today = timeline.current(1).start
+    (summary,) = timeline.span(range(today - 3, today + 1)).summaries.values()
+    assert (summary.cells, summary.labelled) == ({("ok", "rare"): 2}, 2)
+    assert not timeline.span(range(today - 1, today)).is_whole
 
 
 def test_its_cases_can_still_be_labelled_corrected_and_matched(stored):

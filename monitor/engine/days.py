@@ -50,6 +50,7 @@ class Calendar(Struct):
     epoch: int = 0  # what was counted before this epoch is in no day
     since: int = LONG_AGO  # nor is anything before this time
     labels_from: int = LONG_AGO  # as it was when the first day began
+    oldest: int = -LONG_AGO  # the earliest time that was counted
     first: int = 0
     edges: list[int] = []  # when that day and each later one begins, and when the last ends
 
@@ -151,7 +152,7 @@ class DayCounter:
     def _reach(self, oldest: int, newest: int) -> None:
         """Adds days until the calendar holds both times."""
         calendar, midnight, edges = self._calendar, self._rules.midnight, self._calendar.edges
-        if edges and edges[0] <= oldest and newest < edges[-1]:
+        if edges and calendar.oldest <= oldest and newest < edges[-1]:
             return
         if not edges:
             calendar.first, calendar.labels_from = newest // DAY_US, self._state.labels_from
@@ -161,7 +162,7 @@ class DayCounter:
             edges.insert(0, min(edges[0], midnight(calendar.first)))
         while edges[-1] <= newest:
             edges.append(max(edges[-1], midnight(calendar.first + len(edges))))
-        self._has_changed = True
+        calendar.oldest, self._has_changed = min(calendar.oldest, oldest), True
 
     def _expire(self) -> None:
         """It goes by the events as well, so no wrong clock can end the history."""
@@ -191,7 +192,8 @@ class DayReader:
         self._storage = storage
         self._prefixes = prefixes
         calendars = [Calendar.load(storage, prefix) or Calendar() for prefix in prefixes]
-        self.whole_from = max(max(own.since, own.labels_from) for own in calendars)
+        oldest = min(own.oldest for own in calendars)
+        self.whole_from = max(max(oldest, own.since, own.labels_from) for own in calendars)
         self._edges = {
             day: edge for own in calendars[::-1] for day, edge in enumerate(own.edges, own.first)
         }

@@ -65,8 +65,7 @@ class Timeline:
         read_until = (task.reading.watermark or 0) if task.reading else task.time
         ends = task.snapshot.windows[-1].end or 0, read_until - task.rules.settle_us
         self.end = max(0, min(ends))
-        oldest = task.snapshot.health.oldest_prediction
-        self.start = max(self.reader.whole_from, self.end if oldest is None else oldest)
+        self.start = min(self.reader.whole_from, self.end)
         self._at = self.end if at is None else max(0, min(self.end, at - task.rules.settle_us))
 
     def current(self, length: int) -> range:

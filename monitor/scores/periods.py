@@ -142,8 +142,8 @@ def parts(now: Groups, before: Groups) -> list[Part]:
     return found
 
 
-def beyond_mix(periods: Sequence[Groups]) -> list[LogOdds]:
-    """Each period's accuracy, less what its mix would have by the groups' past. The first is now."""
+def with_mix(periods: Sequence[Groups]) -> list[tuple[LogOdds, LogOdds]]:
+    """Each period's accuracy, and what the past gives for its mix. The first is the present."""
     right, weight = defaultdict[str, float](float), defaultdict[str, float](float)
     for name, group in (item for own in periods[1:] for item in own.items()):
         right[name], weight[name] = right[name] + group.right, weight[name] + group.weight
@@ -153,16 +153,24 @@ def beyond_mix(periods: Sequence[Groups]) -> list[LogOdds]:
         every = Group(round(pairs), *sums)
         due = sum(g.weight * (right[n] / weight[n] if weight[n] else usual) for n, g in own.items())
         expected = LogOdds.of(min(due / every.weight, 1), every.effective_pairs)
-        found.append(every.odds.less(expected._replace(variance=0)))
+        found.append((every.odds, expected._replace(variance=0)))
     return found
+
+
+def hardening(periods: Sequence[Groups]) -> float:
+    """In log odds: how much harder the present's mix is than is usual, if at all."""
+    now, *past = (expected.value for _, expected in with_mix(periods))
+    return max(0, float(np.median(past)) - now)
 
 
 def fall(now: LogOdds, past: Sequence[LogOdds], prior: float = PRIOR_SPREAD) -> float:
     """How far under the past's median it is, in spreads: those of sampling and of the past."""
     values, count = np.array([own.value for own in past]), len(past)
     middle, sampling = np.median(values), np.median([own.variance for own in past])
-    # By the mean distance, so that one terrible period does not hide the next.
-    seen = math.pi / 2 * np.abs(values - middle).mean() ** 2 * count - sampling * (count - 1)
+    # By the mean distance, with each one capped, so that a fault does not hide its second period.
+    distances = np.abs(values - middle)
+    cap = 3 * math.sqrt(2 * np.median(distances) ** 2 + sampling + prior**2)
+    seen = math.pi / 2 * distances.clip(max=cap).mean() ** 2 * count - sampling * (count - 1)
     between = (PRIOR_PERIODS * prior**2 + max(0, seen)) / (PRIOR_PERIODS + count - 1)
     spread = math.sqrt(between + now.variance + (between + sampling) / count)
     return float(middle - now.value) / spread

@@ -19,6 +19,10 @@ def gap(metrics):
     return metrics.total("monitor_last_gap_timestamp_seconds")
 
 
+def pairs_in_history(api, path):
+    return sum(step["pairs"] for step in api(f"{path}/history", window="9d")["models"][0]["steps"])
+
+
 def delete_all_records(topics, workers, topic):
     """As retention would, in the end. Returns how many offsets that was."""
     return sum(topics.delete_records(topic, shard, -1) for shard in range(workers.shards))
@@ -68,6 +72,7 @@ def test_all_survives_a_rebuild_after_the_oldest_records_are_gone(topics, tmp_pa
         workers.start(worker, empty_disk=True)
         topics.send_pairs({("b", "a"): 5}, prefix="new")
         metrics = workers.wait_for_watermark(time.time())
+        assert pairs_in_history(Api(worker.url), "tasks/default") == 105
     assert metrics.confusion() == metrics.confusion("1h") == CELLS | {("b", "a"): 5}
     warnings = [line for line in worker.log.splitlines() if "WARNING" in line]
     assert not gap(metrics) and all("the ids of ended cases" in line for line in warnings)
@@ -130,6 +135,7 @@ def test_any_worker_shows_the_page_but_only_one_exports(topics, tmp_path):
             (step,) = api(f"{path}/history", step="24h")["models"][0]["steps"]
             assert step["confusion"] == model["windows"]["all"]["confusion"]
             assert (step["accuracy"], step["to"] > step["from"]) == (0.8, True)
+            assert pairs_in_history(api, path) == 100
             mistakes += api(f"{path}/mistakes")["mistakes"]
         assert sorted(int(each["id"]) for each in mistakes) == list(range(70, 90))
         for id_ in map(str, range(70, 76)):

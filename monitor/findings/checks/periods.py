@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from statistics import median
 from typing import NamedTuple
 
 from monitor.findings import verdicts
@@ -16,7 +17,7 @@ from monitor.findings.periods import (
 )
 from monitor.findings.wording import counted, decimal, moment, percent, signed
 from monitor.scores import periods
-from monitor.scores.periods import PRIOR_SPREAD, Groups, Part
+from monitor.scores.periods import PRIOR_SPREAD, Groups, LogOdds, Part
 
 period_check = Checks[ReviewedPeriod]()
 period_version_check = Checks[ReviewedVersion]()
@@ -44,18 +45,25 @@ class Fall(NamedTuple):
 
 
 def _falls(version: ReviewedVersion, division: str) -> Iterator[Fall]:
-    """A slice value must also have fallen beside the others, on the same classes."""
+    """A slice value must also have fallen beside the others, on the same classes.
+
+    Harder traffic by another slice may fall unevenly on these groups, so each is excused twice it.
+    """
     now, *past = version.series(division)
+    others = [version.series(name) for name in version.parts if name not in (division, CLASSES)]
+    excuse = LogOdds(-2 * max((periods.hardening(own) for own in others if own[1:]), default=0), 0)
     for name, group in now.items():
         earlier = [own[name] for own in past if name in own]
         if not earlier or group.pairs < version.config.alerts.min_class_support:
             continue
-        spreads = periods.fall(group.odds, [own.odds for own in earlier])
+        spreads = periods.fall(group.odds.less(excuse), [own.odds for own in earlier])
         if division != CLASSES and spreads > 0:
             beside = [own.odds.less(own.elsewhere) for own in (group, *earlier)]
-            spreads = min(3 * spreads, periods.fall(beside[0], beside[1:], PRIOR_SPREAD / 2))
+            spreads = min(
+                3 * spreads, periods.fall(beside[0].less(excuse), beside[1:], PRIOR_SPREAD / 2)
+            )
         if spreads > UNUSUAL:
-            usual = sum(own.right for own in earlier) / sum(own.weight for own in earlier)
+            usual = median(own.accuracy for own in earlier)
             evidence = group.effective_pairs * _divergence(group.accuracy, usual)
             yield Fall(division, name, group.accuracy, usual, evidence)
 
@@ -86,7 +94,8 @@ def _fall_beyond_mix(version: ReviewedVersion, prior: float) -> float:
     matrices = version.summary.plain, *(own.plain for _, own in version.past[:PAST_PERIODS])
     wholes: list[Groups] = [{"": periods.whole(own)} for own in matrices if own.total]
     divisions = [version.series(name) for name in version.parts if version.explains_accuracy(name)]
-    odds = [periods.beyond_mix(own) for own in (wholes, *divisions) if own[1:]]
+    mixes = [periods.with_mix(own) for own in (wholes, *divisions) if own[1:]]
+    odds = [[seen.less(expected) for seen, expected in own] for own in mixes]
     return min((periods.fall(own[0], own[1:], prior) for own in odds), default=0)
 
 
