@@ -58,7 +58,7 @@ def test_days_and_weeks_equal_a_join_across_both_changes_of_the_clock(in_mode, m
     rng, rows = random.Random(1), []
     for night in ("2024-03-10", "2024-11-03"):
         for _ in range(150):
-            time = pd.Timestamp(night, tz="UTC").timestamp() + rng.randrange(-48, 72) * 3600
+            time = int(pd.Timestamp(night, tz="UTC").timestamp()) + rng.randrange(-48, 72) * 3600
             rows.append((len(rows), time - 60, time, *rng.choices("abc", k=3), rng.choice("xy")))
     columns = ["id", "made", "timestamp", "prediction", "label", "corrected", "shop"]
     frame = pd.DataFrame(rows, columns=columns).sort_values("timestamp")
