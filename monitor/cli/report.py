@@ -9,7 +9,7 @@ from rich.progress import Progress
 from rich.text import Text
 
 from monitor.cli.evaluate.backtest import Looks, backtest
-from monitor.cli.evaluate.command import print_tables, writing
+from monitor.cli.evaluate.command import as_text, writing
 from monitor.cli.evaluate.notes import with_file_findings
 from monitor.cli.evaluate.replay import open_replay
 from monitor.cli.remote import NotNow, RemoteService
@@ -73,7 +73,7 @@ def of_service(service: RemoteService, task: str | None, days: int, at: int | No
 def show(report: ReviewJson, form: str) -> None:
     with writing():
         if form == "table":
-            print_tables(_blocks(report))
+            sys.stdout.write(as_text(_blocks(report)))
         elif form == "json":
             print(to_json(report, indent=2))
         elif form == "html":
