@@ -59,8 +59,8 @@ class Timeline:
     def __init__(
         self, task: TaskView, at: int | None = None, give_way: Callable[[], None] = lambda: None
     ) -> None:
-        if not task.archive:
-            raise StillReading("The history is not open yet. Try again.")
+        if not task.archive or (task.reading and not task.reading.watermark):
+            raise StillReading("The service has yet to read its topics to their ends. Try again.")
         self.task, self.reader, self.give_way = task, task.archive.open(), give_way
         read_until = (task.reading.watermark or 0) if task.reading else task.time
         ends = task.snapshot.windows[-1].end or 0, read_until - task.rules.settle_us

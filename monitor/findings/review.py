@@ -70,9 +70,11 @@ def explanation(version: ReviewedVersion, findings: Sequence[Finding]) -> tuple[
         for own in findings
         if (own.code, own.model) == ("period_part_worse", version.model)
     ]
-    cause = next((own for own in flagged if own[0] in divisions and accuracy < was), None)
-    division = cause[0] if cause else _best(divisions, accuracy - was)
-    return division, f"{text} {_terms(division, divisions[division], change, places)}"
+    cause = next((own for own in flagged if own[0] in divisions), None)
+    division = cause[0] if cause and change < 0 else _best(divisions, accuracy - was)
+    return cause[
+        0
+    ] if cause else division, f"{text} {_terms(division, divisions[division], change, places)}"
 
 
 def _best(divisions: dict[str, list[Part]], change: float) -> str:

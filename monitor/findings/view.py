@@ -75,7 +75,7 @@ class Archive(NamedTuple):
 
 
 class StillReading(Exception):
-    """A cluster's worker has yet to read the history from Kafka."""
+    """The service has yet to read from Kafka what the history needs."""
 
 
 class Bucket(NamedTuple):

@@ -49,9 +49,8 @@ class Diary:
         is_due = begun or ended or abs(task.time - self._written) >= ENDS_AFTER_US
         if is_due and task.archive and task.archive.note:
             if (day := task.time // DAY_US) != self._written // DAY_US:
-                self._episodes = [
-                    e for e in self._episodes if (e.cleared or task.time) >= self._written
-                ]
+                recent = self._written - ENDS_AFTER_US  # one that was cleared since may come back
+                self._episodes = [e for e in self._episodes if (e.cleared or task.time) >= recent]
             note = _Note(task.time, [json_episode(task.name, own) for own in self._episodes])
             task.archive.note(day, self._name, msgspec.msgpack.encode(note))
             self._written = task.time

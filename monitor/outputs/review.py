@@ -174,7 +174,6 @@ def _breakdown(version: ReviewedVersion, division: str) -> BreakdownJson:
         return PartJson(part.name, *counts, value, before, ends, part.performance, part.mix)
 
     parts = version.parts[division]
-    sign = -1 if sum(own.change for own in parts) > 0 else 1
-    rows = [row(own) for own in sorted(parts, key=lambda own: (sign * own.change, -own.share))]
+    rows = [row(own) for own in sorted(parts, key=lambda own: (-abs(own.change), -own.share))]
     is_of_tags = division == CLASSES and version.config.is_multilabel
     return BreakdownJson(None if division == CLASSES else division, is_of_tags, rows)

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from sklearn import metrics
 
 from tests.scenarios.scenario import DAY, HOUR, cases
-from tests.support import shop
+from tests.support import shop, weeks
 from tests.support.commands import monitor
 from tests.support.task import T0
 
@@ -131,3 +131,17 @@ def test_events_without_times_have_scores_and_no_chart(desk, tmp_path):
     expect(desk.locator(".tile strong:visible").first).to_have_text("0.750")
     expect(desk.locator(".period:visible")).to_contain_text("No counted event has a time")
     assert desk.locator(".chart, .drift").count() == 0
+
+
+def test_the_history_leads_back_week_by_week_and_fits_a_phone(server, phone):
+    task = weeks.read_weeks(weeks.steady(2), weeks.week(2, south=0.3))
+    server.view_cache.post([task.view()])
+    phone.goto("/?task=t")
+    phone.get_by_role("link", name="History").click()
+    expect(phone.locator("[data-attention=needed]")).to_be_visible()
+    expect(phone.get_by_text("shop = south got worse")).to_be_in_viewport()
+    expect(phone.locator(".readout")).to_contain_text("600 pairs")
+    assert phone.evaluate("document.documentElement.scrollWidth") == 390
+    phone.get_by_role("link", name="Earlier").click()
+    expect(phone.locator("h1")).to_contain_text("Mon 2023-11-27 to Sun 2023-12-03")
+    expect(phone.locator("[data-attention=none]")).to_be_visible()

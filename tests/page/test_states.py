@@ -102,7 +102,7 @@ def test_a_cluster_says_of_its_sum_what_a_lone_instance_says(fails):
     assert ("labels have the id of no prediction" in page_text(views[1])) == fails
     worker = replace(views[1], serving=Serving(note="The cluster has 3 shards."))
     segment = render_page([worker], PageAddress("t", MODEL, segment=("s", "x")))
-    assert b"A cluster keeps no history of slices" in segment and b"data-chart=" not in segment
+    assert b"A cluster does not chart slices" in segment and b"data-chart=" not in segment
 
 
 def test_a_doubt_is_not_hidden_behind_the_alarms_that_it_causes():

@@ -135,8 +135,9 @@ def _(version: ReviewedVersion) -> Iterator[Found]:
     for division in filter(version.explains_accuracy, version.parts):
         part = max(version.parts[division], key=lambda own: own.share - own.share_before)
         pairs = min(version.summary.plain.pairs, version.before.plain.pairs)
-        if part.share - part.share_before > max(MOVED, UNUSUAL * math.sqrt(0.5 / pairs)):
-            mix = sum(own.mix for own in version.parts[division])
+        mix = sum(own.mix for own in version.parts[division])
+        has_moved = part.share - part.share_before > max(MOVED, UNUSUAL * math.sqrt(0.5 / pairs))
+        if has_moved and (division != CLASSES or mix < 0):
             text = "Traffic moved: {moved}. That alone changes accuracy by {mix}."
             summary = say(text, moved=moved(division, part), mix=signed(mix))
             yield Found(summary, _labels(division, part.name), figures={"mix": mix})
@@ -160,6 +161,12 @@ def _(version: ReviewedVersion) -> Iterator[Found]:
 def _(period: ReviewedPeriod) -> Iterator[Found]:
     if not period.models and period.now.is_whole:
         yield Found(plain(f"The {period.noun} has no pairs."))
+
+
+@period_check("period_behind", "info", "Report again once it has.", effect="no_evidence")
+def _(period: ReviewedPeriod) -> Iterator[Found]:
+    if not period.task.is_caught_up:
+        yield Found(plain("The service has not caught up, so this may not be the last period."))
 
 
 @period_check("period_partial", "info", "Its counts are of that part.", effect="no_evidence")
