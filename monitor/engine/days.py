@@ -60,8 +60,9 @@ class Calendar(Struct):
         return msgspec.msgpack.decode(stored, type=cls) if stored else None
 
     def expired(self, storage: Storage, prefix: bytes) -> Changes:
-        """Deletes the days before the first."""
-        return {key: None for key, _ in storage.scan(_key(prefix, 0), _key(prefix, self.first))}
+        """Deletes the days before `since`. No later calendar can have any of those."""
+        end = min(self.first, (self.since + DAY_US // 2 - 1) // DAY_US)
+        return {key: None for key, _ in storage.scan(_key(prefix, 0), _key(prefix, end))}
 
 
 def _key(prefix: bytes, day: int) -> bytes:
