@@ -70,7 +70,8 @@ class Names:
         return self.scored[model].number(name)
 
     def dictionary(self) -> Dictionary:
-        if (current := (*self.class_codes.sizes, self.slice_values.version)) != self._dictionary_of:
+        version = self.slice_values.version + len(self._state.thinned_slices)  # both only grow
+        if (current := (*self.class_codes.sizes, version)) != self._dictionary_of:
             paths = {group: path for path, group in self.listed_groups.items()}
             entries = self.slice_values.in_use.items()
             values = {code: (paths[e.group], e.name) for code, e in entries if e.group in paths}

@@ -5,7 +5,7 @@ from unittest.mock import patch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.engine.keys import FINGERPRINTS
+from monitor.engine.keys import DAYS, FINGERPRINTS
 from monitor.service.cluster import messages
 from monitor.service.cluster.forward import routing
 from monitor.service.cluster.messages import Span
@@ -60,7 +60,7 @@ def test_a_repeat_that_comes_after_its_case_is_gone_is_still_dropped():
     cluster.publish(*pairs(20))
     for now in (0, 99, 100):
         cluster.advance(now)
-    assert {key[2:3] for shard in cluster.shards for key in shard.disk.data} == {FINGERPRINTS}
+    assert {key[2:3] for shard in cluster.shards for key in shard.disk.data} == {FINGERPRINTS, DAYS}
     cluster.forward(rewind=100)
     cluster.advance(101)
     assert cluster.cells() == {("a", "a"): 20}
