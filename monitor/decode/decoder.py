@@ -1,6 +1,5 @@
 """Turns one stream's records into events. A bad record becomes a rejection, never an exception."""
 
-import copy
 import math
 import sys
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from monitor.config.slices import Slice
 from monitor.config.streams import key_in
@@ -59,6 +59,7 @@ class Decoder:
         batch = Batch(passed_over=rows.passed_over)
         if not len(rows):
             return batch
+        rows = replace(rows, columns=rows.columns.copy())  # the caller's stay as they were sent
         self._outputs.read(rows)
         ids = read_ids(rows, self._task.stream(self._stream), self._stream)
         times = read_times(rows, now, self._task.join.max_future.us)
@@ -115,8 +116,8 @@ class PredictionDecoder(Decoder):
         """An excluded row's score is noted, so that no threshold is advised among such cases."""
         classes, numbers = super()._classes_and_numbers(rows, invalid)
         if (positive := self._task.positive_class) and np.any(numbers.get("excluded", 0)):
-            is_excluded, stand_in = numbers["excluded"] > 0, copy.copy(classes)
-            stand_in.names = Coded(np.zeros(len(rows), np.int64), [positive])
+            is_excluded = numbers["excluded"] > 0
+            stand_in = Coded(np.zeros(len(rows), np.int64), [positive])
             if given := self._scores.read(rows, stand_in, is_excluded, Faults())[0]:
                 is_own = given.classes.looked_up(n == positive for n in given.classes.names) > 0
                 at = np.flatnonzero(is_excluded).repeat(given.sizes)[is_own]
@@ -136,7 +137,7 @@ class PredictionDecoder(Decoder):
             for own in dict.fromkeys(self._task.slices.values())
         }
         invalid = Faults()
-        batch.probabilities, batch.ranked = self._scores.read(rows, classes, is_kept, invalid)
+        batch.probabilities, batch.ranked = self._scores.read(rows, classes.names, is_kept, invalid)
         batch.invalid_scores = _rejections(rows, invalid)
         return kept
 

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 from sklearn import metrics
 
+from monitor import evaluate
 from tests.scenarios.scenario import DAY, HOUR, cases
 from tests.support import shop, weeks
 from tests.support.commands import monitor
@@ -145,3 +146,12 @@ def test_the_history_leads_back_week_by_week_and_fits_a_phone(server, phone):
     phone.get_by_role("link", name="Earlier").click()
     expect(phone.locator("h1")).to_contain_text("Mon 2023-11-27 to Sun 2023-12-03")
     expect(phone.locator("[data-attention=none]")).to_be_visible()
+
+
+def test_in_a_notebook_it_keeps_to_its_frame_and_names_stay_text(page, report):
+    found = evaluate(report.parent / "e.jsonl", config=report.parent / "c.yaml")
+    page.set_content(f"<h1>Notebook</h1>{found._repr_html_()}")
+    frame = page.frame_locator("iframe")
+    frame.locator(".slices a:visible").click()
+    expect(frame.locator("h1:visible")).to_have_text(f"Segment shop = {MARKUP}")
+    expect(page.locator("h1")).to_have_css("font-size", "32px")

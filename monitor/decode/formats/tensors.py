@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import UNSET
 
 from monitor.decode.entries import CLASS_KEYS, SCORE_KEYS, first_key
-from monitor.decode.formats.message import Outputs, first, from_base64, keys_of
+from monitor.decode.formats.message import first, from_base64, keys_of
 from monitor.decode.records import BadEvent, quoted
 
 MAX_DIMENSIONS = 8
@@ -18,7 +18,7 @@ MAX_DIMENSIONS = 8
 IsOneCase = Callable[[list[Any]], bool]
 
 
-def outputs_of(body: Mapping[str, Any], is_one_case: IsOneCase) -> Outputs:
+def outputs_of(body: Mapping[str, Any], is_one_case: IsOneCase) -> list[Any]:
     """From an Open Inference Protocol response, a v1 response or a Seldon message."""
     outputs = body.get("outputs")
     if isinstance(outputs, list) and outputs and has_values(outputs[0]):
@@ -37,12 +37,12 @@ def outputs_of(body: Mapping[str, Any], is_one_case: IsOneCase) -> Outputs:
             "no_class",
             "it has no `outputs`, `predictions` or `data`: check `format`, or set the `class` path",
         )
-    return Outputs(rows_of(found, UNSET, is_one_case))
+    return rows_of(found, UNSET, is_one_case)
 
 
-def _choose(tensors: list[Any], is_one_case: IsOneCase) -> Outputs:
+def _choose(tensors: list[Any], is_one_case: IsOneCase) -> list[Any]:
     if len(tensors) == 1:
-        return Outputs(rows_of(tensors[0], UNSET, is_one_case))
+        return rows_of(tensors[0], UNSET, is_one_case)
     named = {str(keys_of(tensor).get("name", UNSET)).lower(): tensor for tensor in tensors}
     class_key, score_key = first_key(named, CLASS_KEYS), first_key(named, SCORE_KEYS)
     if (key := class_key or score_key) is None:
@@ -51,15 +51,15 @@ def _choose(tensors: list[Any], is_one_case: IsOneCase) -> Outputs:
             f"it has several outputs ({quoted(', '.join(named))}): choose one with "
             "`class: outputs[name=NAME]`",
         )
-    rows = rows_of(named[key], UNSET, is_one_case)
     if not class_key or not score_key:
-        return Outputs(rows)
+        return rows_of(named[key], UNSET, is_one_case)
+    rows = rows_of(named[class_key], UNSET, lambda own: type(own[0]) is str and is_one_case(own))
     scores = rows_of(named[score_key], UNSET, lambda _: len(rows) == 1)
     if len(scores) != len(rows):
-        return Outputs(rows)
-    if isinstance(rows[0] if rows else None, list):  # each row's best few, and their scores
-        return Outputs([{"labels": a, "scores": b} for a, b in zip(rows, scores, strict=True)])
-    return Outputs(rows, scores)
+        return rows
+    # A row that is a list has its best few classes.
+    keys = "labels" if rows and isinstance(rows[0], list) else "predicted_label", "scores"
+    return [dict(zip(keys, pair, strict=True)) for pair in zip(rows, scores, strict=True)]
 
 
 def has_values(tensor: object) -> bool:
@@ -79,12 +79,11 @@ def rows_of(
     """The rows of a tensor or a list. Anything else is one row."""
     keys = keys_of(value)
     if "ndarray" in keys or "tensor" in keys:
-        names = first(keys.get("names") or UNSET, names)
-        value = first(keys.get("ndarray"), keys.get("tensor"))
-        keys = keys_of(value)
+        names = keys.get("names") or names
+        keys = keys_of(value := keys["ndarray"] if "ndarray" in keys else keys["tensor"])
     if "shape" in keys:
         shape, data = _grpc(keys) if "contents" in keys else (keys["shape"], keys.get("data"))
-        rows = _reshape(shape, first(data, keys.get("values")))
+        rows = _reshape(shape, data or first(data, keys.get("values")))
         # MLServer gives every list of objects, each as text, the shape [n, 1].
         is_flat = len(shape) == 1 or (rows and type(rows[0]) is str and rows[0][:1] == "{")
     else:
@@ -93,12 +92,12 @@ def rows_of(
     if len(rows) > 1 and is_flat and is_one_case and is_one_case(rows):
         rows = [rows]
     # Seldon makes up the names t:0, t:1... for a model that has none.
-    if not isinstance(names, list) or names[:1] == ["t:0"]:
+    if not isinstance(names, list) or "t:0" in names or set(map(type, names)) != {str}:
         return rows
-    classes = {name: None for name in names if type(name) is str}
+    width = len(set(names))
     return [
-        dict(zip(classes, row))  # noqa: B905 (the lengths are equal, and a keyword costs time)
-        if isinstance(row, list) and len(row) == len(classes)
+        dict(zip(names, row))  # noqa: B905 (the lengths are equal, and a keyword costs time)
+        if isinstance(row, list) and len(row) == width
         else row
         for row in rows
     ]
@@ -119,6 +118,8 @@ def _grpc(tensor: Mapping[str, Any]) -> tuple[Any, Any]:
 
 def _unwrapped(rows: list[Any]) -> list[Any]:
     """A list of one value is that value."""
+    if len(rows) == 1 and type(rows[0]) is list and len(rows[0]) > 1:
+        return rows
     return [_unwrap(row) if type(row) is list and len(row) == 1 else row for row in rows]
 
 
