@@ -10,6 +10,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import msgspec
@@ -192,6 +193,7 @@ class DayReader:
         self._rules = rules
         self._storage = storage
         self._prefixes = prefixes
+        self._value_name = cache(lambda key: storage.get_many([key])[0])
         calendars = [Calendar.load(storage, prefix) or Calendar() for prefix in prefixes]
         oldest = min(own.oldest for own in calendars)
         self.whole_from = max(max(oldest, own.since, own.labels_from) for own in calendars)
@@ -224,7 +226,7 @@ class DayReader:
         for prefix, sums, (names, _) in zip(self._prefixes, shards, lists, strict=True):
 
             def value_code(code: int, prefix: bytes = prefix) -> int:
-                if not (name := self._storage.get_many([prefix + _VALUES + packed(code)])[0]):
+                if not (name := self._value_name(prefix + _VALUES + packed(code))):
                     return NO_NAME
                 return values.setdefault(tuple(msgspec.msgpack.decode(name)), len(values))
 

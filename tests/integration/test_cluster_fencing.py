@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import threading
 import time
 
@@ -10,13 +11,18 @@ import pytest
 from monitor.config.load import parse_config
 from monitor.engine.counts import confusion
 from monitor.engine.events import SEPARATOR
+from monitor.engine.keys import DAYS
+from monitor.engine.storage import scan_prefix
 from monitor.outputs.rejections import RejectionLog
+from monitor.service.cluster.journal import FRAME_BYTES
 from monitor.service.cluster.kafka.clients import Tail
 from monitor.service.cluster.kafka.founding import found_cluster
 from monitor.service.cluster.kafka.group import LEAVE_S, Membership
 from monitor.service.cluster.shards import trimming
 from monitor.service.cluster.shards.days import DayCopies
 from monitor.service.cluster.shards.lease import Lease
+from monitor.service.cluster.shards.shard import Commit
+from monitor.service.cluster.shards.storage import shard_prefix
 from monitor.sources.kafka.client import Unavailable
 from monitor.store.rocks import RocksStore
 from tests.support.oracle import L, P
@@ -133,3 +139,13 @@ def test_a_rebuild_is_whole_after_trimming_and_compaction(scene, topics, monkeyp
     scene.feed(rebuilt, L(160, 200, "b"), L(180, 200, "b"), at=200)
     assert cells(rebuilt) == {("a", "a"): 8, ("b", "a"): 2}
     assert rebuilt.shard.state.intake.last_gap_time is None
+
+
+def test_a_day_that_is_larger_than_a_record_reaches_the_next_owner(scene):
+    lease, prefix = scene.take_over("a"), shard_prefix(scene.cluster.identity, 0) + DAYS + b"x"
+    large = {prefix + b"1": os.urandom(3 * FRAME_BYTES), prefix + b"2": os.urandom(FRAME_BYTES)}
+    for days in (large, {prefix + b"2": b""}):
+        lease.send(Commit({}, [], [], [], days))
+    scene.take_over("b").close()
+    lease.close()
+    assert dict(scan_prefix(scene.disks["b"], prefix)) == large | {prefix + b"2": b""}
