@@ -2,6 +2,7 @@
 
 import msgspec
 
+from monitor.config.history import TimeZone
 from monitor.config.load import parse_config
 from monitor.config.task import TaskConfig
 from monitor.config.values import Duration
@@ -27,7 +28,7 @@ def _plain(value: object) -> object:
         return {_plain(key): _plain(own) for key, own in value.items()}
     if isinstance(value, tuple):
         return list(map(_plain, value))
-    return value.text if isinstance(value, Duration | EventPath) else value
+    return value.text if isinstance(value, Duration | EventPath | TimeZone) else value
 
 
 def _is_default(value: object, field: msgspec.structs.FieldInfo) -> bool:

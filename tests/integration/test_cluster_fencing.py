@@ -145,7 +145,7 @@ def test_a_day_that_is_larger_than_a_record_reaches_the_next_owner(scene):
     lease, prefix = scene.take_over("a"), shard_prefix(scene.cluster.identity, 0) + DAYS + b"x"
     large = {prefix + b"1": os.urandom(3 * FRAME_BYTES), prefix + b"2": os.urandom(FRAME_BYTES)}
     for days in (large, {prefix + b"2": b""}):
-        lease.send(Commit({}, [], [], [], days))
+        lease.send(Commit({}, [], [], [], dict(days)))
     scene.take_over("b").close()
     lease.close()
     assert dict(scan_prefix(scene.disks["b"], prefix)) == large | {prefix + b"2": b""}
