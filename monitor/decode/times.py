@@ -45,6 +45,7 @@ _DATES_US = np.array(
 _EPOCH, _NAIVE_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1970, 1, 1)
 _MICROSECOND = timedelta(microseconds=1)
 _REMEDY = "Send ISO 8601 or an epoch number, or set `time: null` to use the record's time"
+_DECIMAL = re.compile(r"[0-9]+\.[0-9]+")
 _TIMESTAMP = re.compile(r"[0-9]{1,11} [0-9]{1,9}")
 
 
@@ -182,6 +183,6 @@ def _of_texts(texts: Column) -> Integers:
 
 def _of_text(text: str) -> int:
     if text[4:5] != "-":
-        return UNREAD if as_number(text) is None else min(parse_time_us(text, EPOCH), UNREAD)
+        return min(parse_time_us(text, EPOCH), UNREAD) if _DECIMAL.fullmatch(text) else UNREAD
     moment = datetime.fromisoformat(text.removesuffix(" UTC"))
     return (moment - (_EPOCH if moment.tzinfo else _NAIVE_EPOCH)) // _MICROSECOND
