@@ -21,7 +21,9 @@ from monitor.findings.finding import Finding, Severity
 from monitor.findings.wording import counted, duration, model_title, percent, printable
 from monitor.onboarding import traps
 from monitor.onboarding.advice import cure_of, finding, note, problem, warning
+from monitor.onboarding.class_names import LEAST_MISSED, missed
 from monitor.onboarding.delays import by_outcome, horizon
+from monitor.onboarding.draft import unanswered
 from monitor.onboarding.history import count_events, long_history, objective_findings, proposal
 from monitor.onboarding.ids import reused_ids, unmatched, why_unmatched
 from monitor.onboarding.samples import Effort, assumptions, describe, opened
@@ -34,13 +36,18 @@ from monitor.sources.files.table import folded
 from monitor.syntax.text import as_text
 
 DISK_BYTES_PER_ID = 150
-LEAST_MISSED = 4  # events of a class that the other side would have had, before it is odd
 EARLY_US = 900 * SECOND  # no clock is so far out, but a time zone is
 _OPTIONAL = "time", "model", "version", "confidence"  # no event is rejected for lacking these
 _WORDS: dict[Severity, str] = {"critical": "problem", "warning": "warning", "info": "ok"}
 
 
-def check(config: Config, only: str | None, files: Inputs | None, effort: Effort) -> None:
+def check(
+    config: Config,
+    only: str | None,
+    files: Inputs | None,
+    effort: Effort,
+    config_file: Path | None = None,
+) -> None:
     names = list(config.tasks) if only is None and not files else [choose_task(config, only)]
     severities = Counter[Severity]()
     for name in names:
@@ -57,7 +64,8 @@ def check(config: Config, only: str | None, files: Inputs | None, effort: Effort
                 on_history = [proposal(task, own) for own in histories]
         on_state = [] if files else list(state_findings(config, name))
         print(f"Task {printable(name)}")
-        for own in *_findings(found, Path(config.state.dir).expanduser()), *on_history, *on_state:
+        on_events = _findings(found, Path(config.state.dir).expanduser())
+        for own in *unanswered(config_file, name), *on_events, *on_history, *on_state:
             severities[own.severity] += 1
             _print(own)
         print(flush=True)
@@ -244,12 +252,12 @@ def _classes(found: Survey) -> Finding:
         for name, count in side.classes.items():
             counts.update(dict.fromkeys(set(name.split(SEPARATOR)) - {"", INVALID}, count))
     both = predicted.keys() & {*true, found.task.join.implied_label}
-    text, missed = f"Classes: both sides have {listed(sorted(both), most=8) or 'none'}.", 0.0
+    text, most = f"Classes: both sides have {listed(sorted(both), most=8) or 'none'}.", 0.0
     for who, own, other in ("predictions", predicted, true), ("labels", true, predicted):
-        if only := own.keys() - both:
+        if only := {name: due for name, due in missed(own, other).items() if name not in both}:
             text += f" Only {who} have {listed(sorted(only), most=8)}."
-            missed = max(missed, max(map(own.__getitem__, only)) / own.total() * other.total())
-    if missed < LEAST_MISSED or len(true) < 2:
+            most = max(most, *only.values())
+    if most < LEAST_MISSED or len(true) < 2:
         return note("classes", text)
     return warning("classes_one_sided", f"{text} Check `class_map`, unless the model is to blame.")
 

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from monitor.decode.entries import entry_of
-from monitor.decode.vectors import is_probabilities, numbers_of
+from monitor.decode.vectors import numbers_of
 from monitor.findings.spellings import bare, respellings
 from monitor.findings.yaml_text import is_writable
 from monitor.onboarding.advice import Advice, Cure, Setting, note
@@ -23,16 +23,9 @@ from monitor.onboarding.fields import (
     number_of,
     text_of,
 )
-from monitor.onboarding.guess_scores import (
-    YES_AND_NO,
-    as_numbers,
-    class_columns,
-    is_confidence,
-    lone_probabilities,
-    number_fields,
-    rises_with,
-)
+from monitor.onboarding.guess_scores import YES_AND_NO, lone_probabilities, number_fields
 from monitor.onboarding.samples import Sample, not_blank
+from monitor.onboarding.score_evidence import as_numbers, class_columns, is_confidence, rises_with
 from monitor.onboarding.shapes import OWN
 from monitor.onboarding.traps.tags import are_one_case_each, names_in
 from monitor.syntax.text import is_name
@@ -212,7 +205,8 @@ def guess_classes(predictions: Sequence[object], labels: Sequence[object]) -> li
         return _for_scores(predictions, true)
     if len(one_hot) > len(labels) / 2:
         return _for_vectors(one_hot, predicted)
-    if class_map := respellings(predicted, true):
+    has_signs = ["-1", "1"] in (predicted, true)  # then 1 need not mean `true`
+    if (class_map := respellings(predicted, true)) and not has_signs:
         return [Setting("class_map", class_map, "these look like two spellings of one class")]
     if len(true) == 1 and len(predicted) == 2 and true[0] not in predicted:
         counts = Counter(text_of(value) for value in predictions)
@@ -220,9 +214,6 @@ def guess_classes(predictions: Sequence[object], labels: Sequence[object]) -> li
         return [
             Setting("class_map", {true[0]: min(predicted, key=counts.__getitem__)}, question, True)
         ]
-    if predicted and true and not set(predicted) & set(true):
-        question = "Predictions and labels name their classes differently. Pair them correctly."
-        return [Setting("class_map", dict(zip(predicted, true, strict=False)), question, True)]
     return []
 
 
@@ -260,8 +251,6 @@ def _for_vectors(vectors: Sequence[object], others: list[str]) -> list[Setting]:
     positions = [str(position) for position in range(width)]
     if set(others) <= set(positions):
         comment = "the positions in each vector; the events give them no names"
-        if not all(map(is_probabilities, numbers[:20])):
-            comment += ". The numbers do not add up to 1, and are taken for logits"
         return [Setting("classes", positions, comment)]
     question = (
         f"The events hold vectors of {width} numbers, and do not say which class each position "

@@ -10,22 +10,40 @@ The labels play no part: choosing what agrees with them would hide a model that 
 """
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import combinations
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from monitor.decode.entries import Ranked
 from monitor.decode.records import listed
-from monitor.decode.vectors import SUM_TOLERANCE, is_probabilities, numbers_of
+from monitor.decode.vectors import is_probabilities, numbers_of
 from monitor.engine.columns import Floats
 from monitor.engine.events import INVALID
 from monitor.findings.spellings import bare
 from monitor.findings.yaml_text import is_writable
 from monitor.onboarding.advice import Advice, Cure, Setting, note
-from monitor.onboarding.fields import are_scores, as_outputs, is_part_of_one, number_of, words
+from monitor.onboarding.fields import (
+    are_classes,
+    are_scores,
+    as_outputs,
+    is_part_of_one,
+    names_a_prediction,
+    words,
+)
+from monitor.onboarding.guess_paths import names_beside
 from monitor.onboarding.samples import Sample, not_blank
+from monitor.onboarding.score_evidence import (
+    as_numbers,
+    class_columns,
+    could_be_probabilities,
+    is_confidence,
+    positions,
+    rises_with,
+)
 from monitor.onboarding.shapes import OWN
 from monitor.onboarding.traps.rates import names_a_rate
 from monitor.syntax.paths import EventPath
@@ -37,19 +55,21 @@ _CONFIDENCE = re.compile(
     rf"((y|pred|predicted|prediction|top_?1?|max|best|class|label|model|output)_)*({_WORD})"
     r"|(.*_)?(confidence|conf|certainty)(_score)?"
 )
+_OF_ANY_MODEL = re.compile(rf"{_WORD}|pred(s|ict|icted|ictions?)?|y|hat|class|label|name|value")
+_NOT_THE_MODEL = "annotator", "reviewer", "rater", "human", "baseline", "challenger", "shadow"
 # Classes whose names say that the second is the positive one.
 YES_AND_NO = (["0", "1"], ["false", "true"], ["False", "True"], ["no", "yes"])
 LEAST_VALUES = 20  # different ones, of a field whose name does not say that it is a probability
 MAX_VALUES = 300  # looked at, to tell whether a field holds numbers
-MAX_NAME_CHARS = 100  # of a path that is searched for a class's name
-_STRAYS = 0.02  # the share of a class's values that may break a rule
-_BOUNDARY = re.compile(r"\b|(?<=_)|(?=_)|(?<=[a-z])(?=[A-Z0-9])|(?<=[0-9])(?=[A-Za-z])|^|$")
-
-Predicted = Sequence[str | None]  # the class of each event
 
 
-def guess_scores(predictions: Sample, labels: Sample, knows_names: bool) -> Iterator[Advice]:
-    """Unless it `knows_names` for the predicted classes, it uses only what names none of them."""
+def guess_scores(
+    predictions: Sample, labels: Sample, knows_names: bool, knows_model: bool
+) -> Iterator[Advice]:
+    """Unless it `knows_names` for the predicted classes, it uses only what names none of them.
+
+    It `knows_model` unless there is a question on which field holds the predicted class.
+    """
     task = predictions.task
     if task.is_multilabel or not predictions.given:
         return
@@ -60,7 +80,16 @@ def guess_scores(predictions: Sample, labels: Sample, knows_names: bool) -> Iter
     settings: list[Setting] = []
     if is_class and task.threshold is None:
         settings = (fields.vector() or fields.by_class()) if knows_names else []
-        settings = settings or fields.lone(knows_names) or fields.own_score()
+        settings = settings or fields.own_score(knows_names) or fields.lone(knows_names)
+    if fields.of_others and not knows_model:
+        question = (
+            f"Give the probabilities of the model chosen for `class`. This line goes with "
+            f"`{task.predictions.class_.text}`. The other models have {listed(fields.of_others)}."
+        )
+        settings = [
+            Setting(own.key, own.value, question, True) if "." in own.key else own
+            for own in settings
+        ]
     yield Cure(settings)
     if unused := fields.unused(settings):
         places = listed(unused, 8) or "the model's output"
@@ -93,6 +122,19 @@ def _is_named(path: str) -> bool:
     return any(_PROBABILITY.search(words(step)) for step in path.split(".")[-2:])
 
 
+def _positive_class(name: str, knows_names: bool) -> Setting:
+    if knows_names:
+        return Setting("positive_class", name, "it is predicted when the score is high")
+    question = "Say which class a high score means. This line goes with the `class_map` suggested."
+    return Setting("positive_class", name, question, True)
+
+
+def _model_words(path: str) -> set[str]:
+    """What tells one model's fields from another's, as `lr` in `lr_pred` and `lr_proba`."""
+    names = {word for step in path.split(".") for word in words(step).split("_")}
+    return {name for name in names if not _OF_ANY_MODEL.fullmatch(name)}
+
+
 class _Fields:
     """The fields of a sample that hold numbers. Each method tries one way to read them."""
 
@@ -106,7 +148,16 @@ class _Fields:
         fields.pop(predictions.config.class_.text, None)
         if predictions.source == labels.source:
             fields.pop(labels.config.class_.text, None)
-        order = sorted(fields, key=lambda path: (not _is_named(path), path != "scores", len(path)))
+        own = _model_words(predictions.config.class_.text)
+        named = (item for item in predictions.columns.items() if names_a_prediction(item[0]))
+        models = [_model_words(path) for path, values in named if are_classes(values)]
+        models += ({word} for word in _NOT_THE_MODEL)
+        others = [model for model in models if model and not model <= own]
+        self.of_others = [p for p in fields if any(model <= _model_words(p) for model in others)]
+        order = sorted(
+            fields.keys() - self.of_others,
+            key=lambda p: (not own <= _model_words(p), not _is_named(p), p != "scores", len(p), p),
+        )
         self._fields = {path: fields[path] for path in order}
         self._lone = lone_probabilities(self._fields)
 
@@ -119,9 +170,16 @@ class _Fields:
             settings = []
             if path != OWN:
                 settings = [Setting("predictions.scores", path, "the classes' probabilities")]
-                # Only now can the decoder see the names that stand beside them.
-                paths = {"scores": EventPath.parse(path)}
-                values = self._sample.with_paths(**paths).scores
+                paths: dict[str, EventPath | None] = {"scores": EventPath.parse(path)}
+                if names := names_beside(path, self._sample.columns):
+                    with_names = self._sample.reading(**paths, names=EventPath.parse(names))
+                    are_ranked = self._order(values, False) and not self._tops(with_names.scores)
+                    paths["names"] = None if are_ranked else EventPath.parse(names)
+                    comment = "the class of each score, if not that in `classes`"
+                    settings.append(
+                        Setting("predictions.names", None if are_ranked else names, comment)
+                    )
+                values = self._sample.reading(**paths).scores
             named = [value for value in values if isinstance(value, Mapping)]
             if len(named) > len(given) / 2:
                 keys = {bare(str(key)) for mapping in named for key in mapping}
@@ -130,6 +188,12 @@ class _Fields:
             elif classes := self._order(values, path == OWN or _is_named(path)):
                 return [*settings, classes, *self._positive()]
         return []
+
+    def _tops(self, scores: Sequence[Any]) -> bool:
+        """Whether the predicted class mostly has the largest of its named scores."""
+        tops = (max(own, key=own.__getitem__) if isinstance(own, Mapping) else "" for own in scores)
+        agree = sum(top == name for top, name in zip(tops, self._predicted, strict=True))
+        return agree >= 0.9 * len(scores)
 
     def _order(self, values: Sequence[object], is_named: bool) -> Setting | None:
         vectors = [numbers_of(value) or [] for value in values]
@@ -199,23 +263,48 @@ class _Fields:
                     "and make that class the task's `positive_class`."
                 )
                 return [Setting("predictions.confidence", path, question, True), *self._two()]
-            if positive and knows_names:
+            if positive:
                 return [
                     Setting("predictions.scores", path, "the positive class's probability"),
                     *self._two(),
-                    Setting("positive_class", positive, "it is predicted when that is high"),
+                    _positive_class(positive, knows_names),
                 ]
             if is_own:
                 comment = "the probability of whichever class was predicted"
-                setting = Setting("predictions.confidence", path, comment)
-                return self.own_score() or [setting, *self._two()]
+                return [Setting("predictions.confidence", path, comment), *self._two()]
         return []
 
-    def own_score(self) -> list[Setting]:
-        """The decoder has found the class's own score. Of two classes, it gives the other's."""
-        own = [v for v in self._sample.scores if isinstance(v, Ranked) and len(v) == 1]
-        numbers = as_numbers([score for value in own for score in value.values()])
-        return self._two() if len(own) > len(self._predicted) / 2 and min(numbers) >= 0.5 else []
+    def own_score(self, knows_names: bool) -> list[Setting]:
+        """The one score within the model's output is its label's, or the positive class's."""
+        if self._sample.task.predictions.output not in (None, "label_with_score"):
+            return []
+        unlisted = replace(self._sample, task=structs.replace(self._sample.task, classes=None))
+        entries = unlisted.reading(score_of="label").scores
+        numbers = as_numbers(
+            [
+                next(iter(v.values())) if isinstance(v, Ranked) and len(v) == 1 else None
+                for v in entries
+            ]
+        )
+        if not could_be_probabilities(numbers.tolist()):
+            return []
+        key, count = "predictions.score_of", len(self._classes)
+        positive = rises_with(numbers, self._predicted) if count == 2 else None
+        is_own = count != 2 or is_confidence(numbers, self._predicted, 2)
+        if not positive and (is_own or np.nanmin(numbers) >= 0.5):
+            return [Setting(key, "label", "the score is that of the label beside it"), *self._two()]
+        if not positive or is_own:
+            question = (
+                "Confirm that the score is that of the label beside it. If it is always that of "
+                "one class, write `positive_class` here, and give the task that `positive_class`."
+            )
+            return [Setting(key, "label", question, True), *self._two()]
+        comment = "the score is always that of `positive_class`, whatever the label"
+        return [
+            Setting(key, "positive_class", comment, not knows_names),
+            *self._two(),
+            _positive_class(positive, knows_names),
+        ]
 
     def _two(self) -> list[Setting]:
         if len(self._classes) != 2:
@@ -257,86 +346,3 @@ class _Fields:
         if is_offered and not_blank(self._sample.offered) and not not_blank(self._sample.scores):
             return [OWN]
         return unused
-
-
-def as_numbers(values: Sequence[object]) -> Floats:
-    """NaN where there is none."""
-    return np.array([number_of(value) for value in values], np.float64)
-
-
-def could_be_probabilities(values: Sequence[object]) -> bool:
-    numbers = as_numbers(not_blank(values))
-    known = numbers[~np.isnan(numbers)]
-    return bool(len(known) > len(numbers) / 2 and np.mean((known >= 0) & (known <= 1)) > 0.95)
-
-
-def _by_class(numbers: Floats, predicted: Predicted) -> dict[str, Floats]:
-    groups = defaultdict(list)
-    for number, name in zip(numbers.tolist(), predicted, strict=True):
-        if name is not None and 0 <= number <= 1:
-            groups[name].append(number)
-    return {name: np.array(own) for name, own in groups.items()}
-
-
-def _least(numbers: Floats) -> float:
-    return float(np.quantile(numbers, _STRAYS, method="lower"))
-
-
-def rises_with(numbers: Floats, predicted: Predicted) -> str | None:
-    """Of two classes, the one that is predicted when the number is over some threshold."""
-    groups = _by_class(numbers, predicted)
-    if len(groups) != 2:
-        return None
-    low, high = sorted(groups, key=lambda name: float(groups[name].mean()))
-    is_split = _least(groups[high]) >= -_least(-groups[low])
-    return high if is_split and groups[high].mean() > groups[low].mean() else None
-
-
-def is_confidence(numbers: Floats, predicted: Predicted, classes: int) -> bool:
-    """The likeliest of k classes has at least 1/k. With a threshold t, two have t and 1 - t."""
-    least = [_least(own) for own in _by_class(numbers, predicted).values()]
-    if len(least) < 2:
-        return False
-    return sum(least) >= 0.99 if classes == 2 else min(least) >= 1 / classes - 0.01
-
-
-def positions(matrix: Floats, predicted: Predicted) -> dict[int, str]:
-    """The class that each column stands for, where one is predicted. Empty if they do not fit."""
-    is_known = ~np.isnan(matrix).any(axis=1) & np.array([name is not None for name in predicted])
-    names, matrix = np.array(predicted, object)[is_known], matrix[is_known]
-    if matrix.shape[1] == 2 and (second := rises_with(matrix[:, 1], names.tolist())):
-        return {0: names[names != second][0], 1: second}
-    largest = matrix.argmax(axis=1)
-    found = {int(np.bincount(largest[names == n]).argmax()): n for n in dict.fromkeys(names)}
-    agree = sum(found.get(at) == name for at, name in zip(largest.tolist(), names, strict=True))
-    return found if len(found) == len(set(names)) > 1 and agree >= 0.8 * len(names) else {}
-
-
-def class_columns(
-    columns: Mapping[str, Floats], classes: Collection[str]
-) -> Iterator[dict[str, str]]:
-    """Sets of paths that differ in one part and add up to 1, by that part. The likeliest is first.
-
-    A part that is one of the `classes` is given in the spelling of that class.
-    """
-    spelled = {bare(name): name for name in classes}
-    alike = defaultdict[tuple[str, str], dict[str, str]](dict)
-    for path in columns:
-        plain = path.replace('["', "").replace('"]', "")
-        cuts = sorted({match.start() for match in _BOUNDARY.finditer(plain[:MAX_NAME_CHARS])})
-        for start, end in combinations(cuts, 2):
-            part = plain[start:end]
-            alike[plain[:start], plain[end:]][spelled.get(bare(part), part)] = path
-    named = [{n: path for n, path in own.items() if n in classes} for own in alike.values()]
-    groups = [group for group in (*named, *alike.values()) if len(group) > 1]
-    groups.sort(key=lambda own: (-sum(n in classes for n in own), len("".join(own)) / len(own)))
-    seen = set()
-    for group in groups:
-        if (paths := frozenset(group.values())) not in seen:
-            seen.add(paths)
-            matrix = np.column_stack([columns[path] for path in group.values()])
-            slack = max(SUM_TOLERANCE, 0.005 * len(group)) + 1e-9
-            sums = matrix.sum(axis=1)
-            is_whole = np.sum(np.abs(sums - 1) <= slack) > 0.9 * np.sum(~np.isnan(sums))
-            if is_whole and are_scores(matrix[~np.isnan(sums)][:200].ravel().tolist()):
-                yield group

@@ -11,15 +11,63 @@ from monitor.findings.finding import Finding
 from monitor.findings.spellings import bare
 from monitor.findings.wording import percent
 from monitor.findings.yaml_text import is_writable
-from monitor.onboarding.advice import Setting, finding
-from monitor.onboarding.fields import are_scores
+from monitor.onboarding.advice import Setting, doubt, finding
+from monitor.onboarding.fields import are_scores, text_of
 from monitor.onboarding.samples import Sample
 from monitor.syntax.text import as_text, is_name
 
 _REFUSAL = re.compile(r"\b(sorry|cannot|can.t|unable|refus\w+|not sure|don.t know)\b", re.I)
 _MARKED = re.compile(r"^[\"'`*]")  # quotes or Markdown
+_FENCE = r"```\w*\n\s*"
+_COLON = r"""["'*]* ?(?:[:=>{]| is:?)[\s"'*`\[]*"""  # between a key and its value
 LEAST_ANSWERS = 3
+MAX_TEXT_CHARS = 20_000  # that are searched for a class
 MAX_SPELLINGS = 200
+
+
+def wrapped_answers(predictions: Sample, labels: Sample) -> Iterator[Finding]:
+    """The class stands within a longer text: in fenced JSON, in a tag, or after `Answer:`."""
+    true = sorted({name for name in labels.classes if name}, key=lambda name: (-len(name), name))
+    if len(true) < 2 or len(true) > MAX_SPELLINGS or predictions.task.predictions.class_pattern:
+        return
+    known, chosen = set(map(bare, true)), predictions.config.class_.text
+    are_words = all(re.fullmatch(r"\w+", name) for name in true)
+    answer = r"\w+" if are_words else f"(?i:{'|'.join(map(re.escape, true))})"
+    read = sum(
+        isinstance(value, list | Mapping)
+        or (bare(text_of(value)) in known and "```" not in str(value))
+        for value in predictions.given
+    )
+    for path, values in predictions.columns.items():
+        texts = [text[:MAX_TEXT_CHARS] for text in values if isinstance(text, str)]
+        if len(texts) <= read or (predictions.given and not f"{chosen}.".startswith(f"{path}.")):
+            continue
+        leads = Counter(
+            _FENCE if word is None else rf"\b{word}{_COLON}"
+            for text in texts
+            for match in re.finditer(rf"(?:{_FENCE}|\b(\w+){_COLON})(?=({answer}))", text)
+            for word in [match[1]]
+            if bare(match[2]) in known
+        )
+        for lead, _ in leads.most_common(1):
+            has_bare = any(bare(text) in known for text in texts)
+            pattern = rf"(?:^\W*(?={answer}\W*$)|{lead})" if has_bare else lead
+            pattern += f"({answer})"
+            matches = filter(None, (re.search(pattern, text) for text in texts))
+            gained = sum(bare(match[1]) in known for match in matches) - read
+            if gained >= max(LEAST_ANSWERS, MATERIAL_SHARE * len(texts)):
+                question = (
+                    "Confirm that your application finds the class in such answers too. This "
+                    "pattern does, which raises the scores."
+                )
+                where = "a code fence" if any("```" in text for text in texts) else "a longer text"
+                settings = [
+                    Setting("predictions.class", path, "the whole answer"),
+                    Setting("predictions.class_pattern", pattern, question, True),
+                ]
+                text = f"Answers: {percent(gained / len(texts))} hold their class within {where}."
+                yield doubt("answers_wrapped", text, settings)
+                return
 
 
 def free_text(predictions: Sample, labels: Sample) -> Iterator[Finding]:
@@ -47,7 +95,9 @@ def free_text(predictions: Sample, labels: Sample) -> Iterator[Finding]:
     is_counted = {text: task.counts_invalid and bool(task.classes) for text in prose}
     is_counted[""] = task.unknown_predictions == "wrong"
     unhandled = Counter({text: count for text, count in prose.items() if not is_counted[text]})
-    has_prose = _is_material(unhandled.total(), answers)
+    # Even one sentence would become a class, and count in every average over the classes.
+    sentences = 0 if task.classes else unhandled.total() - unhandled[""]
+    has_prose = _is_material(unhandled.total(), answers) or _is_material(sentences, answers, 1)
     has_spellings = _is_material(sum(map(answers.__getitem__, spellings)), answers) and bool(
         has_prose or task.counts_invalid or _vary(answers, classes)
     )
@@ -99,8 +149,8 @@ def _is_prose(text: str, most_words: int) -> bool:
     return words > most_words + 2 or (words > 1 and text[-1] in ".!?")
 
 
-def _is_material(count: int, answers: Counter[str]) -> bool:
-    return count >= max(LEAST_ANSWERS, MATERIAL_SHARE * answers.total())
+def _is_material(count: int, answers: Counter[str], least: int = LEAST_ANSWERS) -> bool:
+    return count >= max(least, MATERIAL_SHARE * answers.total())
 
 
 def _vary(answers: Counter[str], classes: Mapping[str, str]) -> bool:
