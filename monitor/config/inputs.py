@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 
 from monitor.config.slices import Slice
+from monitor.config.values import Conflict
+from monitor.engine.input_values import MAX_INPUTS
 from monitor.syntax.paths import EventPath
 
 WILDCARD = ".*"
@@ -13,6 +15,14 @@ WILDCARD = ".*"
 def holder(path: EventPath) -> EventPath:
     """What is read from an event: the path itself, or the object whose fields it takes."""
     return EventPath.parse(path.text.removesuffix(WILDCARD))
+
+
+def check_inputs(inputs: Mapping[str, EventPath]) -> None:
+    if len(inputs) > MAX_INPUTS:
+        raise Conflict("inputs", f"has more than {MAX_INPUTS}. Keep those that matter most")
+    for name, path in inputs.items():
+        if "*" in holder(path).steps:
+            raise Conflict(f"inputs.{name}", "may have a * only at its end, like features.*")
 
 
 def member_columns(path: EventPath, names: Iterable[str]) -> dict[str, str]:

@@ -20,7 +20,8 @@ from monitor.config.changes import (
     OnChange,
     stored_values,
 )
-from monitor.config.inputs import holder, watched
+from monitor.config.history import HistoryConfig
+from monitor.config.inputs import check_inputs, holder, watched
 from monitor.config.limits import ExportCaps, Limits
 from monitor.config.slices import Slice
 from monitor.config.streams import (
@@ -34,7 +35,6 @@ from monitor.config.streams import (
 )
 from monitor.config.values import ClassName, Conflict, Duration, Name
 from monitor.engine.events import INVALID, SECOND, STREAMS, Stream
-from monitor.engine.input_values import MAX_INPUTS
 from monitor.engine.rules import Rules, TimeBasis
 from monitor.engine.windows import ALL
 from monitor.scores.costs import ABSENT
@@ -104,6 +104,7 @@ class TaskConfig(Struct, frozen=True):
     costs: Annotated[dict[ClassName, dict[ClassName, values.Cost]], AT_ONCE] = {}
     compare: CompareConfig = CompareConfig()
     drift: DriftConfig = DriftConfig()
+    history: Annotated[HistoryConfig, AT_ONCE] = HistoryConfig()
     estimates: Annotated[EstimatesConfig, AT_ONCE] = EstimatesConfig()
     alerts: Annotated[AlertsConfig, AT_ONCE] = AlertsConfig()
     limits: Annotated[Limits, AT_ONCE] = Limits()
@@ -113,7 +114,7 @@ class TaskConfig(Struct, frozen=True):
         self._check_windows()
         self._check_objectives()
         self._check_audit()
-        self._check_inputs()
+        check_inputs(self.inputs)
         self._check_scores()
         self._check_fairness()
         self._check_classes()
@@ -160,13 +161,6 @@ class TaskConfig(Struct, frozen=True):
                 "labels.sample_rate",
                 f"has no rate for answers that are no class. Add one, like `{INVALID}: 0.1`",
             )
-
-    def _check_inputs(self) -> None:
-        if len(self.inputs) > MAX_INPUTS:
-            raise Conflict("inputs", f"has more than {MAX_INPUTS}. Keep those that matter most")
-        for name, path in self.inputs.items():
-            if "*" in holder(path).steps:
-                raise Conflict(f"inputs.{name}", "may have a * only at its end, like features.*")
 
     def _check_scores(self) -> None:
         if self.top_k and (self.predictions.confidence or not self.score_paths):
@@ -392,6 +386,8 @@ class TaskConfig(Struct, frozen=True):
             is_multilabel=self.is_multilabel,
             is_weighted=self.is_weighted,
             baseline=self.compare.baseline,
+            history_days=self.history.days,
+            midnight=self.history.timezone,
             input_paths=tuple(path.text for path in self.watched_inputs.values()),
         )
 

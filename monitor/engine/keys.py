@@ -26,6 +26,7 @@ INPUTS: Final = b"o"  # + a letter of `drift.inputs.watcher.PARTS`, model name
 DETECTORS: Final = b"d"  # + model name
 DUE_LABELS: Final = b"h"  # `drift.due.DueLabels`
 PAST: Final = b"u"  # + model name: the record of its past scores
+DAYS: Final = b"z"  # + the keys of `days`: the history
 MISTAKES: Final = b"i"  # + serial: some of the recent mistakes, with their ids
 
 # These grow with the events, and are deleted as the watermark passes.

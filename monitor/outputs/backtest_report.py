@@ -65,20 +65,21 @@ def with_backtest(report: schema.ReportJson, backtest: Backtest) -> BacktestRepo
         codes={own.code: CodeCountJson(*own[1:]) for own in backtest.counts},
         basis=backtest.basis,
     )
-    episodes = [
-        EpisodeJson(
-            code=each.finding.code,
-            severity=each.finding.severity,
-            subject=json_subject(report.task, each.finding),
-            began=format_time(each.began),
-            found=format_time(each.found),
-            cleared=None if each.cleared is None else format_time(each.cleared),
-            summary=str(each.finding.summary),
-        )
-        for each in backtest.episodes
-    ]
+    episodes = [json_episode(report.task, each) for each in backtest.episodes]
     fields = msgspec.structs.asdict(report)
     return BacktestReportJson(**fields, backtest=totals, episodes=episodes)
+
+
+def json_episode(task: str, episode: Episode) -> EpisodeJson:
+    return EpisodeJson(
+        code=episode.finding.code,
+        severity=episode.finding.severity,
+        subject=json_subject(task, episode.finding),
+        began=format_time(episode.began),
+        found=format_time(episode.found),
+        cleared=None if episode.cleared is None else format_time(episode.cleared),
+        summary=str(episode.finding.summary),
+    )
 
 
 def lasted(spell: Episode | Incident) -> str:

@@ -164,6 +164,9 @@ class StepJson(Struct):
     classes: Annotated[dict[str, ClassJson], about("By class or tag")]
     confusion: Matrix
     delay_corrected: Annotated[bool, about("Whether the scores are corrected for label delay")]
+    complete: (
+        Annotated[bool, about("For days: whether the history has all of them")] | UnsetType
+    ) = UNSET
 
 
 class TenthJson(Struct):
@@ -334,6 +337,9 @@ class HistoryJson(HeadingJson):
     window: str
     complete: Complete
     models: list[VersionHistoryJson]
+    earlier: Annotated[Time, about("If it was cut short: the `at` that goes on")] | UnsetType = (
+        UNSET
+    )
 
 
 SCORED = WindowJson, StepJson, ClassJson, SliceValueJson

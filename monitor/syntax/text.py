@@ -13,6 +13,7 @@ NO_VALUE = frozenset(
 )
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_FORMULA = re.compile(r"(?![-+][0-9]*\.?[0-9]+$)\s*[-+=@]")  # unless it is a plain number
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 _FRACTION = re.compile(r"[-+]?(?:[0-9]*\.[0-9]+(?:[eE][-+]?[0-9]+)?|[0-9]+[eE]-[0-9]+)")
 
@@ -56,3 +57,8 @@ def natural(text: str) -> list[tuple[int, str]]:
         (len(part.lstrip("0")), part.lstrip("0")) if position % 2 else (0, part)
         for position, part in enumerate(re.split(r"([0-9]+)", text))
     ]
+
+
+def spreadsheet_text(text: str) -> str:
+    """For a cell of a CSV file, so that a spreadsheet does not run it."""
+    return "'" + text if _FORMULA.match(text) else text

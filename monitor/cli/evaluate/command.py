@@ -71,7 +71,7 @@ def evaluate(
         past = backtest(replay, view, looks, progress) if looks else None
         if errors.is_terminal:
             progress.stop()
-        with _writing():
+        with writing():
             if isinstance(output, Backfill):
                 sys.stdout.buffer.writelines(history)
             elif output == "prometheus":
@@ -96,7 +96,7 @@ def _warn(task: TaskView) -> None:
 
 
 @contextmanager
-def _writing() -> Iterator[None]:
+def writing() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a class may not fit the locale
     try:
