@@ -13,6 +13,7 @@ from monitor.cli.options import (
     FileArgument,
     FileOption,
     TaskOption,
+    config_path,
     file_inputs,
     load,
     parsed,
@@ -65,7 +66,7 @@ def gate(
     settings, question = load(config), Question(model, version, window, score)
     if inputs and url is None and wait is None:
         time = None if at is None else parsed("--at", values.parse_time, at)
-        raise typer.Exit(gate_files(settings, task, inputs, time, question))
+        raise typer.Exit(gate_files(settings, task, inputs, time, question, config_path(config)))
     if inputs or at or url is None:
         raise UsageError("Give either --url, perhaps with --wait, or files, perhaps with --at.")
     wait_s = parsed("--wait", Duration.parse, wait or "0").us / 1e6
@@ -103,7 +104,7 @@ def report(
     if bool(inputs) == (url is not None):
         raise UsageError("Give either --url or files.")
     if inputs:
-        show(of_files(settings, task, inputs, days, time), form)
+        show(of_files(settings, task, inputs, days, time, config_path(config)), form)
     else:
         show(of_service(RemoteService(url, settings.http), task, days, time), form)
 

@@ -3,12 +3,13 @@
 import json
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 from rich.progress import Progress
 
-from monitor.cli.evaluate.notes import with_file_findings
+from monitor.cli.evaluate.notes import naming_open_questions, with_file_findings
 from monitor.cli.evaluate.replay import open_replay
 from monitor.cli.remote import NotNow, RemoteService, Unreachable
 from monitor.config.alerting import AlertsConfig, CompareConfig
@@ -42,16 +43,23 @@ class GateAnswer(NamedTuple):
 
 
 def gate_files(
-    config: Config, task: str | None, inputs: Inputs, at: int | None, question: Question
+    config: Config,
+    task: str | None,
+    inputs: Inputs,
+    at: int | None,
+    question: Question,
+    config_file: Path | None,
 ) -> int:
     """Returns the exit status, like the next."""
     settings = config.tasks[name := choose_task(config, task)]
     _check_question(question, json_alerts(settings), settings.compare, settings.window_names)
     with (
         Progress(disable=True) as progress,
+        naming_open_questions(config_file, name),
         open_replay(name, settings, inputs, at, progress) as replay,
     ):
-        report = json_report(with_file_findings(replay, replay.run(progress)), replay.ignored)
+        view = with_file_findings(replay, replay.run(progress), config_file)
+        report = json_report(view, replay.ignored)
     return _announce(_answer(report, question))
 
 

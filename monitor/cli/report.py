@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from rich.console import Console, RenderableType
 from rich.progress import Progress
@@ -10,7 +11,7 @@ from rich.text import Text
 
 from monitor.cli.evaluate.backtest import Looks, backtest
 from monitor.cli.evaluate.command import as_text, writing
-from monitor.cli.evaluate.notes import with_file_findings
+from monitor.cli.evaluate.notes import naming_open_questions, with_file_findings
 from monitor.cli.evaluate.replay import open_replay
 from monitor.cli.remote import NotNow, RemoteService
 from monitor.config.choice import choose_task
@@ -34,14 +35,20 @@ PATIENCE_S, POLL_S = 120, 2
 
 
 def of_files(
-    config: Config, task: str | None, inputs: Inputs, days: int, at: int | None
+    config: Config,
+    task: str | None,
+    inputs: Inputs,
+    days: int,
+    at: int | None,
+    config_file: Path | None,
 ) -> ReviewJson:
     name, errors = choose_task(config, task), Console(stderr=True)
     with (
         Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress,
+        naming_open_questions(config_file, name),
         open_replay(name, config.tasks[name], inputs, at, progress) as replay,
     ):
-        view = with_file_findings(replay, replay.run(progress))
+        view = with_file_findings(replay, replay.run(progress), config_file)
         if not view.period:
             raise UsageError(
                 "A report needs events with a time, and none that was counted has one. Check "

@@ -78,12 +78,12 @@ class TagReader:
             return self._form != "class"
         if self._threshold is not None or not self._names.may_be_numbers or type(items[0]) is bool:
             return True
-        is_flags = len(items) == len(self._classes) or len(set(items)) < len(items)
-        if is_flags and {0, 1}.issuperset(items):
+        has_flags_width = len(items) == len(self._classes) if self._classes else len(items) > 1
+        if (has_flags_width or len(set(items)) < len(items)) and {0, 1}.issuperset(items):
             key, form = ("labels", "flags") if self._is_label else ("predictions", "probabilities")
             raise self._bad(
-                f"may be a 0 or 1 for each of `classes`: set `{key}.output` to `{form}` if so, or "
-                "to `class` if the numbers are tags"
+                f"may be a 0 or 1 for each tag: if so, list `classes` and set `{key}.output` to "
+                f"`{form}`, and if the numbers are tags set it to `class`"
             )
         return False
 

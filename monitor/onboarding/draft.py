@@ -11,14 +11,17 @@ import yaml
 
 from monitor.config.load import parse_config
 from monitor.config.task import TaskConfig
+from monitor.decode.records import field_name, listed
 from monitor.errors import UsageError
 from monitor.findings.finding import Finding
 from monitor.findings.wording import printable
 from monitor.findings.yaml_text import flow, is_writable
 from monitor.onboarding.advice import Advice, Setting, cure_of, doubt
+from monitor.sources.files.table import folded
 
 COMMENT_COLUMN = 34
 _SECTIONS = ("predictions", "labels", "", "inputs", "join", "drift", "alerts")
+_PATH_KEYS = "id", "class", "time", "scores", "confidence"
 _UNANSWERED = re.compile(r"(?m)^ *# TO DO: (.*\n(?: *#(?! TO DO).*\n)*?) *# ([a-z_]+): ")
 _parsed = lru_cache(16)(parse_config)  # each guess asks for the task, and few change it
 
@@ -34,6 +37,7 @@ class Draft:
         self.answers = answers or {}
         self.settings: dict[str, Setting] = {}
         self.findings: list[Finding] = []
+        self.fields: dict[str, set[str]] = {}  # the paths in each stream's sample
 
     def add(self, settings: Iterable[Setting], section: str = "") -> None:
         """An answer takes the place of whatever is guessed for its key."""
@@ -82,6 +86,12 @@ class Draft:
 
     def try_out(self, answer: Setting) -> None:
         """Raises UsageError if no config can have that value. Other keys may have to follow it."""
+        stream, _, key = answer.key.partition(".")
+        if key in _PATH_KEYS and isinstance(path := answer.value, str) and path.isidentifier():
+            known = {re.split(r"[.\[]", own)[0] for own in self.fields.get(stream, ())} - {""}
+            if folded(path) not in map(folded, {*known, "scores"}):
+                names = listed(sorted(known), 30, field_name)
+                raise UsageError(f"The {stream} have no field `{path}`. They have {names}.")
         alone = Draft(self._name)
         alone.add([answer])
         answered = self._with_suggestions()

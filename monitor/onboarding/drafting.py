@@ -37,7 +37,12 @@ from monitor.onboarding.samples import (
 from monitor.onboarding.survey import Survey, survey
 from monitor.onboarding.traps.audit import uneven_audit
 from monitor.onboarding.traps.free_text import wrapped_answers
-from monitor.onboarding.traps.labels import label_status, no_label_marks, several_opinions
+from monitor.onboarding.traps.labels import (
+    label_status,
+    no_label_marks,
+    several_opinions,
+    unrelated_label,
+)
 from monitor.onboarding.traps.rates import amount_field
 from monitor.onboarding.traps.tags import flags_or_rows
 from monitor.sources.files.source import Unclear
@@ -79,6 +84,7 @@ def drafted(
         form = "" if guess.format == "json" else f" as {guess.format}"
         read.append(f"Read {len(records[stream]):,} records from {where}: {stream}{form}.")
     predictions, labels = (guesses[stream].events(records[stream]) for stream in STREAMS)
+    draft.fields = {"predictions": set().union(*predictions), "labels": set().union(*labels)}
     if _has_both_in_each_row(draft, sources, predictions, labels):
         draft.follow(id_of_rows(predictions, draft.suggested_task().predictions))
     else:
@@ -199,7 +205,8 @@ def _add_from_cases(
         effort = Effort(effort.records, 0)  # the search for ids may have failed once
     found = _survey(draft, config, sources, effort)
     if found:  # two are asked again, since a value may occur only at the end of a file
-        marks = no_label_marks(found.task, found.predictions.classes, found.labels.classes)
+        classes = found.predictions.classes, found.labels.classes
+        marks = no_label_marks(found.task, *classes, unrelated_label(found))
         if draft.follow([*reused_ids(found), *marks, *decimal_codes(*found.samples)]):
             found = _survey(draft, config, sources, effort)
     if found is None:

@@ -13,7 +13,7 @@ import numpy as np
 from monitor.config.task import TaskConfig
 from monitor.decode.outputs import OutputReader
 from monitor.decode.rows import Rows
-from monitor.decode.vectors import SUM_TOLERANCE, numbers_of
+from monitor.decode.vectors import SUM_TOLERANCE
 from monitor.syntax.dates import UnclearOrder
 from monitor.syntax.text import as_text, is_fraction, without_zero_fraction
 from monitor.syntax.times import parse_time_us
@@ -34,7 +34,8 @@ CLASS = {
         "(.*_)?(tags|answer|completion)|(is_)?flagged",
     ),
     "labels": (
-        "(ground_)?truth|(true|actual|correct|gold)_(class|label|value|category|tag)(e?s)?|y_true|actuals?",
+        "(ground_)?truth|(true|actual|correct|gold)_(class|label|value|category|tag)(e?s)?|y_true"
+        "|actuals?|gold|gt|expected(_(class|label))?",
         "labels?",
         "target|outcome|.*_label|is_.*",
         *_EITHER,
@@ -127,6 +128,27 @@ def are_classes(values: Sequence[object]) -> bool:
     texts = list(filter(None, map(text_of, values)))
     repeat = len(texts) > len(values) / 2 and len(set(texts)) <= max(2, len(texts) / 2)
     return repeat and not are_scores(values) and not are_times(values)
+
+
+def numbers_of(raw: object) -> list[float] | None:
+    """The numbers of a list or an object that holds two or more, all finite, and nothing else."""
+    if isinstance(raw, list):
+        values = raw
+    elif isinstance(raw, Mapping):
+        values = list(raw.values())
+    else:
+        return None
+    if len(values) > 1 and all(type(v) in (int, float) and -1e300 < v < 1e300 for v in values):
+        return values
+    return None
+
+
+def is_probabilities(numbers: list[float]) -> bool:
+    return min(numbers) >= 0 and max(numbers) <= 1 and abs(sum(numbers) - 1) <= SUM_TOLERANCE
+
+
+def is_one_hot(numbers: list[float]) -> bool:
+    return numbers.count(1) == 1 and numbers.count(0) == len(numbers) - 1
 
 
 def is_part_of_one(value: object) -> bool:

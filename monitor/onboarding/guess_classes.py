@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from monitor.decode.entries import entry_of
-from monitor.decode.vectors import numbers_of
 from monitor.findings.spellings import bare, respellings
 from monitor.findings.yaml_text import is_writable
 from monitor.onboarding.advice import Advice, Cure, Setting, note
@@ -21,6 +20,7 @@ from monitor.onboarding.fields import (
     names_a_prediction,
     names_an_id,
     number_of,
+    numbers_of,
     text_of,
 )
 from monitor.onboarding.guess_scores import YES_AND_NO, lone_probabilities, number_fields

@@ -6,8 +6,8 @@ Each reading is tried on the sample with the real decoder, so its rules are not 
 from collections.abc import Iterator, Mapping
 
 from monitor.config.values import Conflict
-from monitor.decode.vectors import numbers_of
 from monitor.onboarding.advice import Advice, Cure, Setting
+from monitor.onboarding.fields import numbers_of
 from monitor.onboarding.samples import Sample
 
 # By stream, the likelier first: what each `output` means, and the share of the sample that the

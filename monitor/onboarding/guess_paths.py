@@ -9,7 +9,6 @@ from monitor.config.streams import NAME_KEYS, Format
 from monitor.decode.entries import CLASS_KEYS, SCORE_KEYS, as_ranked, entry_of, named_scores
 from monitor.decode.formats.message import Message, at
 from monitor.decode.records import BadEvent, Record
-from monitor.decode.vectors import is_one_hot, numbers_of
 from monitor.engine.events import Stream
 from monitor.findings.yaml_text import is_writable
 from monitor.onboarding import shapes
@@ -24,8 +23,10 @@ from monitor.onboarding.fields import (
     are_times,
     as_outputs,
     best,
+    is_one_hot,
     is_part_of_one,
     names_a_prediction,
+    numbers_of,
     rank,
     words,
 )
@@ -42,7 +43,12 @@ _TIME = {
     "predictions": "(predict|scored|inference).*_(at|time|ts|timestamp)",
     "labels": "(label|resolved|updated|audit|dispute|charge_?back).*_(at|time|ts|timestamp)",
 }
-_ANY_TIME = ("(event_)?(timestamp|time|ts)(_ms|_us|_utc)?", "created(_at)?|date(_?time)?", ".*_at")
+_ANY_TIME = (
+    "(event_)?(timestamp|time|ts)(_ms|_us|_utc)?",
+    "created(_at)?|date(_?time)?",
+    ".*_at",
+    "(epoch_)?seconds?",  # within an object
+)
 _NO_ANSWER = "refus|filter|abstain|timeout|error|fail"
 
 
@@ -169,6 +175,7 @@ class StreamGuess:
         if self.format == "debezium" and self.stream == "labels":
             return
         if found and (self.format in ("debezium", "cloudevents") or not _has(messages, "time")):
+            found = found.removesuffix(".seconds")  # Protobuf's Timestamp is read whole
             self.settings.append(Setting("time", found, "if absent, the Kafka record's time"))
 
     def _find_model(self, columns: Mapping[str, list[Any]], messages: list[Message]) -> None:

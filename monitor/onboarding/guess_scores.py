@@ -20,7 +20,6 @@ from msgspec import structs
 
 from monitor.decode.entries import Ranked
 from monitor.decode.records import listed
-from monitor.decode.vectors import is_probabilities, numbers_of
 from monitor.engine.columns import Floats
 from monitor.engine.events import INVALID
 from monitor.findings.spellings import bare
@@ -31,7 +30,9 @@ from monitor.onboarding.fields import (
     are_scores,
     as_outputs,
     is_part_of_one,
+    is_probabilities,
     names_a_prediction,
+    numbers_of,
     words,
 )
 from monitor.onboarding.guess_paths import names_beside

@@ -116,11 +116,15 @@ def _ask(draft: Draft, answers: Answers) -> bool:
 
 
 def _answer(draft: Draft, question: Setting) -> Setting | None:
+    choices = "the value" if question.is_placeholder else "y to accept, another value"
+    may_be_class = question.key.endswith(("_class", "constant", "implied_label"))
     while True:
         try:
-            text = input("y for this, n for none, another value, or Enter for a TO DO: ").strip()
+            text = input(f"Type {choices}, n to leave it out, or Enter for a TO DO: ").strip()
         except EOFError:
             text = ""
+        if text.lower() in ("y", "n", "yes", "no") and not may_be_class:
+            text = text[0].lower()
         if text in ("", "n"):
             return None if text else question
         try:

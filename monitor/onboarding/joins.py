@@ -126,7 +126,8 @@ def id_of_streams(
         return
     for other in others:
         is_shared = other.shared >= max(LEAST_SHARED, min(enough, len(labelled[other.labels]) / 2))
-        is_rival = is_shared and _is_rival(best, other, predictions, labels)
+        shares_most = other.shared > len(labelled[other.labels]) / 2
+        is_rival = is_shared and _is_rival(best, other, predictions, labels, shares_most)
         is_default = is_shared and other[:2] == ("id", "id")
         if (is_rival or is_default) and (share := _share_apart(best, other, predictions, labels)):
             is_better = other.predictions != best.predictions and share > 0.5
@@ -147,7 +148,11 @@ def id_of_streams(
 
 
 def _is_rival(
-    best: Join, other: Join, predictions: Sequence[Fields], labels: Sequence[Fields]
+    best: Join,
+    other: Join,
+    predictions: Sequence[Fields],
+    labels: Sequence[Fields],
+    shares_most: bool,
 ) -> bool:
     """Whether the best may share its values by chance, and the other no more so."""
     own, theirs = _strength(labels, best.labels), _strength(labels, other.labels)
@@ -161,7 +166,10 @@ def _is_rival(
         return False
     is_named = names_an_id(other.labels) and names_an_id(other.predictions)
     is_text = not any(map(str.isdigit, _column(labels, other.labels)))
-    could_be_id = is_named or ((is_text or _are_namesakes(other)) and theirs > ROW_COUNTER)
+    is_second_key = other.predictions != best.predictions and shares_most
+    is_second_key &= _is_unique(predictions, other.predictions)
+    is_alike = is_text or _are_namesakes(other) or is_second_key
+    could_be_id = is_named or (is_alike and theirs > ROW_COUNTER)
     return could_be_id and (
         _is_unique(labels, other.labels)
         or (_are_namesakes(other) and _is_unique(predictions, other.predictions))

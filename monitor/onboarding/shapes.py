@@ -19,10 +19,9 @@ from monitor.decode.formats.servers import KSERVE_TYPES, SELDON_TYPES
 from monitor.decode.formats.tensors import is_tensor
 from monitor.decode.formats.unpacker import PRESETS
 from monitor.decode.records import BadEvent, Record
-from monitor.decode.vectors import is_probabilities, numbers_of
 from monitor.engine.events import Stream
 from monitor.findings.yaml_text import is_writable
-from monitor.onboarding.fields import is_part_of_one
+from monitor.onboarding.fields import is_part_of_one, is_probabilities, numbers_of
 from monitor.syntax.paths import EventPath
 from monitor.syntax.wrapped import is_wrapped, unwrapped
 

@@ -151,6 +151,24 @@ UNSURE = {
             lambda c: {"id": "#", "ticket_no": 500 + c.n, "label": c.true},
         ),
     ),
+    "row counters beside keys of two names": (
+        "ids_unsure",
+        "id id",
+        Shape(
+            lambda c: {"id": "#", "case": 500 + c.n, "prediction": c.said},
+            lambda c: {"id": "#", "ticket": 500 + c.n, "label": c.true},
+        ),
+    ),
+    "a truth called gold": (
+        None,
+        "",
+        Shape(lambda c: {"pred": c.said, "gold": c.true}, None, (0, 1)),
+    ),
+    "a time in an object": (
+        None,
+        "",
+        Shape(lambda c: both(c) | {"timestamp": {"_seconds": T0, "_nanoseconds": 0}}, form="jsonl"),
+    ),
     "a row counter in the labels alone": (
         "ids_unsure",
         "id id",
@@ -229,6 +247,8 @@ UNSURE = {
     "a mark as Python prints it": ("no_label_mark", "class_map", marked("None")),
     "a mark that is a number": ("no_label_mark", "class_map", marked(-100, (0, 1))),
     "a number among names": ("no_label_mark", "class_map", marked(-1)),
+    "a mark in German": ("no_label_mark", "class_map", marked("ungeklärt")),
+    "a review's result": ("label_status", "exclude", with_status("qa_result", "OK", "REJECTED")),
     "a status": ("label_status", "exclude", with_status("review_state", "approved", "rejected")),
     "a status in code": ("label_status", "exclude", with_status("status", "S", "X")),
     "a flag": ("label_status", "exclude", with_status("was_cancelled", False, True, "jsonl")),
@@ -373,6 +393,55 @@ def test_an_open_to_do_keeps_the_scores_in_doubt():
     assert "[question_open]" in monitor("check", *files).said
 
 
+def test_a_class_that_is_always_taken_for_another_is_no_mark():
+    def row(c):
+        return both(c) | {"prediction": "cat" if c.true == "cat" or c.true == "owl" else "dog"}
+
+    monitor("init", *save(Shape(row)))
+    assert not accept_all()
+
+
+def test_the_gate_passes_nothing_without_a_config_or_with_an_open_to_do():
+    files = save(with_status("status", "done", "discarded"))
+    assert "nothing to judge by" in monitor("gate", *files).said
+    monitor("init", *files)
+    with CONFIG.open("a") as config:
+        config.write("    alerts: {objectives: {accuracy: 0.4}, min_pairs: 30}\n")
+    held = monitor("gate", *files)
+    assert held.status == 4 and "[question_open]" in held.said
+    accept_all()
+    assert monitor("gate", *files).status == 0
+
+
+def test_a_refusal_names_the_open_to_do():
+    monitor("init", *(files := save(UNSURE["two models"][2])))
+    assert "has a TO DO for `class`" in monitor("evaluate", *files).said
+
+
+@pytest.mark.parametrize(
+    "task, code",
+    [
+        ("classes: [ham, spam], positive_class: spam", "scores_invalid"),
+        ("positive_class: spam", "score_not_own"),
+        ("positive_class: spam, predictions: {score_of: positive_class}", None),
+    ],
+)
+def test_the_positive_score_beside_a_label_is_not_misread_in_silence(task, code):
+    def row(c):
+        return both(c) | {"prediction": {"label": c.said, "score": c.score}}
+
+    CONFIG.write_text(f"tasks: {{default: {{{task}}}}}")
+    codes, _ = evaluated(save(Shape(row, None, ("ham", "spam"), "jsonl")))
+    assert codes - {"file_assumption", "rows_partly_read", "few_pairs"} == {code} - {None}
+
+
+def test_flags_without_classes_are_not_taken_for_tags():
+    CONFIG.write_text("tasks: {default: {kind: multilabel}}")
+    Path("t.jsonl").write_text(as_json_lines([{"prediction": [1, 0], "label": [0, 1]}]))
+    outcome = monitor("evaluate", "t.jsonl")
+    assert outcome.status and "may be a 0 or 1 for each tag" in outcome.said
+
+
 def at_a_terminal(monkeypatch, typed):
     monkeypatch.setattr(init, "_is_at_terminal", lambda: True)
     monkeypatch.setattr("builtins.input", lambda _: typed.pop(0))
@@ -383,6 +452,7 @@ def at_a_terminal(monkeypatch, typed):
     [
         (["y", "y"], ("pred_forest", "forest_confidence"), 0),
         (["[", "a: b", "pred_nn"], ("pred_nn", "nn_confidence"), 0),
+        (["pred_nnn", "Yes", "no"], ("pred_forest", None), 0),
         (["y", "n"], ("pred_forest", None), 0),
         (["", ""], ("prediction", None), 2),
     ],

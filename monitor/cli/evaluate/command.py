@@ -15,7 +15,7 @@ from rich.text import Text
 from monitor.cli.evaluate.backfill import Backfill, backfill
 from monitor.cli.evaluate.backtest import Looks, backtest
 from monitor.cli.evaluate.mistakes_file import mistakes_file
-from monitor.cli.evaluate.notes import with_file_findings
+from monitor.cli.evaluate.notes import naming_open_questions, with_file_findings
 from monitor.cli.evaluate.replay import Replay, open_replay
 from monitor.config.choice import choose_task
 from monitor.config.schema import Config
@@ -59,6 +59,7 @@ def evaluate(
     errors, shows_ids = Console(stderr=True), config.http.show_ids
     with (
         Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress,
+        naming_open_questions(config_file, name),
         open_replay(name, settings, inputs, at, progress) as replay,
     ):
         if isinstance(output, Backfill):

@@ -3,6 +3,7 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from monitor.cli.evaluate.replay import Replay
@@ -31,8 +32,21 @@ def with_file_findings(replay: Replay, view: TaskView, config_file: Path | None 
         rejected = sum(health.rejected[stream].values())
         if 0 < rejected == health.events[stream] + replay.ignored[stream]:
             problem = f"None of the {stream} in {side.source.name} can be used."
-            raise UsageError("\n".join([problem, *(each.in_full for each in findings)]))
+            hint = ["`monitor init` can write a config."] if replay.config is UNCONFIGURED else []
+            raise UsageError("\n".join([problem, *(each.in_full for each in findings), *hint]))
     return dataclasses.replace(view, source_findings=findings)
+
+
+@contextmanager
+def naming_open_questions(config_file: Path | None, name: str) -> Iterator[None]:
+    """A TO DO is the likeliest cause of a refusal."""
+    try:
+        yield
+    except UsageError as error:
+        untold = [f.in_full for f in unanswered(config_file, name) if f.in_full not in str(error)]
+        if not untold:
+            raise
+        raise UsageError("\n".join([*untold, str(error)])) from None
 
 
 def _questions(replay: Replay, view: TaskView, config_file: Path | None) -> Iterator[Finding]:

@@ -8,6 +8,7 @@ from monitor.config.alerting import MATERIAL_SHARE
 from monitor.decode.records import listed, verbatim
 from monitor.engine.confusion import Confusion
 from monitor.engine.events import INVALID, SEPARATOR, STREAMS
+from monitor.engine.probabilities.coding import CHOSEN
 from monitor.engine.windows import ALL
 from monitor.findings.check import AlertSpec, version_check
 from monitor.findings.finding import Found, plain, say
@@ -28,6 +29,11 @@ def _misreading(
     code: str, remedy: str
 ) -> Callable[[Callable[[JudgedVersion], Iterator[Found]]], None]:
     return version_check(code, "warning", remedy, "doubt", IN_DOUBT)
+
+
+def _latest(version: JudgedVersion) -> str:
+    """A service goes by its recent events, so that a finding ends once its cause is mended."""
+    return version.judged_window if version.view.reading else ALL
 
 
 def _strays(version: JudgedVersion) -> Iterator[Found]:
@@ -98,10 +104,9 @@ def _(version: JudgedVersion) -> Iterator[Found]:
 
 @_misreading("classes_look_alike", _MAP_OR_LIST)
 def _(version: JudgedVersion) -> Iterator[Found]:
-    """A service goes by its recent pairs, so that the finding ends once the spelling is mended."""
     if version.view.config.classes:
         return
-    matrix = version.pairs_in(version.judged_window if version.view.reading else ALL)
+    matrix = version.pairs_in(_latest(version))
     class_map = respellings(*_sides(matrix))
     for names in lookalikes(*_sides(matrix))[:MAX_LOOKALIKES]:
         uses = [matrix.support[name] + matrix.predicted_pairs[name] for name in names]
@@ -161,6 +166,49 @@ def _(version: JudgedVersion) -> Iterator[Found]:
     if is_positional and is_always and matrix.support[first] <= 0.8 * matrix.pairs:
         text = "In all {pairs:,} pairs the first score is the largest, so {} is always predicted."
         yield Found(say(text, first, pairs=matrix.pairs))
+
+
+@_misreading(
+    "scores_invalid",
+    "`monitor check` says what is wrong with them, and which key to set.",
+)
+def _(version: JudgedVersion) -> Iterator[Found]:
+    """Which scores are invalid may depend on their size, so the rest are no fair sample."""
+    view, invalid = version.view, sum(version.view.snapshot.health.invalid_scores.values())
+    if invalid < LEAST_STRAYS:
+        return
+    made = view.windows[window := _latest(version)][version.model].predictions
+    most = view.config.alerts.max_rejected_share * made
+    if invalid > most and (assessment := view.assessment(version.model, window)):
+        scored = assessment.windows[window].predictions
+        if scored and made - scored > max(most, LEAST_STRAYS):
+            text = (
+                f"Only {scored:,} of {made:,} predictions in {window} have valid probabilities, so "
+                "ROC AUC and the other scores from them may be wrong."
+            )
+            yield Found(plain(text))
+
+
+@_misreading("score_not_own", "If it is one class's probability, set `positive_class` too.")
+def _(version: JudgedVersion) -> Iterator[Found]:
+    """With two `classes` the decoder sees this. Here only the counts show that there are two."""
+    view, config = version.view, version.view.config
+    counts = view.snapshot.counts.get(version.model)
+    is_stated = config.classes or config.predictions.score_of or config.predictions.confidence
+    if is_stated or not counts or CHOSEN not in counts.numbering.scored:
+        return
+    window = _latest(version)
+    if len(version.pairs_in(window).classes) == 2 and (
+        own := view.assessment(version.model, window)
+    ):
+        low = [each for each in own.windows[window].reliability if each.claimed < 0.4]
+        pairs = sum(each.pairs for each in low)
+        if pairs >= LEAST_STRAYS and sum(each.observed * each.pairs for each in low) > pairs / 2:
+            text = (
+                f"{pairs:,} predictions with a score under 0.4 are mostly right, so the score may "
+                "not be the predicted class's own."
+            )
+            yield Found(plain(text), settings={"predictions.score_of": "positive_class"})
 
 
 @_misreading(

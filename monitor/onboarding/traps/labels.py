@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from math import sqrt
 
 from monitor.config.alerting import MATERIAL_SHARE
 from monitor.config.task import TaskConfig
@@ -27,7 +28,7 @@ _NO_LABEL = re.compile(
 _NO_NUMBER = re.compile(r"-[0-9]+|99+|255")  # beside classes that are counted from 0 or 1
 
 _STATUS = re.compile(r"(.*_)?status|(review|annotation|label)_(state|result|action)|state|answer")
-_OF_REVIEW = re.compile(r"review|annot|label|qa|audit")
+_OF_REVIEW = re.compile(r"review|annot|label|qa|qc|audit")
 _DROPPED = "discard|skip|draft|retract|withdraw|supersed|ignor|void|unreview|unverif|unconfirm"
 _REFUSED = "delet|reject|cancel|pending|invalid|expired|in.?progress|incomplete"
 _KEPT = "submit|approv|accept|done|complet|final|confirm|verif|valid|review|annotated|label"
@@ -37,28 +38,51 @@ _PERSON = re.compile(
     r"(_?(id|name|email))?"
 )
 MAX_STATUSES = 6
+LEAST_MARKED, LEAST_MARKED_SHARE = 5, 0.04  # of the pairs, for a mark that is in no list of words
 
 
 def no_label_marks(
-    task: TaskConfig, predicted: Counter[str], true: Counter[str]
+    task: TaskConfig, predicted: Counter[str], true: Counter[str], unrelated: Collection[str] = ()
 ) -> Iterator[Finding]:
     """A class that the model never predicts is no mark by that alone: the model may be poor."""
     mapped = {*task.labels.class_map, *task.class_map, ""}
     marks = [
         name
         for name in sorted(true.keys() - mapped)
-        if _NULL.fullmatch(name) or (name not in predicted and _is_mark(name, true.keys() - {name}))
+        if _NULL.fullmatch(name)
+        or (name not in predicted and (name in unrelated or _is_mark(name, true.keys() - {name})))
     ]
     if not marks or len(true) - len(marks) < 2 or task.is_multilabel:
         return
     share, names = sum(true[name] for name in marks) / true.total(), listed(marks, show=verbatim)
     class_map: dict[str, str | None] = {**task.labels.class_map, **dict.fromkeys(marks)}
-    question = f"Confirm that {names} means that a case has no label. Without this, it is a class."
+    question = (
+        f"Confirm that {names} means that a case has no label. If it is a real class, which the "
+        "model misses, leave this out."
+    )
     yield doubt(
         "no_label_mark",
         f"Labels: {percent(share)} are {names}, which may mark a case without a label.",
         [Setting("labels.class_map", class_map, question, True)],
     )
+
+
+def unrelated_label(found: Survey) -> list[str]:
+    """A mark in any language: the one common label that is never predicted, if the predictions
+    for its cases are like those for the others. A class that is missed has its own likely mistakes.
+    """
+    said = {event.id: event.name for event in found.predictions.events if event.name}
+    true = {event.id: event.name for event in found.labels.events if event.id in said}
+    predicted, counts = Counter(said[id_] for id_ in true), Counter(true.values())
+    lone = [name for name in counts.keys() - predicted.keys() if name]
+    if len(lone) != 1 or predicted.keys() - counts.keys() or number_of(lone[0]) is not None:
+        return []
+    own = Counter(said[id_] for id_, name in true.items() if name in lone)
+    share, freedom = own.total() / len(true), len(predicted) - 1
+    if own.total() < LEAST_MARKED or not LEAST_MARKED_SHARE <= share < 1:
+        return []
+    chi_squared = sum((own[name] - share * n) ** 2 / n for name, n in predicted.items())
+    return lone if chi_squared / (share * (1 - share)) < freedom + 4 * sqrt(2 * freedom) else []
 
 
 def _is_mark(name: str, others: set[str]) -> bool:
@@ -108,6 +132,8 @@ def _is_void(name: str, value: str, is_of_label: bool) -> bool:
         return is_of_label and not re.search("label$|valid_", name)
     if re.fullmatch(rf"({_DROPPED})[a-z]*", value, re.I):
         return bool(is_of_label or _STATUS.fullmatch(name))
+    if _OF_REVIEW.search(name) and re.match(void, value, re.I):
+        return True
     if not (is_of_label and _STATUS.fullmatch(name)):
         return False
     is_status = name.endswith("status") or _OF_REVIEW.match(name)
@@ -144,10 +170,14 @@ def several_opinions(task: TaskConfig, found: Survey) -> Iterator[Finding]:
         if not (is_panel or (is_usual and is_unordered and len(split) < 0.8 * len(repeated))):
             return
     whose = "" if "FIELD" in where else f" with another {field_name(min(where))}"
+    ((path, person),) = where.items()
+    covered = sum(any(text_of(e.fields.get(path)) == person for e in own) for own in by_id.values())
     question = (
         "Say whose label holds. For a majority vote, merge each case's labels into one first. "
         "Without this, the last label of a case holds."
     )
+    if 0 < covered < len(by_id):
+        question += f" The busiest person labelled only {covered:,} of {len(by_id):,} cases."
     kept = {path.text: list(values) for path, values in task.labels.where.items()}
     yield doubt(
         "several_opinions",

@@ -10,12 +10,11 @@ from pathlib import PurePath
 
 from monitor.config.task import TaskConfig
 from monitor.decode.records import listed, quoted
-from monitor.decode.vectors import numbers_of
 from monitor.engine.events import INVALID
 from monitor.findings.finding import Finding
 from monitor.findings.spellings import bare
 from monitor.onboarding.advice import Setting, problem
-from monitor.onboarding.fields import names_a_label, text_of, words
+from monitor.onboarding.fields import names_a_label, numbers_of, text_of, words
 from monitor.onboarding.samples import Sample, describe
 from monitor.onboarding.shapes import OWN
 from monitor.onboarding.survey import Survey

@@ -8,13 +8,12 @@ from typing import Any, Literal
 from msgspec import UNSET
 
 from monitor.decode.entries import as_ranked
-from monitor.decode.vectors import is_one_hot, numbers_of
 from monitor.findings.finding import Finding, Severity
 from monitor.findings.spellings import respellings
 from monitor.findings.wording import percent
 from monitor.findings.yaml_text import is_writable
 from monitor.onboarding.advice import Cure, Setting, finding, note, warning
-from monitor.onboarding.fields import names_an_id, words
+from monitor.onboarding.fields import is_one_hot, names_an_id, numbers_of, words
 from monitor.onboarding.samples import Sample, not_blank
 from monitor.syntax.text import as_text, is_name
 from monitor.syntax.wrapped import unwrapped
@@ -56,7 +55,10 @@ def tag_lists(predictions: Sample, labels: Sample) -> Iterator[Finding]:
         is_reordered = len({frozenset(_parts(text, separators)) for text in texts}) < len(texts)
         if mark not in _USUAL and (mark in _IN_NAMES or not is_reordered):
             question = f"Confirm that {mark!r} separates tags, and is no part of a class's name."
-            settings = [Setting(own.key, own.value, question, True) for own in settings]
+            settings = [
+                Setting("kind", "multilabel", "Confirm that a case can have several tags.", True),
+                Setting("tag_separator", mark, question, True),
+            ]
     settings += _class_settings(labels, predicted, true, lists_all=len(separators) > 1)
     for side in sides:
         if blank := side.sent.count("") + side.sent.count(UNSET):
