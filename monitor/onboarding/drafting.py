@@ -41,7 +41,7 @@ from monitor.onboarding.traps.labels import (
     label_status,
     no_label_marks,
     several_opinions,
-    unrelated_label,
+    unrelated_labels,
 )
 from monitor.onboarding.traps.rates import amount_field
 from monitor.onboarding.traps.tags import flags_or_rows
@@ -206,7 +206,7 @@ def _add_from_cases(
     found = _survey(draft, config, sources, effort)
     if found:  # two are asked again, since a value may occur only at the end of a file
         classes = found.predictions.classes, found.labels.classes
-        marks = no_label_marks(found.task, *classes, unrelated_label(found))
+        marks = no_label_marks(found.task, *classes, set(unrelated_labels(found)))
         if draft.follow([*reused_ids(found), *marks, *decimal_codes(*found.samples)]):
             found = _survey(draft, config, sources, effort)
     if found is None:

@@ -249,6 +249,7 @@ UNSURE = {
     "a number among names": ("no_label_mark", "class_map", marked(-1)),
     "a mark in German": ("no_label_mark", "class_map", marked("ungeklärt")),
     "a review's result": ("label_status", "exclude", with_status("qa_result", "OK", "REJECTED")),
+    "a survey's code": ("no_label_mark", "class_map", marked(9, (0, 1, 2))),
     "a status": ("label_status", "exclude", with_status("review_state", "approved", "rejected")),
     "a status in code": ("label_status", "exclude", with_status("status", "S", "X")),
     "a flag": ("label_status", "exclude", with_status("was_cancelled", False, True, "jsonl")),
@@ -395,7 +396,7 @@ def test_an_open_to_do_keeps_the_scores_in_doubt():
 
 def test_a_class_that_is_always_taken_for_another_is_no_mark():
     def row(c):
-        return both(c) | {"prediction": "cat" if c.true == "cat" or c.true == "owl" else "dog"}
+        return both(c) | {"prediction": c.true.replace("owl", "cat")}
 
     monitor("init", *save(Shape(row)))
     assert not accept_all()
@@ -432,7 +433,7 @@ def test_the_positive_score_beside_a_label_is_not_misread_in_silence(task, code)
 
     CONFIG.write_text(f"tasks: {{default: {{{task}}}}}")
     codes, _ = evaluated(save(Shape(row, None, ("ham", "spam"), "jsonl")))
-    assert codes - {"file_assumption", "rows_partly_read", "few_pairs"} == {code} - {None}
+    assert codes - {"file_assumption", "rows_partly_read"} == {code} - {None}
 
 
 def test_flags_without_classes_are_not_taken_for_tags():

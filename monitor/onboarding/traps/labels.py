@@ -38,7 +38,10 @@ _PERSON = re.compile(
     r"(_?(id|name|email))?"
 )
 MAX_STATUSES = 6
-LEAST_MARKED, LEAST_MARKED_SHARE = 5, 0.04  # of the pairs, for a mark that is in no list of words
+# For marks that are in no list of words.
+MAX_MARKS = 2
+LEAST_MARKED = 5  # pairs
+LEAST_MARKED_SHARE = 0.04
 
 
 def no_label_marks(
@@ -57,8 +60,8 @@ def no_label_marks(
     share, names = sum(true[name] for name in marks) / true.total(), listed(marks, show=verbatim)
     class_map: dict[str, str | None] = {**task.labels.class_map, **dict.fromkeys(marks)}
     question = (
-        f"Confirm that {names} means that a case has no label. If it is a real class, which the "
-        "model misses, leave this out."
+        "Confirm that each label that is mapped to null means that a case has no label. Leave out "
+        "any that is a real class, which the model misses."
     )
     yield doubt(
         "no_label_mark",
@@ -67,22 +70,24 @@ def no_label_marks(
     )
 
 
-def unrelated_label(found: Survey) -> list[str]:
-    """A mark in any language: the one common label that is never predicted, if the predictions
-    for its cases are like those for the others. A class that is missed has its own likely mistakes.
+def unrelated_labels(found: Survey) -> Iterator[str]:
+    """Marks in any language: common labels that are never predicted, and whose cases get the same
+    predictions as any others. A real class that the model misses has its own likely mistakes.
     """
     said = {event.id: event.name for event in found.predictions.events if event.name}
-    true = {event.id: event.name for event in found.labels.events if event.id in said}
+    true = {e.id: e.name for e in found.labels.events if e.name and e.id in said}
     predicted, counts = Counter(said[id_] for id_ in true), Counter(true.values())
-    lone = [name for name in counts.keys() - predicted.keys() if name]
-    if len(lone) != 1 or predicted.keys() - counts.keys() or number_of(lone[0]) is not None:
-        return []
-    own = Counter(said[id_] for id_, name in true.items() if name in lone)
-    share, freedom = own.total() / len(true), len(predicted) - 1
-    if own.total() < LEAST_MARKED or not LEAST_MARKED_SHARE <= share < 1:
-        return []
-    chi_squared = sum((own[name] - share * n) ** 2 / n for name, n in predicted.items())
-    return lone if chi_squared / (share * (1 - share)) < freedom + 4 * sqrt(2 * freedom) else []
+    unpredicted, freedom = counts.keys() - predicted.keys(), len(predicted) - 1
+    if predicted.keys() - counts.keys() or len(unpredicted) > min(MAX_MARKS, freedom):
+        return
+    for name in unpredicted:
+        own = Counter(said[id_] for id_, label in true.items() if label == name)
+        share = own.total() / len(true)
+        is_next_number = name.isdecimal() and {str(int(name) + n) for n in (-1, 1)} & counts.keys()
+        if own.total() >= LEAST_MARKED and share >= LEAST_MARKED_SHARE and not is_next_number:
+            chi_squared = sum((own[each] - share * n) ** 2 / n for each, n in predicted.items())
+            if chi_squared / (share * (1 - share)) < freedom + 4 * sqrt(2 * freedom):
+                yield name
 
 
 def _is_mark(name: str, others: set[str]) -> bool:
