@@ -256,7 +256,7 @@ spec:
     - alert: ClassifierScoresInDoubt
       expr: |-
         max by (namespace, task, model, model_version, class, slice, slice_value, input, stream, window, score, beta) (
-          classifier_finding{task="default", code=~"stray_classes|no_valid_answer|classes_mixed_up|no_shared_class|classes_look_alike|labels_echo|scores_sorted|invalid_unweighted|class_misspelled"}
+          classifier_finding{task="default", code=~"stray_classes|no_valid_answer|classes_mixed_up|no_shared_class|classes_look_alike|labels_echo|scores_sorted|scores_invalid|score_not_own|invalid_unweighted|class_misspelled"}
           and on (job, instance, task) (classifier_monitor_caught_up{task="default"} == 1
             or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
         )
@@ -274,15 +274,15 @@ spec:
           }}{{ end }}{{ with $labels.stream }}, {{ . }}{{ end }}{{ with $labels.score }}, {{ . }}{{ end
           }}{{ with $labels.window }}, window {{ . }}{{ end }}: A model''s events seem to be misread.{{
           range printf "max by (code) (classifier_%s{task=%+q,model=%+q,model_version=%+q,code=~%+q,class=%+q,slice=%+q,slice_value=%+q,input=%+q,stream=%+q,window=%+q,score=%+q,beta=%+q})"
-          "finding" $labels.task $labels.model $labels.model_version "stray_classes|no_valid_answer|classes_mixed_up|no_shared_class|classes_look_alike|labels_echo|scores_sorted|invalid_unweighted|class_misspelled"
+          "finding" $labels.task $labels.model $labels.model_version "stray_classes|no_valid_answer|classes_mixed_up|no_shared_class|classes_look_alike|labels_echo|scores_sorted|scores_invalid|score_not_own|invalid_unweighted|class_misspelled"
           $labels.class $labels.slice $labels.slice_value $labels.input $labels.stream $labels.window
           $labels.score $labels.beta | query | sortByLabel "code" }} Finding: {{ .Labels.code }}.{{ end
           }}{{ range printf "round(max by (figure) (classifier_%s{task=%+q,model=%+q,model_version=%+q,code=~%+q,class=%+q,slice=%+q,slice_value=%+q,input=%+q,stream=%+q,window=%+q,score=%+q,beta=%+q}),
-          0.001)" "finding_figure" $labels.task $labels.model $labels.model_version "stray_classes|no_valid_answer|classes_mixed_up|no_shared_class|classes_look_alike|labels_echo|scores_sorted|invalid_unweighted|class_misspelled"
+          0.001)" "finding_figure" $labels.task $labels.model $labels.model_version "stray_classes|no_valid_answer|classes_mixed_up|no_shared_class|classes_look_alike|labels_echo|scores_sorted|scores_invalid|score_not_own|invalid_unweighted|class_misspelled"
           $labels.class $labels.slice $labels.slice_value $labels.input $labels.stream $labels.window
           $labels.score $labels.beta | query | sortByLabel "figure" }} {{ .Labels.figure | reReplaceAll
           "_" " " | title }}: {{ .Value }}.{{ end }}{{ with printf "floor(min(classifier_%s{task=%+q,model=%+q,model_version=%+q,code=~%+q,class=%+q,slice=%+q,slice_value=%+q,input=%+q,stream=%+q,window=%+q,score=%+q,beta=%+q}))"
-          "finding_start_timestamp_seconds" $labels.task $labels.model $labels.model_version "stray_classes|no_valid_answer|classes_mixed_up|no_shared_class|classes_look_alike|labels_echo|scores_sorted|invalid_unweighted|class_misspelled"
+          "finding_start_timestamp_seconds" $labels.task $labels.model $labels.model_version "stray_classes|no_valid_answer|classes_mixed_up|no_shared_class|classes_look_alike|labels_echo|scores_sorted|scores_invalid|score_not_own|invalid_unweighted|class_misspelled"
           $labels.class $labels.slice $labels.slice_value $labels.input $labels.stream $labels.window
           $labels.score $labels.beta | query }} It began at {{ . | first | value | humanizeTimestamp }}.{{
           end }}{{ with printf "max by () (classifier_%s{task=%+q,model=%+q,model_version=%+q,window=%+q})
@@ -1171,13 +1171,13 @@ spec:
     - alert: ClassifierRulesOutdated
       expr: |-
         max by (namespace, job) (
-          classifier_monitor_rules_info{digest!="65b4dc9b66af32de"}
+          classifier_monitor_rules_info{digest!="7b38ef0ee911655f"}
           and on (namespace, job, instance) (classifier_monitor_rules_info{task=~"default"}
             or (present_over_time(classifier_monitor_rules_info{task=~"default"}[1d])
               unless on () classifier_monitor_rules_info{task=~"default"}))
-          unless on (namespace, job) (classifier_monitor_rules_info{digest="65b4dc9b66af32de"}
-            unless on (namespace, job) (classifier_monitor_rules_info{digest="65b4dc9b66af32de"} offset 3h
-              and on (namespace, job) classifier_monitor_rules_info{task=~"default", digest!="65b4dc9b66af32de"} offset 3h))
+          unless on (namespace, job) (classifier_monitor_rules_info{digest="7b38ef0ee911655f"}
+            unless on (namespace, job) (classifier_monitor_rules_info{digest="7b38ef0ee911655f"} offset 3h
+              and on (namespace, job) classifier_monitor_rules_info{task=~"default", digest!="7b38ef0ee911655f"} offset 3h))
         )
       for: 15m
       labels:
