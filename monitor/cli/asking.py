@@ -13,13 +13,13 @@ from monitor.cli.options import (
     FileArgument,
     FileOption,
     TaskOption,
-    config_path,
     file_inputs,
     load,
     parsed,
 )
 from monitor.config import values
 from monitor.config.history import parse_days
+from monitor.config.load import config_path
 from monitor.config.values import Duration
 from monitor.errors import UsageError
 
