@@ -171,6 +171,8 @@ class Source:
             return found
         if self.options.encoding:
             return self.options.encoding
+        if not found and self.start().startswith(b'{"'):
+            return "utf-8"  # a topic's dump may hold binary records, which are rejected one by one
         if not found:
             raise UsageError(
                 f"{self.name} is not text. Give CSV, JSON, JSON Lines or Parquet, or if it is "
