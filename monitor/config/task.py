@@ -22,6 +22,7 @@ from monitor.config.changes import (
 )
 from monitor.config.history import HistoryConfig
 from monitor.config.inputs import check_inputs, holder, watched
+from monitor.config.join import EstimatesConfig, JoinConfig
 from monitor.config.limits import ExportCaps, Limits
 from monitor.config.slices import Slice
 from monitor.config.streams import (
@@ -52,22 +53,6 @@ def _parse_window(text: str) -> Duration:
 
 def _refused_unless(default: str) -> OnChange:
     return REFUSED.stored_as(lambda _, value: None if value == default else value)
-
-
-class JoinConfig(Struct, frozen=True):
-    horizon: Annotated[Duration, AT_ONCE] = Duration.parse("7d")
-    grace: Annotated[Duration, AT_ONCE] = Duration.parse("1m")
-    max_future: Annotated[Duration, AT_ONCE] = Duration.parse("5m")
-    implied_label: Annotated[ClassName | None, AT_ONCE] = None
-    settle: Annotated[Duration | None, AT_ONCE] = None
-
-
-class EstimatesConfig(Struct, frozen=True):
-    min_pairs: int = 1000  # to calibrate on, for each model version
-
-    def __post_init__(self) -> None:
-        if self.min_pairs < 1:
-            raise Conflict("min_pairs", "must be at least 1")
 
 
 class TaskConfig(Struct, frozen=True):
@@ -313,6 +298,11 @@ class TaskConfig(Struct, frozen=True):
         return watched(self.inputs, self.slices)
 
     @property
+    def only_slices(self) -> tuple[str, ...]:
+        """The paths of the watched inputs that the model may not be given."""
+        return tuple(p.text for p in self.watched_inputs.values() if p not in self.inputs.values())
+
+    @property
     def score_paths(self) -> list[EventPath]:
         scores = self.predictions.confidence or self.predictions.scores
         return list(scores.values()) if isinstance(scores, dict) else [scores] if scores else []
@@ -389,6 +379,7 @@ class TaskConfig(Struct, frozen=True):
             history_days=self.history.days,
             midnight=self.history.timezone,
             input_paths=tuple(path.text for path in self.watched_inputs.values()),
+            only_slices=self.only_slices,
         )
 
     def _scores_source(self) -> str:

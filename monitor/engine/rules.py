@@ -50,6 +50,7 @@ class Rules(Struct, frozen=True, kw_only=True):
     history_days: int
     midnight: Callable[[int], int]  # when the day with that number, counted from 1970, begins
     input_paths: tuple[str, ...] = ()  # with those of the slices
+    only_slices: tuple[str, ...] = ()  # those of them that are watched only for being slices
     # A replay of files turns these off, to report on all that they hold.
     forgets: bool = True  # cases are dropped when nothing more is due for them
     retires: bool = True  # idle model versions and slice values go out of use

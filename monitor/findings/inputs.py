@@ -83,8 +83,8 @@ def sentence(task: TaskView, model: str, change: Change) -> Sentence:
         what = plain(f"{recent} of its values are new, against {usual} before")
     else:
         what = say(
-            "it has lost its tie to {}. Another prediction's value fitted better {usual} of the "
-            "time, and now does {recent}",
+            "it no longer goes with {}, as if one of the two came from the wrong row. A value from "
+            "another row fitted better {usual} of the time, and now does {recent}",
             name_of(own.partner, task.config),
             usual=usual,
             recent=recent,

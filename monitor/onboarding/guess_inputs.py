@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from monitor.config.inputs import WILDCARD
 from monitor.config.task import TaskConfig
 from monitor.engine.events import STREAMS
 from monitor.engine.input_values import MAX_INPUTS
@@ -15,16 +16,20 @@ _HOLDERS = ("features?|inputs?",)
 _NO_INPUTS = (
     "(.*_)?(timestamp|ts|date|datetime|at|year|month|week|day)|time|unnamed.*|index",
     "(.*_)?(model|version|host|latency|proba?|probs|probabilit(y|ies)|confidence|logits?)(_.*)?",
-    "scores?|target|outcome",
+    "scores?|target|outcome|y|y_.*",
 )
 _PERSONAL_NAME = re.compile(
     r"(^|_)((first|last|full|sur|user|nick)?name|user|e?mail|(tele)?phone|mobile|address|street|ip"
     r"|zip(code)?|post(al_?)?code|ssn|passport|iban|card|account|dob|birth[a-z]*|lat(itude)?|lon"
-    r"|lng|longitude|password|secret|token|cookie|session|sex|gender|race|ethnicity|religion)(_|$)"
+    r"|lng|longitude|password|secret|token|cookie|session|sex|gender|race|ethnicity|religion"
+    r"|postal|plz|nationality|[a-z]*holder)(_|$)"
+    r"|(^|_)(customer|client|patient|person|member|owner|author|sender|recipient|pay(ee|er))$"
 )
 _PERSONAL_VALUE = re.compile(
     r"\S+@\S+\.\w+|\+[0-9 ()-]{8,}|\(?[0-9]{3}[ )-]+[0-9]{2,4}[ -][0-9]{4}"
     r"|[0-9]{1,3}(\.[0-9]{1,3}){3}|([0-9]{4}[ -]?){3}[0-9]{4}"
+    r"|([0-9a-fA-F]{0,4}:){3,7}[0-9a-fA-F]{1,4}|[A-Z]{2}[0-9]{2}[A-Z0-9 ]{11,}"  # IPv6, an IBAN
+    r"|(?=.*[a-fA-F])[0-9a-fA-F-]{16,}"  # a hash or a UUID, as of a device
 )
 _LEAST_EVENTS, _MOST_EVENTS = 20, 2000
 
@@ -37,12 +42,18 @@ def guess_inputs(task: TaskConfig, events: Sequence[Fields]) -> Iterator[Setting
             yield Setting("inputs", {"input": "input.*"}, comment, is_optional=True)
         return
     used = {folded(path.text) for stream in STREAMS for path in task.paths(stream)}
+    # Such as is_fraud or fraud_score, which hold the truth or the answer.
+    classes = {
+        fields.words(fields.text_of(own)) for own in columns.get(task.predictions.class_.text, ())
+    }
+    of_class = f"((is|was|p)_)?({'|'.join(classes)})(_(score|flag))?"
     found = [
         path
         for path, values in columns.items()
         if used.isdisjoint(map(folded, _with_parents(path)))
         if len(values) >= max(_LEAST_EVENTS, min(len(events), _MOST_EVENTS) / 2)
-        if _is_named_like_one(path) and _are_inputs(values)
+        if _is_named_like_one(path) and fields.rank(path, [of_class]) is None
+        if _are_inputs(values) or _is_vector(path, values)
     ]
     held = [p for p in found if any(fields.rank(o, _HOLDERS) == 0 for o in _with_parents(p)[:-1])]
     names: dict[str, str] = {}
@@ -50,7 +61,7 @@ def guess_inputs(task: TaskConfig, events: Sequence[Fields]) -> Iterator[Setting
         name = fields.words(path)
         if not name[:1].isalpha() or name in names:
             name = f"input_{len(names) + 1}"
-        names[name] = path
+        names[name] = path + WILDCARD * _is_vector(path, columns[path])
     for number, (name, path) in enumerate(names.items()):
         comment = "" if number else "watched for breakage; remove any that the model is not given"
         yield Setting(f"inputs.{name}", path, comment)
@@ -70,6 +81,11 @@ def _is_named_like_one(path: str) -> bool:
         or fields.rank(path, _NO_INPUTS) is not None
         or _PERSONAL_NAME.search(fields.words(path))
     )
+
+
+def _is_vector(path: str, values: list[object]) -> bool:
+    first = values[0] if fields.rank(path, _HOLDERS) == 0 else None
+    return isinstance(first, list) and {*map(type, first)} <= {int, float, bool}
 
 
 def _are_inputs(values: list[object]) -> bool:

@@ -25,8 +25,6 @@ from tests.support.task import T0, Task, everything_in
 def assert_same_metrics(cluster, lone):
     def values(view):
         samples = Metrics(render_metrics([view])).samples
-        # The detectors give this one, and shard 0 gets its own ticks a round later.
-        samples = [s for s in samples if s.name != "classifier_input_missing_share"]
         return {(s.name, *sorted(s.labels.items())): s.value for s in samples}
 
     ours, theirs = values(cluster.view()), values(lone.view())
@@ -61,11 +59,14 @@ def test_every_series_equals_a_lone_instances_as_the_windows_slide(classes, join
         cluster.publish(*due)
         lone.read(*due)
         cluster.advance(now)
-        lone.advance(now)
+        # A second's ticks are sent with its report, so the detectors show them in the next.
+        cluster.advance(now + 1)
+        lone.advance(now + 1)
         cluster.shards[now % 3].rebuild()
         names = assert_same_metrics(cluster, lone) if now % 3 == 0 else set()
         if now == 126:
             assert {"roc_auc", "estimated_macro_f1", "slice_accuracy", "accuracy_lower"} <= names
+            assert "input_missing_share" in names
             assert cluster.view().snapshot.windows == lone.view().snapshot.windows
             assert everything_in(cluster.view())[1] == everything_in(lone.view())[1]
 

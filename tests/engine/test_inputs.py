@@ -8,8 +8,10 @@ import pytest
 import yaml
 
 from monitor.decode.formats import open_decoder
-from monitor.engine.input_values import numbers_of
+from monitor.drift.inputs.usual import fitted
+from monitor.engine.input_values import NUMBER, cells_of, numbers_of
 from monitor.findings.judgement import judgement_of
+from monitor.onboarding.guess_inputs import guess_inputs
 from monitor.outputs.metrics import render_metrics
 from tests.support.commands import monitor
 from tests.support.exposition import Metrics
@@ -66,6 +68,36 @@ def test_a_season_and_one_new_category_are_shown_and_raise_nothing():
     fields = task.view().snapshot.drift[MODEL].status.inputs.fields
     assert fields["price"].moved > 0.2 > fields["items"].moved
     assert fields["price"].bearing > 0.3 > fields["country"].bearing
+
+
+def test_a_date_a_rollout_and_moving_traffic_raise_nothing():
+    task = Feed(["date", "country"], slices={"app": "app"})
+    rows, rng = orders(0, 7000), np.random.default_rng(0)
+    is_moved = rng.random(len(rows)) < np.clip((rows.index - 3000) / 1500, 0, 0.96)
+    apps = [rng.choice(own, len(rows)) for own in (["ios 2", "web 2"], ["ios 1", "web 1"])]
+    task.read_rows(
+        rows.assign(
+            date=[f"day {n // 1400}" for n in rows.index],
+            country=rows["country"].mask(is_moved, "Chad"),
+            app=np.where(is_moved, *apps),
+        )
+    )
+    assert task.changes() == []
+
+
+@pytest.mark.parametrize(("value", "code"), [("Chad", "broken_input"), (None, "harmful_input")])
+def test_a_slice_pages_only_if_traffic_cannot_explain_it(value, code):
+    task = Feed({}, slices={"country": "country"})
+    task.read_rows(orders(0, 3000))
+    task.read_rows(orders(3000, 1500).assign(country=value, prediction="check"))
+    assert [own.code for own in found_in(task) if "input" in own.labels] == [code]
+
+
+def test_a_slight_tie_is_not_counted_beside_a_strong_one():
+    rng = np.random.default_rng(0)
+    rare = rng.random(2000) < 0.1
+    table = np.array([rare, rare, rare, *(rng.random((200, 2000)) < 0.5)], float)
+    assert fitted(cells_of(table, NUMBER))["partners"][1].tolist() == [2, 0, 0]
 
 
 def test_a_lasting_fault_is_never_learned_until_it_is_accepted():
@@ -234,8 +266,19 @@ def test_init_proposes_inputs_without_ids_times_the_truth_or_personal_fields(tmp
         paid=pd.to_datetime(rows["timestamp"], unit="s"),
         surname=rows["country"],
         contact=rows["country"] + "@example.org",
+        customer=rows["country"],
+        source=[f"2001:db8::{n % 9}" for n in rows.index],
+        to=[f"DE8937040044053201300{n % 9}" for n in rows.index],
+        device=[f"{n % 9:a>32}" for n in rows.index],
+        is_ship=rows["prediction"] == "ship",
     )
     rows.to_csv(tmp_path / "cases.csv", index_label="id")
     monitor("init", tmp_path / "cases.csv", "--output", tmp_path / "new.yaml")
     (task,) = yaml.safe_load((tmp_path / "new.yaml").read_text())["tasks"].values()
     assert task["inputs"] == FIELDS
+
+
+def test_init_proposes_a_list_of_features_by_place():
+    made = [{"prediction": "a", "features": [n, 0.5]} for n in range(30)]
+    (found,) = guess_inputs(task_config(), made)
+    assert found[:2] == ("inputs.features", "features.*")

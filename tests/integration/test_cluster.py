@@ -8,8 +8,10 @@ from confluent_kafka.admin import NewPartitions
 from tests.integration.test_dead_letters import read_all
 from tests.support.api import Api
 from tests.support.commands import monitor
+from tests.support.inputs import FIELDS, Feed, events, orders
 from tests.support.processes import wait_for
 from tests.support.service import get
+from tests.support.task import T0
 from tests.support.workers import Workers
 
 CELLS = {("a", "a"): 70, ("a", "b"): 20, ("b", "b"): 10}
@@ -146,6 +148,23 @@ def test_any_worker_shows_the_page_but_only_one_exports(topics, tmp_path):
             assert refused.said.endswith(f":{answers[held].address.split(':')[1]}.")
             holders.add(answers[held])
         assert len(holders) == 2
+
+
+def test_the_workers_name_the_inputs_that_a_lone_instance_does(topics, tmp_path):
+    rows, lone = orders(0, 4200, per_second=10), Feed(FIELDS)
+    rows.loc[3000:, "price"] *= 60
+    rows.loc[3000:, "country"] = None
+    lone.read_rows(rows)
+    rows["timestamp"] += (int(time.time()) - T0 - 600) // 10 * 10
+    topics.send(topics.predictions, events(rows))
+    with Workers(tmp_path, topics.config(inputs=FIELDS), 2) as workers:
+        workers.add(), workers.add()
+        metrics = workers.wait_for(lambda m: m.total("input_alarm") >= 2)
+        wait_for(lambda: any("The input price broke" in worker.log for worker in workers.all))
+    named = {(s.labels["input"], s.labels["reason"]) for s in metrics.select("input_alarm")}
+    assert named == set(lone.broken()) == {("price", "scale"), ("country", "missing")}
+    said = repr(metrics.samples) + "".join(worker.log for worker in workers.all)
+    assert "Andorra" not in said
 
 
 def test_workers_outlast_the_broker(topics, tmp_path):

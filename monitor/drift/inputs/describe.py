@@ -26,6 +26,7 @@ class Description:
         table, self._usual = np.ascontiguousarray(values.table.T), usual
         self._fields, self._shares = values.fields, _shares(table, usual)
         self._spreads = [_spread(cells, values.texts) for cells in table[1:]]
+        self.top_shares = np.array([0, *((own and own.top_share) or 0 for own in self._spreads)])
 
     def against(self, before: "Description") -> dict[str, InputStatus]:
         moved = np.abs(self._shares - before._shares).sum(axis=1) / 2

@@ -21,7 +21,7 @@ REASONS: tuple[Reason, ...] = (
 # How much of the way from its usual rate to 1 each may go: this, and the next times that rate.
 _ALLOWED = np.array([0.05, 0.02, 0.6, 0.5, 0.85, 0.8, 0.05, 0])
 _RELATIVE = np.array([0.5, 0.5, 0, 0, 0, 0, 0.5, 0])
-_CONSTANT, _MOSTLY, _NEARLY_ALL = 0.995, 0.6, 0.9  # shares of a step's commonest value
+_CONSTANT, _ALL, _NEARLY_ALL, _MOSTLY = 0.995, 0.99, 0.9, 0.6  # shares of a step's commonest value
 _CHANCE, _TIED = 0.5, 0.42  # rates of UNRELATED
 _MOST_ODDS = 6.0  # of MISSING and TYPE, over those of the limit
 # The depth of those two has a ceiling, so their records need less of a margin.
@@ -42,7 +42,7 @@ def limits(rates: Floats) -> Floats:
     return allowed
 
 
-def scored(found: Symptoms, rates: Floats, doubts: Floats) -> Floats:
+def scored(found: Symptoms, rates: Floats, doubts: Floats, is_category: Mask) -> Floats:
     """A field that is wholly missing scores no more than one that is partly so.
 
     Otherwise one short outage would set a record that hides a lasting gap.
@@ -50,16 +50,21 @@ def scored(found: Symptoms, rates: Floats, doubts: Floats) -> Floats:
     (events, hits), allowed = found, limits(rates)
     most = events * _MOST_ODDS * allowed / (1 + (_MOST_ODDS - 1) * allowed)
     most[:, LARGER:] = events[:, LARGER:]
+    # A rollout or a move of the traffic leaves some of the other categories. A fault leaves none.
+    has_others = is_category & (hits[:, ONE_VALUE] < _ALL * events[:, ONE_VALUE])
+    most[has_others, ONE_VALUE:NEW] *= rates[has_others, ONE_VALUE:NEW]
     sums = normal.scored(events, np.minimum(hits, most), rates, allowed, doubts)
     sums[..., normal.HITS] = hits
     return sums.reshape(rates.size, -1)
 
 
-def is_testable(rates: Floats) -> Mask:
+def is_testable(rates: Floats, top_shares: Floats) -> Mask:
+    """The shares are those of each field's commonest value in its whole healthy past."""
     mask = np.ones(rates.shape, np.bool)
     mask[0] = False  # the predicted class
-    # A month or a release has one value at a time, and the next is no fault.
-    mask[rates[:, ONE_VALUE] > _CONSTANT, LARGER:] = False
+    # A date, a release or the key of a sorted batch has one value at a time. The next is no fault.
+    is_constant = np.maximum(rates[:, ONE_VALUE], top_shares) > _CONSTANT
+    mask[is_constant | (rates[:, ONE_VALUE] > (1 + top_shares) / 2), LARGER:] = False
     mask[:, UNRELATED] &= rates[:, UNRELATED] < _TIED
     return mask
 
@@ -67,8 +72,8 @@ def is_testable(rates: Floats) -> Mask:
 class SymptomCounter:
     """For as long as `usual` holds."""
 
-    def __init__(self, usual: Records) -> None:
-        self._usual = usual
+    def __init__(self, usual: Records, is_slice: Mask) -> None:
+        self._usual, self._is_slice = usual, is_slice
         keys = (usual["known"] + np.arange(len(usual))[:, None] * _SALT).ravel()
         self._order = keys.argsort()
         self._keys = keys[self._order]
@@ -124,6 +129,8 @@ class SymptomCounter:
         # One new value beside all the common ones is a new category, and no new spelling.
         newcomer = greatest(owners, counts * is_new, fields).clip(min=0)
         hits[:, NEW] = total(is_new) - newcomer * has_all
+        # A slice, such as the app's version, may gain any number beside its commonest.
+        hits[self._is_slice & (total(ranks == 0) > 0), NEW] = 0
         events[:, NEW] *= usual["is_category"]
 
     def _ranks(self, cells: Integers, owners: Integers) -> Integers:

@@ -14,6 +14,7 @@ _FAR = 5  # times the median size, and outside the sizes' 2nd to 95th percentile
 _COMMON_SHARE = 0.08  # so that a step is hardly ever without the value
 _MAX_CODES = 32  # whole numbers with no more values than this are categories
 _LEAST_VALUES = 20
+_LEAST_TIE = 0.05  # of the best. A slight one would add only noise, and come and go between fits
 _SMOOTHING = 2.0  # predictions, added to each combination of two bins
 
 # It is stored as it is.
@@ -105,7 +106,7 @@ def _fit_ties(usual: Records, bins: Integers) -> None:
             usual["bearing"] = (information / max(information[0], 1e-9)).clip(0, 1)
         information[[0, number]] = 0
         partners = np.argsort(-information, kind="stable")[:PARTNERS]
-        partners = partners[information[partners] > 0]
+        partners = partners[information[partners] > _LEAST_TIE * information.max()]
         usual["partners"][number, : len(partners)] = partners
         usual["ties"][number, : len(partners), :BINS, :BINS] = ties[partners]
 

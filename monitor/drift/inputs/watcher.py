@@ -135,8 +135,7 @@ class InputWatcher:
                 state = KindStatus("learning", tests.seen + len(self._open.values.table), needed)
             newest = np.concatenate([tests.recent.table, self._open.values.columns(fields)])
             now = InputValues(fields, newest[-JOINING:].ravel(), tests.recent.texts)
-            self._before = self._before or Description(self._fit.reference, self._usual)
-            each = Description(now, self._usual).against(self._before)
+            each = Description(now, self._usual).against(self._described())
             self._status = InputsStatus(state, alarms, each, tests.is_full)
         return self._status
 
@@ -161,8 +160,13 @@ class InputWatcher:
         return name.partition("\t")[0] in self._rules.input_paths
 
     def _use(self, usual: Records) -> None:
-        self._usual, self._counter, self._fit.usual = usual, SymptomCounter(usual), usual.tobytes()
+        self._usual, self._fit.usual = usual, usual.tobytes()
+        self._counter = SymptomCounter(usual, np.isin(self._fields, self._rules.only_slices))
         self._changed, self._before = set(PARTS), None
+
+    def _described(self) -> Description:
+        self._before = self._before or Description(self._fit.reference, self._usual)
+        return self._before
 
     def _admit(self, values: InputValues) -> None:
         new = [own for own in values.fields if own not in self._tests.added_at]
@@ -199,8 +203,10 @@ class InputWatcher:
         rows, (rates, doubts) = baselines.tests, (own.reshape(shape) for own in baselines.rates())
         was_up = normal.in_alarm(rows).reshape(shape)
         events, hits = self._counter.count(table, rates, np.count_nonzero(was_up, axis=1) > 0)
-        is_tested = symptoms.is_testable(rates) & (baselines.rows["events"] > 0).reshape(shape)
-        sums = symptoms.scored(Symptoms(events * is_tested, hits * is_tested), rates, doubts)
+        is_tested = symptoms.is_testable(rates, self._described().top_shares) | was_up
+        is_tested &= (baselines.rows["events"] > 0).reshape(shape)
+        tested = Symptoms(events * is_tested, hits * is_tested)
+        sums = symptoms.scored(tested, rates, doubts, self._usual["is_category"])
         caution = np.tile(symptoms.CAUTION, len(fields))
         terms = Terms(len(rows), caution=caution, is_learning=tests.seen < needed)
         evidence = normal.extend(rows, step, sums, terms)

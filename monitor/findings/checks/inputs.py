@@ -14,7 +14,10 @@ _REMEDY = "Mend the field where it is made. If it is right as it is now, set `dr
 def _broken(version: JudgedVersion, with_predictions: bool) -> Iterator[Found]:
     view, mix = version.view, version.drift.prediction_mix.change
     for change in inputs.alarms(view, version.model) if version.is_predicting else ():
-        if bool(mix and inputs.began_together(change, mix)) == with_predictions:
+        # When the traffic moves, so do a slice's values and the predictions, and no harm is done.
+        is_slice = change.input in view.config.only_slices
+        may_harm = not is_slice or change.reason in ("missing", "type")
+        if bool(may_harm and mix and inputs.began_together(change, mix)) == with_predictions:
             text = inputs.sentence(view, version.model, change)
             if mix and with_predictions:
                 more = what_changed(mix)
