@@ -70,14 +70,16 @@ def test_a_season_and_one_new_category_are_shown_and_raise_nothing():
     assert fields["price"].bearing > 0.3 > fields["country"].bearing
 
 
-def test_a_date_a_rollout_and_moving_traffic_raise_nothing():
-    task = Feed(["date", "country"], slices={"app": "app"})
-    rows, rng = orders(0, 7000), np.random.default_rng(0)
+def test_a_date_a_counter_a_rollout_and_moving_traffic_raise_nothing():
+    task = Feed(["date", "later", "count", "country"], slices={"app": "app"})
+    rows, rng = orders(0, 12_000), np.random.default_rng(0)
     is_moved = rng.random(len(rows)) < np.clip((rows.index - 3000) / 1500, 0, 0.96)
     apps = [rng.choice(own, len(rows)) for own in (["ios 2", "web 2"], ["ios 1", "web 1"])]
     task.read_rows(
         rows.assign(
             date=[f"day {n // 1400}" for n in rows.index],
+            later=[f"day {(n + 2930) // 5000}" for n in rows.index],  # changes as learning ends
+            count=rows.index,
             country=rows["country"].mask(is_moved, "Chad"),
             app=np.where(is_moved, *apps),
         )

@@ -26,7 +26,9 @@ class Description:
         table, self._usual = np.ascontiguousarray(values.table.T), usual
         self._fields, self._shares = values.fields, _shares(table, usual)
         self._spreads = [_spread(cells, values.texts) for cells in table[1:]]
+        # For each field, the shares of its commonest value, and of values like the one before.
         self.top_shares = np.array([0, *((own and own.top_share) or 0 for own in self._spreads)])
+        self.repeats = np.array([_repeats(cells) for cells in table])
 
     def against(self, before: "Description") -> dict[str, InputStatus]:
         moved = np.abs(self._shares - before._shares).sum(axis=1) / 2
@@ -48,6 +50,11 @@ def _shares(table: Integers, usual: Records) -> Floats:
     counts = counts.reshape(len(table), -1)
     shares: Floats = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     return shares
+
+
+def _repeats(cells: Integers) -> float:
+    cells = cells[(cells != BLANK) & (cells != ABSENT)]
+    return np.count_nonzero(cells[1:] == cells[:-1]) / max(len(cells) - 1, 1)
 
 
 def _spread(cells: Integers, texts: dict[int, str]) -> Spread | None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.drift import normal
+from monitor.drift.inputs.describe import Description
 from monitor.drift.inputs.usual import BINS, MAX_CATEGORIES, PARTNERS, binned
 from monitor.engine.columns import Floats, Integers, Mask, Records, greatest, is_first
 from monitor.engine.input_values import ABSENT, KIND_BITS, numbers_of
@@ -58,13 +59,12 @@ def scored(found: Symptoms, rates: Floats, doubts: Floats, is_category: Mask) ->
     return sums.reshape(rates.size, -1)
 
 
-def is_testable(rates: Floats, top_shares: Floats) -> Mask:
-    """The shares are those of each field's commonest value in its whole healthy past."""
+def is_testable(rates: Floats, past: Description) -> Mask:
     mask = np.ones(rates.shape, np.bool)
     mask[0] = False  # the predicted class
     # A date, a release or the key of a sorted batch has one value at a time. The next is no fault.
-    is_constant = np.maximum(rates[:, ONE_VALUE], top_shares) > _CONSTANT
-    mask[is_constant | (rates[:, ONE_VALUE] > (1 + top_shares) / 2), LARGER:] = False
+    is_constant = np.maximum(rates[:, ONE_VALUE], past.repeats) > _CONSTANT
+    mask[is_constant | (rates[:, ONE_VALUE] > (1 + past.top_shares) / 2), LARGER:] = False
     mask[:, UNRELATED] &= rates[:, UNRELATED] < _TIED
     return mask
 

@@ -77,6 +77,7 @@ def _fit_values(usual: Records, cells: Integers) -> None:
     sizes = np.sort(np.abs(numbers[numbers != 0]))
     if len(sizes) >= _LEAST_VALUES and not (kind == TEXT and usual["is_category"]):
         low, median, high = sizes[[len(sizes) // 50, len(sizes) // 2, -len(sizes) // 20]].tolist()
+        high = max(high, 3 * np.median(numbers_of(cells[-len(cells) // 5 :])))  # a counter grows
         usual["small"], usual["large"] = min(low, median / _FAR), max(high, median * _FAR)
     if len(values) < BINS:
         usual["edges"] = np.inf

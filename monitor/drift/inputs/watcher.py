@@ -203,7 +203,7 @@ class InputWatcher:
         rows, (rates, doubts) = baselines.tests, (own.reshape(shape) for own in baselines.rates())
         was_up = normal.in_alarm(rows).reshape(shape)
         events, hits = self._counter.count(table, rates, np.count_nonzero(was_up, axis=1) > 0)
-        is_tested = symptoms.is_testable(rates, self._described().top_shares) | was_up
+        is_tested = symptoms.is_testable(rates, self._described()) | was_up
         is_tested &= (baselines.rows["events"] > 0).reshape(shape)
         tested = Symptoms(events * is_tested, hits * is_tested)
         sums = symptoms.scored(tested, rates, doubts, self._usual["is_category"])
