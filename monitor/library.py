@@ -9,6 +9,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from rich.progress import Progress
 from river.metrics import ConfusionMatrix
 
@@ -132,7 +133,13 @@ def _config(given: FilePath | Mapping[str, Any] | None) -> Config:
         return load_config(config_path(None if given is None else Path(given)))
     if given.keys().isdisjoint(Config.__struct_fields__):
         given = {"tasks": dict.fromkeys(Config().tasks, given)}
-    return parse_config(json.dumps(given, ensure_ascii=False, default=str))
+    plain = msgspec.to_builtins(dict(given), enc_hook=_builtin)
+    return parse_config(json.dumps(plain, ensure_ascii=False))
+
+
+def _builtin(value: object) -> object:
+    """Classes and costs that were taken from a table are numpy's."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def _inputs(predictions: Events, labels: Events | None, scratch: Path) -> Inputs:

@@ -131,3 +131,11 @@ assert state() == before
 """
     result = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True)
     assert (result.returncode, result.stdout, result.stderr) == (0, b"", b"")
+
+
+def test_a_config_may_hold_numpys_values():
+    frame = pd.DataFrame({"prediction": [0, 0, 1, 1], "label": [0, 1, 1, 1]})
+    no, yes = classes = frame.label.unique()
+    config = {"classes": classes, "positive_class": yes, "costs": {yes: {no: np.float64(6)}}}
+    (model,) = monitor.evaluate(frame, config=config).to_dict()["models"]
+    assert model["windows"]["all"]["cost_per_case"] == 1.5

@@ -47,7 +47,11 @@ def of_files(
                 "A report needs events with a time, and none that was counted has one. Check "
                 "`predictions.time`, `labels.time` and --at."
             )
-        period = ReviewedPeriod(Timeline(view), days)
+        # An export's labels go on after its predictions, and a period of those alone says nothing.
+        last = (
+            view.snapshot.health.newest_event.get("predictions", view.time) + view.rules.settle_us
+        )
+        period = ReviewedPeriod(Timeline(view, last + DAY_US if at is None else None), days)
         start, replay.at = (
             max(period.now.start, view.period.start),
             min(period.now.end - 1, view.time),

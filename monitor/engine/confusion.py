@@ -73,6 +73,11 @@ class Confusion:
     def plain(self) -> "Confusion":
         return self.uncorrected or self
 
+    @property
+    def restated_weight(self) -> float:
+        """What the correction moved. Which slice values that belongs to is not known."""
+        return sum(abs(own - self.plain.weights.get(cell, 0)) for cell, own in self.weights.items())
+
     def __init__(
         self,
         cells: Mapping[Cell, int],

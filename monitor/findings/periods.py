@@ -13,12 +13,13 @@ from monitor.engine.events import split_model
 from monitor.findings.view import StillReading, TaskView
 from monitor.scores import periods
 from monitor.scores.periods import Groups, Part
-from monitor.scores.summary import Summary
+from monitor.scores.summary import Summary, Timing
 
 PAST_PERIODS = 26  # that a period is judged by
 LEAST_USUAL_PERIODS = 8
 MOST_PERIODS = 60  # in a chart
 MOST_VERSIONS = 20  # the busiest
+_SOME_LABELS, _MANY_LABELS = 0.05, 0.25  # of those that are due
 CLASSES = ""  # in place of a slice's name
 
 
@@ -44,6 +45,11 @@ class DaySpan:
 
     def summary(self, model: str) -> Summary:
         return self.summaries.get(model) or Summary((), self.counted.dictionary, self.task.rules)
+
+    def scored(self, model: str) -> Summary:
+        """Corrected for the labels' delay, as a window is."""
+        timing = Timing(self.task.late, model, (self.start, self.end))
+        return Summary(self.summary(model).counts, self.counted.dictionary, self.task.rules, timing)
 
     @cached_property
     def summaries(self) -> dict[str, Summary]:
@@ -115,10 +121,10 @@ class ReviewedVersion:
 
     def __init__(self, period: ReviewedPeriod, model: str) -> None:
         self.period, self.model, self.config = period, model, period.task.config
-        self.summary = period.now.summary(model)
+        self.summary = period.now.scored(model)
         self.predecessor = self._in(period.before)
-        self.before = period.before.summary(self.predecessor)
-        self.past = [(span, span.summary(self._in(span))) for span in period.past]
+        self.past = [(span, span.scored(self._in(span))) for span in period.past]
+        self.before = self.past[0][1]
         self.whole_past = [own for span, own in self.past[:PAST_PERIODS] if span.is_whole]
 
     def _in(self, span: DaySpan) -> str:
@@ -128,6 +134,20 @@ class ReviewedVersion:
         return next((own for own in span.summaries if split_model(own)[0] == name), self.model)
 
     @cached_property
+    def unseen(self) -> float:
+        """The share of its labels that have not come, if that could bias its scores."""
+        task, unseen = self.period.task, self.summary.confusion.unseen
+        if task.rules.implied_label is not None or not self.before.coverage:
+            return unseen
+        due, least = self.before.coverage, _MANY_LABELS
+        if task.rules.corrects_for_delay:
+            due *= task.late.completeness(self.model, self.period.now.start) or 1
+        elif task.late.profile.depends_on_outcome:  # and `join.settle` may be too short for them
+            least = _SOME_LABELS
+        lacking = 1 - (self.summary.coverage or 0) / due if self.summary.predictions else 0
+        return max(unseen, lacking if lacking > least else 0)
+
+    @cached_property
     def groups(self) -> list[dict[str, Groups]]:
         """This period's and then the earlier ones', by CLASSES or a slice's name.
 
@@ -135,8 +155,9 @@ class ReviewedVersion:
         """
         found = []
         for span, own in (self.period.now, self.summary), *self.past[:PAST_PERIODS]:
-            by_path = periods.by_slice(own.counts, span.counted.dictionary, self.config.is_weighted)
-            found.append({CLASSES: periods.by_class(own.plain)})
+            matrix, dictionary = own.confusion, span.counted.dictionary
+            by_path = periods.by_slice(own.counts, dictionary, self.config.is_weighted, matrix)
+            found.append({CLASSES: periods.by_class(matrix)})
             for name, each in self.config.slices.items():
                 if sum(own.slice_pairs(each.text).values()) == own.plain.pairs:
                     found[-1][name] = by_path.get(each.text, {})

@@ -51,7 +51,7 @@ def change_title(task: TaskView, change: Change) -> str:
 def fall(task: TaskView, change: Change) -> str:
     return (
         f"fell from {decimal(change.baseline_rate)} at about {task.when(change.began_us)} "
-        f"and is now about {decimal(change.recent_rate, 2)}"
+        f"{'to' if task.is_for_later else 'and is now'} about {decimal(change.recent_rate, 2)}"
     )
 
 

@@ -142,6 +142,7 @@ class TaskView:
     source_findings: Sequence[Finding] = ()
     period: FilePeriod | None = None  # only of dated files
     archive: Archive | None = None
+    is_for_later: bool = False  # its findings are kept, so they say neither "ago" nor "now"
 
     @cached_property
     def shared(self) -> dict[type, Any]:
@@ -191,6 +192,8 @@ class TaskView:
         return (start, end) if LONG_AGO < start <= end else None
 
     def when(self, time: int) -> str:
+        if self.is_for_later:
+            return moment(time, 0)
         if self.reading is None:  # a file is read long after it was written
             return moment(time, self.time)
         seconds = max(0, self.time - time) / SECOND
@@ -320,6 +323,11 @@ class TaskView:
         positive = assessment.positive_class or ""
         if len(others := named - {positive, INVALID}) != 1 or not summary.plain.total:
             return None
+        alerts, pairs = self.config.alerts, assessment.windows[window].pairs
+        rarest = min(summary.plain.support.get(name, 0) for name in (*others, positive))
+        scored_share = min(1, pairs / summary.plain.pairs)
+        if pairs < alerts.min_pairs or rarest * scored_share < alerts.min_class_support:
+            return "too few"
         return cost_curve(summary, ranking, (others.pop(), positive), costs)
 
     def gaps(self, model: str, window: str) -> dict[str, list[Gap]]:

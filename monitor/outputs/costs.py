@@ -17,7 +17,7 @@ COST_GAUGES = {
     "cheapest_threshold_cost": "The cost per case at classifier_cheapest_threshold",
 }
 _WHY_NOT: dict[NoAdvice, str] = {
-    "one class": "the labels are all of one class",
+    "too few": "that takes {0.min_pairs:,} scored pairs, and {0.min_class_support:,} of each class",
     "labels unseen": "too many labels have yet to come, and they may be unlike the others",
     "excluded": "it is not known to lie outside the range whose cases are excluded",
 }
@@ -62,7 +62,7 @@ def rows(task: TaskView, model: str, window: str) -> list[tuple[str, str]]:
 def notes(task: TaskView, model: str, window: str) -> Iterator[str]:
     curve = task.cost_curve(model, window)
     if isinstance(curve, str):
-        yield f"No threshold is advised in {window}: {_WHY_NOT[curve]}."
+        yield f"No threshold is advised in {window}: {_WHY_NOT[curve].format(task.config.alerts)}."
     elif curve and curve.is_excluded.any():
         ends = map(threshold_text, curve.thresholds[curve.is_excluded][[-1, 0]].clip(max=1))
         yield (

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, get_args
 
@@ -49,6 +49,9 @@ class Follower:
             gone_since = (episode.cleared or now) if key in present else seen_at
             if now - gone_since >= ENDS_AFTER_US:
                 ended.append(self._open.pop(key)[0])
+        if not task.is_for_later and present.keys() - self._open.keys():
+            worded = judgement_of(replace(task, is_for_later=True)).findings
+            present |= {_key(each): each for each in worded}
         for key, finding in present.items():
             if key in self._open:
                 (episode := self._open[key][0]).cleared = None

@@ -123,8 +123,9 @@ def _version(version: ReviewedVersion, findings: list[Finding]) -> ReviewedJson:
     config, trend = version.config, []
     for span, summary in [(version.period.now, version.summary), *version.past]:
         version.period.timeline.give_way()
-        scores = [_figure(own) for own in bounded_headline_scores(summary.plain, config.betas)]
-        trend.append(TrendJson(*_span(span), summary.plain.pairs, scores))
+        matrix = summary.confusion
+        scores = [_figure(own) for own in bounded_headline_scores(matrix, config.betas)]
+        trend.append(TrendJson(*_span(span), matrix.pairs, scores))
     figures = list({own.title: own for own in _figures(config, version.summary, True)}.values())
     before = {own.title: own.value for own in _figures(config, version.before, True)}
     past = [{own.title: own.value for own in _figures(config, each)} for each in version.whole_past]
@@ -145,7 +146,7 @@ def _figure(score: Score, name: str | None = None) -> FigureJson:
 
 def _figures(config: TaskConfig, summary: Summary, in_full: bool = False) -> Iterator[FigureJson]:
     """The headlines' intervals and the gaps are most of the work, and the past needs neither."""
-    matrix, positive = summary.plain, config.positive_class
+    matrix, positive = summary.confusion, config.positive_class
     yield from map(
         _figure, (bounded_headline_scores if in_full else headline_scores)(matrix, config.betas)
     )

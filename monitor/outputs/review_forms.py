@@ -12,6 +12,7 @@ from prometheus_client.registry import Collector
 
 from monitor.engine.events import SECOND, SEPARATOR
 from monitor.findings import wording
+from monitor.findings.finding import State
 from monitor.findings.wording import NOTHING, decimal, model_title, percent, signed
 from monitor.outputs.review import BreakdownJson, Ends, PeriodJson, ReviewedJson, ReviewJson
 from monitor.syntax.text import spreadsheet_text
@@ -22,6 +23,7 @@ FIRST_EPISODES = 3
 _FORMATS = {"pairs": wording.amount, "predictions": wording.amount, "label_coverage": percent}
 _SUBJECT = "model", "model_version", "class", "slice", "slice_value", "beta", "measure"
 _COLUMNS = "value", "lower", "upper", "before", "usual_lower", "usual_upper"
+_STATES: dict[str, State] = {"needed": "warning", "unknown": "unknown", "none": "healthy"}
 MARKS = {"critical": "Alarm", "warning": "Warning"}
 
 _Number = tuple[str, dict[str, str], list[float | None]]  # a name, a subject, the first `_COLUMNS`
@@ -38,6 +40,14 @@ def period_title(period: PeriodJson) -> str:
     return period.title + ("" if period.complete else ", in part")
 
 
+def state(report: ReviewJson) -> State:
+    if any(
+        own.severity == "critical" for each in (report.findings, report.episodes) for own in each
+    ):
+        return "alarm"
+    return _STATES[report.attention]
+
+
 def first_screen(report: ReviewJson) -> Iterator[tuple[str, str]]:
     """What follows the verdict: sentences, each after its severity if it has one."""
 
@@ -49,8 +59,10 @@ def first_screen(report: ReviewJson) -> Iterator[tuple[str, str]]:
     found = [(own.severity, whose(own.subject) + own.summary) for own in report.findings]
     yield from (urgent := [own for own in found if own[0] != "info"])
     episodes = sorted(report.episodes, key=lambda own: own.severity != "critical")
-    for own in episodes[: max(0, FIRST_EPISODES - len(urgent))]:
-        yield own.severity, f"{_clock(own.found)}: {whose(own.subject)}{own.summary}"
+    for own in episodes[:FIRST_EPISODES]:
+        yield own.severity, f"Raised at {_clock(own.found)}. {whose(own.subject)}{own.summary}"
+    if more := len(episodes[FIRST_EPISODES:]):
+        yield "info", f"The last table has {more:,} more that the monitor raised."
     for version in report.models:
         subject = {"model": version.model, "model_version": version.model_version}
         yield "", whose(subject) + version.explanation

@@ -51,6 +51,7 @@ from monitor.syntax.times import format_time
 
 MAX_MATRIX_CLASSES = 10
 MAX_ROWS = 50
+SENTENCE_WIDTH = 54
 _INTERVAL = "  95 % interval"
 _LATE_ROWS = "  before correcting for delay", "  projected", "    95 % interval"
 STYLES = {"alarm": "red", "critical": "red", "warning": "yellow", "healthy": "green"}
@@ -67,6 +68,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], names: int = 1) 
         result.add_column(
             Text(printable(title)), justify="left" if position < names else "right", overflow="fold"
         )
+    if names == len(header):  # the last holds sentences
+        result.columns[-1].max_width = SENTENCE_WIDTH
     for row in rows:
         result.add_row(*(Text(printable(cell)) for cell in row))
     return result

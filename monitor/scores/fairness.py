@@ -38,12 +38,15 @@ class Gap(NamedTuple):
 def gaps(values: Mapping[str, Confusion], positive: str) -> list[Gap]:
     """Of one slice. A measure that fewer than two values have gets none."""
     sides = {value: _sides(matrix, positive) for value, matrix in values.items() if matrix.total}
+    # One value's labels may be slower than another's, so all that is lacking may be its own.
+    unseen = sum(
+        m.total * m.unseen / max(1e-6, 1 - m.unseen) + m.restated_weight for m in values.values()
+    )
     found = []
     for number, measure in enumerate(TITLES):
         own = {v: each[number] for v, each in sides.items() if any(s.weight for s in each[number])}
         if len(own) > 1:
-            unseen = [(m := values[v]).total * m.unseen / max(1e-6, 1 - m.unseen) for v in own]
-            found.append(_gap(measure, list(own), np.array([*own.values()]), np.array(unseen)))
+            found.append(_gap(measure, list(own), np.array([*own.values()]), unseen))
     return found
 
 
@@ -56,7 +59,7 @@ def _sides(matrix: Confusion, positive: str) -> list[tuple[WeightSums, WeightSum
     return [(right.plus(false), missed.plus(rest)), (right, missed), (false, rest)]
 
 
-def _gap(measure: Measure, names: list[str], sums: Floats, unseen: Floats) -> Gap:
+def _gap(measure: Measure, names: list[str], sums: Floats, unseen: float) -> Gap:
     """`sums` is [value, side, weights or squares], and `unseen` the weight that has no label."""
     rates = sums[:, 0, 0] / sums[:, :, 0].sum(axis=1)
 
@@ -78,7 +81,7 @@ def _gap(measure: Measure, names: list[str], sums: Floats, unseen: Floats) -> Ga
     )
 
 
-def _least(sums: Floats, unseen: Floats, tail: float) -> Floats:
+def _least(sums: Floats, unseen: float, tail: float) -> Floats:
     """The lower bound of the first side's share, which is wrong with a chance of `tail`.
 
     With weights, each side is so many pairs of equal weight, after Fay and Feuer. The other side

@@ -60,6 +60,10 @@ class Group(NamedTuple):
     def odds(self) -> LogOdds:
         return LogOdds.of(self.accuracy, self.effective_pairs)
 
+    def forgiven(self, mistakes: float) -> "Group":
+        """With up to that weight of its mistakes counted as right."""
+        return self._replace(right=min(self.weight, self.right + mistakes))
+
 
 Groups = Mapping[str, Group]
 
@@ -80,8 +84,13 @@ def by_class(matrix: Confusion) -> Groups:
     }
 
 
-def by_slice(counts: LazySum, dictionary: Dictionary, is_weighted: bool) -> dict[str, Groups]:
-    """By path. It makes no matrices, since every past period needs it for every value."""
+def by_slice(
+    counts: LazySum, dictionary: Dictionary, is_weighted: bool, matrix: Confusion
+) -> dict[str, Groups]:
+    """By path. It makes no matrices, since every past period needs it for every value.
+
+    Each cell is corrected for the labels' delay as it is in `matrix`, which is of all the pairs.
+    """
     names, size = dictionary.slice_values, len(dictionary.slice_values)
     codes, truths, predicted, amounts = slices.LAYOUT.read(counts)
     case = dictionary.classes.index(CASE) if CASE in dictionary.classes else None
@@ -90,6 +99,12 @@ def by_slice(counts: LazySum, dictionary: Dictionary, is_weighted: bool) -> dict
     if is_weighted:
         (codes, truths, predicted, measures), sums = slices.WEIGHTS_LAYOUT.read_sums(counts)
         weight, squared = sums * (measures == weights.WEIGHT), sums * (measures == weights.SQUARE)
+    if plain := matrix.uncorrected:
+        scales = {cell: matrix.weights.get(cell, 0) / w for cell, w in plain.weights.items() if w}
+        cells = zip(truths.tolist(), predicted.tolist(), strict=True)
+        classes = dictionary.classes
+        factors = np.array([scales.get((classes[t], classes[p]), 1) for t, p in cells])
+        weight, squared = weight * factors, squared * factors**2
     if case is not None:
         weight, squared = weight * (truths == case), squared * (truths == case)
     right = weight * (truths == predicted)

@@ -16,7 +16,7 @@ from monitor.scores.costs import Costs, cost_of
 from monitor.scores.measures import Ranking
 from monitor.scores.summary import Summary
 
-NoAdvice = Literal["one class", "labels unseen", "excluded"]
+NoAdvice = Literal["too few", "labels unseen", "excluded"]
 
 # A cut is in an excluded range if that share of the nearest so many cases is excluded.
 _EXCLUDED_SHARE, _NEAREST = 0.1, 100
@@ -47,7 +47,7 @@ def cost_curve(
     """`classes` are the negative and the positive one, which `ranking` is of."""
     matrix, plain = summary.confusion, summary.plain
     if not ranking.positives or not ranking.negatives:
-        return "one class"
+        return "too few"
     cells = [[(truth, predicted) for predicted in classes] for truth in classes]
     seen, due = (
         np.array([[own.weights.get(cell, 0) for cell in row] for row in cells], float)

@@ -2,29 +2,34 @@ import copy
 import csv
 import io
 import json
+import re
 from dataclasses import replace
 from functools import cache
 
+import msgspec
+import numpy as np
 import pandas as pd
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 from sklearn.metrics import accuracy_score, f1_score
 
+from monitor.cli.evaluate.command import as_text
+from monitor.cli.report import _blocks
 from monitor.config.values import Address
 from monitor.engine.events import SECOND
 from monitor.findings.view import Reading
 from monitor.outputs import days
 from monitor.outputs.notices import Notices
-from monitor.outputs.review import json_review
-from monitor.outputs.review_forms import first_screen
+from monitor.outputs.review import ReviewJson, json_review
+from monitor.outputs.review_forms import first_screen, state
 from monitor.outputs.server import HttpServer
 from monitor.outputs.view_cache import ViewCache
 from tests.support.api import Api
 from tests.support.commands import monitor
 from tests.support.evaluation import as_json_lines
 from tests.support.oracle import P
-from tests.support.task import T0, Task
-from tests.support.weeks import SETTINGS, WEEK, read_weeks, steady, week
+from tests.support.task import T0, Task, record
+from tests.support.weeks import MONDAY, SETTINGS, WEEK, read_weeks, steady, week
 
 PAST = 9
 past = cache(lambda: steady(PAST))
@@ -48,6 +53,7 @@ def test_an_ordinary_week_needs_no_attention_and_has_the_right_scores():
     report, lines = reviewed(after(week(PAST)))
     assert report.verdict == "Nothing needs attention." and not report.findings
     assert report.period.title == "Mon 2024-01-22 to Sun 2024-01-28" and "usual range" in lines[0]
+    assert lines[0].endswith("may be chance.")
     figures = {own.name: own for own in report.models[0].figures}
     frames = [pd.DataFrame(week(n)) for n in range(PAST + 1)]
     *earlier, now = (accuracy_score(own.label, own.prediction) for own in frames)
@@ -74,6 +80,74 @@ def test_what_broke_comes_first_and_the_parts_add_up(change, first, division):
     for breakdown in version.breakdowns:
         total = sum(own.performance + own.mix for own in breakdown.parts)
         assert total == pytest.approx(version.figures[0].value - version.figures[0].before)
+
+
+def test_a_fall_that_a_worse_ones_mistakes_explain_is_not_counted_again():
+    rows = [r | {"till": "0"} if r["shop"] == "south" else r for r in week(PAST, south=0.3)]
+    report, lines = reviewed(after(rows))
+    assert report.verdict == "1 warning needs attention." and state(report) == "warning"
+    assert lines[0].startswith("shop = south got worse") and "why till = 0 and" in lines[0]
+
+
+def test_the_first_screen_has_one_account_of_a_fault_and_a_move():
+    rows = week(PAST, south=0.1, shares=(0.4, 0.4, 0.2), pairs=1500)
+    kept = [r for n, r in enumerate(rows) if n % 4 == 0 or r["till"] == "0" or r["shop"] == "=hard"]
+    _, lines = reviewed(after(kept))
+    assert "most of all in shop = south" in lines[1] and lines[-1].startswith("Traffic moved")
+    change, *terms = map(float, re.findall(r"[-+]0\.\d+", " ".join(lines)))
+    assert len(terms) == 2 and sum(terms) == pytest.approx(change) and max(terms) < 0
+
+
+def test_a_broken_class_is_not_taken_for_the_echo_of_a_smaller_fault():
+    rows = week(PAST, recall=0.1, pairs=3000, **{"=hard": 0.1})
+    found = [own.summary for own in reviewed(after(rows))[0].findings]
+    assert any(own.startswith("class c got worse") for own in found)
+
+
+def with_slow_successes(surge, **settings):
+    """They are labelled after two days, and mistakes at once. The last two days have a surge."""
+    rows = [row for n in range(5) for row in week(n)]
+    end = T0 + MONDAY + 5 * WEEK
+    rows += [row | {"timestamp": end - 1 - n * 50} for n, row in enumerate(surge)]
+    waits = np.random.default_rng(0).exponential(size=len(rows))
+    labels = [
+        row | {"timestamp": row["timestamp"] + wait * (172_800 if is_right else 600)}
+        for row, wait in zip(rows, waits.tolist(), strict=True)
+        for is_right in [row["label"] == row["prediction"]]
+    ]
+    task = Task(**SETTINGS | settings)
+    task.now = end - T0 + 7200
+    task.submit(
+        *(
+            [record(row, task.next_offset()) for row in own if row["timestamp"] < end + 7200]
+            for own in (rows, labels)
+        )
+    )
+    task.advance(task.now)
+    return reviewed(task)[0]
+
+
+def test_a_surge_whose_successes_are_still_to_be_labelled_is_no_fall():
+    surge = pd.DataFrame(rows := week(9, pairs=3000))
+    report = with_slow_successes(rows)
+    assert report.attention != "needed" and "period_delay_corrected" in codes(report)
+    accuracy = report.models[0].figures[0]
+    assert accuracy.value == pytest.approx(accuracy_score(surge.label, surge.prediction), abs=0.03)
+    for breakdown in report.models[0].breakdowns:
+        total = sum(own.performance + own.mix for own in breakdown.parts)
+        assert total == pytest.approx(accuracy.value - accuracy.before, abs=1e-4)
+    unsettled = with_slow_successes(rows, time_basis="prediction", join={"settle": "1h"})
+    assert unsettled.attention == "unknown" and "period_labels_late" in codes(unsettled)
+    assert "the model doing" not in unsettled.models[0].explanation
+
+
+def test_a_week_that_lost_most_of_its_labels_is_not_called_fine():
+    task = after(week(PAST)[:250])
+    task.read(
+        *(P(f"lost{n}", task.now - 86_400, "a", "default") for n in range(350)), model_version="1"
+    )
+    report, _ = reviewed(task)
+    assert report.attention == "unknown" and "period_labels_late" in codes(report)
 
 
 def test_a_fault_that_lasts_is_still_told_in_its_second_week():
@@ -154,6 +228,11 @@ def test_a_service_keeps_its_alarms_and_reports_in_every_format(tmp_path):
         api = Api(server.url)
         silent = api("tasks/t/review")
         assert "labels_silent" in [own["code"] for own in silent["episodes"]]
+        assert not any(" ago" in own["summary"] for own in silent["episodes"])
+        kept = msgspec.convert(silent, ReviewJson)
+        kept.episodes[0].severity = "critical"
+        lines = as_text(_blocks(kept)).split("during the period")[1].splitlines()
+        assert state(kept) == "alarm" and all(own == own[:100].rstrip() for own in lines)
         assert not silent["watched"] and all(own["cleared"] for own in silent["episodes"])
         assert "whole number of days" in api.refusal("tasks/t/review", 400, period="36h")
         assert (
@@ -186,4 +265,14 @@ def test_files_give_the_findings_that_a_service_would_have_had(tmp_path, monkeyp
     found_s = pd.Timestamp(silence["found"]).value // 1000 // SECOND
     assert found_s == pytest.approx(rows[-2]["timestamp"] + 86_400, abs=10)
     assert (report["attention"], report["period"]["complete"]) == ("needed", True)
+    assert " ago" not in silence["summary"]
     assert monitor("report", "--config", config).said == "Error: Give either --url or files."
+
+
+def test_labels_that_outlast_the_files_predictions_make_no_period(tmp_path, monkeypatch):
+    monkeypatch.setattr("monitor.cli.report.LOOKS", 1)
+    rows, paths = week(0, pairs=20), [tmp_path / "p.jsonl", tmp_path / "l.jsonl"]
+    paths[0].write_text(as_json_lines(rows))
+    paths[1].write_text(as_json_lines([*rows, rows[-1] | {"timestamp": T0 + MONDAY + 3 * WEEK}]))
+    said = monitor("report", "--predictions", paths[0], "--labels", paths[1]).output
+    assert "Mon 2023-11-20 to Sun 2023-11-26" in said.splitlines()[0]

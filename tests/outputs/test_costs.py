@@ -19,6 +19,7 @@ PRICES = np.array([[0, 1], [20, 0.25]])
 BINARY = {
     "classes": NAMES,
     "positive_class": "fraud",
+    "alerts": {"min_pairs": 10, "min_class_support": 1},
     "costs": {t: dict(zip(NAMES, PRICES[n].tolist(), strict=True)) for n, t in enumerate(NAMES)},
 }
 
@@ -131,6 +132,16 @@ def test_no_threshold_is_advised_if_the_excluded_cases_have_no_scores():
     assert b"cheapest_threshold" not in render_metrics([task.view()])
 
 
+@pytest.mark.parametrize(
+    ("size", "share", "withheld"), [(150, 0.5, True), (1000, 0.01, True), (500, 0.1, False)]
+)
+def test_a_threshold_needs_enough_pairs_of_each_class(size, share, withheld):
+    _, truth, scores = simulated(size, share)
+    found = read_scores(task := Task(**BINARY | {"alerts": {}}), truth, scores)
+    assert (found.cheapest_threshold_withheld == "too few") == withheld
+    assert (b"200 scored pairs, and 30 of each" in render_file(task.view(), "all")) == withheld
+
+
 def test_an_invalid_answer_costs_the_dearest_mistake_and_an_unlisted_one_nothing():
     task = Task(classes=["a", "b", "c"], costs={"a": {"a": -1, "b": 3, "c": 7}, "b": {"a": 2}})
     task.read_pairs({("a", "a"): 5, ("a", "b"): 2, ("a", "junk"): 1, ("b", "c"): 2})
@@ -178,7 +189,7 @@ def test_labels_that_come_by_the_outcome_bias_neither_the_cost_nor_the_threshold
     task = late.LateTask(cases, **BINARY, windows=["6h"])
     early = json_report(task.run(12 * late.HOUR).view()).models[0].windows["all"]
     real = cost_at(0.5, truth, scores)
-    assert early.cheapest_threshold_withheld in ("labels unseen", "one class")
+    assert early.cheapest_threshold_withheld in ("labels unseen", "too few")
     assert early.cost_per_case_lower < real < early.cost_per_case_upper
     found = json_report(task.run(6 * late.DAY, late.DAY).view()).models[0].windows["6h"]
     assert found.plain_cost_per_case > 2 * real

@@ -7,6 +7,7 @@ from sklearn.metrics import precision_score, recall_score
 
 from monitor.engine.confusion import Confusion, WeightSums
 from monitor.outputs.metrics import render_metrics
+from monitor.scores.delay_correction import CorrectedConfusion
 from monitor.scores.fairness import gaps
 from tests.outputs.test_costs import read
 from tests.support.exposition import Metrics
@@ -70,6 +71,20 @@ def test_equal_groups_seldom_have_a_lower_bound_above_zero(sizes, weights):
         found = gaps({str(n): matrix(own, weights) for n, own in enumerate(counts)}, "y")
         false += any(gap.bounds[0] > 0 for gap in found)
     assert false <= 0.05 * runs
+
+
+def test_labels_that_are_slower_for_one_group_make_no_gap():
+    """Both have a recall of 0.8, but half of b's right answers still wait for their labels."""
+    seen = {"a": [800, 200, 200, 800], "b": [400, 200, 200, 400]}
+    assert gaps({name: matrix(own) for name, own in seen.items()}, "y")[1].between
+    sums = {name: matrix(own, (4 / 3, 1, 1, 4 / 3)).weights for name, own in seen.items()}
+    corrected = {
+        name: CorrectedConfusion(
+            matrix(own), {c: WeightSums(w, w) for c, w in sums[name].items()}, 0
+        )
+        for name, own in seen.items()
+    }
+    assert not any(gap.between for gap in gaps(corrected, "y"))
 
 
 def test_a_tiny_group_neither_makes_a_gap_nor_hides_one():

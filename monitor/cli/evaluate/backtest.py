@@ -138,7 +138,7 @@ def _episodes(replay: Replay, looks: set[int], progress: Progress) -> Iterator[E
             task.advance(time)  # the first may have ended a wait, and this begins the next
         if time in looks:
             reading = Reading(True, None, caught_up=True, watermark=time, checkpoint_time=time)
-            view = TaskView(replay.name, config, snapshot, time, reading)
+            view = TaskView(replay.name, config, snapshot, time, reading, is_for_later=True)
             for episode in follower.look(view)[0]:
                 if episode.finding.code in _SILENCES:
                     _backdate(episode, view, max(looked_at, episode.began))

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import signal
 import sys
 from collections.abc import Iterator
@@ -120,7 +121,7 @@ def as_text(blocks: Iterator[RenderableType], is_plain: bool = False) -> str:
         for block in blocks:
             console.print(block, soft_wrap=isinstance(block, Text))
             console.print()
-    return capture.get()
+    return re.sub(" +$", "", capture.get(), flags=re.MULTILINE)
 
 
 def blocks(

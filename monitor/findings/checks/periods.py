@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from monitor.findings import verdicts
 from monitor.findings.check import Checks
+from monitor.findings.checks.late_labels import why_corrected
 from monitor.findings.finding import Found, Sentence, plain, say
 from monitor.findings.periods import (
     CLASSES,
@@ -15,7 +16,7 @@ from monitor.findings.periods import (
     ReviewedPeriod,
     ReviewedVersion,
 )
-from monitor.findings.wording import counted, decimal, moment, percent, signed
+from monitor.findings.wording import counted, decimal, moment, percent
 from monitor.scores import periods
 from monitor.scores.periods import PRIOR_SPREAD, Groups, LogOdds, Part
 
@@ -42,11 +43,13 @@ class Fall(NamedTuple):
     accuracy: float
     usual: float
     evidence: float  # the logarithm of a likelihood ratio, which is greatest for the cause
+    mistakes: float  # by weight, beyond the usual
 
 
-def _falls(version: ReviewedVersion, division: str) -> Iterator[Fall]:
-    """A slice value must also have fallen beside the others, on the same classes.
+def _falls(version: ReviewedVersion, division: str, forgiven: float = 0) -> Iterator[Fall]:
+    """The groups that fell, even with that weight of mistakes forgiven to each.
 
+    A slice value must also have fallen beside the others, on the same classes.
     Harder traffic by another slice may fall unevenly on these groups, so each is excused twice it.
     """
     now, *past = version.series(division)
@@ -56,16 +59,18 @@ def _falls(version: ReviewedVersion, division: str) -> Iterator[Fall]:
         earlier = [own[name] for own in past if name in own]
         if not earlier or group.pairs < version.config.alerts.min_class_support:
             continue
-        spreads = periods.fall(group.odds.less(excuse), [own.odds for own in earlier])
+        best = group.forgiven(forgiven)
+        spreads = periods.fall(best.odds.less(excuse), [own.odds for own in earlier])
         if division != CLASSES and spreads > 0:
-            beside = [own.odds.less(own.elsewhere) for own in (group, *earlier)]
+            beside = [own.odds.less(own.elsewhere) for own in (best, *earlier)]
             spreads = min(
                 3 * spreads, periods.fall(beside[0].less(excuse), beside[1:], PRIOR_SPREAD / 2)
             )
         if spreads > UNUSUAL:
             usual = median(own.accuracy for own in earlier)
             evidence = group.effective_pairs * _divergence(group.accuracy, usual)
-            yield Fall(division, name, group.accuracy, usual, evidence)
+            mistakes = max(0, usual - group.accuracy) * group.weight
+            yield Fall(division, name, group.accuracy, usual, evidence, mistakes)
 
 
 def _divergence(share: float, usual: float) -> float:
@@ -73,25 +78,49 @@ def _divergence(share: float, usual: float) -> float:
     return sum(own * math.log(own / max(other, 1e-6)) for own, other in shares if own > 0)
 
 
+def _sure_falls(version: ReviewedVersion) -> list[Fall]:
+    """Those that the labels' delay cannot explain, the likeliest cause first."""
+    matrix, falls = version.summary.confusion, list[Fall]()
+    unseen = matrix.total * version.unseen / max(1e-6, 1 - version.unseen)
+    for division in version.parts:
+        restated = 0 if division == CLASSES else matrix.restated_weight
+        falls += _falls(version, division, unseen + restated)
+    # A broken segment drags down its classes, but a broken class does not single out a segment.
+    return sorted(falls, key=lambda fall: (fall.division == CLASSES, -fall.evidence))
+
+
+def _causes(version: ReviewedVersion) -> tuple[list[Fall], list[Fall]]:
+    """The falls that are problems of their own, and those that the same mistakes could explain."""
+    falls, causes = _sure_falls(version), list[Fall]()
+    for division in dict.fromkeys(own.division for own in falls):
+        left = {own.name for own in _falls(version, division, sum(c.mistakes for c in causes))}
+        causes += [own for own in falls if own.division == division and own.name in left]
+    return causes, [own for own in falls if own not in causes]
+
+
 @period_version_check("period_part_worse", "warning", "Look at its recent mistakes.")
 def _(version: ReviewedVersion) -> Iterator[Found]:
-    falls = [fall for division in version.parts for fall in _falls(version, division)]
-    # A broken segment drags down its classes, but a broken class does not single out a segment.
-    falls.sort(key=lambda fall: (fall.division == CLASSES, -fall.evidence))
-    for division, name, accuracy, usual, _ in falls[:MOST_FALLS]:
-        score = "recall" if division == CLASSES else "accuracy"
+    causes, echoes = _causes(version)
+    for fall in causes[:MOST_FALLS]:
+        score = "recall" if fall.division == CLASSES else "accuracy"
         text = "{group} got worse: its {score} was {now:.3f}, and is usually {usual:.3f}."
+        group, also = group_name(fall.division, fall.name), Sentence()
+        summary = say(text, group=group, score=score, now=fall.accuracy, usual=fall.usual)
+        if echoes and fall is causes[0]:
+            more = f" and {counted(len(echoes) - 1, 'other group')}" if echoes[1:] else ""
+            text = " The same mistakes could explain why {echo}{more} fell too."
+            also = say(text, echo=group_name(*echoes[0][:2]), more=more)
         yield Found(
-            say(text, group=group_name(division, name), score=score, now=accuracy, usual=usual),
-            _labels(division, name),
-            figures={score: accuracy, "usual": usual},
-            grounds=(division, name),
+            Sentence(summary + also),
+            _labels(fall.division, fall.name),
+            figures={score: fall.accuracy, "usual": fall.usual},
+            grounds=(fall.division, fall.name),
         )
 
 
 def _fall_beyond_mix(version: ReviewedVersion, prior: float) -> float:
     """The least, by any division of the pairs or by none. 0 without a past."""
-    matrices = version.summary.plain, *(own.plain for _, own in version.past[:PAST_PERIODS])
+    matrices = version.summary.confusion, *(own.confusion for _, own in version.past[:PAST_PERIODS])
     wholes: list[Groups] = [{"": periods.whole(own)} for own in matrices if own.total]
     divisions = [version.series(name) for name in version.parts if version.explains_accuracy(name)]
     mixes = [periods.with_mix(own) for own in (wholes, *divisions) if own[1:]]
@@ -101,8 +130,10 @@ def _fall_beyond_mix(version: ReviewedVersion, prior: float) -> float:
 
 @period_version_check("period_worse", "warning", "See the classes and segments.")
 def _(version: ReviewedVersion) -> Iterator[Found]:
-    if _fall_beyond_mix(version, PRIOR_SPREAD) > UNUSUAL:
-        accuracy = periods.whole(version.summary.plain).accuracy
+    """Only if no class or segment is to blame."""
+    is_low = not version.unseen and _fall_beyond_mix(version, PRIOR_SPREAD) > UNUSUAL
+    if is_low and not _sure_falls(version):
+        accuracy = periods.whole(version.summary.confusion).accuracy
         text = f"Accuracy was {decimal(accuracy)}. That is unusually low for this mix of traffic."
         yield Found(plain(text), figures={"accuracy": accuracy})
 
@@ -130,6 +161,24 @@ def _(version: ReviewedVersion) -> Iterator[Found]:
         yield Found(plain(f"{text} cannot show whether such falls are usual."))
 
 
+@period_version_check("period_labels_late", "info", "Report again later.", effect="no_evidence")
+def _(version: ReviewedVersion) -> Iterator[Found]:
+    if version.unseen:
+        text = f"About {percent(version.unseen)} of the labels have not come, and they may be"
+        yield Found(plain(f"{text} unlike the others. So the scores may be too high or too low."))
+    elif version.summary.confusion.uncorrected and not _sure_falls(version):
+        falls = (fall for division in version.parts for fall in _falls(version, division))
+        if fall := max(falls, key=lambda own: own.evidence, default=None):
+            text = "{group} looks worse, but it may only be waiting for more labels than the rest."
+            yield Found(say(text, group=group_name(*fall[:2])), _labels(*fall[:2]))
+
+
+@period_version_check("period_delay_corrected", "info", "Quote the corrected scores.")
+def _(version: ReviewedVersion) -> Iterator[Found]:
+    if (matrix := version.summary.confusion).uncorrected:
+        yield Found(plain(why_corrected(matrix, f"the {version.period.noun}")))
+
+
 @period_version_check("period_traffic_moved", "info", "Check that the new mix is expected.")
 def _(version: ReviewedVersion) -> Iterator[Found]:
     for division in filter(version.explains_accuracy, version.parts):
@@ -138,8 +187,7 @@ def _(version: ReviewedVersion) -> Iterator[Found]:
         mix = sum(own.mix for own in version.parts[division])
         has_moved = part.share - part.share_before > max(MOVED, UNUSUAL * math.sqrt(0.5 / pairs))
         if has_moved and (division != CLASSES or mix < 0):
-            text = "Traffic moved: {moved}. That alone changes accuracy by {mix}."
-            summary = say(text, moved=moved(division, part), mix=signed(mix))
+            summary = say("Traffic moved: {moved}.", moved=moved(division, part))
             yield Found(summary, _labels(division, part.name), figures={"mix": mix})
 
 
