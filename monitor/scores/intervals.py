@@ -176,7 +176,7 @@ def _share_variance(right: WeightSums, mistaken: WeightSums, usual: float) -> fl
 
 def clustering(matrix: Confusion) -> float:
     """How much more the number of a case's wrong tags varies than if each erred by itself."""
-    if not matrix.is_multilabel:
+    if not matrix.is_multilabel or not matrix.total:  # once restated, tags may be without a case
         return 1
     rates = [matrix.tag_mistakes(name) / matrix.total for name in matrix.classes]
     alone = sum(rate * (1 - rate) for rate in rates)

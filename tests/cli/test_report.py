@@ -93,7 +93,7 @@ def test_the_first_screen_has_one_account_of_a_fault_and_a_move():
     rows = week(PAST, south=0.1, shares=(0.4, 0.4, 0.2), pairs=1500)
     kept = [r for n, r in enumerate(rows) if n % 4 == 0 or r["till"] == "0" or r["shop"] == "=hard"]
     _, lines = reviewed(after(kept))
-    assert "most of all in shop = south" in lines[1] and lines[-1].startswith("Traffic moved")
+    assert "most of all in shop = south" in lines[1] and lines[2].startswith("Traffic moved")
     change, *terms = map(float, re.findall(r"[-+]0\.\d+", " ".join(lines)))
     assert len(terms) == 2 and sum(terms) == pytest.approx(change) and max(terms) < 0
 
