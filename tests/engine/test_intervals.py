@@ -129,3 +129,8 @@ def test_weights_that_are_all_alike_leave_the_intervals_as_they_are():
         for own in (None, weight_sums)
     )
     assert np.array(scaled) == pytest.approx(np.array(plain))
+
+
+def test_restated_tags_without_a_case_have_bounds():
+    scores = bounded_headline_scores(Confusion({("a", "a"): 1}, listed_tags=0), [1])
+    assert scores[0].value is None and scores[1].bounds[0] < scores[1].value == 1
