@@ -17,8 +17,8 @@ def test_a_cluster_goes_on_from_stored_topics_as_if_it_had_written_them(version)
     if version < FORMAT_VERSION:  # its reports are out of date by the time that the upgrade is done
         for cluster in (stored, fresh):
             cluster.advance(topics_fixture.NOW + 1)
-    assert topics_fixture.metrics(stored) == topics_fixture.metrics(fresh)
+    assert topics_fixture.metrics(stored, version) == topics_fixture.metrics(fresh, version)
     for cluster in (stored, fresh):
         topics_fixture.finish(cluster)
     assert stored.cells() == {("a", "a"): 120, ("b", "a"): 60, ("ok", "a"): 60}
-    assert topics_fixture.metrics(stored) == topics_fixture.metrics(fresh)
+    assert topics_fixture.metrics(stored, version) == topics_fixture.metrics(fresh, version)

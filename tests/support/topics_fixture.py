@@ -41,10 +41,10 @@ def finish(cluster):
         cluster.advance(now)
 
 
-def metrics(cluster):
-    """Without those of inputs, which begin with the first events that a release reads for them."""
+def metrics(cluster, version):
+    """Inputs were not read before format 3."""
     text = render_metrics([TaskView("t", cluster.config, cluster.sum.snapshot, cluster.now_us)])
-    return [own for own in text.splitlines() if b"_input_" not in own and b'"input"' not in own]
+    return [own for own in text.splitlines() if version >= 3 or b"input" not in own]
 
 
 def load(path):
