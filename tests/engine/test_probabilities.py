@@ -35,7 +35,7 @@ def stored_counts(task):
     """The keys under which any cell of probabilities is stored."""
     counts = (b"T" + keys.WINDOWS, b"T" + keys.ARRIVAL_WINDOWS)
     stored = {key: value for key, value in task.storage.data.items() if key.startswith(counts)}
-    return [key for key, value in stored.items() if probabilities.of_both(SparseCounts.load(value))]
+    return [k for k, own in stored.items() if probabilities.of_all_kinds(SparseCounts.load(own))]
 
 
 REPORTS = {
