@@ -10,6 +10,7 @@ whatever the rate counts: a mistake, or an event of one class.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +55,9 @@ TEST = np.dtype(
 )
 
 
+Bias = Callable[[Floats], Floats]  # the depth that is no fault, for runs of those lengths
+
+
 class Terms(NamedTuple):
     """How a table is tested. Each of the first four is for all rows, or has a value for each."""
 
@@ -64,6 +68,7 @@ class Terms(NamedTuple):
     steps: int = _CONFIRMING_STEPS  # that a run needs in its favour
     is_learning: bool = False  # so runs are remembered at their full depth
     off_record: float = _OFF_RECORD  # standard errors of a run that are put down to chance
+    bias: Bias | None = None
 
 
 class Signal(NamedTuple):
@@ -147,10 +152,12 @@ def _weigh(rows: Records, step: DriftStep, terms: Terms, is_favoured: Mask) -> E
     reach, margin = _reach(rows, at[0], live[:, LENGTH], step, terms)
     reach = np.hypot(reach, records.first_guess(live[:, LENGTH], rows["age_s"][at[0]]))
     by_chance = (_ALONE**2 + 2 * np.log(_of(terms.tests, at[0]))) * variance
-    strengths = depth / np.sqrt(np.maximum(by_chance, _BESIDE_RECORD**2 * variance + reach**2))
+    limit = np.sqrt(np.maximum(by_chance, _BESIDE_RECORD**2 * variance + reach**2))
     is_real = (depth**2 > by_chance) & (live[:, IN_FAVOUR] >= terms.steps)
-    evidence.strengths[at], evidence.is_real[at] = strengths, is_real
-    evidence.is_shown[at] = is_real & (strengths > 1) & is_favoured[at] & is_quiet
+    evidence.strengths[at], evidence.is_real[at] = depth / limit, is_real
+    if terms.bias:  # the run stays suspicious meanwhile, so it is not learned
+        limit += terms.bias(live[:, LENGTH])
+    evidence.is_shown[at] = is_real & (depth > limit) & is_favoured[at] & is_quiet
 
     record = np.sqrt(np.maximum(0, depth**2 - terms.off_record**2 * variance))
     if not terms.is_learning:

@@ -64,6 +64,21 @@ def test_a_fall_during_a_surge_is_found_within_hours():
     assert 96 < hour < 101
 
 
+@pytest.mark.parametrize("is_broken", [False, True])
+def test_a_segment_is_named_for_its_own_fault_and_not_for_its_own_surge(is_broken):
+    cases, rng = stream([120] * 96 + [120 if is_broken else 600] * 36), np.random.default_rng(1)
+    shop = rng.integers(3, size=len(cases.made))
+    if is_broken:
+        shop[np.arange(len(shop)) % 6 == 0] = 0
+        spoil(cases, 96 * HOUR, every=6)
+    else:
+        shop[(cases.made > 96 * HOUR) & (rng.random(len(shop)) < 0.8)] = 0
+    task = LateTask(cases._replace(shop=shop), slices={"shop": "shop"}).run(132 * HOUR, DAY)
+    (report,) = task.view().snapshot.drift.values()
+    named = [own.segment for own in report.history if own.segment and own.raised]
+    assert named == ([(("shop", "0"),)] if is_broken else [])
+
+
 REFERENCE = {
     "drift": {
         "baseline_recall": {"c0": 0.886, "c1": 0.867},

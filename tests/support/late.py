@@ -26,6 +26,7 @@ class Cases(NamedTuple):
     version: np.ndarray  # 0 or 1
     names: list[str]
     scores: np.ndarray | None = None  # of the second of two classes
+    shop: np.ndarray | None = None  # a slice
 
 
 def simulated(rng, confusion, hourly, delays, launch=np.inf):
@@ -88,6 +89,8 @@ class LateTask:
                 classes = Coded(np.tile([0, 1], len(made)), self.cases.names)
                 sizes = np.full(len(made), 2)
                 predictions.probabilities = Probabilities(sizes, classes, encode(own).ravel())
+            if self.cases.shop is not None:
+                predictions.slices = {"shop": Coded.naming(self.cases.shop[made], str)}
             self.now = span[1]
             self.runner.slide(self.now_us)
             labels = self._batch(told, self.cases.told, self.cases.truth)

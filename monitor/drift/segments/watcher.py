@@ -75,7 +75,7 @@ class SegmentWatcher:
         state.table = state.table or zlib.compress(self._catalogue.rows.tobytes(), 1)
         return batch.encode(state)
 
-    def observe(self, pairs: Sliced) -> list[Change]:
+    def observe(self, pairs: Sliced, bias: normal.Bias | None = None) -> list[Change]:
         """Take the positive counts of some whole ticks."""
         state, changes = self._state, []
         pairs = Sliced.joined([state.open, pairs]) if state.open else pairs
@@ -93,7 +93,7 @@ class SegmentWatcher:
                 break
             began, at = (int(times[each]) - self._rules.settle_us for each in (first, last))
             step = state.pace.step(began, at, int(totals[last]) - used)
-            changes += self._take_step(step, pairs.take(slice(start, ends[last] + 1)))
+            changes += self._take_step(step, pairs.take(slice(start, ends[last] + 1)), bias)
             first, start, used = last + 1, ends[last] + 1, int(totals[last])
         state.open = pairs.take(slice(start, None))
         return changes
@@ -130,7 +130,7 @@ class SegmentWatcher:
         state.table = state.rows = b""  # `dump` fills it again, as it does after each step
         self._catalogue = Catalogue(state.names, rows, self._rules.max_slice_values + 1)
 
-    def _take_step(self, step: DriftStep, pairs: Sliced) -> list[Change]:
+    def _take_step(self, step: DriftStep, pairs: Sliced, bias: normal.Bias | None) -> list[Change]:
         catalogue, counts = self._catalogue, pairs.counts.astype(np.float64)
         members = catalogue.register(pairs.truths, pairs.values, counts, step.at_us)
         each = weights_of(pairs.grades)
@@ -150,7 +150,7 @@ class SegmentWatcher:
         # One heavy mistake must not count as many.
         scale = 1 / np.maximum(rows["usual_weight"], _usual_weights(members, errors, each))
         is_held = self._note_alarms(step, pairs, rows, members, cells, scale)
-        found, changes = self._test(step, rows, members, cells, scale, is_held)
+        found, changes = self._test(step, rows, members, cells, scale, is_held, bias)
         named = None
         if self._is_ready:
             if len(self._state.alarms) < MAX_ALARMS:
@@ -201,6 +201,7 @@ class SegmentWatcher:
         cells: StepSums,
         scale: Floats,
         is_in_alarm: Mask,
+        bias: normal.Bias | None,
     ) -> tuple[normal.Evidence, list[Change]]:
         """Also gives the alarms that were cleared."""
         state, tests, tolerance = self._state, rows["test"], self._rules.drift.tolerance
@@ -211,7 +212,11 @@ class SegmentWatcher:
             sums[is_up] = evidence.sums(rows, members, cells, scale, tolerance)[is_up]
         count, is_learning = len(self._catalogue.rows), not self._is_ready
         terms = normal.Terms(
-            count, steps=_CONFIRMING_STEPS, is_learning=is_learning, off_record=_OFF_RECORD
+            count,
+            steps=_CONFIRMING_STEPS,
+            is_learning=is_learning,
+            off_record=_OFF_RECORD,
+            bias=bias,
         )
         found = normal.extend(tests, step, sums, terms)
         # A segment may vary as much as the whole does.
