@@ -7,7 +7,10 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/monitor demo $(ARGS)
 
-# The slow tests mostly wait for servers, so four at once suit even two cores.
+# The slow tests mostly wait for servers, so four at once suit even two cores. They start hundreds
+# of processes, none of which should compile the source again or start threads for numpy.
+test: export PYTHONDONTWRITEBYTECODE =
+test: export OPENBLAS_NUM_THREADS = 1
 test: .venv/installed-dev
 	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
