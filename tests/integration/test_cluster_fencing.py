@@ -128,14 +128,18 @@ def test_a_rebuild_is_whole_after_trimming_and_compaction(scene, topics, monkeyp
 
     def is_compacted():
         with contextlib.closing(Tail(scene.cluster.kafka, names.checkpoints, {0: 0})) as tail:
-            return 0 < len(tail.poll(20, 1)) < 6
+            frames = [record[-1] for record in tail.poll(100, 1)]
+        of_days = sum(frame.startswith(b"(daily counts)") for frame in frames)
+        return 0 < len(frames) - of_days < 6 and of_days < 6
 
     monkeypatch.setattr(trimming, "INTERVAL_S", 0)
     trimmer = trimming.Trimmer(scene.cluster)
     trimmer.trim({0: lease})
     wait_for(lambda: scene.extent(names.cases).starts[0] > 0 and is_compacted())
     assert found_cluster(scene.cluster.config, "default") == scene.cluster
-    rebuilt = scene.take_over("c")
+    rebuilt, days = scene.take_over("c"), shard_prefix(scene.cluster.identity, 0) + DAYS
+    before, after = (dict(scan_prefix(scene.disks[disk], days)) for disk in "ac")
+    assert before == after != {}
     scene.feed(rebuilt, L(160, 200, "b"), L(180, 200, "b"), at=200)
     assert cells(rebuilt) == {("a", "a"): 8, ("b", "a"): 2}
     assert rebuilt.shard.state.intake.last_gap_time is None
