@@ -23,7 +23,11 @@ PEERS: dict[str, Contestant] = {  # they read only the plain workload
 }
 # By workload. An `earlier` one is the release of --against.
 CONTESTANTS = {
-    "plain": ["monitor-confluent", "monitor-kafka-python", "earlier-kafka-python", *PEERS],
+    "plain": [
+        *("monitor-confluent", "monitor-kafka-python"),
+        *("earlier-confluent", "earlier-kafka-python"),
+        *PEERS,
+    ],
     "scored": ["monitor-confluent"],
     "realistic": ["monitor-confluent", "earlier-confluent"],
 }
@@ -41,7 +45,12 @@ class Target(NamedTuple):
 
 TARGETS = [
     Target("plain monitor-confluent", "plain obvious", 3),
-    Target("plain monitor-confluent" + WITH_EXPIRY, "plain kafka-streams", 1.5),
+    Target("plain monitor-kafka-python" + WITH_EXPIRY, "plain kafka-streams", 2),
+    Target("plain monitor-confluent" + WITH_EXPIRY, "plain kafka-streams", 2),
+    *(
+        Target(f"plain monitor-{own}", f"plain earlier-{own}", 0.7, is_cpu=True)
+        for own in ("kafka-python" + WITH_EXPIRY, "confluent" + WITH_EXPIRY)
+    ),
     Target("plain monitor-confluent", "plain quix-streams", 10),
     Target("plain monitor-kafka-python", "plain obvious", 1.5),
     Target("plain monitor-kafka-python", "plain earlier-kafka-python", 1),
@@ -55,8 +64,7 @@ def contestant(name: str, workload: str, against: str | None) -> Contestant:
         return PEERS[name]
     who, _, client = name.partition("-")
     code = release(against if who == "earlier" else None)
-    expire = (workload, name) == ("plain", "monitor-confluent")
-    return partial(service.run, client=client, code=code, expire=expire)
+    return partial(service.run, client=client, code=code, expire=workload == "plain")
 
 
 def measure(options: argparse.Namespace, scratch: Path) -> Report:

@@ -8,6 +8,7 @@ from typing import Final
 STATE: Final = b"s"  # `state.State`
 CASES: Final = b"c"  # + id: the case, as `join.codec` writes it
 TIMERS: Final = b"t"  # + second, serial: the keys of the cases for which something is due then
+ENDINGS: Final = TIMERS + b"\xff"  # + minute, list, serial: the keys of finished cases
 FINGERPRINTS: Final = b"f"  # + minute, perhaps a serial: a block of `join.fingerprints`
 CLASSES: Final = b"l"  # the list of classes, whose positions are their codes
 LABELLED_CLASSES: Final = b"lt"  # the codes of those that labels have had

@@ -8,6 +8,7 @@ from monitor.engine import keys, outcomes, upgrade
 from monitor.engine.counts import slices
 from monitor.engine.health import UNMATCHED_REASONS
 from monitor.engine.join import codec
+from monitor.engine.join.endings import have_ended
 from monitor.engine.names import Names
 from monitor.engine.rows import NO_CLASS, NO_DELAY, PENDING, REPLAYED_PAIR, SignedRows
 from monitor.engine.rules import Rules
@@ -48,6 +49,8 @@ def look_up(rules: Rules, storage: Storage, prefix: bytes, id_: bytes) -> HeldCa
         return None
     names = Names(rules, state, storage, prefix)
     case = codec.decode([stored], upgrade.CaseUpgrade(state, names))
+    if have_ended(case, rules, state.confirmed_watermark)[0]:
+        return None
     rows, labels = case.predictions.rows, case.labels.rows
     ones, told = np.ones(len(rows), np.int64), case.labels_of(rows, case.prediction_case)
     pairs = SignedRows(case.predictions, ones, ones < 0, "pair_time", "pair_epoch", told)

@@ -125,7 +125,9 @@ class TaskRunner:
             self._state.offsets = offsets
             events = self._admission.admit(predictions, labels, self._time.of(now))
             if events.prediction_ids or events.label_ids:
-                deltas = self._join.add(events, self._terms(now), step)
+                deltas = self._join.add(
+                    events, self._terms(now, self._state.confirmed_watermark), step
+                )
                 self._count(deltas, now, step, predictions)
 
     def submit_whole_cases(self, predictions: Batch, labels: Batch, watermark: int) -> None:
@@ -133,7 +135,7 @@ class TaskRunner:
         self._slide_settled(watermark)
         with self._step(watermark) as step:
             events = self._admission.admit(predictions, labels, watermark)
-            deltas = self._join.add_whole_cases(events, watermark, self._terms(watermark))
+            deltas = self._join.add_whole_cases(events, self._terms(watermark, watermark))
             self._count(deltas, watermark, step, predictions)
 
     def advance(
@@ -153,9 +155,11 @@ class TaskRunner:
             with self._step(now) as step:
                 due, done = self._join.take_due(confirmed, step)
                 if due:
-                    self._count(self._join.age(due, confirmed, self._terms(now), step), now, step)
+                    self._count(self._join.age(due, self._terms(now, confirmed), step), now, step)
                 # The watch reads from the store, so what it has just been told must be there.
-                elif done := self._watch.advance(now, watermark, confirmed, self._names, step):
+                elif done and (
+                    done := self._watch.advance(now, watermark, confirmed, self._names, step)
+                ):
                     self._names.models.retire_idle(confirmed)
             if done and not due:
                 return True
@@ -197,7 +201,7 @@ class TaskRunner:
             self._state.frame.move(watermark, watermark, self._rules.settle_us)
             self._aggregator.follow()
 
-    def _terms(self, now: int) -> Terms:
+    def _terms(self, now: int, watermark: int) -> Terms:
         state, names = self._state, self._names
         return Terms(
             self._rules,
@@ -206,6 +210,7 @@ class TaskRunner:
             state.labels_from,
             now,
             self._time.unconfirmed_us,
+            watermark,
             partial(answers.recode, names),
             tells_labels=self._on_mistakes is not None
             or self._rules.settles_early

@@ -318,6 +318,7 @@ class CaseUpgrade:
                 EventRows.with_extras(np.array(labels, LABEL)),
                 owners(_sizes([case.labels for case in cases])),
                 np.array([(None, *UNMATCHED_REASONS).index(case.unmatched) for case in cases]),
+                np.zeros(len(cases), np.int64),
             )
         )
 

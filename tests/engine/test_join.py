@@ -127,7 +127,7 @@ def test_a_flood_of_labels_for_one_id_is_bounded_and_the_last_holds():
 
 
 def test_much_that_is_due_is_done_in_bounded_steps(monkeypatch):
-    monkeypatch.setattr("monitor.engine.join.case_store.TIMER_BYTES_PER_STEP", 100)
+    monkeypatch.setattr("monitor.engine.join.timers.BYTES_PER_STEP", 100)
     task = Task(join=SHORT)
     task.read(*(P(str(n), n, "a") for n in range(50)))
     task.now = 500

@@ -11,6 +11,7 @@ from monitor.drift.detectors import runner_with_detectors
 from monitor.engine import keys
 from monitor.engine.days import DayReader
 from monitor.engine.events import SECOND, SEPARATOR
+from monitor.engine.join.codec import LISTED
 from monitor.engine.lookup import look_up
 from monitor.engine.mistakes import RecentMistakes
 from monitor.engine.storage import apply
@@ -156,7 +157,12 @@ class Task:
 
     @property
     def cases_held(self):
-        return sum(key.startswith(b"Tc") for key in self.storage.data)
+        """A finished case may be stored for a minute after its end, but is not found."""
+        given = self.config.rules(), self.storage, self.prefix
+        ids = [key[2:] for key in self.storage.data if key.startswith(b"Tc")]
+        return sum(
+            self.storage.data[b"Tc" + id_][0] != LISTED or bool(look_up(*given, id_)) for id_ in ids
+        )
 
 
 def everything_in(view):

@@ -1,35 +1,26 @@
-"""Loads the cases that events or timers touch, and stores them again.
-
-Every case has a timer at or before the next time that something is due for it. A timer that fires
-early is set again, so timers never have to be found or cancelled.
-"""
+"""Loads the cases that events or timers touch, and stores them again."""
 
 from collections.abc import Iterator
 from itertools import chain, count
 from operator import length_hint
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from monitor.engine import keys
-from monitor.engine.columns import Integers, distinct, rows_by_value, spans
-from monitor.engine.events import SECOND
+from monitor.engine.answers import TEXTS
+from monitor.engine.columns import Integers, Mask, distinct, spans
 from monitor.engine.join import cases, codec
-from monitor.engine.join.cases import Cases, Terms
+from monitor.engine.join.cases import MATCHED, NEVER, Cases, Terms
+from monitor.engine.join.endings import Endings, have_ended
 from monitor.engine.join.fingerprints import Fingerprints, hashes_of
-from monitor.engine.rows import Delta, EventRows
+from monitor.engine.join.timers import Timers
+from monitor.engine.rows import NO_CLASS, Delta, EventRows
 from monitor.engine.rules import Rules
 from monitor.engine.state import State
 from monitor.engine.storage import Step, Storage
-from monitor.engine.timeline import Timeline
 
-TIMER_BYTES_PER_STEP = 2_000_000  # about 50,000 ids. The store is quicker with many at once
 PIECE_BYTES = 4 << 20  # of stored cases
-
-_Times = TypeVar("_Times", int, Integers)
-_encode = msgspec.msgpack.Encoder().encode
-_decode_keys = msgspec.msgpack.Decoder(list[bytes]).decode
 
 
 class Events(NamedTuple):
@@ -63,12 +54,10 @@ class Join:
         self._storage = storage
         self._upgrade = upgrade
         self._prefix = prefix + keys.CASES
-        self._timers = Timeline(storage, prefix + keys.TIMERS)
         self._fingerprints = Fingerprints(rules, state, storage, prefix)
-        # When a wait is shortened, the timers already filed must fire that much sooner.
-        waits = (rules.horizon_us, rules.grace_us, rules.settle_us)
-        state.timer_lead_us += max(0, *(a - b for a, b in zip(state.waits_us, waits, strict=True)))
-        state.waits_us = waits
+        self._timers = Timers(rules, state, storage, prefix, self._fingerprints)
+        self._endings = Endings(rules, storage, prefix)
+        self._rules = rules
 
     def add(self, events: Events, terms: Terms, step: Step) -> Iterator[Delta]:
         ids, case = _numbered(events)
@@ -78,49 +67,73 @@ class Join:
         prefix, case = self._prefix, places[case]
         hashes, rows = hashes_of(ids)[sources], events.predictions.rows
         self._fingerprints.mark_replays(rows, hashes[case[: len(rows)]])
-        for first, own_keys, _, held in self._loaded([prefix + ids[number] for number in order]):
-            added = _of_cases(events, case - first, held.size)
-            joined = cases.add(held, *added, terms)
-            self._fingerprints.note_added(hashes[first:], held, added[:2], joined.cases)
-            step.changes.update(zip(own_keys, codec.encode(joined.cases), strict=True))
-            self._set_timers(own_keys, joined.timer_case, joined.timer_due, step)
-            yield joined.delta._replace(case_keys=own_keys, prefix_size=len(self._prefix))
+        case_keys = [prefix + ids[number] for number in order]
+        for first, own_keys, stored, held in self._loaded(case_keys):
+            new, own_hashes = _of_cases(events, case - first, held.size), hashes[first:]
+            self._endings.strike_off(own_keys, held, step)
+            if (has_ended := have_ended(held, self._rules, terms.watermark)).any():
+                left = [None if gone else own for own, gone in zip(stored, has_ended, strict=True)]
+                held = codec.decode(left, self._upgrade)
+            added = cases.add(held, *new, terms)
+            self._fingerprints.note_added(own_hashes, held, new[:2], added.cases)
+            after = self._endings.listed(own_keys, added.cases, self._finished(added.cases), step)
+            step.changes.update(zip(own_keys, codec.encode(after), strict=True))
+            added = added._replace(cases=after)
+            self._timers.set_added(own_keys, own_hashes, held, added, terms, step)
+            yield added.delta._replace(case_keys=own_keys, prefix_size=len(self._prefix))
         self._fingerprints.file(terms.now, step)
 
-    def add_whole_cases(self, events: Events, watermark: int, terms: Terms) -> list[Delta]:
+    def add_whole_cases(self, events: Events, terms: Terms) -> list[Delta]:
         """For ids that have no other events, before or after. Nothing needs to be stored."""
         ids, case = _numbered(events)
-        empty = codec.decode([], self._upgrade)._replace(unmatched=np.zeros(len(ids), np.int64))
+        zeros = np.zeros(len(ids), np.int64)
+        empty = codec.decode([], self._upgrade)._replace(unmatched=zeros, listed=zeros)
         added = cases.add(empty, *_of_cases(events, case, empty.size), terms)
-        aged = cases.age(added.cases, watermark, terms)
-        return [joined.delta._replace(case_keys=ids) for joined in (added, aged)]
+        aged = cases.age(added.cases, terms)
+        return [delta._replace(case_keys=ids) for delta in (added.delta, aged.delta)]
 
     def take_due(self, watermark: int, step: Step) -> tuple[list[bytes], bool]:
-        """The keys of some cases whose timers have fired, and whether that is all of them."""
+        """Drops some cases that are over. Returns the keys of some to `age`, and if that is all."""
         self._fingerprints.sweep(watermark, step)
-        fired, done = self._timers.take(self._slot(watermark), TIMER_BYTES_PER_STEP, step.changes)
-        return sorted(set(chain.from_iterable(_decode_keys(each) for _, each in fired))), done
+        over, unsure, has_ended_all = self._endings.take(watermark, step)
+        fired, has_fired_all = self._timers.take(watermark, step)
+        step.changes.update(dict.fromkeys(sorted(over)))
+        dropped_before = watermark - self._rules.horizon_us
+        self._state.dropped_before = max(self._state.dropped_before, dropped_before)
+        return sorted((fired | unsure) - over), has_ended_all and has_fired_all
 
-    def age(self, due: list[bytes], watermark: int, terms: Terms, step: Step) -> Iterator[Delta]:
-        next_slot_time = (self._slot(watermark) + 1) * SECOND - self._state.timer_lead_us
-        state, prefix_size = self._state, len(self._prefix)
-        state.dropped_before = max(state.dropped_before, watermark - terms.rules.horizon_us)
+    def age(self, due: list[bytes], terms: Terms, step: Step) -> Iterator[Delta]:
+        prefix_size = len(self._prefix)
         for _, own_keys, stored, held in self._loaded(due):
-            joined = cases.age(held, watermark, terms)
-            self._fingerprints.note_aged(own_keys, prefix_size, held, joined)
-            kept = joined.timer_case.tolist() if terms.rules.forgets else range(len(stored))
-            # Most are finished, so all are deleted first, and then the others put back.
+            self._endings.strike_off(own_keys, held, step)
+            aged = cases.age(held, terms)
+            self._fingerprints.note_aged(own_keys, prefix_size, held, aged)
+            is_kept = (aged.dues != NEVER) | (not self._rules.forgets)
+            is_finished = is_kept & self._finished(aged.cases)
+            after = self._endings.listed(own_keys, aged.cases, is_finished, step)
+            # Many are over, so all are deleted first, and then the others put back.
             step.changes.update(dict.fromkeys(own_keys))
-            values = codec.encode(joined.cases) if kept else []
-            for case in kept:
+            values = codec.encode(after) if is_kept.any() else []
+            for case in is_kept.nonzero()[0].tolist():
                 if values[case] != stored[case] and stored[case]:
                     step.changes[own_keys[case]] = values[case]
                 else:
                     del step.changes[own_keys[case]]
-            dues = joined.timer_due.clip(next_slot_time)
-            self._set_timers(own_keys, joined.timer_case, dues, step)
-            yield joined.delta._replace(case_keys=own_keys, prefix_size=len(self._prefix))
+            self._timers.set_aged(own_keys, after, aged.dues, terms.watermark, step)
+            yield aged.delta._replace(case_keys=own_keys, prefix_size=prefix_size)
         self._fingerprints.file(terms.now, step)
+
+    def _finished(self, held: Cases) -> Mask:
+        """Those for which nothing is left to count, to file or to look up again (see `answers`)."""
+        rows, case = held.predictions.rows, held.prediction_case
+        is_done = (rows["truth"] != NO_CLASS) & (rows["settled_epoch"] > 0)
+        is_done &= self._fingerprints.is_filed(rows)
+        if is_done.any() and held.predictions.has_extras:
+            is_done &= held.predictions.extra(TEXTS).sizes == 0
+        is_finished = np.zeros(held.size, np.bool)
+        is_finished[case], is_finished[case[~is_done]] = self._rules.forgets, False
+        is_finished &= held.unmatched == MATCHED
+        return is_finished
 
     def _loaded(self, case_keys: list[bytes]) -> Iterator[_Loaded]:
         """A piece at a time, because a case with many model versions is large once unpacked."""
@@ -129,16 +142,6 @@ class Join:
         for _, piece in spans(ends // PIECE_BYTES):
             held = codec.decode(stored[piece], self._upgrade)
             yield _Loaded(piece.start, case_keys[piece], stored[piece], held)
-
-    def _slot(self, time: _Times) -> _Times:
-        return -(-(time + self._state.timer_lead_us) // SECOND)
-
-    def _set_timers(
-        self, case_keys: list[bytes], timer_case: Integers, dues: Integers, step: Step
-    ) -> None:
-        for slot, rows in rows_by_value(self._slot(dues)):
-            own = list(map(case_keys.__getitem__, timer_case[rows].tolist()))
-            self._timers.put(slot, _encode(own), step)
 
 
 def _numbered(events: Events) -> tuple[list[bytes], Integers]:

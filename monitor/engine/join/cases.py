@@ -69,6 +69,7 @@ class Cases(NamedTuple):
     labels: EventRows  # within a case as `in_order` has them
     label_case: Integers
     unmatched: Integers  # one for each case
+    listed: Integers  # for each, the number of the list in `endings` that it is on, or 0
 
     @property
     def size(self) -> int:
@@ -96,16 +97,22 @@ class Terms(NamedTuple):
     labels_from: int  # an earlier label may have gone unread
     now: int  # by the clock, as read times are. The watermark and timers go by the confirmed time
     unconfirmed_us: int  # how far the clock is ahead of that
+    watermark: int  # the confirmed one
     recode: Callable[[EventRows], Mask]  # see `answers`. One that changes is counted again
     tells_labels: bool = False  # pairs come with their labels, even if those have no extras
     baselines: Mapping[str, Callable[[Integers], Mask]] = {}  # version: which models are of it
 
 
-class Joined(NamedTuple):
+class Added(NamedTuple):
     cases: Cases
     delta: Delta
-    timer_case: Integers  # these cases need a timer...
-    timer_due: Integers  # ...for these times
+    is_new: Mask  # for each prediction
+
+
+class Aged(NamedTuple):
+    cases: Cases
+    delta: Delta
+    dues: Integers  # when something is next due for each case. NEVER if it can be dropped
 
 
 def add(
@@ -115,12 +122,14 @@ def add(
     labels: EventRows,
     label_case: Integers,
     terms: Terms,
-) -> Joined:
+) -> Added:
     """The cases with these events too, which are in the order of reading.
 
     A prediction that has been read before may come marked as REPLAYED or REPLAYED_PAIR.
     """
     notes = HealthChange()
+    if held.listed.any():  # no timer has told a finished case that its predictions' wait is over
+        _expire(held.predictions.rows, held.listed[held.prediction_case] > 0, terms)
     offered = held.predictions + predictions
     case = np.concatenate([held.prediction_case, prediction_case])
     identity = case << 32 | offered.rows["model"]
@@ -147,41 +156,29 @@ def add(
         all_labels.take(lined.by_time[kept]),
         lined.groups[kept],
         held.unmatched.copy(),
+        held.listed,
     )
     delays = _match(cases, np.ones(cases.size, np.bool), terms)
     differs = is_new | terms.recode(after)
     notes.waiting = _by_reason(cases.unmatched, held.unmatched)
     come, gone = cases.unmatched_times(), held.unmatched_times()
     notes.unmatched_times = np.concatenate([come, gone]), np.repeat([1, -1], [len(come), len(gone)])
-
-    # Any other case has a timer already, and a further label only puts off its end.
-    is_lone = np.ones(cases.size, np.bool)
-    is_lone[cases.prediction_case] = is_lone[held.label_case] = False
-    lone = is_lone[cases.label_case] & is_last(cases.label_case)
-    dues = np.minimum(_expiry_times(after.rows, terms), _settle_times(after.rows, terms))
     told = None
     if terms.tells_labels or all_labels.has_extras:
         told = held.labels_of(before.rows, case[last]), cases.labels_of(after.rows, case[last])
-    return Joined(
-        cases,
-        _difference(before, cases, told, was_held, differs, delays, terms, notes),
-        np.concatenate([cases.prediction_case[is_new], cases.label_case[lone]]),
-        np.concatenate([dues[is_new], _expiry_times(cases.labels.rows, terms)[lone]]),
-    )
+    delta = _difference(before, cases, told, was_held, differs, delays, terms, notes)
+    return Added(cases, delta, is_new)
 
 
-def age(held: Cases, watermark: int, terms: Terms) -> Joined:
-    """Settle and expire what is due. A case that needs no timer afterwards is finished."""
-    rules, before = terms.rules, held.predictions
+def age(held: Cases, terms: Terms) -> Aged:
+    """Settle and expire what is due."""
+    rules, watermark, before = terms.rules, terms.watermark, held.predictions
     after = before.take(np.arange(len(before)))
     cases, rows = held._replace(predictions=after, unmatched=held.unmatched.copy()), after.rows
-    rows["settled_epoch"][_settle_times(rows, terms) <= watermark] = terms.epoch
-    expiry_times = _expiry_times(rows, terms)
-    expires = (expiry_times <= watermark) & (rows["fate"] == PENDING)
-    can_imply = (rows["time"] >= terms.labels_from) & (terms.implied_class != NO_CLASS)
-    rows["fate"][expires] = np.where(can_imply[expires], IMPLIED, EXPIRED)
+    rows["settled_epoch"][settle_times(rows, terms) <= watermark] = terms.epoch
+    expires = _expire(rows, np.ones(len(rows), np.bool), terms)
     is_silent = expires & (rows["truth"] == NO_CLASS) & (rows["predicted"] != NO_CLASS)
-    is_implied = is_silent & can_imply
+    is_implied = is_silent & (rows["fate"] == IMPLIED)
     implied = int(is_implied.sum())
     notes = HealthChange(implied=implied, expired=int(is_silent.sum()) - implied)
     # The other cases keep their pairs, even if the horizon has been changed since.
@@ -190,22 +187,31 @@ def age(held: Cases, watermark: int, terms: Terms) -> Joined:
     delays = _match(cases, chosen, terms)
 
     dues, label_dues = np.full(cases.size, NEVER), np.full(cases.size, LONG_AGO)
-    expiry_times[expiry_times <= watermark] = NEVER
-    np.minimum.at(dues, cases.prediction_case, np.minimum(expiry_times, _settle_times(rows, terms)))
-    np.maximum.at(label_dues, cases.label_case, _expiry_times(cases.labels.rows, terms))
+    expiries = expiry_times(rows, terms)
+    expiries[expiries <= watermark] = NEVER
+    np.minimum.at(dues, cases.prediction_case, np.minimum(expiries, settle_times(rows, terms)))
+    np.maximum.at(label_dues, cases.label_case, expiry_times(cases.labels.rows, terms))
     dues = np.where((dues == NEVER) & (label_dues > watermark), label_dues, dues)
     still_held = cases.unmatched[dues != NEVER] if rules.forgets else cases.unmatched
     notes.waiting = _by_reason(still_held, held.unmatched)
     notes.unmatched = _by_reason(cases.unmatched, still_held)
-    was_held, open_cases = np.ones(len(rows), np.bool), (dues != NEVER).nonzero()[0]
-    told = None
+    was_held, told = np.ones(len(rows), np.bool), None
     if terms.tells_labels or held.labels.has_extras:
         told = (
             held.labels_of(before.rows, held.prediction_case),
             held.labels_of(rows, held.prediction_case),
         )
     delta = _difference(before, cases, told, was_held, terms.recode(after), delays, terms, notes)
-    return Joined(cases, delta, open_cases, dues[open_cases])
+    return Aged(cases, delta, dues)
+
+
+def _expire(rows: Records, chosen: Mask, terms: Terms) -> Mask:
+    """Gives a fate to the chosen predictions whose wait is over, and says which those are."""
+    is_over = expiry_times(rows, terms) <= terms.watermark
+    expires: Mask = chosen & is_over & (rows["fate"] == PENDING)
+    can_imply = (rows["time"] >= terms.labels_from) & (terms.implied_class != NO_CLASS)
+    rows["fate"][expires] = np.where(can_imply[expires], IMPLIED, EXPIRED)
+    return expires
 
 
 class _Lined(NamedTuple):
@@ -400,14 +406,14 @@ def _grace_ends(events: Records, terms: Terms) -> Integers:
     return np.where(events["read_time"] > terms.now + CLOCK_SLACK_US, LONG_AGO, ends)
 
 
-def _expiry_times(events: Records, terms: Terms) -> Integers:
+def expiry_times(events: Records, terms: Terms) -> Integers:
     """For each event, the least watermark that has passed both its waits."""
     by_time = events["time"] + terms.rules.horizon_us
     times: Integers = np.maximum(by_time, _grace_ends(events, terms)) + 1
     return times
 
 
-def _settle_times(rows: Records, terms: Terms) -> Integers:
+def settle_times(rows: Records, terms: Terms) -> Integers:
     """NEVER for those that have settled."""
     rules = terms.rules
     times = rows["time"] + rules.settle_us

@@ -5,12 +5,15 @@ soon as the prediction has a label or is replaced, so dropping a finished case n
 One that expires without a label is filed then, with a further bit that says so. Fingerprints are
 filed under the minute of their time, so only old predictions cost a look-up.
 
+A label that was read before its prediction gets one too when that comes, but only for `timers`.
+
 Each minute has one open block, which is written again as it grows. When that is full, its
 fingerprints move to a closed block, whose key goes on with a serial number.
 """
 
 import struct
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 import numpy.typing as npt
@@ -27,8 +30,8 @@ from monitor.engine.columns import (
     rows_by_value,
 )
 from monitor.engine.events import DAY_US, SECOND
-from monitor.engine.join.cases import Cases, Joined
-from monitor.engine.rows import NO_CLASS, REPLAYED, REPLAYED_PAIR, EventRows
+from monitor.engine.join.cases import NEVER, Aged, Cases
+from monitor.engine.rows import LABEL, NO_CLASS, REPLAYED, REPLAYED_PAIR, EventRows
 from monitor.engine.rules import Rules
 from monitor.engine.state import State
 from monitor.engine.storage import Step, Storage, prefix_end
@@ -36,8 +39,11 @@ from monitor.engine.storage import Step, Storage, prefix_end
 KEPT_US = 30 * DAY_US  # after a case's end
 OPEN_BLOCK_BYTES = 1024
 PIECE_BYTES = 1 << 20  # of blocks, compared or swept at a time
+# Comparing more fingerprints than this for each timer would take longer than reading the cases.
+MOST_PER_TIMER = 300
 
 Hashes = npt.NDArray[np.uint64]
+MARK = np.dtype([("fingerprint", "<u8"), ("minute", "<u4")])  # what is filed, and where
 
 _MINUTE_US = 60 * SECOND
 _BYTES = 7
@@ -59,6 +65,18 @@ def _fingerprints(id_hashes: Hashes, predictions: Records) -> Hashes:
     return mixed >> np.uint64(9)
 
 
+def marks_of(id_hashes: Hashes, events: Records) -> Records:
+    """A label's fingerprint goes by when it was read, so that a replay of it has another."""
+    marks = np.empty(len(events), MARK)
+    if events.dtype == LABEL:
+        mixed = ~id_hashes + events["read_time"].astype(np.uint64) * _TIME_FACTOR
+        marks["fingerprint"] = mixed >> np.uint64(9)
+    else:
+        marks["fingerprint"] = _fingerprints(id_hashes, events)
+    marks["minute"] = _minutes(events["time"])
+    return marks
+
+
 class Fingerprints:
     """Those of one task."""
 
@@ -67,7 +85,7 @@ class Fingerprints:
         self._storage = storage
         self._prefix = prefix + keys.FINGERPRINTS
         self._forgets, self._grace_us = rules.forgets, rules.grace_us
-        self._due: list[tuple[Hashes, Integers]] = []  # to be filed, with their times
+        self._due: list[Records] = []  # the marks of those to be filed
         # A label may come a horizon after its prediction, and is then held for another.
         self._case_us = 2 * max(rules.horizon_us, rules.settle_us)
         self._sweep_day, self._sweep_from = 0, self._prefix
@@ -77,14 +95,15 @@ class Fingerprints:
         old = np.flatnonzero(predictions["time"] < self._state.dropped_before)
         if not len(old):
             return
-        wanted = _fingerprints(id_hashes[old], predictions[old])
-        # The sieve spares a search for most of a large minute's fingerprints.
-        sieve, minutes = np.zeros(_SIEVE + 1, np.bool), _minutes(predictions["time"][old])
-        sieve[wanted & _SIEVE] = True
-        pieces = _in_pieces(self._blocks(distinct(minutes)[0].tolist()))
-        found = np.concatenate([filed[sieve[filed & _SIEVE]] for filed in pieces])
+        marks = marks_of(id_hashes[old], predictions[old])
+        wanted, found = marks["fingerprint"], self._alike(marks)
         predictions["fate"][old[_is_among(wanted | _NO_PAIR, found)]] = REPLAYED
         predictions["fate"][old[_is_among(wanted, found)]] = REPLAYED_PAIR
+
+    def are_among(self, marks: Records) -> Mask:
+        """Which have been filed. Where a minute has a great many others, some may be missed."""
+        pieces = 1 + len(marks) * MOST_PER_TIMER * _BYTES // PIECE_BYTES
+        return _is_among(marks["fingerprint"], self._alike(marks, pieces))
 
     def note_added(
         self, id_hashes: Hashes, held: Cases, new: tuple[EventRows, Integers], after: Cases
@@ -92,37 +111,40 @@ class Fingerprints:
         """`id_hashes` are by case, and `new` are the predictions that came, each with its case."""
         rows = joined([held.predictions.rows, new[0].rows])
         case = np.concatenate([held.prediction_case, new[1]])
-        offered, kept = _fingerprints(id_hashes[case], rows), after.predictions.rows
+        marks, kept = marks_of(id_hashes[case], rows), after.predictions.rows
+        offered = marks["fingerprint"]
         is_open = kept["truth"] == NO_CLASS
         # In most cases all that were offered are still open, or none is. Neither needs a search.
         opened = np.bincount(after.prediction_case[is_open], minlength=after.size)
         has_closed = np.bincount(case, minlength=after.size) > opened
         is_open &= has_closed[after.prediction_case]
         still_open = _fingerprints(id_hashes[after.prediction_case[is_open]], kept[is_open])
-        not_due = np.concatenate([offered[self._is_filed(rows)], still_open])
+        not_due = np.concatenate([offered[self.is_filed(rows)], still_open])
         is_due = has_closed[case] & ~_is_among(offered, not_due)
-        self._due.append((offered[is_due], rows["time"][is_due]))
+        self._due.append(marks[is_due])
+        was_lone = np.zeros(held.size, np.bool)
+        was_lone[new[1]], was_lone[held.prediction_case] = True, False
+        lone = was_lone[held.label_case]
+        self._due.append(marks_of(id_hashes[held.label_case[lone]], held.labels.rows[lone]))
 
-    def note_aged(
-        self, case_keys: list[bytes], prefix_size: int, held: Cases, aged: Joined
-    ) -> None:
+    def note_aged(self, case_keys: list[bytes], prefix_size: int, held: Cases, aged: Aged) -> None:
         rows, case = aged.cases.predictions.rows, held.prediction_case
-        has_pair, is_dropped = rows["truth"] != NO_CLASS, np.ones(held.size, np.bool)
-        is_dropped[aged.timer_case] = False
+        has_pair, is_dropped = rows["truth"] != NO_CLASS, aged.dues == NEVER
         is_due = has_pair | (is_dropped[case] & (rows["fate"] != REPLAYED))
-        due = np.flatnonzero(is_due & ~self._is_filed(held.predictions.rows))
+        due = np.flatnonzero(is_due & ~self.is_filed(held.predictions.rows))
         ids = (case_keys[number][prefix_size:] for number in case[due].tolist())
-        fingerprints = _fingerprints(hashes_of(ids), rows[due])
-        fingerprints[~has_pair[due]] |= _NO_PAIR
-        self._due.append((fingerprints, rows["time"][due]))
+        marks = marks_of(hashes_of(ids), rows[due])
+        marks["fingerprint"][~has_pair[due]] |= _NO_PAIR
+        self._due.append(marks)
 
     def file(self, now: int, step: Step) -> None:
         """What has been noted. Call it once in a step."""
         due, self._due = self._due, []
         if not (due and self._forgets):
             return
-        fingerprints, times = (np.concatenate(column) for column in zip(*due, strict=True))
-        by_minute = {self._key(minute): rows for minute, rows in rows_by_value(_minutes(times))}
+        marks = joined(due)
+        fingerprints, minutes = marks["fingerprint"].copy(), marks["minute"].astype(np.int64)
+        by_minute = {self._key(minute): rows for minute, rows in rows_by_value(minutes)}
         open_blocks = self._storage.get_many(list(by_minute))
         for (key, rows), block in zip(by_minute.items(), open_blocks, strict=True):
             block = block or _HEAD.pack(0, False)
@@ -150,12 +172,20 @@ class Fingerprints:
             if (_HEAD.unpack_from(block)[0] + 1) * DAY_US + self._grace_us <= ended_by:
                 step.changes[key] = None
 
-    def _is_filed(self, predictions: Records) -> Mask:
+    def is_filed(self, predictions: Records) -> Mask:
         """As having made a pair. An earlier format filed nothing."""
         is_later = predictions["arrival_epoch"] >= self._state.fingerprints_epoch
         has_pair = is_later & (predictions["truth"] != NO_CLASS)
         is_filed: Mask = has_pair | (predictions["fate"] == REPLAYED_PAIR)
         return is_filed
+
+    def _alike(self, marks: Records, most_pieces: int | None = None) -> Hashes:
+        """Those of the marks' minutes that may be theirs. The sieve spares a search for most."""
+        sieve = np.zeros(_SIEVE + 1, np.bool)
+        sieve[marks["fingerprint"] & _SIEVE] = True
+        minutes, _ = distinct(marks["minute"].astype(np.int64))
+        pieces = islice(_in_pieces(self._blocks(minutes.tolist())), most_pieces)
+        return np.concatenate([filed[sieve[filed & _SIEVE]] for filed in pieces])
 
     def _blocks(self, minutes: list[int]) -> Iterator[bytes]:
         own_keys = list(map(self._key, minutes))
