@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from heapq import merge
+from itertools import pairwise
 
 import msgspec
 from msgspec import Struct, field
@@ -17,7 +18,7 @@ from monitor.drift.segments.watcher import SegmentWatcher, watched_paths
 from monitor.engine import keys, removals
 from monitor.engine.columns import rows_by_value
 from monitor.engine.confusion import NO_TAG, Cell, WeightSums
-from monitor.engine.events import SECOND
+from monitor.engine.events import SECOND, split_model
 from monitor.engine.rules import Rules
 from monitor.engine.runner import OnMistakes, TaskRunner
 from monitor.engine.storage import Changes, Storage, scan_prefix
@@ -139,14 +140,14 @@ class Detectors:
         sample, first = release.sample, -(-(accept_at or 0) // TICK_US)
         split, cut = (own.ticks.searchsorted(first) if own else 0 for own in (sliced, sample))
         touched = self._feed_segments(sliced and sliced.take(slice(split)))
-        touched |= self._feed_inputs(sample and sample.take(slice(cut)))
+        touched |= self._feed_inputs(sample and sample.take(slice(cut)), models)
         for tick, counts in release.ticks:
             touched |= self._accept_if_due(tick * TICK_US, models, state)
             touched |= self._feed(tick * TICK_US, counts, changes)
         if release.through is not None:
             touched |= self._accept_if_due((release.through + 1) * TICK_US, models, state)
         touched |= self._feed_segments(sliced and sliced.take(slice(split, None)))
-        touched |= self._feed_inputs(sample and sample.take(slice(cut, None)))
+        touched |= self._feed_inputs(sample and sample.take(slice(cut, None)), models)
         released_us = state.released * TICK_US
         for name in touched:
             model = self._models[name]
@@ -232,13 +233,35 @@ class Detectors:
                 model.segment_history += model.segments.observe(sliced.take(rows), bias)
         return set(sliced.models.names)
 
-    def _feed_inputs(self, sample: InputSample | None) -> set[str]:
+    def _feed_inputs(self, sample: InputSample | None, models: list[str]) -> set[str]:
         if not sample:
             return set()
-        for code, rows in rows_by_value(sample.models.codes):
-            if inputs := self._model(sample.models.names[code]).inputs:
-                inputs.observe(sample.take(rows))
+        watchers = {name: own for name in sample.models.names if (own := self._model(name).inputs)}
+        new = [
+            rows[0]
+            for code, rows in rows_by_value(sample.models.codes)
+            if (own := watchers.get(sample.models.names[code])) and own.is_new
+        ]
+        # Cut where a version begins, so that it starts from what was known just then.
+        cuts = sorted({0, len(sample), *sample.ticks.searchsorted(sample.ticks[new]).tolist()})
+        for start, stop in pairwise(cuts):
+            part = sample.take(slice(start, stop)) if new else sample
+            parts = {part.models.names[n]: at for n, at in rows_by_value(part.models.codes)}
+            for name in parts.keys() & watchers:
+                if watchers[name].is_new and (earlier := self._earlier_inputs(name, models)):
+                    watchers[name].start_from(earlier)
+            for name in parts.keys() & watchers:
+                watchers[name].observe(part.take(parts[name]))
         return set(sample.models.names)
+
+    def _earlier_inputs(self, name: str, models: list[str]) -> InputWatcher | None:
+        """Those of the version that has predicted last, of the same model if there is one."""
+        known = {
+            (split_model(other)[0] == split_model(name)[0], time, other): own
+            for other in {*models, *self._models}
+            if (own := self._model(other).inputs) and (time := own.last_tested_us) is not None
+        }
+        return known[max(known)] if known else None
 
     def _cells(self, counts: TickCounts) -> tuple[dict[Cell, int], dict[Cell, WeightSums] | None]:
         """A prediction is taken for its own truth."""

@@ -62,7 +62,9 @@ def sentence(task: TaskView, model: str, change: Change) -> Sentence:
     own = status.fields[change.input]
     before, now = own.before or Spread(0), own.now or Spread(0)
     usual, recent = percent(change.baseline_rate), percent(change.recent_rate)
-    if change.reason == "missing":
+    if (change.recent_rate or 0) <= (change.baseline_rate or 0) or usual == recent:
+        what = plain(f"its alarm ({change.reason}) is still up, though its newest values are usual")
+    elif change.reason == "missing":
         what = plain(
             f"it was missing from {usual} of the predictions, and is now missing from {recent}"
         )
@@ -90,7 +92,10 @@ def sentence(task: TaskView, model: str, change: Change) -> Sentence:
             recent=recent,
         )
     name, since = name_of(change.input, task.config), task.when(change.began_us)
-    return say("The input {} broke at about {since}: {what}.", name, since=since, what=what)
+    verb = "has differed from an earlier version's since" if change.is_from_start else "broke at"
+    return say(
+        "The input {} {verb} about {since}: {what}.", name, verb=verb, since=since, what=what
+    )
 
 
 def kind_name(spread: Spread, beside: Spread | None) -> str:

@@ -49,10 +49,13 @@ def change_title(task: TaskView, change: Change) -> str:
 
 
 def fall(task: TaskView, change: Change) -> str:
-    return (
-        f"fell from {decimal(change.baseline_rate)} at about {task.when(change.began_us)} "
-        f"{'to' if task.is_for_later else 'and is now'} about {decimal(change.recent_rate, 2)}"
-    )
+    """An alarm clears only once a recovery is sure, so the newest pairs may be as good as ever."""
+    usual, recent = change.baseline_rate or 0, change.recent_rate or 0
+    places = next((n for n in range(2, 6) if round(recent, n) < round(usual, n)), None)
+    text = f"fell from {decimal(usual, max(3, places or 0))} at about {task.when(change.began_us)}"
+    if places is None:
+        return f"{text}, and may have recovered since"
+    return f"{text} {'to' if task.is_for_later else 'and is now'} about {decimal(recent, places)}"
 
 
 def alarm_sentence(task: TaskView, segment: NamedSegment, change: Change) -> Sentence:

@@ -124,7 +124,11 @@ def what_changed(change: Change, segment: str = "a segment") -> str:
         what = f"share of {change.class_name} in {among}"
     if not change.raised:
         return f"{what}, cleared"
-    return f"{what}, from {decimal(change.baseline_rate)} to {decimal(change.recent_rate)}"
+    rates = change.baseline_rate, change.recent_rate
+    places = next((n for n in range(3, 6) if len({decimal(own, n) for own in rates}) > 1), None)
+    if places is None:
+        return f"{what}, lately back at {decimal(change.baseline_rate)}"
+    return f"{what}, from {' to '.join(decimal(own, places) for own in rates)}"
 
 
 def spoiled_part(reason: str) -> str:

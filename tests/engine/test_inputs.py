@@ -114,6 +114,61 @@ def test_a_lasting_fault_is_never_learned_until_it_is_accepted():
     assert [own.raised for own in task.changes()] == [True, False]
 
 
+def of_version(task, version):
+    """Its findings that are more than `info`, and the raisings and clearings of its inputs."""
+    model = f"default\0{version}"
+    history = task.view().snapshot.drift[model].history
+    found = [(own.code, *own.labels.values()) for own in found_in(task) if own.model == model]
+    return found, [own.raised for own in history if own.kind == "input"]
+
+
+@pytest.mark.parametrize(
+    ("reason", "damage"),
+    [("missing", lambda own: None), *(own[1:] for own in FAULTS[2:4])],
+)
+def test_a_version_whose_input_is_broken_from_its_start_is_warned_of_until_mended(reason, damage):
+    task = having_learned()
+    task.read_rows(damaged(3000, 2500, "price", damage).assign(model_version="2"))
+    assert of_version(task, "2") == ([("broken_input", "price", reason)], [True])
+    task.restart()
+    task.read_rows(orders(5500, 1000).assign(model_version="2"))
+    assert of_version(task, "2") == ([], [True, False])
+
+
+def test_a_field_that_a_version_changed_never_pages_and_is_learned_after_a_day():
+    task, change = having_learned(), ("price", lambda own: own * 100)
+    task.read_rows(damaged(3000, 2000, *change).assign(model_version="2", prediction="ship"))
+    task.read_rows(damaged(5000, 1000, *change).assign(model_version="2", prediction="check"))
+    assert "prediction_mix_shift" in {own.code for own in judgement_of(task.view()).findings}
+    assert of_version(task, "2") == ([("broken_input", "price", "scale")], [True])
+    task.read_rows(damaged(95_000, 4000, *change).assign(model_version="2"))
+    assert of_version(task, "2") == ([], [True, False])
+    task.read_rows(orders(99_000, 600).assign(model_version="2"))
+    assert of_version(task, "2")[1] == [True, False, True]
+
+
+@pytest.mark.parametrize(("at_once", "fault"), [(9000, "price"), (700, "price"), (9000, "other")])
+def test_a_version_starts_from_what_was_known_when_it_began(at_once, fault):
+    task, rows = Feed(FIELDS, slices={"app": "app"}), orders(0, 5000, per_second=10)
+    is_new = (rows.index >= 2500) & (rows.index % 2 > 0)
+    rows = rows.assign(model_version=np.where(is_new, "2", "1"), app=np.where(is_new, None, "a"))
+    rows.loc[is_new, fault] = None
+    task.read_rows(rows, at_once)
+    assert of_version(task, "2")[0] == [("broken_input", "price", "missing")] * (fault == "price")
+    assert of_version(task, "1") == ([], [])
+
+
+@pytest.mark.parametrize(("size", "per_second"), [(2000, 70), (1200, 1200)])
+def test_a_flag_by_which_nightly_batches_are_sorted_is_not_stuck(size, per_second):
+    task = Feed(["flag"])
+    for night in range(5):
+        rows = orders(night * size, size).sort_values("price")
+        seconds = np.arange(size) // per_second + 10 * (night == 3) * (np.arange(size) >= 600)
+        rows["timestamp"] = T0 + night * 86_400 + seconds
+        task.read_rows(rows.assign(flag=rows["price"] > 30)[["timestamp", "prediction", "flag"]])
+    assert task.changes() == []
+
+
 def test_inputs_come_and_go_with_the_config_and_the_others_keep_their_alarms():
     task, fault = having_learned(), ("weight", lambda own: None)
     task.read_rows(damaged(3000, 600, *fault))

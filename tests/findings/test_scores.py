@@ -1,9 +1,13 @@
 """What the findings on a version's scores say, beyond the codes that the scenarios expect."""
 
+import re
+
 import pytest
 
 from monitor.engine.events import SECOND
+from monitor.engine.ticks.status import Change
 from monitor.findings.judgement import judgement_of
+from monitor.findings.segments import fall
 from monitor.findings.view import Reading
 from monitor.outputs.metrics import render_metrics
 from tests.scenarios.scenario import HOUR, SCENARIOS, label, live_views, pairs, prediction
@@ -34,6 +38,20 @@ def test_an_alarm_has_the_present_figures():
     found = falls("a_fall_that_deepens")
     assert len(found) >= 3
     assert all(own.grounds.recent_rate == pytest.approx(0.27, abs=0.08) for own in found)
+
+
+@pytest.mark.parametrize(
+    ("usual", "recent", "said"),
+    [
+        (0.978, 0.8, r"fell from 0\.978 .* about 0\.80"),
+        (0.978, 0.976, r"fell from 0\.978 .* about 0\.976"),
+        (0.9999, 0.9996, r"fell from 0\.9999 .* about 0\.9996"),
+        (0.978, 0.98, r"fell from 0\.978 .*, and may have recovered since"),
+    ],
+)
+def test_a_fall_is_never_to_a_figure_that_is_as_high(usual, recent, said):
+    change = Change("quality", None, True, T0 * SECOND, T0 * SECOND, usual, recent)
+    assert re.fullmatch(said, fall(Task().view(), change))
 
 
 def test_a_recovery_that_stops_short_is_still_the_first_fall():

@@ -14,6 +14,7 @@ from monitor.engine.columns import Floats, Integers, Mask, Records, greatest, is
 from monitor.engine.input_values import ABSENT, KIND_BITS, numbers_of
 from monitor.engine.ticks.status import Reason
 
+STEP = 150  # predictions, at least
 # ONE_VALUE counts the step's commonest value, and OTHER_VALUE does if that is usually rare.
 MISSING, TYPE, LARGER, SMALLER, ONE_VALUE, OTHER_VALUE, NEW, UNRELATED = range(8)
 REASONS: tuple[Reason, ...] = (
@@ -23,6 +24,7 @@ REASONS: tuple[Reason, ...] = (
 _ALLOWED = np.array([0.05, 0.02, 0.6, 0.5, 0.85, 0.8, 0.05, 0])
 _RELATIVE = np.array([0.5, 0.5, 0, 0, 0, 0, 0.5, 0])
 _CONSTANT, _ALL, _NEARLY_ALL, _MOSTLY = 0.995, 0.99, 0.9, 0.6  # shares of a step's commonest value
+_IN_TURNS = 0.1  # of the past
 _CHANCE, _TIED = 0.5, 0.42  # rates of UNRELATED
 _MOST_ODDS = 6.0  # of MISSING and TYPE, over those of the limit
 # The depth of those two has a ceiling, so their records need less of a margin.
@@ -59,12 +61,22 @@ def scored(found: Symptoms, rates: Floats, doubts: Floats, is_category: Mask) ->
     return sums.reshape(rates.size, -1)
 
 
-def is_testable(rates: Floats, past: Description) -> Mask:
+def has_one_value(table: Integers) -> Mask:
+    """For each field, apart from any that are missing."""
+    is_absent = table == ABSENT
+    first = np.take_along_axis(table, is_absent.argmin(axis=1)[:, None], axis=1)
+    return np.asarray(((table == first) | is_absent).all(axis=1) & (first[:, 0] != ABSENT))
+
+
+def is_testable(rates: Floats, past: Description, one_valued: Floats) -> Mask:
+    """`one_valued` is the share of each field's past that was in steps with one value."""
     mask = np.ones(rates.shape, np.bool)
     mask[0] = False  # the predicted class
     # A date, a release or the key of a sorted batch has one value at a time. The next is no fault.
     is_constant = np.maximum(rates[:, ONE_VALUE], past.repeats) > _CONSTANT
     mask[is_constant | (rates[:, ONE_VALUE] > (1 + past.top_shares) / 2), LARGER:] = False
+    # A sort key with few values has mixed steps too, but more of the others than chance gives.
+    mask[one_valued > _IN_TURNS + past.top_shares**STEP, ONE_VALUE:NEW] = False
     mask[:, UNRELATED] &= rates[:, UNRELATED] < _TIED
     return mask
 

@@ -3,9 +3,13 @@
 The newest predictions are kept for a while. If a field was under no suspicion during that time, its
 values may join the *reference*, a sample of the healthy past to which `usual` is fitted now and
 then. So what is usual follows a season, and never a fault.
+
+A new version starts from what an earlier one knew. It may have dropped or changed a field on
+purpose, so an alarm that began with the version lasts a day, and the field is then learned anew.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
+from itertools import compress
 
 import numpy as np
 from msgspec import Struct, field
@@ -15,20 +19,28 @@ from monitor.drift import normal
 from monitor.drift.baseline import Baselines
 from monitor.drift.inputs import symptoms
 from monitor.drift.inputs.describe import Description
-from monitor.drift.inputs.symptoms import REASONS, UNRELATED, SymptomCounter, Symptoms
+from monitor.drift.inputs.symptoms import (
+    ONE_VALUE,
+    REASONS,
+    STEP,
+    UNRELATED,
+    SymptomCounter,
+    Symptoms,
+)
 from monitor.drift.inputs.usual import USUAL, fitted
 from monitor.drift.normal import Evidence, Signal, Terms
 from monitor.drift.steps import HOUR_US, DriftStep, Pace
 from monitor.engine import batch
 from monitor.engine.columns import Floats, Integers, Mask, Records, no_integers
-from monitor.engine.input_values import BLANK, MAX_INPUTS, PREDICTED, InputValues
+from monitor.engine.events import DAY_US, LONG_AGO
+from monitor.engine.input_values import ABSENT, BLANK, MAX_INPUTS, PREDICTED, InputValues
 from monitor.engine.rules import Rules
 from monitor.engine.ticks.sample import InputSample
 from monitor.engine.ticks.status import Change, InputsStatus, KindStatus
 from monitor.engine.ticks.ticks import TICK_US
 
 # In predictions. The reference ends with the last that joined it, so that new values count at once.
-STEP, RECENT, REFERENCE, JOINING = 150, 1000, 2000, 500
+RECENT, REFERENCE, JOINING = 1000, 2000, 500
 _LEAST_TURNOVER = 0.01  # of the reference, at each fit
 _LEAST_PRESENT = 0.1  # of a step, for a key of an object to become a field
 _LARGE_STEP, _TEXTS_PER_FIELD = 500, 20
@@ -52,6 +64,11 @@ class _Tests(Struct):
     alarms: list[Change] = []
     history: list[Change] = []
     is_full: bool = False  # some field found no room
+    one_valued: dict[str, float] = {}  # see `symptoms.is_testable`
+    # If it started from an earlier version: how many of its first predictions are still to come,
+    # and the time of the last of them so far.
+    first_left: int = 0
+    first_until_us: int = LONG_AGO
 
 
 class _Fit(Struct):
@@ -93,6 +110,35 @@ class InputWatcher:
     @property
     def history(self) -> list[Change]:
         return self._tests.history
+
+    @property
+    def is_new(self) -> bool:
+        return not self._tests.seen and not len(self._open.values.table)
+
+    @property
+    def last_tested_us(self) -> int | None:
+        """None while it learns."""
+        is_ready = self._tests.seen >= self._rules.drift.baseline_events
+        return self._tests.pace.previous_us if is_ready else None
+
+    def start_from(self, earlier: "InputWatcher") -> None:
+        """What that knew weighs as much as a first baseline, so this version's own soon prevails.
+
+        Slices are left out, since a new version may well get other traffic.
+        """
+        theirs, needed, fields = earlier._tests, self._rules.drift.baseline_events, earlier._fields
+        baselines = Baselines(dict(theirs.baselines.keys))
+        rows = baselines.rows = theirs.baselines.rows.copy()
+        rows["hits"] *= needed / rows["events"].clip(needed)
+        rows["events"] = rows["events"].clip(max=needed)
+        baselines.forget_held()
+        normal.forget_runs(baselines.tests, list(range(rows.size)))
+        self._tests = _Tests(InputValues(fields, no_integers()), baselines, history=self.history)
+        self._tests.seen = self._tests.first_left = needed
+        self._tests.added_at, self._tests.one_valued = dict.fromkeys(fields, 0), theirs.one_valued
+        self._fit, self._status = replace(earlier._fit, seen=needed, count=0), None
+        is_known = earlier._usual["kind"] != ABSENT
+        self._forget({*self._rules.only_slices, *compress(fields[1:], ~is_known[1:])})
 
     def changed(self) -> Iterator[tuple[bytes, bytes]]:
         """The parts that are to be stored again."""
@@ -156,6 +202,20 @@ class InputWatcher:
             usual, tests.is_full = fitted(fit.reference.table.T.copy()), False
         self._use(np.concatenate([usual, np.zeros(len(fields) - len(usual), USUAL)]))
 
+    def _forget(self, fields: Collection[str | None]) -> None:
+        """They are learned anew if they come again."""
+        tests = self._tests
+        self._set_fields([own for own in self._fields if own not in fields])
+        tests.suspected_at = {
+            own: at for own, at in tests.suspected_at.items() if own not in fields
+        }
+
+    def _end_first_alarms(self, time_us: int) -> None:
+        alarms = self._tests.alarms
+        if due := {n.input for n in alarms if n.is_from_start and time_us - n.at_us >= DAY_US}:
+            self.history.extend(own.accepted(time_us) for own in alarms if own.input in due)
+            self._forget(due)
+
     def _is_configured(self, name: str) -> bool:
         return name.partition("\t")[0] in self._rules.input_paths
 
@@ -180,8 +240,11 @@ class InputWatcher:
                 self._set_fields(self._fields + new[:room])
 
     def _step(self, values: InputValues, time_us: int) -> None:
+        self._end_first_alarms(time_us)
         self._admit(values)
         tests, table = self._tests, values.columns(self._fields)
+        if tests.first_left > 0:
+            tests.first_left, tests.first_until_us = tests.first_left - len(table), time_us
         # One burst can be one customer's, so a large step counts alone only after another.
         is_large = min(len(table), tests.pace.previous_events) >= _LARGE_STEP
         step = tests.pace.step(self._open.began_us, time_us, len(table))
@@ -203,15 +266,20 @@ class InputWatcher:
         rows, (rates, doubts) = baselines.tests, (own.reshape(shape) for own in baselines.rates())
         was_up = normal.in_alarm(rows).reshape(shape)
         events, hits = self._counter.count(table, rates, np.count_nonzero(was_up, axis=1) > 0)
-        is_tested = symptoms.is_testable(rates, self._described()) | was_up
+        one_valued = np.array([tests.one_valued.get(own, 0.0) for own in fields])
+        is_tested = symptoms.is_testable(rates, self._described(), one_valued) | was_up
         is_tested &= (baselines.rows["events"] > 0).reshape(shape)
         tested = Symptoms(events * is_tested, hits * is_tested)
         sums = symptoms.scored(tested, rates, doubts, self._usual["is_category"])
         caution = np.tile(symptoms.CAUTION, len(fields))
         terms = Terms(len(rows), caution=caution, is_learning=tests.seen < needed)
         evidence = normal.extend(rows, step, sums, terms)
-        is_ready = np.array([tests.seen - at >= needed for at in tests.added_at.values()])
+        ages = tests.seen - np.array([*tests.added_at.values()])
+        is_ready = ages >= needed
         evidence.is_shown[~is_ready.repeat(_SYMPTOMS)] = False
+        # However large, a step or two of one common value may be a part of a sorted batch.
+        in_runs = rows["runs"][ONE_VALUE::_SYMPTOMS, :, normal.EVENTS]
+        evidence.is_shown[ONE_VALUE::_SYMPTOMS] &= in_runs > 2 * events[:, ONE_VALUE, None]
         self._blame(rows, evidence)
         signals = normal.judge(rows, step, sums, terms, evidence)
         is_up = normal.in_alarm(rows).reshape(shape)
@@ -227,6 +295,10 @@ class InputWatcher:
         baselines.forget_held(is_lost)
         events, hits = (own.reshape(-1, 2) * ~is_lost for own in (events, hits))
         baselines.learn(step, events, hits, is_held)
+        is_learned = ~is_suspect & ~is_rising[ONE_VALUE::_SYMPTOMS]
+        weights = is_learned * step.events / (ages + step.events)
+        one_valued += (symptoms.has_one_value(table) - one_valued) * weights
+        tests.one_valued = {own: n for own, n in zip(fields, one_valued.tolist(), strict=True) if n}
 
     def _blame(self, rows: Records, evidence: Evidence) -> None:
         """A lost tie shows at both its ends. The field that fits worst is the one that broke."""
@@ -261,6 +333,8 @@ class InputWatcher:
             if is_raised == signal.raised != (key in alarms):
                 times = signal.began_us, step.at_us
                 change = Change("input", None, is_raised, *times, *signal.rates, (), None, *key)
+                if is_raised and signal.began_us <= tests.first_until_us:
+                    change = replace(change, is_from_start=True)
                 tests.history.append(change)
                 if alarms.pop(key, None) is None:
                     alarms[name, reason] = change

@@ -40,6 +40,8 @@ class Change(msgspec.Struct, frozen=True):
     input: str | None = None
     """The field that broke. The two rates are then those of its symptom."""
     reason: Reason | None = None
+    is_from_start: bool = False
+    """The field has differed from an earlier version's ever since this version began."""
 
     @property
     def error_rates(self) -> tuple[float, float]:

@@ -9,6 +9,7 @@ from monitor.findings.subjects import JudgedVersion
 from monitor.findings.wording import what_changed
 
 _REMEDY = "Mend the field where it is made. If it is right as it is now, set `drift.accept_at`."
+_IF_MEANT = "Mend the field where it is made. If this version is meant to differ, wait for a day."
 
 
 def _broken(version: JudgedVersion, with_predictions: bool) -> Iterator[Found]:
@@ -17,6 +18,7 @@ def _broken(version: JudgedVersion, with_predictions: bool) -> Iterator[Found]:
         # When the traffic moves, so do a slice's values and the predictions, and no harm is done.
         is_slice = change.input in view.config.only_slices
         may_harm = not is_slice or change.reason in ("missing", "type")
+        may_harm &= not change.is_from_start
         if bool(may_harm and mix and inputs.began_together(change, mix)) == with_predictions:
             text = inputs.sentence(view, version.model, change)
             if mix and with_predictions:
@@ -28,7 +30,8 @@ def _broken(version: JudgedVersion, with_predictions: bool) -> Iterator[Found]:
             }
             share = f"{change.reason}_share"
             figures = {f"usual_{share}": change.baseline_rate, share: change.recent_rate}
-            yield Found(text, labels, change.began_us, figures, grounds=change)
+            remedy = _IF_MEANT if change.is_from_start else None
+            yield Found(text, labels, change.began_us, figures, remedy, grounds=change)
 
 
 @version_check(
