@@ -1,6 +1,7 @@
 # For Argo Rollouts 1.8 or later: may a model version be released?
 # It gives the verdict of `monitor gate`. See docs/recipes/release-a-version.md.
 # The query gives 1 (pass), -1 (fail) or 0 (too early to say, or no data).
+# Use it in an `analysis` step. A background analysis counts as passed if the steps end first.
 apiVersion: argoproj.io/v1alpha1
 kind: AnalysisTemplate
 metadata:

@@ -3,6 +3,8 @@
 # The query gives 1 (pass), -1 (fail) or 0 (too early to say, or no data). The Canary's analysis
 # needs both parts below. The metric rolls back a version that fails. The webhook, which runs in
 # Flagger's load tester, holds the promotion until the version passes, and counts no failed check.
+# It waits with no time limit, so keep your usual `analysis.threshold`. If the predictions name no
+# model, it is `default`.
 #
 #   metrics:
 #     - name: not-worse-than-baseline

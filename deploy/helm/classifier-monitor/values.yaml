@@ -1,6 +1,8 @@
 # docs/recipes/deploy.md has examples.
 
 # lone: one pod. paired: two, each complete. cluster: `workers` pods that share the work.
+# For paired, the config needs `group_id: ${POD_NAME:-classifier-monitor}` under `kafka`.
+# For cluster, it needs `cluster.shards`.
 mode: lone
 workers: 3
 
@@ -28,9 +30,11 @@ secretMounts: []
 
 # More arguments for `monitor run`, like [--accept-changes, fraud]. Such a flag acts once, and may
 # stay. To use it again, spell it anew: [--accept-changes, fraud@2].
+# To reset a cluster, upgrade with workers=0, then with the usual values and --reset-task.
 extraArgs: []
 
 # Each pod's volume. Kubernetes does not let an upgrade change these.
+# To get more room, grow the claim itself. Claims outlast `helm uninstall`.
 storage:
   size: 20Gi
   className: ""  # the cluster's default
@@ -43,6 +47,7 @@ resources:
 readinessPath: /-/ready
 
 # These two need the Prometheus Operator. `labels` are for your Prometheus's selectors.
+# With the ServiceMonitor, a release's rules see only its own namespace.
 serviceMonitor:
   enabled: true
   labels: {}
