@@ -84,6 +84,7 @@ OF_TASKS = [
     ("join.max_future", "1h", KEPT),
     ("join.implied_label", "ok", KEPT),
     ("join.settle", "1s", KEPT),
+    ("join.sample", 0.5, RECOUNTED),
     ("windows", ["1h", "7d"], KEPT),
     ("betas", [3], KEPT),
     ("top_k", [2], KEPT),

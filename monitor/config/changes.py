@@ -34,6 +34,10 @@ AT_ONCE = OnChange("applies at once")
 NEEDS_RESTART = OnChange("applies at the next start, and is refused by a reload")
 
 
+def refused_unless(default: object) -> OnChange:
+    return REFUSED.stored_as(lambda _, value: None if value == default else value)
+
+
 class Key(NamedTuple):
     name: str  # as written in the config, such as predictions.class
     section: msgspec.Struct

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from monitor.config.changes import AT_ONCE
-from monitor.config.values import ClassName, Conflict, Duration
+from monitor.config.changes import AT_ONCE, NEEDS_RECOUNT, refused_unless
+from monitor.config.values import ClassName, Conflict, Duration, parse_rate
 
 
 class JoinConfig(Struct, frozen=True):
@@ -14,6 +14,8 @@ class JoinConfig(Struct, frozen=True):
     max_future: Annotated[Duration, AT_ONCE] = Duration.parse("5m")
     implied_label: Annotated[ClassName | None, AT_ONCE] = None
     settle: Annotated[Duration | None, AT_ONCE] = None
+    # After a change, some held events could never meet their partners, and counts would not add up.
+    sample: Annotated[float, parse_rate, refused_unless(1), NEEDS_RECOUNT] = 1
 
 
 class EstimatesConfig(Struct, frozen=True):

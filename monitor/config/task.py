@@ -17,7 +17,7 @@ from monitor.config.changes import (
     REFUSED,
     REFUSED_ONCE_SET,
     STARTS_EMPTY,
-    OnChange,
+    refused_unless,
     stored_values,
 )
 from monitor.config.history import HistoryConfig
@@ -51,21 +51,17 @@ def _parse_window(text: str) -> Duration:
     return window
 
 
-def _refused_unless(default: str) -> OnChange:
-    return REFUSED.stored_as(lambda _, value: None if value == default else value)
-
-
 class TaskConfig(Struct, frozen=True):
     predictions: PredictionsConfig = PredictionsConfig()
     labels: LabelsConfig = LabelsConfig()
-    kind: Annotated[Literal["single", "multilabel"], _refused_unless("single"), NEEDS_RECOUNT] = (
+    kind: Annotated[Literal["single", "multilabel"], refused_unless("single"), NEEDS_RECOUNT] = (
         "single"
     )
     classes: Annotated[tuple[ClassName, ...] | None, READS_PROBABILITIES] = None
     class_map: Annotated[ClassMap, MAP_REFUSED] = {}
     tag_separator: Annotated[Annotated[str, values.parse_separator] | None, REFUSED_ONCE_SET] = None
     ignore_case: Annotated[bool, REFUSED_IF_SET] = False
-    unknown_predictions: Annotated[Literal["reject", "wrong"] | None, _refused_unless("reject")] = (
+    unknown_predictions: Annotated[Literal["reject", "wrong"] | None, refused_unless("reject")] = (
         None
     )
     positive_class: Annotated[
@@ -380,6 +376,7 @@ class TaskConfig(Struct, frozen=True):
             midnight=self.history.timezone,
             input_paths=tuple(path.text for path in self.watched_inputs.values()),
             only_slices=self.only_slices,
+            sample=self.join.sample,
         )
 
     def _scores_source(self) -> str:

@@ -25,7 +25,7 @@ Series = dict[int, int]  # by the number of the slot, counted from 1970
 
 
 class Activity(Struct):
-    """Excluded events are in none of it."""
+    """Excluded events are in none of it. What arrives counts, in `join.sample` or not."""
 
     started: int | None = None  # when time first passed for the task
     first_arrival: dict[str, int] = {}  # by stream, as is each map of text
@@ -48,7 +48,9 @@ class Activity(Struct):
     settled: Series = {}
     labelled: Series = {}
 
-    def add_batch(self, stream: Stream, batch: Batch, now: int, after: int, rules: Rules) -> None:
+    def add_batch(
+        self, stream: Stream, batch: Batch, now: int, after: int, rules: Rules, is_joined: bool
+    ) -> None:
         """`now` is the confirmed time. No event had come by `after`, whatever its record says."""
         if not batch.rows_read:
             return
@@ -74,7 +76,8 @@ class Activity(Struct):
         _trim(masks, hours // HOURS_IN_MASK)
         lags = (arrivals - times).clip(0)
         if stream == "labels":
-            _count(self.labels, times // SLOT_US, KEPT_SLOTS)
+            if is_joined:  # these are set against `unmatched`
+                _count(self.labels, times // SLOT_US, KEPT_SLOTS)
             lags_s = lags.clip(max=rules.horizon_us) // SECOND
             _count(self.label_lag_s, arrivals // HOUR_US, KEPT_SLOTS, lags_s)
             return

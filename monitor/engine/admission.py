@@ -7,13 +7,13 @@ from zlib import crc32
 
 import numpy as np
 
-from monitor.engine import answers
+from monitor.engine import answers, sample
 from monitor.engine.batch import NO_NAME, Batch, Coded
 from monitor.engine.columns import Integers, Mask, Records, runs, starts_of
 from monitor.engine.counts.probabilities import EXCLUDED_BIN
 from monitor.engine.counts.ranks import RANKED
 from monitor.engine.counts.slices import VALUES
-from monitor.engine.events import DAY_US, INVALID, OTHER, SEPARATOR, STREAMS, Rejection
+from monitor.engine.events import DAY_US, INVALID, OTHER, SEPARATOR, Rejection, Stream
 from monitor.engine.join.case_store import Events
 from monitor.engine.names import MODELS, Names
 from monitor.engine.order import log_places
@@ -41,13 +41,12 @@ class Admission:
     def admit(self, predictions: Batch, labels: Batch, confirmed: int) -> Events:
         """`confirmed` is the confirmed time."""
         self._note_vectors(predictions, labels)
+        predictions, other_predictions = sample.split(predictions, self._rules.sample)
+        labels, other_labels = sample.split(labels, self._rules.sample)
         labels = self._within_classes(labels)
         predictions, made = self._predictions(predictions)
-        self._note_history(predictions.times, confirmed)
-        health, read_until = self._state.health, self._state.confirmed_watermark
-        for stream, batch in zip(STREAMS, (predictions, labels), strict=True):
-            health.add_batch(stream, batch)
-            health.activity.add_batch(stream, batch, confirmed, read_until, self._rules)
+        self._note_read("predictions", predictions, other_predictions, confirmed)
+        self._note_read("labels", labels, other_labels, confirmed)
         if "excluded" in labels.numbers:
             labels = labels.where(labels.numbers["excluded"] == 0)
         rows = _rows(labels, LABEL)
@@ -148,6 +147,18 @@ class Admission:
                     self._state.health.folded_slice_values += len(folded)
             table[:, position] = codes
         return Items(VALUES, np.full(len(batch), len(groups)), table.ravel())
+
+    def _note_read(self, stream: Stream, joined: Batch, unsampled: Batch, confirmed: int) -> None:
+        health, read_until = self._state.health, self._state.confirmed_watermark
+        health.add_batch(stream, joined)
+        if unsampled.ids:
+            health.add_batch(stream, unsampled)
+            health.unsampled[stream] += int((unsampled.number("excluded") == 0).sum())
+        for batch in (joined, unsampled):
+            given = stream, batch, confirmed, read_until, self._rules
+            health.activity.add_batch(*given, is_joined=batch is joined)
+            if stream == "predictions":
+                self._note_history(batch.times, confirmed)
 
     def _note_history(self, times: Integers, now: int) -> None:
         if len(times):

@@ -32,12 +32,14 @@ from monitor.engine.probabilities import coding
 from monitor.engine.probabilities.coding import CHOSEN, CODE, REST
 
 NO_NAME = -1
+UNSAMPLED = "unsampled"  # the number that marks what `sample.blanked` has left of an event
 # A database's change: when it was committed, its position in the log in two halves, and when the
 # connector handled it. Each is a whole number below 2⁵³, or 0 if unknown. See `order`.
 LOG_PLACE = ("committed", "position_high", "position_low", "handled")
 # The columns of numbers that a batch may have, and what it means to lack one. See `weights`.
 NUMBERS = {"excluded": 0.0, "weight": 1.0, "audit": 1.0, "value": 0.0}
 NUMBERS["excluded_bin"] = -1.0  # see `counts.probabilities`
+NUMBERS[UNSAMPLED] = 0.0
 NUMBERS |= dict.fromkeys([*LOG_PLACE, "sent_ms"], 0.0)  # the last is the time of its Kafka record
 
 
@@ -198,6 +200,8 @@ class Batch(Struct):
         if count == 1:
             return [self]
         numbers = np.fromiter(map(crc32, self.ids), np.int64, len(self.ids)) % count
+        if UNSAMPLED in self.numbers:  # those have no ids
+            numbers = np.where(self.numbers[UNSAMPLED], self.partitions % count, numbers)
         parts = [Batch(by_position=self.by_position) for _ in range(count)]
         for number, part in self.grouped(numbers):
             parts[number] = part

@@ -54,6 +54,17 @@ class Health(Struct):
     by_position: dict[str, int] = field(default_factory=_per_stream)
     activity: Activity = field(default_factory=Activity)
     oldest_event: int | None = None  # unlike `oldest_prediction`, however stray its time is
+    # Good events that are not excluded, but whose id is not in `join.sample`.
+    unsampled: dict[str, int] = field(default_factory=_per_stream)
+
+    def joined_share(self, stream: Stream) -> float:
+        """Of the good events that are not excluded. It is what `join.sample` has come to."""
+        usable = self.events[stream] - self.excluded[stream] - sum(self.rejected[stream].values())
+        return 1 - self.unsampled[stream] / max(1, usable)
+
+    def in_sample(self, stream: Stream, events: int) -> int:
+        """Of so many that were read, to set them against what became of events in the join."""
+        return round(events * self.joined_share(stream))
 
     def matching_nothing(self) -> dict[str, int]:
         """Labels that count for no prediction, whether still held or dropped, by reason."""

@@ -51,6 +51,7 @@ class Rules(Struct, frozen=True, kw_only=True):
     midnight: Callable[[int], int]  # when the day with that number, counted from 1970, begins
     input_paths: tuple[str, ...] = ()  # with those of the slices
     only_slices: tuple[str, ...] = ()  # those of them that are watched only for being slices
+    sample: float = 1  # the share of the ids that are joined
     # A replay of files turns these off, to report on all that they hold.
     forgets: bool = True  # cases are dropped when nothing more is due for them
     retires: bool = True  # idle model versions and slice values go out of use

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, cast
 
 from monitor.engine.events import split_model
+from monitor.findings.checks.evidence import SAMPLED
 from monitor.findings.checks.periods import group_name, moved, period_check, period_version_check
 from monitor.findings.finding import Finding, Severity
 from monitor.findings.judgement import judgement_of
@@ -26,7 +27,8 @@ def review(period: ReviewedPeriod, raised: Sequence[Severity]) -> Review:
     """`raised` has the severity of each finding that the monitor had during the period."""
     ignored = period.task.config.alerts.ignore_versions
     judged = [own for own in period.versions if split_model(own.model)[1] not in ignored]
-    found = [own for own in judgement_of(period.task).findings if own.effect == "doubt"]
+    present = judgement_of(period.task).findings
+    found = [own for own in present if own.effect == "doubt" or own.code == SAMPLED]
     found += [own for check in period_check for own in check.findings(period, None)]
     for version in judged:
         found += [

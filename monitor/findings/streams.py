@@ -100,7 +100,8 @@ class Streams:
     def usual_coverage(self) -> float:
         """By stated labels, of all the task's predictions."""
         predictions = self._health.events["predictions"] - self._health.excluded["predictions"]
-        return min(1, sum(self._health.delay_counts) / max(1, predictions))
+        joined = self._health.in_sample("predictions", predictions)
+        return min(1, sum(self._health.delay_counts) / max(1, joined))
 
     def last_due_days(self, least: float) -> tuple[int, int]:
         """The labelled predictions and all, of as few of the days that are due as hold `least`."""

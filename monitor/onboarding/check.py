@@ -1,6 +1,7 @@
 """`monitor check`: what a config would make of the events and the state, and what to change."""
 
 import difflib
+import math
 import shutil
 import textwrap
 from collections import Counter
@@ -16,11 +17,12 @@ from monitor.config.task import TaskConfig
 from monitor.decode.class_names import ClassNames
 from monitor.decode.records import field_name, listed
 from monitor.engine.events import BAD_VALUE, INVALID, LONG_AGO, SECOND, SEPARATOR, STREAMS, Stream
+from monitor.engine.weights import LEAST_RATE
 from monitor.errors import MonitorError
 from monitor.findings.finding import Finding, Severity
 from monitor.findings.wording import counted, duration, model_title, percent, printable
 from monitor.onboarding import traps
-from monitor.onboarding.advice import cure_of, finding, note, problem, warning
+from monitor.onboarding.advice import Setting, cure_of, finding, note, problem, warning
 from monitor.onboarding.class_names import LEAST_MISSED, missed
 from monitor.onboarding.delays import by_outcome, horizon
 from monitor.onboarding.draft import unanswered
@@ -277,19 +279,28 @@ def _disk(found: Survey, state_dir: Path) -> Finding:
             f"bytes for each id predicted in {task.join.horizon.text}.",
         )
     per_second = (len(middle) - 1) * SECOND / (middle[-1] - middle[0])
-    held = round(per_second * (task.join.horizon.us + task.join.grace.us) / SECOND)
+    ids = per_second * (task.join.horizon.us + task.join.grace.us) / SECOND
+    held = round(ids * task.join.sample)
     held = round(held, 2 - len(str(held)))  # a sample's rate is good for two digits at most
     text = (
         f"Disk: about {size(held * DISK_BYTES_PER_ID)} for the {held:,} ids of "
         f"{task.join.horizon.text}, at the sample's {per_second * 60:,.1f} a minute."
     )
+    if task.join.sample < 1:
+        text += f" That is the {100 * task.join.sample:g}% that join.sample keeps."
     try:
         place = next(p for p in (state_dir, *state_dir.absolute().parents) if p.exists())
         free = shutil.disk_usage(place).free
     except OSError:
         return note("disk", text)
     if held * DISK_BYTES_PER_ID > free:
+        # Half of what is free, since compaction needs room and traffic grows.
+        fits = max(LEAST_RATE, free / 2 / (ids * DISK_BYTES_PER_ID))
+        unit = 10 ** math.floor(math.log10(fits))
         return warning(
-            "disk", f"{text} Only {size(free)} is free: move state.dir, or lower join.horizon."
+            "disk",
+            f"{text} Only {size(free)} is free: move state.dir, lower join.horizon, or join only "
+            "a sample of the ids.",
+            [Setting("join.sample", f"{math.floor(fits / unit) * unit:g}")],
         )
     return note("disk", f"{text} {size(free)} is free.")

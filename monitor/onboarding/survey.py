@@ -208,6 +208,7 @@ class Survey:
         is the labels' silence unless all were read.
         """
         task = replace(self.task, alerts=replace(self.task.alerts, min_coverage=0))
+        task = replace(task, join=replace(task.join, sample=1))  # these are few enough
         rules = replace(task.rules(), time_basis="label", settle_us=0, implied_label=None)
         rules = replace(rules, grace_us=0, retires=False)
         now, predictions, labels = _dated(self.predictions.batch, self.labels.batch)

@@ -12,6 +12,7 @@ from monitor.engine.columns import Mask
 from monitor.engine.events import LONG_AGO, SEPARATOR, Stream, split_model
 from monitor.engine.lookup import HeldCase, HeldEvent, HeldPrediction
 from monitor.engine.mistakes import NOWHERE, Mistakes, standing
+from monitor.engine.sample import in_sample
 from monitor.findings.view import TaskView
 from monitor.outputs import case_schema
 from monitor.outputs.report import heading
@@ -100,6 +101,12 @@ def case_report(task: TaskView, id_: str, case: HeldCase) -> case_schema.CaseJso
         ],
         unmatched=case_schema.UnmatchedJson(reason, unmatched[reason]) if reason else None,
     )
+
+
+def why_never_held(task: TaskView, id_: str) -> str | None:
+    if in_sample([id_.encode()], share := task.config.join.sample)[0]:
+        return None
+    return f"This id is not among the {100 * share:g}% that `join.sample` keeps, so it is not held."
 
 
 def why_not_held(task: TaskView) -> str:

@@ -24,6 +24,7 @@ def count_families(task: TaskView, hidden: Counter[str]) -> Iterator[Family]:
     yield _by_stream(
         "excluded_events_total", "Events that matched the stream's `exclude`", health.excluded.get
     )
+    yield single("sample_share", "The share of the ids that are joined", task.config.join.sample)
     # Every reason is there from the start, or rate() would miss its first rejection.
     yield Family(
         "rejected_events_total",

@@ -61,6 +61,7 @@ def json_report(task: TaskView, after_at: Mapping[str, int] = {}) -> schema.Repo
             )
             for stream in STREAMS
         },
+        sample=task.config.join.sample,
         pending_predictions=health.pending,
         expired_predictions=health.expired,
         invalid_scores=health.invalid_scores,

@@ -294,6 +294,7 @@ class AlertsJson(Struct):
 class ReportJson(HeadingJson):
     findings: Annotated[list[FindingJson], about("The task's and its versions', worst first")]
     events: dict[Stream, EventsJson]
+    sample: Annotated[float, about("The share of the ids that are joined. All below is of those")]
     pending_predictions: Annotated[int, about("Predictions that wait for a label")]
     expired_predictions: Annotated[int, about("Predictions that got no label within the horizon")]
     invalid_scores: Annotated[dict[str, int], about("Predictions counted without their scores")]

@@ -243,6 +243,7 @@ def event_table(task: TaskView, ignored: dict[str, int]) -> Table:
     rows.append(("counted without their invalid scores", sum(health.invalid_scores.values()), None))
     rows.append(("counted without their invalid amount", health.invalid_values, None))
     add("excluded", health.excluded)
+    add("not in join.sample", health.unsampled)
     add("repeats", health.duplicates)
     add("corrections and withdrawals", health.corrections)
     add("passed over by `where`", health.passed_over)

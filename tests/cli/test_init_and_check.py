@@ -1,6 +1,7 @@
 import json
 import random
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -169,6 +170,15 @@ def test_check_passes_a_good_config_and_estimates_the_disk():
     assert "Ids: 100.0% of 100" in outcome.said and "median 10 s" in outcome.said
     assert f"about {DISK_BYTES_PER_ID:.1f} MB for the 1,000,000 ids" in outcome.said
     assert sorted(path.name for path in Path().iterdir()) == ["config.yaml", "l.jsonl", "p.jsonl"]
+
+
+def test_check_proposes_a_sample_that_fits_the_disk(monkeypatch):
+    write_pairs()
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=20_000_000))
+    join = {"horizon": "1000000s", "grace": "0"}
+    assert "Set `join.sample: 0.06`" in check(join=join).said
+    outcome = check(join=join | {"sample": 0.06})
+    assert "9.0 MB for the 60,000 ids" in outcome.said and "warning" not in outcome.said
 
 
 HOUR = {"join": {"horizon": "1h"}}

@@ -132,7 +132,7 @@ class PaperCluster:
         )
         reading = self.config.reading_slices(self.shards[0].shard._runner.slice_paths)
         batches = [open_decoder(reading, s).decode(records[s], self.now_us) for s in STREAMS]
-        for number, message in route(origin, records, *batches, self.size):
+        for number, message in route(origin, records, *batches, self.size, rules.sample):
             if reaches is None or number in reaches:
                 self.shards[number].events.append(message)
         if reaches is None:

@@ -71,9 +71,10 @@ def _(task: JudgedTask) -> Iterator[Found]:
 )
 def _(task: JudgedTask) -> Iterator[Found]:
     view, series = task.view, task.streams.activity.read.get("predictions", {})
-    slots = recent(series, LEAST_READ, HOUR_US)
-    read, replaced = total(series, slots), total(task.streams.activity.replaced, slots)
-    replaced = min(replaced, read)  # an excluded prediction may replace one too
+    slots = recent(series, LEAST_READ / view.config.join.sample, HOUR_US)
+    read = view.snapshot.health.in_sample("predictions", total(series, slots))
+    # An excluded prediction may replace one too.
+    replaced = min(total(task.streams.activity.replaced, slots), read)
     if replaced >= LEAST_FAULTY and replaced > view.config.alerts.max_replaced_share * read:
         text = (
             f"{replaced:,} of {_of_what(view, f'{read:,} predictions')} repeat an id with another "
@@ -125,11 +126,12 @@ def _unmatched(task: JudgedTask, start: int | None, of_all: bool = False) -> Fou
     rate, reasons = least_rate(config.predictions), health.matching_nothing()
     if of_all:
         unmatched, width_us = sum(reasons.values()), HOUR_US
-        series = activity.arrived.get("labels", {})
+        joined = health.joined_share("labels")
+        series = {hour: n * joined for hour, n in activity.arrived.get("labels", {}).items()}
     else:
         series = {n: activity.labels[n] for n in recent(activity.labels, LEAST_READ / rate)}
         unmatched, width_us = total(activity.unmatched, series), SLOT_US
-    labels = sum(series.values())
+    labels = round(sum(series.values()))
     for slot, count in series.items() if start else ():
         begins, ends = slot * width_us, min((slot + 1) * width_us, health.newest_event["labels"])
         early = round(count * min(1, max(0, (start or 0) - begins) / max(1, ends - begins)))
@@ -192,7 +194,8 @@ def _(task: JudgedTask) -> Iterator[Found]:
 def _(task: JudgedTask) -> Iterator[Found]:
     """A running service drops most such predictions first, so it sees only a part of these."""
     health, horizon = task.view.snapshot.health, task.view.config.join.horizon.text
-    lost, labels = health.matching_nothing()["outside_horizon"], health.events["labels"]
+    lost = health.matching_nothing()["outside_horizon"]
+    labels = max(lost, health.in_sample("labels", health.events["labels"]))
     if lost > MATERIAL_SHARE * labels:
         text = (
             f"{percent(lost / labels)} of {labels:,} labels are further from their predictions "

@@ -18,12 +18,15 @@ from monitor.findings.view import TaskView
 from monitor.findings.wording import counted, percent
 from monitor.syntax.times import format_time
 
+SAMPLED = "sampled"  # the code of a finding that qualifies every report
 _TRY = "If that is not as expected, try the config with `monitor check`."
 
 
 def _missing_stream(view: TaskView) -> str | None:
     health, config = view.snapshot.health, view.config
     for stream in STREAMS:
+        if health.unsampled[stream] and not health.joined_share(stream):
+            return f"None of the {stream} so far has an id that `join.sample` keeps."
         if stream in health.newest_event or (stream == "labels" and config.join.implied_label):
             continue
         source = f"topic {config.stream(stream).topic}" if view.reading else "the input"
@@ -169,17 +172,28 @@ def _(task: JudgedTask) -> Iterator[Found]:
         yield Found(plain(text), since=time)
 
 
+@task_check(SAMPLED, "info", "For narrower intervals, raise it and count again.")
+def _(task: JudgedTask) -> Iterator[Found]:
+    if (share := task.view.config.join.sample) < 1:
+        text = (
+            f"Only {100 * share:g}% of the ids are joined (`join.sample`). Scores, intervals, "
+            "amounts and numbers of cases are those of that sample."
+        )
+        yield Found(plain(text), figures={"sample": share})
+
+
 @task_check("events_left_out", "info", "Check that the cases which count are like the others.")
 def _(task: JudgedTask) -> Iterator[Found]:
     """Other than those that a warning tells of, or that the sampling of predictions explains."""
     health = task.view.snapshot.health
     for stream in STREAMS:
         rejected = 0 if rejections(task, stream) else sum(health.rejected[stream].values())
-        counts = {"were rejected": rejected}
+        counts: dict[str, float] = {"were rejected": rejected}
         if stream == "labels":
             counts["are excluded"] = health.excluded[stream]
             if not task.view.config.predictions.sample_rate and not surely_unmatched(task):
-                counts["match no prediction"] = sum(health.matching_nothing().values())
+                unmatched = sum(health.matching_nothing().values())
+                counts["match no prediction"] = unmatched / (health.joined_share(stream) or 1)
         parts = [
             f"{percent(count / health.events[stream])} {fate}"
             for fate, count in counts.items()

@@ -168,6 +168,8 @@ def _mistakes(task: TaskView, query: Mapping[str, str]) -> case_schema.MistakesJ
 
 def _case(task: TaskView, id_: str) -> case_schema.CaseJson:
     held = _ids(task).look_up((id_ := id_.strip()).encode())
+    if why := cases.why_never_held(task, id_):
+        raise Refusal(404, why)
     if isinstance(held, Elsewhere):
         if held.worker is None:
             raise Refusal(503, f"{held.why} Try again.")

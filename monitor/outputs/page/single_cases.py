@@ -25,6 +25,8 @@ def recent_mistakes(task: TaskView, address: PageAddress) -> list[MistakeJson]:
 def look_up(task: TaskView, id_: str) -> Answer:
     if task.ids is None:
         return Answer(None, cases.IDS_ARE_HIDDEN)
+    if why := cases.why_never_held(task, id_):
+        return Answer(None, why)
     held = task.ids.look_up(id_.encode())
     if isinstance(held, Elsewhere):
         return Answer(None, held.why)

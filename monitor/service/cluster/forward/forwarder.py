@@ -140,7 +140,9 @@ class Forwarder:
             revision=cluster.revision,
             newest_stamp=mark.newest_stamp,
         )
-        shard_batches = route(origin, task_batch.records, *batches, cluster.shards)
+        shard_batches = route(
+            origin, task_batch.records, *batches, cluster.shards, self._rules.sample
+        )
         self._writer = self._writer or Writer(cluster.kafka)
         self._writer.write(
             InternalRecord(cluster.names.events, *shard_batch) for shard_batch in shard_batches

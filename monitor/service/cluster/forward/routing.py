@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from monitor.decode.records import Record
 from monitor.engine.batch import Batch
 from monitor.engine.events import STREAMS, Stream
+from monitor.engine.sample import blanked
 from monitor.service.cluster import messages
 from monitor.service.cluster.messages import Origin, ShardBatch
 
@@ -21,9 +22,10 @@ def route(
     predictions: Batch,
     labels: Batch,
     shards: int,
+    share: float,
 ) -> Iterator[tuple[int, bytes]]:
     """Yield (shard, message). A record always goes to the same shards, however it is batched."""
-    parts = zip(predictions.by_id(shards), labels.by_id(shards), strict=True)
+    parts = zip(*(blanked(own, share).by_id(shards) for own in (predictions, labels)), strict=True)
     shard_batches = [ShardBatch(origin, *own) for own in parts]
     for stream, batch in zip(STREAMS, (predictions, labels), strict=True):
         for partition, offsets in _passed_over(records[stream], batch).items():
