@@ -11,3 +11,7 @@ class UsageError(MonitorError):
     """The command line, the config or an input file has to change."""
 
     exit_status = 2
+
+
+class TooLarge(UsageError):
+    """One answer cannot hold what a request asks for. The message says how to narrow it."""

@@ -18,7 +18,7 @@ from monitor.config.schema import Config
 from monitor.errors import UsageError
 from monitor.findings.release import Decision, has_lower_number
 from monitor.findings.wording import model_title, printable
-from monitor.outputs.report import json_alerts, json_report
+from monitor.outputs.report import OMITTABLE, json_alerts, json_report
 from monitor.outputs.schema import AlertsJson, ReportJson, VersionJson
 from monitor.scores.scores import headlines
 from monitor.sources.files.parts import Inputs
@@ -93,7 +93,11 @@ def _ask(
 ) -> GateAnswer:
     try:
         entry = service.task(task)
-        report = service.get(ReportJson, "tasks", entry.task)
+        # Only the verdicts are needed, so it works however large the task is.
+        window = question.window if question.window in entry.windows else entry.windows[0]
+        report = service.get(
+            ReportJson, "tasks", entry.task, window=window, omit=",".join(OMITTABLE)
+        )
     except NotNow as error:
         return GateAnswer("too_early", str(error))
     if stated:

@@ -17,7 +17,7 @@ from monitor.findings.wording import printable
 from monitor.outputs.api.description import PREFIX
 from monitor.outputs.schema import ErrorJson, TaskJson, TasksJson
 
-TIMEOUT_S = 60
+TIMEOUT_S = 180  # a service that is busy counting gives a large answer a quarter of its time
 MAX_ANSWER_BYTES = 256 << 20
 Shape = TypeVar("Shape")
 

@@ -9,7 +9,7 @@
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -186,6 +186,9 @@ class Counted(NamedTuple):
     dictionary: Dictionary
 
 
+Takes = Callable[[str, int], bool]  # whether to add this many stored cells of this model version
+
+
 class DayReader:
     """Reads the history of a task, or of all its shards. Any thread may do so beside the runner."""
 
@@ -214,9 +217,9 @@ class DayReader:
                 start, end = note_key(prefix, day, b""), _key(prefix, day + 1)
                 yield from (value for _, value in self._storage.scan(start, end))
 
-    def read(self, days: range, with_slices: bool) -> Counted:
+    def read(self, days: range, with_slices: bool, takes: Takes = lambda *_: True) -> Counted:
         layouts = LAYOUTS if with_slices else UNSLICED
-        shards = [self._sums(prefix, days, layouts) for prefix in self._prefixes]
+        shards = [self._sums(prefix, days, layouts, takes) for prefix in self._prefixes]
         # Read after the counts, so they have every code that those have.
         stored = self._storage.get_many([prefix + _CLASSES for prefix in self._prefixes])
         lists = [_decode_classes(own) if own else ([], []) for own in stored]
@@ -236,11 +239,14 @@ class DayReader:
                 counts[model] += tuple(layout.recoded(own, new) for layout in layouts)
         return Counted(dict(counts), Dictionary(tuple(classes), dict(enumerate(values))))
 
-    def _sums(self, prefix: bytes, days: range, layouts: list[Layout]) -> dict[str, SparseCounts]:
+    def _sums(
+        self, prefix: bytes, days: range, layouts: list[Layout], takes: Takes
+    ) -> dict[str, SparseCounts]:
         sums, at = defaultdict[str, LazySum](tuple), len(_key(prefix, 0))
         for key, value in self._storage.scan(_key(prefix, days.start), _key(prefix, days.stop)):
             if value and key[at:].startswith(_COUNTS):
                 model, stored = key[at + 1 : -1].decode(), SparseCounts.load(value)
                 own = stored if layouts is LAYOUTS else total([each.of(stored) for each in layouts])
-                sums[model] = plus(sums[model], own)
+                if takes(model, len(own)):
+                    sums[model] = plus(sums[model], own)
         return {model: total(own) for model, own in sums.items()}

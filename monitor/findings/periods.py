@@ -1,6 +1,6 @@
 """Periods of whole days from the history, and one of them beside those before it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
@@ -10,6 +10,7 @@ import numpy as np
 from monitor.drift.past import usual_range
 from monitor.engine.days import Counted
 from monitor.engine.events import split_model
+from monitor.errors import TooLarge
 from monitor.findings.view import StillReading, TaskView
 from monitor.scores import periods
 from monitor.scores.periods import Groups, Part
@@ -62,12 +63,10 @@ class DaySpan:
 class Timeline:
     """A task's history, as it stood at `at`. Raises StillReading."""
 
-    def __init__(
-        self, task: TaskView, at: int | None = None, give_way: Callable[[], None] = lambda: None
-    ) -> None:
+    def __init__(self, task: TaskView, at: int | None = None) -> None:
         if not task.archive or (task.reading and not task.reading.watermark):
             raise StillReading("The service has yet to read its topics to their ends. Try again.")
-        self.task, self.reader, self.give_way = task, task.archive.open(), give_way
+        self.task, self.reader = task, task.archive.open()
         read_until = (task.reading.watermark or 0) if task.reading else task.time
         ends = task.snapshot.windows[-1].end or 0, read_until - task.rules.settle_us
         self.end = max(0, min(ends))
@@ -84,10 +83,13 @@ class Timeline:
         return self.start < self.reader.edge(days.stop)
 
     def span(self, days: range, with_slices: bool = True) -> DaySpan:
-        self.give_way()
         start, end = self.reader.edge(days.start), self.reader.edge(days.stop)
         covered = max(start, self.start), min(end, self.end)
-        return DaySpan(self.task, days, start, end, covered, self.reader.read(days, with_slices))
+        return DaySpan(self.task, days, start, end, covered, self.read(days, with_slices))
+
+    def read(self, days: range, with_slices: bool) -> Counted:
+        """A service's raises TooLarge, once it has read what one answer may take."""
+        return self.reader.read(days, with_slices)
 
 
 def earlier(days: range, periods: int = 1) -> range:
@@ -109,11 +111,18 @@ class ReviewedPeriod:
         days = earlier(current) if timeline.reaches(earlier(current)) else current
         self.now, self.before = timeline.span(days), timeline.span(earlier(days))
         self.past = [self.before]  # newest first
-        while len(self.past) < MOST_PERIODS and timeline.reaches(earlier(self.past[-1].days)):
-            days = earlier(self.past[-1].days)
-            self.past.append(timeline.span(days, len(self.past) < PAST_PERIODS))
+        self.is_cut_short = False  # the history reaches further, but no more could be read
+        try:
+            while len(self.past) < MOST_PERIODS and timeline.reaches(earlier(self.past[-1].days)):
+                days = earlier(self.past[-1].days)
+                self.past.append(timeline.span(days, len(self.past) < PAST_PERIODS))
+        except TooLarge:
+            self.is_cut_short = True
         self.models = [model for model, own in self.now.summaries.items() if own.plain.total]
-        self.versions = [ReviewedVersion(self, model) for model in self.models[:MOST_VERSIONS]]
+
+    @cached_property
+    def versions(self) -> list["ReviewedVersion"]:
+        return [ReviewedVersion(self, model) for model in self.models[:MOST_VERSIONS]]
 
 
 class ReviewedVersion:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from monitor.config.sampling import least_rate
 from monitor.config.task import TaskConfig
-from monitor.engine.confusion import Confusion
 from monitor.engine.counts import probabilities
 from monitor.engine.days import DayReader
 from monitor.engine.events import INVALID, LONG_AGO, SECOND
@@ -248,7 +247,7 @@ class TaskView:
             if first <= number <= first + PARTS
         ]
 
-    def history(self, window: WindowStatus, model: str, periods: int) -> list[Confusion]:
+    def history(self, window: WindowStatus, model: str, periods: int) -> list[Summary]:
         """The window cut into equal runs of buckets, oldest first. `all` has none."""
         if (first := window.first_bucket) is None:
             return []
@@ -261,7 +260,7 @@ class TaskView:
             None,
         ]
         steps = zip(lazy_sums, pairwise(edges), strict=True)
-        return [self.windows[window.name][model].of(*step).confusion for step in steps]
+        return [self.windows[window.name][model].of(*step) for step in steps]
 
     @cached_property
     def models(self) -> list[str]:

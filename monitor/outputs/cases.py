@@ -14,6 +14,7 @@ from monitor.engine.lookup import HeldCase, HeldEvent, HeldPrediction
 from monitor.engine.mistakes import NOWHERE, Mistakes, standing
 from monitor.findings.view import TaskView
 from monitor.outputs import case_schema
+from monitor.outputs.bounds import paced
 from monitor.outputs.report import heading
 from monitor.syntax.times import format_time
 
@@ -59,7 +60,7 @@ def described(
         c.tolist() for c in (mistakes.models, mistakes.truths, mistakes.predicted)
     )
     values = {path: column.tolist() for path, column in mistakes.values.items()}
-    for row, id_ in enumerate(mistakes.ids):
+    for row, id_ in enumerate(paced(mistakes.ids)):
         made, told = (
             HeldEvent(
                 None, *(numbers[f"{side}{name}"][row] for name in ("time", "partition", "offset"))

@@ -21,6 +21,7 @@ logging.getLogger("tornado.general").setLevel(logging.ERROR)  # a client's mista
 
 MAX_CONNECTIONS = 512
 MAX_REQUEST_BYTES = 1 << 16
+MAX_UNSENT_BYTES = 100 << 20
 HANDSHAKE_TIMEOUT_S = 5
 REQUEST_TIMEOUT_S = 10
 ANSWER_TIMEOUT_S = 30
@@ -66,6 +67,7 @@ class Connections(HTTPServer):
         self._answer, self._guard, self._bounds = answer, guard, bounds
         # Oldest first. A connection has a timer while it is the client's turn.
         self._open: dict[_HangUp, asyncio.TimerHandle | None] = {}
+        self._unsent: dict[_HangUp, bytes] = {}  # answers, of which several may be one
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def handle_stream(self, stream: IOStream, address: tuple[Any, ...]) -> None:
@@ -112,13 +114,17 @@ class Connections(HTTPServer):
         connection: Any = request.connection
         self._forget(connection.stream.close)
         self._open[connection.stream.close] = None
-        self._start(self._reply(request, connection))
+        connection.set_close_callback(self._start(self._reply(request, connection)).cancel)
 
     async def _reply(self, request: HTTPServerRequest, connection: Any) -> None:
         status, headers, body = await self._answer(request)
         if connection.stream.closed():
             return
         self._wait(connection.stream.close, ANSWER_TIMEOUT_S, "take its answer")
+        self._unsent[connection.stream.close] = body
+        while self._unsent_bytes > max(MAX_UNSENT_BYTES, len(body)):
+            what = f"holds {MAX_UNSENT_BYTES >> 20} MB for slow clients, and closed the slowest"
+            self._drop(next(iter(self._unsent)), what, logging.WARNING)
         connection.write_headers(
             ResponseStartLine("HTTP/1.1", status, HTTPStatus(status).phrase),
             HTTPHeaders({**headers, "Content-Length": str(len(body))}),
@@ -126,6 +132,10 @@ class Connections(HTTPServer):
         if request.method != "HEAD":
             connection.write(body)
         connection.finish()
+
+    @property
+    def _unsent_bytes(self) -> int:
+        return sum({id(body): len(body) for body in self._unsent.values()}.values())
 
     def _start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         self._tasks.add(task := asyncio.create_task(work))  # the loop holds it only weakly
@@ -144,6 +154,7 @@ class Connections(HTTPServer):
         hang_up()
 
     def _forget(self, hang_up: _HangUp) -> None:
+        self._unsent.pop(hang_up, None)
         if timer := self._open.pop(hang_up, None):
             timer.cancel()
 

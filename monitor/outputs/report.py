@@ -1,7 +1,8 @@
 """A task's report, and its entry in the list of tasks. `schema.py` has their shapes."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import product
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import UNSET
@@ -9,6 +10,8 @@ from msgspec import UNSET
 from monitor.config.task import TaskConfig
 from monitor.config.values import shortest
 from monitor.engine.confusion import Confusion
+from monitor.engine.counts.confusion import LAYOUT as CELLS
+from monitor.engine.counts.slices import LAYOUT as SLICE_CELLS
 from monitor.engine.events import STREAMS, split_model
 from monitor.engine.probabilities.layout import TENTHS
 from monitor.engine.snapshot import WindowStatus
@@ -16,11 +19,12 @@ from monitor.engine.ticks.status import Change
 from monitor.engine.windows import ALL
 from monitor.findings import inputs, segments, verdicts
 from monitor.findings.finding import Finding
-from monitor.findings.judgement import judgement_of
+from monitor.findings.judgement import Judgement, judgement_of
 from monitor.findings.release import release_of, why_old
 from monitor.findings.segments import NamedSegment
 from monitor.findings.view import TaskView
 from monitor.outputs import schema
+from monitor.outputs.bounds import CLASS_CELLS, admit, paced, size_of
 from monitor.outputs.costs import cost_values
 from monitor.outputs.late_labels import plain_scores
 from monitor.outputs.probability_metrics import window_gauges
@@ -43,9 +47,49 @@ from monitor.syntax.times import format_exact_time, format_time
 _ScoreFields = dict[str, Any]  # arguments for the fields that `with_scores` adds
 
 
-def json_report(task: TaskView, after_at: Mapping[str, int] = {}) -> schema.ReportJson:
+OMITTABLE = "classes", "confusion", "slices"
+
+
+class Extent(NamedTuple):
+    """How much of a report is wanted."""
+
+    models: Sequence[str]
+    windows: Collection[str]
+    omitted: Collection[str] = ()  # of `OMITTABLE`, each of which is then empty
+
+
+def is_wanted(model: str, query: Mapping[str, str]) -> bool:
+    name, version = split_model(model)
+    return (query.get("model", name), query.get("version", version)) == (name, version)
+
+
+def judge(task: TaskView) -> Judgement:
+    """With every version judged, one at a time."""
+    for model in paced(task.snapshot.models):
+        judgement_of(task).of_version(model)
+    return judgement_of(task)
+
+
+def _sizes(task: TaskView, extent: Extent) -> Iterator[int]:
+    """What every scrape works out too is free."""
+    of_class = 0 if "classes" in extent.omitted else CLASS_CELLS
+    for model, window in product(extent.models, extent.windows):
+        counts = task.snapshot.counts[model].totals[window]
+        cells, classes = size_of(counts, CELLS)
+        yield of_class * classes + (0 if "confusion" in extent.omitted else cells)
+        if "slices" not in extent.omitted:
+            cells, classes = size_of(counts, SLICE_CELLS)
+            yield cells + of_class * classes // 2  # they have half as many scores
+
+
+def json_report(
+    task: TaskView, after_at: Mapping[str, int] = {}, extent: Extent | None = None
+) -> schema.ReportJson:
     """Keys follow the metric names. Nothing is capped, and a score that is 0/0 is null."""
-    health = task.snapshot.health
+    health, extent = task.snapshot.health, extent or Extent(task.snapshot.models, task.windows)
+    remedy = f"Narrow it with `model`, `version` and `window`, or add `omit={','.join(OMITTABLE)}`."
+    admit(_sizes(task, extent), remedy)
+    judge(task)
     return schema.ReportJson(
         *heading(task),
         findings=[json_finding(task, finding) for finding in judgement_of(task).findings],
@@ -70,12 +114,12 @@ def json_report(task: TaskView, after_at: Mapping[str, int] = {}) -> schema.Repo
         unmatched_labels=health.matching_nothing(),
         alerts=json_alerts(task.config),
         compare=task.config.compare if task.config.compare.baseline else None,
-        models=[_version(task, model) for model in task.snapshot.models],
+        models=[_version(task, model, extent) for model in extent.models],
     )
 
 
 def task_entry(task: TaskView) -> schema.TaskJson:
-    reading, withheld, findings = task.reading, task.serving.withheld, judgement_of(task).findings
+    reading, withheld, findings = task.reading, task.serving.withheld, judge(task).findings
     return schema.TaskJson(
         task=task.name,
         at=format_time(task.time),
@@ -134,13 +178,17 @@ def _listed(task: TaskView, model: str) -> schema.ListedVersionJson:
     )
 
 
-def _version(task: TaskView, model: str) -> schema.VersionJson:
+def _version(task: TaskView, model: str, extent: Extent) -> schema.VersionJson:
     judged, assessment = judgement_of(task).of_version(model), task.assessment(model)
     return schema.VersionJson(
         *split_model(model),
         state=judged.state,
         reason=str(judged.reason),
-        windows={window.name: _window(task, model, window) for window in task.snapshot.windows},
+        windows={
+            window.name: _window(task, model, window, extent.omitted)
+            for window in paced(task.snapshot.windows)
+            if window.name in extent.windows
+        },
         why_not_compared=verdicts.why_not_compared(task, model),
         why_old=why_old(task, model),
         drift=_drift(task, model),
@@ -245,10 +293,14 @@ def _bounded(score: Score) -> tuple[str, float | None, float | None, float | Non
     return score.name, score.beta, score.value, lower, upper
 
 
-def _window(task: TaskView, model: str, window: WindowStatus) -> schema.WindowJson:
+def _window(
+    task: TaskView, model: str, window: WindowStatus, omitted: Collection[str]
+) -> schema.WindowJson:
     config, summary = task.config, task.windows[window.name][model]
     amounts = summary.amounts if config.predictions.value else None
-    step = json_step(config, task.bucket_start(window), window.end, summary.confusion, amounts)
+    step = json_step(
+        config, task.bucket_start(window), window.end, summary.confusion, amounts, omitted
+    )
     step.complete = window.complete
     assessment, curve = task.assessment(model), task.cost_curve(model, window.name)
     scores = _scores(task.headline(model, window.name))
@@ -268,16 +320,19 @@ def _window(task: TaskView, model: str, window: WindowStatus) -> schema.WindowJs
         release=release_of(task, model, window.name),
         slices={
             name: {
-                value: json_slice_value(config, part)
-                for value, part in summary.slices(path.text).items()
+                value: json_slice_value(config, part, omitted)
+                for value, part in paced(summary.each_value(path.text))
             }
             for name, path in config.slices.items()
+            if "slices" not in omitted
         },
         slice_gaps={name: json_gaps(own) for name, own in task.gaps(model, window.name).items()}
         or UNSET,
         cheapest_threshold_withheld=curve if isinstance(curve, str) else UNSET,
         top_k_accuracy={str(k): summary.top_k_accuracy(k) for k in config.top_k} or UNSET,
-        confusion_value=UNSET if amounts is None else _matrix(amounts.plain),
+        confusion_value=UNSET
+        if amounts is None or "confusion" in omitted
+        else _matrix(amounts.plain),
         **(_probabilities(assessment.windows[window.name]) if assessment else {}),
         **_projection(task.projection(model, window.name)),
     )
@@ -289,13 +344,15 @@ def json_step(
     end: int | None,
     confusion: Confusion,
     amounts: Confusion | None = None,
+    omitted: Collection[str] = (),
 ) -> schema.StepJson:
+    classes = () if "classes" in omitted else confusion.classes
     return with_scores(schema.StepJson)(
         start=_edge(start),
         end=_edge(end),
         pairs=confusion.pairs,
-        classes={name: _class(config, confusion, amounts, name) for name in confusion.classes},
-        confusion=_matrix(confusion.plain),
+        classes={name: _class(config, confusion, amounts, name) for name in classes},
+        confusion={} if "confusion" in omitted else _matrix(confusion.plain),
         delay_corrected=confusion.uncorrected is not None,
         **_scores(plain_scores(confusion, config.betas), "plain_"),
         **_scores(bounded_headline_scores(confusion, config.betas)),
@@ -303,9 +360,11 @@ def json_step(
     )
 
 
-def json_slice_value(config: TaskConfig, matrix: Confusion) -> schema.SliceValueJson:
+def json_slice_value(
+    config: TaskConfig, matrix: Confusion, omitted: Collection[str]
+) -> schema.SliceValueJson:
     classes = {}
-    for name in matrix.classes:
+    for name in () if "classes" in omitted else matrix.classes:
         own = {score.name: score.value for score in class_scores(matrix, name, ())}
         classes[name] = schema.SliceClassJson(
             matrix.support[name], own["precision"], own["recall"], predicted_share(matrix, name)

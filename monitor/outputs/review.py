@@ -13,8 +13,9 @@ from monitor.findings.periods import CLASSES, DaySpan, ReviewedPeriod, ReviewedV
 from monitor.findings.review import Attention, explanation, review
 from monitor.findings.wording import score_title
 from monitor.outputs.backtest_report import EpisodeJson
+from monitor.outputs.bounds import paced
 from monitor.outputs.diary import kept_episodes
-from monitor.outputs.report import heading, json_finding
+from monitor.outputs.report import heading, json_finding, judge
 from monitor.outputs.schema import FindingJson, HeadingJson, Number, OfVersionJson, Time, about
 from monitor.scores import fairness
 from monitor.scores.costs import cost_per_case
@@ -93,6 +94,7 @@ class ReviewJson(HeadingJson):
     models: Annotated[list[ReviewedJson], about("Busiest first")]
     episodes: Annotated[list[EpisodeJson], about("Alarms and warnings in the period, up to 100")]
     watched: Annotated[bool, about("If false, the service was not running on some of the days")]
+    cut_short: Annotated[bool, about("If true, only some of the earlier periods fit in the limit")]
 
 
 def json_review(period: ReviewedPeriod, episodes: list[EpisodeJson] | None = None) -> ReviewJson:
@@ -100,6 +102,7 @@ def json_review(period: ReviewedPeriod, episodes: list[EpisodeJson] | None = Non
     task, watched_days = period.task, len(period.now.days)
     if episodes is None:
         episodes, watched_days = kept_episodes(period.timeline, period.now)
+    _prepare(period)
     judged = review(period, [own.severity for own in episodes])
     return ReviewJson(
         *heading(task),
@@ -112,7 +115,17 @@ def json_review(period: ReviewedPeriod, episodes: list[EpisodeJson] | None = Non
         models=[_version(own, judged.findings) for own in period.versions],
         episodes=sorted(episodes, key=lambda own: own.found),
         watched=watched_days >= len(period.now.days),
+        cut_short=period.is_cut_short,
     )
+
+
+def _prepare(period: ReviewedPeriod) -> None:
+    """Works out what the checks go by, a little at a time, so that a service can give way."""
+    judge(period.task)
+    for span in paced(period.past):
+        _ = span.summaries
+    for version in period.versions:
+        _ = [summary.confusion for _, summary in paced(version.past)], version.groups
 
 
 def _span(span: DaySpan) -> tuple[str, str, str, bool]:
@@ -121,14 +134,16 @@ def _span(span: DaySpan) -> tuple[str, str, str, bool]:
 
 def _version(version: ReviewedVersion, findings: list[Finding]) -> ReviewedJson:
     config, trend = version.config, []
-    for span, summary in [(version.period.now, version.summary), *version.past]:
-        version.period.timeline.give_way()
+    for span, summary in paced([(version.period.now, version.summary), *version.past]):
         matrix = summary.confusion
         scores = [_figure(own) for own in bounded_headline_scores(matrix, config.betas)]
         trend.append(TrendJson(*_span(span), matrix.pairs, scores))
     figures = list({own.title: own for own in _figures(config, version.summary, True)}.values())
     before = {own.title: own.value for own in _figures(config, version.before, True)}
-    past = [{own.title: own.value for own in _figures(config, each)} for each in version.whole_past]
+    past = [
+        {own.title: own.value for own in _figures(config, each)}
+        for each in paced(version.whole_past)
+    ]
     for own in figures:
         own.before = before.get(own.title) if version.before.cells else None
         own.usual = usual(each.get(own.title) for each in past)
@@ -175,6 +190,8 @@ def _breakdown(version: ReviewedVersion, division: str) -> BreakdownJson:
         return PartJson(part.name, *counts, value, before, ends, part.performance, part.mix)
 
     parts = version.parts[division]
-    rows = [row(own) for own in sorted(parts, key=lambda own: (-abs(own.change), -own.share))]
+    rows = [
+        row(own) for own in paced(sorted(parts, key=lambda own: (-abs(own.change), -own.share)))
+    ]
     is_of_tags = division == CLASSES and version.config.is_multilabel
     return BreakdownJson(None if division == CLASSES else division, is_of_tags, rows)

@@ -24,6 +24,10 @@ _FORMATS = {"pairs": wording.amount, "predictions": wording.amount, "label_cover
 _SUBJECT = "model", "model_version", "class", "slice", "slice_value", "beta", "measure"
 _COLUMNS = "value", "lower", "upper", "before", "usual_lower", "usual_upper"
 _STATES: dict[str, State] = {"needed": "warning", "unknown": "unknown", "none": "healthy"}
+_CUT_SHORT = (
+    "The task is large, so only {:,} of the earlier periods were read. The API's `model` and "
+    "`version` give more of one version's."
+)
 MARKS = {"critical": "Alarm", "warning": "Warning"}
 
 _Number = tuple[str, dict[str, str], list[float | None]]  # a name, a subject, the first `_COLUMNS`
@@ -69,6 +73,8 @@ def first_screen(report: ReviewJson) -> Iterator[tuple[str, str]]:
     yield from found[len(urgent) :]
     if not report.watched:
         yield "info", "The service was not running on all of these days, so alarms may be missing."
+    if report.cut_short:
+        yield "info", _CUT_SHORT.format(len(report.models[0].trend) - 1 if report.models else 1)
 
 
 def sections(version: ReviewedJson, report: ReviewJson) -> Iterator[Section]:

@@ -36,7 +36,7 @@ def _text(status: int, sentence: str) -> Response:
 
 class Route(NamedTuple):
     respond: Callable[[ViewCache, Target], Response]
-    queue: str | None = None  # where its requests wait for a thread. None if they take no time
+    lane: str | None = None  # where its requests wait for a thread. None if they take no time
     refuse: Callable[[int, str], Response] = _text
     is_probe: bool = False
     reads_query: bool = True  # if not, all its requests are equal

@@ -9,6 +9,7 @@ from functools import cache
 from typing import Annotated, Literal, TypeVar, cast
 
 import msgspec
+import numpy as np
 from msgspec import UNSET, Meta, Struct, UnsetType, field
 
 from monitor.config.alerting import CompareConfig
@@ -17,6 +18,7 @@ from monitor.engine.ticks.status import Kind, Reason
 from monitor.findings.finding import Effect, Severity, State
 from monitor.findings.release import Release
 from monitor.findings.verdicts import Standing, Verdict
+from monitor.outputs.bounds import give_way
 from monitor.outputs.costs import COST_GAUGES
 from monitor.outputs.late_labels import plain_gauges, projected_gauges
 from monitor.outputs.probability_metrics import window_gauges
@@ -389,6 +391,14 @@ def _score(text: str, takes_beta: bool) -> object:
 
 def to_json(value: object, indent: int | None = None) -> str:
     """In ASCII, so that no name depends on a locale."""
-    plain = msgspec.to_builtins(value, enc_hook=lambda numpy_scalar: numpy_scalar.item())
     separators = None if indent else (",", ":")
-    return json.dumps(plain, allow_nan=False, indent=indent, separators=separators)
+    return json.dumps(value, allow_nan=False, indent=indent, separators=separators, default=_opened)
+
+
+def _opened(value: Struct | np.generic) -> object:
+    """One struct at a time. An encoder that never came back to Python would stall every thread."""
+    give_way()
+    if not isinstance(value, Struct):
+        return value.item()
+    fields = zip(value.__struct_encode_fields__, msgspec.structs.astuple(value), strict=True)
+    return {name: own for name, own in fields if own is not UNSET}

@@ -10,6 +10,7 @@ from monitor.engine.windows import ALL
 from monitor.findings import verdicts
 from monitor.findings.families import Family, Labels, Sample
 from monitor.findings.view import TaskView
+from monitor.outputs.bounds import paced
 from monitor.outputs.costs import cost_families
 from monitor.outputs.finding_metrics import input_families, segment_families, version_labels
 from monitor.outputs.gaps import gap_families
@@ -36,7 +37,7 @@ def score_families(task: TaskView, hidden: Counter[str]) -> Iterator[Family]:
     sections, further = sections[: caps.models], sections[caps.models :]
     hidden["models"] += len(further)
     hidden["one_off"] += len(task.models) - len(recurring.models)
-    first = [family for section in sections for family in section.overall()]
+    first = [family for section in paced(sections) for family in section.overall()]
     first += [family for section in sections for family in section.comparison()]
     last = [family for section in sections for family in section.drift(caps.classes)]
     last += [family for section in sections for family in section.probabilities()]
@@ -50,7 +51,7 @@ def score_families(task: TaskView, hidden: Counter[str]) -> Iterator[Family]:
         (_Section.confusion, caps.confusion_classes),
         (_Section.slices, caps.slice_values),
     ):
-        for section in sections:
+        for section in paced(sections):
             families = list(part(section, cap))
             if (size := _series(families)) > room:
                 families = list(part(section, None))

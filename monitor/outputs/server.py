@@ -6,17 +6,17 @@ import gzip
 import logging
 import resource
 import socket
+import sys
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Hashable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Self
 
 from tornado.httputil import HTTPServerRequest, format_timestamp
 
 from monitor.config.values import Address
 from monitor.errors import MonitorError
+from monitor.outputs.bounds import Abandoned, Lane, LaneFull, NotQuick
 from monitor.outputs.connections import Answer, BoundLog, Connections
 from monitor.outputs.guard import CHALLENGE, Guard
 from monitor.outputs.page.assets import POLICY
@@ -25,30 +25,17 @@ from monitor.outputs.view_cache import ViewCache
 
 log = logging.getLogger(__name__)
 
-MAX_QUEUED = 32
+# A thread that lets go of the interpreter, as counting does at most calls of numpy and RocksDB,
+# waits this long to get it back from a reader. Python's own 5 ms would all but stop the counting.
+SWITCH_INTERVAL_S = 0.0002
 OPEN_FILES = 4096  # the connections must not use up those that RocksDB needs
 
+_LARGE = "a large answer"
 _HEADERS_BY_STATUS = {
     401: {"WWW-Authenticate": CHALLENGE},
     405: {"Allow": "GET, HEAD"},
     503: {"Retry-After": "1"},
 }
-
-
-class _Queue:
-    """Renders one route's answers on a thread of its own. Equal requests that wait share one."""
-
-    def __init__(self) -> None:
-        self.pool = ThreadPoolExecutor(1, "http-render")
-        self._waiting: dict[Hashable, Future[Answer]] = {}
-
-    def submit(self, key: Hashable, render: Callable[[], Answer]) -> Future[Answer] | None:
-        """None if it is full."""
-        # An answer that has been begun is older than this request, and so is not shared.
-        self._waiting = {k: f for k, f in self._waiting.items() if not (f.running() or f.done())}
-        if key not in self._waiting and len(self._waiting) < MAX_QUEUED:
-            self._waiting[key] = self.pool.submit(render)
-        return self._waiting.get(key)
 
 
 class HttpServer:
@@ -61,7 +48,13 @@ class HttpServer:
         self.address = Address(address.host, self._socket.getsockname()[1])
         self.url = f"{self._guard.scheme}://{self.address}"
         self._bounds = BoundLog()
-        self._queues: defaultdict[str, _Queue] = defaultdict(_Queue)
+        lanes: list[Lane[Answer]] = [
+            Lane("/metrics", rests=False),  # a scrape that came late would raise MonitorDown
+            Lane("the page"),
+            Lane("the API"),
+            Lane(_LARGE, is_large=True),
+        ]
+        self._lanes = {lane.name: lane for lane in lanes}
         self._stop: Future[None] = Future()
         self._thread = threading.Thread(
             target=lambda: asyncio.run(self._serve()), name="http", daemon=True
@@ -70,6 +63,7 @@ class HttpServer:
     def __enter__(self) -> Self:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
+        sys.setswitchinterval(SWITCH_INTERVAL_S)
         self._thread.start()
         return self
 
@@ -83,8 +77,8 @@ class HttpServer:
         await asyncio.wrap_future(self._stop)
         connections.stop()
         await connections.close_all_connections()
-        for queue in self._queues.values():
-            queue.pool.shutdown(wait=False, cancel_futures=True)
+        for lane in self._lanes.values():
+            lane.pool.shutdown(wait=False, cancel_futures=True)
 
     async def _answer(self, request: HTTPServerRequest) -> Answer:
         route = route_of(target := Target.parse(request.uri or ""))
@@ -97,17 +91,23 @@ class HttpServer:
         def render() -> Answer:
             return _encoded(self._respond(route, target), takes_gzip)
 
-        if route.queue is None:
+        if route.lane is None:
             return render()
         key = route.reads_query and request.uri, takes_gzip
-        if rendering := self._queues[route.queue].submit(key, render):
-            return await asyncio.wrap_future(rendering)
-        self._bounds.note(f"refused a request for {route.queue}, since {MAX_QUEUED} were waiting")
-        return _encoded(route.refuse(503, "Too many requests are waiting. Try again."))
+        try:
+            try:
+                return await self._lanes[route.lane].render(key, render)
+            except NotQuick:
+                return await self._lanes[_LARGE].render(key, render)
+        except LaneFull as error:
+            self._bounds.note(str(error))
+            return _encoded(route.refuse(503, "Too many requests are waiting. Try again."))
 
     def _respond(self, route: Route, target: Target) -> Response:
         try:
             return route.respond(self.view_cache, target)
+        except (Abandoned, NotQuick):
+            raise
         except Exception:
             log.exception("A request failed.")
             return route.refuse(500, "The request failed. The service's log says why.")

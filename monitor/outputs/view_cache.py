@@ -1,10 +1,9 @@
 """Where the consumer leaves its newest views, and requests pick them up without waiting for it."""
 
 import math
-import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Generic, TypeVar
+from functools import lru_cache, partial
 
 from monitor.clock import wall_time
 from monitor.findings.view import TaskView
@@ -18,28 +17,6 @@ PAGE_OPEN_S = 300
 GATHERING_S = 5
 MAX_RENDERINGS = 16
 
-_Variant = TypeVar("_Variant")
-
-
-class _Renderings(Generic[_Variant]):
-    """Renders a variant when it is asked for, and keeps the newest few until the next post."""
-
-    def __init__(self, render: Callable[[Sequence[TaskView], _Variant], bytes]) -> None:
-        self._render = render
-        self._lock = threading.Lock()
-        self._tasks: Sequence[TaskView] | None = None
-        self._variants: dict[_Variant, bytes] = {}
-
-    def get(self, tasks: Sequence[TaskView], variant: _Variant) -> bytes:
-        with self._lock:
-            if tasks is not self._tasks:
-                self._tasks, self._variants = tasks, {}
-            if variant not in self._variants:
-                if len(self._variants) == MAX_RENDERINGS:
-                    del self._variants[next(iter(self._variants))]
-                self._variants[variant] = self._render(tasks, variant)
-            return self._variants[variant]
-
 
 class ViewCache:
     def __init__(self) -> None:
@@ -48,13 +25,7 @@ class ViewCache:
         self.rule_digests: Mapping[str, str] = {}  # by task, of the config in use
         self._posted_at = time.monotonic()
         self._page_read_at = -math.inf
-        self._metrics = _Renderings[None](
-            lambda tasks, _: render_metrics(
-                tasks, config_families(self.reload_ok, self.rule_digests)
-            )
-        )
-        self._scraping = threading.Lock()
-        self._pages = _Renderings(render_page)
+        self._kept: tuple[object, Callable[[PageAddress | None], bytes]] = None, lambda _: b""
         self._notices = Notices()
 
     def post(self, tasks: Sequence[TaskView], is_working: bool = True) -> None:
@@ -64,17 +35,24 @@ class ViewCache:
         self._notices.note(tasks)
 
     def metrics(self) -> bytes:
-        with self._scraping:
-            return self._metrics.get(self._current(), None)
-
-    def give_way(self) -> None:
-        """Long work calls this now and then, or a scrape would share the interpreter with it."""
-        with self._scraping:
-            pass
+        return self._render(None)
 
     def page(self, query: Mapping[str, str]) -> bytes:
         self._page_read_at = time.monotonic()
-        return self._pages.get(self._current(), PageAddress.parse(query))
+        return self._render(PageAddress.parse(query))
+
+    def _render(self, address: PageAddress | None) -> bytes:
+        """The newest few renderings are kept until the next post. No reader waits for another."""
+        tasks, (kept_for, render) = self._current(), self._kept
+        if tasks is not kept_for:
+            render = lru_cache(MAX_RENDERINGS)(partial(self._render_anew, tasks))
+            self._kept = tasks, render
+        return render(address)
+
+    def _render_anew(self, tasks: Sequence[TaskView], address: PageAddress | None) -> bytes:
+        if address is not None:
+            return render_page(tasks, address)
+        return render_metrics(tasks, config_families(self.reload_ok, self.rule_digests))
 
     def _current(self) -> Sequence[TaskView]:
         tasks, now = self.tasks, wall_time()

@@ -1,6 +1,7 @@
 """What one window's cells say about one model version. Each part is read when it is first used."""
 
 from collections import Counter
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -133,7 +134,11 @@ class Summary:
 
     def slices(self, path: str, most: int | None = None) -> dict[str, Confusion]:
         """The matrices of the `most` largest values, largest first."""
-        return {v: self.corrected(own) for v, own in self._slices.largest(path, most).items()}
+        return dict(self.each_value(path, most))
+
+    def each_value(self, path: str, most: int | None = None) -> Iterator[tuple[str, Confusion]]:
+        """The same, one at a time."""
+        return ((value, self.corrected(own)) for value, own in self._slices.largest(path, most))
 
     def slice_values(self, path: str) -> int:
         return len(self.slice_pairs(path))

@@ -131,8 +131,8 @@ class Slices:
     def pairs(self, path: str) -> dict[str, int]:
         return {value.name: -value.smallness for value in self._by_path[path]}
 
-    def largest(self, path: str, most: int | None) -> dict[str, Confusion]:
-        return {value.name: self._matrix(value) for value in sorted(self._by_path[path])[:most]}
+    def largest(self, path: str, most: int | None) -> Iterator[tuple[str, Confusion]]:
+        return ((value.name, self._matrix(value)) for value in sorted(self._by_path[path])[:most])
 
     def _matrix(self, value: _Value) -> Confusion:
         columns = (column[value.span] for column in (self._truths, self._predicted, self._pairs))

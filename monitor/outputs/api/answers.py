@@ -1,15 +1,12 @@
 """What each path of the API answers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from urllib.parse import unquote
 
-from monitor.config.values import Duration, in_largest_unit
 from monitor.decode.records import listed, verbatim
-from monitor.engine.events import split_model
-from monitor.engine.windows import PARTS
 from monitor.errors import UsageError
 from monitor.findings.view import Elsewhere, Ids, StillReading, TaskView
-from monitor.outputs import case_schema, cases, days, schema
+from monitor.outputs import case_schema, cases, history, schema
 from monitor.outputs.api.description import (
     MOST_MISTAKES,
     PREFIX,
@@ -17,7 +14,7 @@ from monitor.outputs.api.description import (
     description,
     parameters_of,
 )
-from monitor.outputs.report import heading, json_report, json_step, task_entry
+from monitor.outputs.report import OMITTABLE, Extent, heading, is_wanted, json_report, task_entry
 from monitor.outputs.review import json_review
 from monitor.outputs.view_cache import ViewCache
 
@@ -55,12 +52,12 @@ def answer(view_cache: ViewCache, path: str, query: Mapping[str, str]) -> object
         raise Refusal(503, task.serving.withheld)
     try:
         if template == "/tasks/{name}/history":
-            return _history(task, query, view_cache.give_way)
+            return history.history(task, query)
         if template == "/tasks/{name}/review":
-            return json_review(days.period(task, query, view_cache.give_way))
+            return json_review(history.period(task, query))
+        return json_report(task, extent=_extent(task, query))
     except (UsageError, StillReading) as error:
         raise Refusal(400 if isinstance(error, UsageError) else 503, str(error)) from None
-    return json_report(task)
 
 
 def _match(path: str) -> tuple[str, str, str]:
@@ -97,55 +94,13 @@ def _named(tasks: Sequence[TaskView], name: str) -> TaskView:
     raise Refusal(404, f"There is no task {verbatim(name)}. The tasks are {names}.")
 
 
-def _history(
-    task: TaskView, query: Mapping[str, str], give_way: Callable[[], None]
-) -> schema.HistoryJson:
-    name = query.get("window", "")
-    is_of_days = bool(query.keys() & {"at", "slice", "slice_value"})
-    if is_of_days or (name.endswith(("d", "w")) and name not in task.config.window_names):
-        return days.history(task, query, give_way)
-    span = _window(task, query.get("window"))
-    window = next(each for each in task.snapshot.windows if each.name == span.text)
-    runs = _runs(span, query["step"]) if "step" in query else PARTS
-    edges = [*(task.bucket_start(window, n * PARTS // runs) for n in range(runs)), window.end]
-    models = []
-    for model in task.snapshot.models:
-        name, version = split_model(model)
-        if query.get("model", name) == name and query.get("version", version) == version:
-            steps = []
-            for n, confusion in enumerate(task.history(window, model, runs)):
-                give_way()
-                steps.append(json_step(task.config, edges[n], edges[n + 1], confusion))
-            models.append(schema.VersionHistoryJson(name, version, steps))
-    return schema.HistoryJson(*heading(task), window.name, window.complete, models)
-
-
-def _window(task: TaskView, name: str | None) -> Duration:
-    windows = {w.text: w for w in sorted(task.config.windows, key=lambda window: -window.us)}
-    if not windows:
-        raise Refusal(400, "Only a window with a length has a history. Add one to `windows`.")
-    if name is not None and name not in windows:
-        valid = f"{' or '.join(windows)}, or a number of days such as 90d"
-        raise Refusal(400, f"window: {verbatim(name)} has no history. Use {valid}.")
-    return windows[name or next(iter(windows))]
-
-
-def _runs(window: Duration, step: str) -> int:
-    """A bucket cannot be split, so a step is a whole number of them."""
-    steps = {
-        window.us // runs: runs
-        for runs in range(PARTS, 0, -1)
-        if PARTS % runs == 0 and window.us % (runs * 1000) == 0
-    }
-    try:
-        return steps[Duration.parse(step).us]
-    except (KeyError, ValueError):
-        valid = ", ".join(in_largest_unit(us) for us in steps)
-        raise Refusal(
-            400,
-            f"step: {verbatim(step)} does not cut the {PARTS} buckets of {window.text} into equal "
-            f"runs. Use one of {valid}.",
-        ) from None
+def _extent(task: TaskView, query: Mapping[str, str]) -> Extent:
+    windows, omitted = task.config.window_names, query["omit"].split(",") if "omit" in query else []
+    chosen = [query["window"]] if "window" in query else windows
+    for key, given, valid in ("window", chosen, windows), ("omit", omitted, OMITTABLE):
+        if unknown := [own for own in given if own not in valid]:
+            raise UsageError(f"{key}: {verbatim(unknown[0])} is not one of {', '.join(valid)}.")
+    return Extent([own for own in task.snapshot.models if is_wanted(own, query)], chosen, omitted)
 
 
 def _mistakes(task: TaskView, query: Mapping[str, str]) -> case_schema.MistakesJson:

@@ -32,7 +32,16 @@ _PATHS = {
     "/tasks": _Path(
         "listTasks", "Every task and model version, with its state and findings", schema.TasksJson
     ),
-    "/tasks/{name}": _Path("getReport", "What `monitor evaluate` gives as JSON", schema.ReportJson),
+    "/tasks/{name}": _Path(
+        "getReport",
+        "What `monitor evaluate` gives as JSON",
+        schema.ReportJson,
+        {
+            **_OF_VERSION,
+            "window": "Only this window",
+            "omit": "Any of `classes`, `confusion` and `slices`, with commas. Those come empty",
+        },
+    ),
     "/tasks/{name}/history": _Path(
         "getHistory",
         "Exact scores for each run of a window's buckets, or of days",
@@ -53,7 +62,11 @@ _PATHS = {
         "getReview",
         "What `monitor report` gives as JSON",
         ReviewJson,
-        {"period": "Whole days, by default 7d", "at": "Take the last period that was whole then"},
+        {
+            "period": "Whole days, by default 7d",
+            "at": "Take the last period that was whole then",
+            **_OF_VERSION,
+        },
     ),
     "/tasks/{name}/mistakes": _Path(
         "listMistakes",
@@ -83,7 +96,7 @@ _PATHS = {
     "/openapi.json": _Path("getDescription", "This description", dict),
 }
 _ERRORS = {
-    "400": "A parameter is unknown or not valid",
+    "400": "A parameter is unknown or not valid, or the answer would be too large",
     "401": "`http.basic_auth` is set, and the login is missing or wrong",
     "404": "There is no such task",
     "503": "There are no current counts, or too many requests are waiting. Try again",

@@ -8,6 +8,7 @@ from monitor.engine.confusion import CASE, Confusion, WeightSums
 from monitor.engine.events import INVALID
 from monitor.findings.finding import Finding
 from monitor.findings.segments import NamedSegment
+from monitor.outputs.bounds import paced
 from monitor.outputs.page.version import ShownVersion
 from monitor.scores import scores
 from monitor.scores.scores import Score
@@ -132,7 +133,7 @@ def slices(version: ShownVersion, only: str | None = None) -> list[SliceRow]:
     rows = [
         _slice_row(version, name, value, part, only)
         for name, own in version.task.config.slices.items()
-        for value, part in version.summary.slices(own.text, MAX_SLICE_VALUES).items()
+        for value, part in paced(version.summary.each_value(own.text, MAX_SLICE_VALUES))
         if only is None or part.support[only]
     ]
     return sorted(rows, key=lambda r: (not r.alarm, not r.excess.is_beyond_chance, -r.excess.extra))

@@ -17,6 +17,7 @@ from monitor.findings import matrices
 from monitor.findings.segments import NamedSegment
 from monitor.findings.view import WHOLE_PERIOD
 from monitor.findings.wording import score_title
+from monitor.outputs.bounds import paced
 from monitor.outputs.page.version import ShownVersion, each_once
 from monitor.outputs.review import FigureJson, ReviewedJson
 from monitor.scores import scores
@@ -149,10 +150,10 @@ def _chart(
 ) -> Chart | None:
     """Each step is scored on its own pairs. `only` is the class whose pairs to count."""
     window = _charted_window(version)
-    steps = list(_steps(version, window, read, spells)) if window else []
+    steps = list(paced(_steps(version, window, read, spells))) if window else []
     if not any(step.matrix.cells for step in steps):
         return None
-    rows = [each_once(score(step.matrix)) for step in steps]
+    rows = [each_once(score(step.matrix)) for step in paced(steps)]
     usual_window = _window_like(version, steps) if has_usual else None
     usual = version.task.usual(version.model, usual_window or ALL)
     return Chart(

@@ -14,7 +14,8 @@ from monitor.errors import UsageError
 from monitor.findings import inputs, verdicts, wording
 from monitor.findings.periods import ReviewedPeriod, earlier
 from monitor.findings.view import StillReading, TaskView
-from monitor.outputs import backtest_report, cases, costs, days, gaps, review_forms, tables
+from monitor.outputs import backtest_report, cases, costs, gaps, history, review_forms, tables
+from monitor.outputs.bounds import give_way
 from monitor.outputs.page import (
     assets,
     breakdown,
@@ -50,11 +51,16 @@ def key(address: PageAddress) -> str:
     return "k" + hashlib.blake2s(address.query.encode(), digest_size=6).hexdigest()
 
 
+def _printed(value: object) -> object:
+    give_way()
+    return wording.printable(value) if type(value) is str else value
+
+
 _environment = jinja2.Environment(
     loader=jinja2.PackageLoader("monitor.outputs.page"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
-    finalize=lambda value: wording.printable(value) if type(value) is str else value,
+    finalize=_printed,
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,
@@ -129,7 +135,7 @@ def find_view(tasks: Mapping[str, ShownTask], address: PageAddress) -> View:
 def _review(shown: ShownTask, address: PageAddress, length: str) -> View:
     query = {"period": length} | ({"at": address.at} if address.at else {})
     try:
-        period = days.period(shown.task, query)
+        period = history.period(shown.task, query)
     except (UsageError, StillReading) as error:
         return View("waiting", address, "History", waits_for=str(error))
     links = [("Now", shown.address), *_neighbours(period, address, length)]

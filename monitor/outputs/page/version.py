@@ -17,6 +17,7 @@ from monitor.findings.segments import NamedSegment
 from monitor.findings.verdicts import Objective
 from monitor.findings.view import TaskView
 from monitor.findings.wording import score_title
+from monitor.outputs.bounds import give_way
 from monitor.outputs.cases import slices_of
 from monitor.outputs.late_labels import plain_scores
 from monitor.outputs.page.address import PageAddress
@@ -55,6 +56,7 @@ class ShownVersion:
 
     @property
     def judgement(self) -> VersionJudgement:
+        give_way()
         return judgement_of(self.task).of_version(self.model)
 
     @property
@@ -77,7 +79,8 @@ class ShownVersion:
     @cached_property
     def alarms(self) -> dict[PageAddress, Finding]:
         """The first critical finding of each class or segment that has one."""
-        critical = [own for own in self.judgement.findings[::-1] if own.severity == "critical"]
+        found = judgement_of(self.task).of_version(self.model).findings
+        critical = [own for own in found[::-1] if own.severity == "critical"]
         return {part: own for own in critical if (part := self.address.of_finding(own))}
 
     def alarm_within(self, segment: PageAddress) -> Finding | None:

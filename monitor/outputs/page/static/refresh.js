@@ -47,11 +47,15 @@
   }
 
   async function fetchPage() {
+    // The page of a large task may take longer. Giving up would stop the work on it.
+    const late = setTimeout(() => admit("The monitor is not answering."), 10000);
     try {
-      const response = await fetch(location.href, { signal: AbortSignal.timeout(10000) });
+      const response = await fetch(location.href, { signal: AbortSignal.timeout(120000) });
       return response.ok ? new DOMParser().parseFromString(await response.text(), "text/html") : null;
     } catch {
       return null;
+    } finally {
+      clearTimeout(late);
     }
   }
 
