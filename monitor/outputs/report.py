@@ -105,6 +105,7 @@ def json_report(
             )
             for stream in STREAMS
         },
+        sample=task.config.join.sample,
         pending_predictions=health.pending,
         expired_predictions=health.expired,
         invalid_scores=health.invalid_scores,
