@@ -27,7 +27,7 @@ CLASS_CELLS = 10  # what the scores of one class count for
 MAX_QUEUED, MAX_LARGE_QUEUED = 32, 4
 
 WORK_S, NAP_S = 0.05, 0.01
-BUSY_SHARE = 0.25  # of a core. If the other threads use as much during a nap, they have work to do
+BUSY_SHARE = 0.1  # of a core. If the other threads use as much during a nap, they have work to do
 REST_FOR_WORK = 3  # so readers together take a quarter of a busy interpreter
 COLLECT_AFTER_S = 2
 

@@ -18,7 +18,7 @@ from monitor.cli.report import _blocks
 from monitor.config.values import Address
 from monitor.engine.events import SECOND
 from monitor.findings.view import Reading
-from monitor.outputs import days
+from monitor.outputs import history
 from monitor.outputs.notices import Notices
 from monitor.outputs.review import ReviewJson, json_review
 from monitor.outputs.review_forms import first_screen, state
@@ -41,7 +41,7 @@ def after(*weeks, **settings):
 
 
 def reviewed(task, **query):
-    report = json_review(days.period(task.view(), query))
+    report = json_review(history.period(task.view(), query))
     return report, [text for _, text in first_screen(report)]
 
 

@@ -9,9 +9,9 @@ from unittest.mock import patch
 import pandas as pd
 import pytest
 
-from monitor.engine.events import SECOND, SEPARATOR
+from monitor.engine.events import SEPARATOR
 from monitor.findings.periods import Timeline
-from monitor.outputs import days
+from monitor.outputs import history as of_query
 from monitor.outputs.schema import to_json
 from monitor.store.rocks import RocksStore
 from tests.support.evaluation import Evaluate
@@ -26,7 +26,7 @@ MODEL = f"m{SEPARATOR}unknown"
 
 def history(view, **query):
     """By the start of each step: its cells, and whether it is whole."""
-    answer = json.loads(to_json(days.history(view, {"window": "400d"} | query, lambda: None)))
+    answer = json.loads(to_json(of_query.of_days(view, {"window": "400d"} | query)))
     return {
         pd.Timestamp(step["from"]): (
             {(t, p): n for t, row in step["confusion"].items() for p, n in row.items()},
@@ -159,15 +159,3 @@ def test_a_step_does_not_rewrite_a_large_day():
         expected.update(pairs)
     assert cells(task.view()) == [expected]
     assert storage.written < 150 * len(many) * 16 / 10
-
-
-def test_a_long_history_is_cut_short_and_says_where_it_goes_on(monkeypatch):
-    monkeypatch.setattr(days, "MOST_CELLS", 20)
-    task = Task()
-    for day in range(3):
-        task.now = MIDNIGHT + day * DAY
-        task.read_pairs({("a", "a"): day + 1})
-    first = days.history(view := task.view(), {"window": "9d"}, lambda: None)
-    assert [step.pairs for step in first.models[0].steps] == [2, 3] and not first.complete
-    assert pd.Timestamp(first.earlier).value // 1000 == (T0 + MIDNIGHT) * SECOND
-    assert cells(view, at=first.earlier) == [{("a", "a"): 1}]

@@ -224,7 +224,9 @@ def test_the_history_can_be_narrowed_to_a_model_or_version(server, api):
     [
         ("tasks/u", {}, 404, "There is no task 'u'. The tasks are 't'."),
         ("tasks/%FF", {}, 404, "There is no task"),
-        ("tasks/t", {"window": "1h"}, 400, "There is no parameter 'window'. It takes none."),
+        ("tasks", {"window": "1h"}, 400, "There is no parameter 'window'. It takes none."),
+        ("tasks/t", {"window": "2h"}, 400, "window: '2h' is not one of 5m, 1h, 24h, all."),
+        ("tasks/t", {"omit": "slices,x"}, 400, "omit: 'x' is not one of classes, confusion,"),
         ("tasks/t/history", {"window": "all"}, 400, "Use 24h or 1h or 5m, or a number of days"),
         ("tasks/t/history", {"step": "1h"}, 400, "Use one of 24m, 48m, 72m, 96m, 2h, 144m, 4h"),
         ("tasks/t/history", {"step": "0"}, 400, "step: '0'"),

@@ -3,7 +3,6 @@ import errno
 import gzip
 import http.client
 import logging
-import select
 import socket
 import threading
 
@@ -12,7 +11,8 @@ import pytest
 from monitor.config.values import Address
 from monitor.errors import MonitorError
 from monitor.outputs import connections
-from monitor.outputs.server import MAX_QUEUED, HttpServer
+from monitor.outputs.bounds import MAX_QUEUED, give_way
+from monitor.outputs.server import HttpServer
 from monitor.outputs.view_cache import ViewCache
 from tests.support.processes import wait_for
 from tests.support.service import connect, get
@@ -176,18 +176,40 @@ def test_a_slow_api_request_holds_up_no_scrape_probe_or_page(server, clients):
         assert [*statuses(server), get(server.url)[0]] == [200] * 4
 
 
-def test_a_history_pauses_while_a_scrape_is_rendered(server, clients, monkeypatch):
-    begun, release = threading.Event(), threading.Event()
-    monkeypatch.setattr(
-        "monitor.outputs.view_cache.render_metrics",
-        lambda *_: (begun.set(), release.wait(60), b"")[-1],
-    )
-    clients(request_for("/metrics"))
-    assert begun.wait(20)
-    history = clients(request_for("/api/v1/tasks/t/history"))
-    is_answered = select.select([history], [], [], 0.3)[0]
-    release.set()
-    assert not is_answered and history.recv(12) == b"HTTP/1.1 200"
+def test_answers_that_are_not_taken_are_held_only_up_to_a_bound(
+    server, clients, monkeypatch, caplog
+):
+    monkeypatch.setattr(connections, "MAX_UNSENT_BYTES", 40 << 20)
+    server.view_cache.page = lambda query: LARGE + query["n"].encode()
+    slow = []
+    for n in range(3):
+        slow.append(clients(request_for(f"/?n={n}")))
+        assert slow[n].recv(12) == b"HTTP/1.1 200"
+    assert [len(own.makefile("rb").read()) > len(LARGE) for own in slow] == [False, True, True]
+    assert "holds 40 MB for slow clients" in caplog.text
+
+
+def test_work_stops_when_its_client_has_gone_and_what_waits_is_not_begun(server, clients, caplog):
+    begun, stopped = [], threading.Event()
+
+    def endless(query):
+        begun.append(query["n"])
+        try:
+            while query["n"] != "last" and not stopped.wait(0.001):
+                give_way()
+            return b""
+        finally:
+            stopped.set()
+
+    server.view_cache.page = endless
+    first = clients(request_for("/?n=first"))
+    wait_for(lambda: begun, interval_s=0.01)
+    second, *sharing = (clients(request_for(f"/?n={n}")) for n in ("second", "last", "last"))
+    for client in second, sharing[0], first:
+        assert statuses(server) == [200] * 3 and not stopped.is_set()
+        client.close()
+    assert sharing[1].recv(12) == b"HTTP/1.1 200"
+    assert begun == ["first", "last"] and "ERROR" not in caplog.text
 
 
 def test_scrapes_that_wait_share_one_rendering_but_not_one_begun_before_them(server, clients):

@@ -53,4 +53,4 @@ def test_however_many_addresses_are_asked_for_few_pages_are_kept():
     assert posted.page({"task": "t", "ignored": "2"}) is first
     for number in range(2 * view_cache.MAX_RENDERINGS):
         posted.page({"task": str(number)})
-    assert len(posted._pages._variants) == view_cache.MAX_RENDERINGS
+    assert posted._kept[1].cache_info().currsize == view_cache.MAX_RENDERINGS
