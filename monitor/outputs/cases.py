@@ -12,8 +12,10 @@ from monitor.engine.columns import Mask
 from monitor.engine.events import LONG_AGO, SEPARATOR, Stream, split_model
 from monitor.engine.lookup import HeldCase, HeldEvent, HeldPrediction
 from monitor.engine.mistakes import NOWHERE, Mistakes, standing
+from monitor.engine.sample import in_sample
 from monitor.findings.view import TaskView
 from monitor.outputs import case_schema
+from monitor.outputs.bounds import paced
 from monitor.outputs.report import heading
 from monitor.syntax.times import format_time
 
@@ -59,7 +61,7 @@ def described(
         c.tolist() for c in (mistakes.models, mistakes.truths, mistakes.predicted)
     )
     values = {path: column.tolist() for path, column in mistakes.values.items()}
-    for row, id_ in enumerate(mistakes.ids):
+    for row, id_ in enumerate(paced(mistakes.ids)):
         made, told = (
             HeldEvent(
                 None, *(numbers[f"{side}{name}"][row] for name in ("time", "partition", "offset"))
@@ -100,6 +102,12 @@ def case_report(task: TaskView, id_: str, case: HeldCase) -> case_schema.CaseJso
         ],
         unmatched=case_schema.UnmatchedJson(reason, unmatched[reason]) if reason else None,
     )
+
+
+def why_never_held(task: TaskView, id_: str) -> str | None:
+    if in_sample([id_.encode()], share := task.config.join.sample)[0]:
+        return None
+    return f"This id is not among the {100 * share:g}% that `join.sample` keeps, so it is not held."
 
 
 def why_not_held(task: TaskView) -> str:
