@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 MEMTABLE_BYTES = 8 << 20
 MEMTABLES_PER_FLUSH = 8
 # A memtable that took longer to fill is flushed alone, so that a light load holds little memory.
-LIGHT_LOAD_S = 1
+# That makes small files, and merging those rewrites far more than they hold.
+LIGHT_LOAD_S = 10
 SHARED_READ_KEYS = 1000
 
 

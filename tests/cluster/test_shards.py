@@ -5,6 +5,7 @@ from unittest.mock import patch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from monitor.engine import keys
 from monitor.engine.keys import DAYS, FINGERPRINTS
 from monitor.service.cluster import messages
 from monitor.service.cluster.forward import routing
@@ -119,6 +120,17 @@ def test_a_forwarder_whose_clock_is_far_ahead_expires_nothing(caplog):
     assert "clock is far ahead" in caplog.text
 
 
+def still_needed(owner):
+    """The keys on its disk, but for finished cases that have ended, and the lists of such cases."""
+    found, size = owner.shard.look_up, len(b"S0")
+    return {
+        key
+        for key in owner.disk.data
+        if not key.startswith(keys.ENDINGS, size)
+        and (not key.startswith(keys.CASES, size) or found(key[size + 1 :]))
+    }
+
+
 def test_a_rebuild_needs_only_the_last_horizon_and_ends_like_no_rebuild():
     settings = {"join": SILENT, "windows": ["1m"], "drift": {"baseline_events": 100}}
     steady, rebuilt = PaperCluster(**settings), PaperCluster(**settings)
@@ -130,7 +142,7 @@ def test_a_rebuild_needs_only_the_last_horizon_and_ends_like_no_rebuild():
         rebuilt.shards[now // 10 % 3].rebuild()
         assert everything_in(rebuilt.view()) == everything_in(steady.view())
         for ours, theirs in zip(rebuilt.shards, steady.shards, strict=True):
-            assert ours.disk.data.keys() == theirs.disk.data.keys()
+            assert still_needed(ours) == still_needed(theirs)
     assert all(shard.replay_from > 0.8 * len(shard.cases) for shard in rebuilt.shards)
     assert health(rebuilt).implied > 100
 

@@ -62,6 +62,15 @@ def test_a_longer_wait_keeps_a_finished_case_longer(longer):
     assert not [key for key in task.storage.data if key.startswith((b"Tc", b"Tt"))]
 
 
+def test_a_replay_is_known_as_soon_as_a_shorter_horizon_has_ended_its_case():
+    task = Task(join=JOIN | {"horizon": "7d"})
+    task.read(P("1", 0, "a"), L("1", 0, "a"))
+    task.advance(200)
+    task.restart(join=JOIN)
+    task.read(P("1", 0, "a"), L("1", 0, "a"))
+    assert task.cells() == {("a", "a"): 1}
+
+
 def test_an_id_that_is_used_again_outlives_its_finished_case():
     task = Task(join=JOIN)
     task.read(P("1", 0, "a"), L("1", 0, "a"))

@@ -137,6 +137,14 @@ def test_much_that_is_due_is_done_in_bounded_steps(monkeypatch):
     assert (task.health.expired, task.cases_held) == (50, 0)
 
 
+def test_ids_that_differ_only_by_zero_bytes_at_their_end_are_different_cases():
+    task = Task()
+    task.read(P("1", 0, "a"), P("1\0", 0, "b"))
+    task.read(L("1", 0, "a"))
+    task.read(L("1\0", 0, "b"), L("1\0\0", 0, "c"))
+    assert task.cells() == {("a", "a"): 1, ("b", "b"): 1}
+
+
 def test_label_delay_is_known_within_a_tenth():
     task = Task()
     for n in range(1, 101):

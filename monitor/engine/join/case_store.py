@@ -1,7 +1,6 @@
 """Loads the cases that events or timers touch, and stores them again."""
 
 from collections.abc import Iterator
-from itertools import chain, count
 from operator import length_hint
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from monitor.engine import keys
 from monitor.engine.answers import TEXTS
-from monitor.engine.columns import Integers, Mask, distinct, spans
+from monitor.engine.columns import Integers, Mask, Records, spans
 from monitor.engine.join import cases, codec
 from monitor.engine.join.cases import MATCHED, NEVER, Cases, Terms
 from monitor.engine.join.endings import Endings, have_ended
@@ -61,14 +60,10 @@ class Join:
 
     def add(self, events: Events, terms: Terms, step: Step) -> Iterator[Delta]:
         ids, case = _numbered(events)
-        order = sorted(range(len(ids)), key=ids.__getitem__)  # the store is quicker in key order
-        sources, places = np.fromiter(order, np.int64, len(ids)), np.empty(len(ids), np.int64)
-        places[sources] = np.arange(len(ids))
-        prefix, case = self._prefix, places[case]
-        hashes, rows = hashes_of(ids)[sources], events.predictions.rows
+        hashes, rows = hashes_of(ids.tolist()), events.predictions.rows
+        self._note_dropping(terms.watermark)
         self._fingerprints.mark_replays(rows, hashes[case[: len(rows)]])
-        case_keys = [prefix + ids[number] for number in order]
-        for first, own_keys, stored, held in self._loaded(case_keys):
+        for first, own_keys, stored, held in self._loaded((self._prefix + ids).tolist()):
             new, own_hashes = _of_cases(events, case - first, held.size), hashes[first:]
             self._endings.strike_off(own_keys, held, step)
             if (has_ended := have_ended(held, self._rules, terms.watermark)).any():
@@ -90,17 +85,16 @@ class Join:
         empty = codec.decode([], self._upgrade)._replace(unmatched=zeros, listed=zeros)
         added = cases.add(empty, *_of_cases(events, case, empty.size), terms)
         aged = cases.age(added.cases, terms)
-        return [delta._replace(case_keys=ids) for delta in (added.delta, aged.delta)]
+        return [delta._replace(case_keys=ids.tolist()) for delta in (added.delta, aged.delta)]
 
     def take_due(self, watermark: int, step: Step) -> tuple[list[bytes], bool]:
         """Drops some cases that are over. Returns the keys of some to `age`, and if that is all."""
         self._fingerprints.sweep(watermark, step)
         over, unsure, has_ended_all = self._endings.take(watermark, step)
         fired, has_fired_all = self._timers.take(watermark, step)
-        step.changes.update(dict.fromkeys(sorted(over)))
-        dropped_before = watermark - self._rules.horizon_us
-        self._state.dropped_before = max(self._state.dropped_before, dropped_before)
-        return sorted((fired | unsure) - over), has_ended_all and has_fired_all
+        step.changes.update(dropped := dict.fromkeys(sorted(over)))
+        self._note_dropping(watermark)
+        return sorted(fired.union(unsure).difference(dropped)), has_ended_all and has_fired_all
 
     def age(self, due: list[bytes], terms: Terms, step: Step) -> Iterator[Delta]:
         prefix_size = len(self._prefix)
@@ -123,6 +117,10 @@ class Join:
             yield aged.delta._replace(case_keys=own_keys, prefix_size=prefix_size)
         self._fingerprints.file(terms.now, step)
 
+    def _note_dropping(self, watermark: int) -> None:
+        dropped_before = watermark - self._rules.horizon_us
+        self._state.dropped_before = max(self._state.dropped_before, dropped_before)
+
     def _finished(self, held: Cases) -> Mask:
         """Those for which nothing is left to count, to file or to look up again (see `answers`)."""
         rows, case = held.predictions.rows, held.prediction_case
@@ -144,12 +142,14 @@ class Join:
             yield _Loaded(piece.start, case_keys[piece], stored[piece], held)
 
 
-def _numbered(events: Events) -> tuple[list[bytes], Integers]:
-    """The different ids, and for each prediction and then each label its position among them."""
-    first_of: dict[bytes, int] = {}
-    firsts = map(first_of.setdefault, chain(events.prediction_ids, events.label_ids), count())
-    _, positions = distinct(np.fromiter(firsts, np.int64))
-    return list(first_of), positions
+def _numbered(events: Events) -> tuple[Records, Integers]:
+    """The different ids, and for each prediction and then each label its position among them.
+
+    They are sorted, because the store is quicker in key order.
+    """
+    ids = events.prediction_ids + events.label_ids
+    kind = object if b"\0" in b"".join(ids) else bytes  # numpy's bytes lose the zeros at their end
+    return np.unique(np.array(ids, kind), return_inverse=True)
 
 
 def _of_cases(

@@ -8,6 +8,8 @@ A list is deleted with its cases when the whole minute is over. Until then, a ca
 is taken as gone by whoever loads it.
 """
 
+from collections import defaultdict
+from itertools import filterfalse
 from typing import NamedTuple
 
 import msgspec
@@ -22,7 +24,7 @@ from monitor.engine.storage import Step, Storage
 from monitor.engine.timeline import Timeline
 
 BYTES_PER_STEP = 2_000_000  # about 50,000 ids
-_SLOT_US = 60 * SECOND  # with seconds, a backlog would need a list for almost every case
+SLOT_US = 60 * SECOND  # with seconds, a backlog would need a list for almost every case
 
 
 class _List(NamedTuple):
@@ -66,23 +68,22 @@ class Endings:
                 self._timeline.put(slot, _encode(_List(number, read_time, own)), step, number)
         return cases._replace(listed=numbers)
 
-    def take(self, watermark: int, step: Step) -> tuple[set[bytes], set[bytes], bool]:
+    def take(self, watermark: int, step: Step) -> tuple[list[bytes], list[bytes], bool]:
         """Keys of cases that are over, keys of some that must be read, and whether that is all.
 
         They must be read if one of their list is in its grace period, as after a change of waits.
         """
-        last_slot = (watermark - self._horizon_us) // _SLOT_US
+        last_slot = (watermark - self._horizon_us) // SLOT_US
         taken, done = self._timeline.take(last_slot, BYTES_PER_STEP, step.changes)
-        lists: dict[tuple[int, int], tuple[int, set[bytes]]] = {}
-        for slot, payload in taken:
-            number, read_time, own = _decode(payload)
-            if read_time is not None:
-                lists[slot, number] = read_time, set(own)
-            elif (slot, number) in lists:
-                lists[slot, number][1].difference_update(own)
-        over, unsure = set[bytes](), set[bytes]()
-        for read_time, left in lists.values():
-            (over if read_time + self._grace_us < watermark else unsure).update(left)
+        lists = [(slot, _decode(payload)) for slot, payload in taken]
+        struck = defaultdict[tuple[int, int], set[bytes]](set)
+        over, unsure = list[bytes](), list[bytes]()
+        for slot, (number, read_time, own) in reversed(lists):
+            if read_time is None:
+                struck[slot, number].update(own)
+            else:
+                left = filterfalse(struck[slot, number].__contains__, own)
+                (over if read_time + self._grace_us < watermark else unsure).extend(left)
         return over, unsure, done
 
 
@@ -103,4 +104,4 @@ def _newest(cases: Cases, field: str) -> Integers:
 
 def _slots(times: Integers) -> Integers:
     """The first whole minute after each."""
-    return times // _SLOT_US + 1
+    return times // SLOT_US + 1
