@@ -2,13 +2,12 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from msgspec import UNSET
 
 from monitor.config.task import TaskConfig
-from monitor.config.values import shortest
 from monitor.engine.confusion import Confusion
 from monitor.engine.counts.confusion import LAYOUT as CELLS
 from monitor.engine.counts.slices import LAYOUT as SLICE_CELLS
@@ -25,27 +24,25 @@ from monitor.findings.segments import NamedSegment
 from monitor.findings.view import TaskView
 from monitor.outputs import schema
 from monitor.outputs.bounds import CLASS_CELLS, admit, paced, size_of
-from monitor.outputs.costs import cost_values
-from monitor.outputs.late_labels import plain_scores
-from monitor.outputs.probability_metrics import window_gauges
+from monitor.outputs.gauges import (
+    cost_values,
+    named,
+    probability_values,
+    scores_by_amount,
+    step_values,
+    window_values,
+)
 from monitor.outputs.schema import with_scores
-from monitor.scores.assessment import WindowAssessment
 from monitor.scores.fairness import Gap, Measure
-from monitor.scores.projection import Projection
 from monitor.scores.scores import (
-    BY_AMOUNT,
     Score,
     bounded_class_scores,
     bounded_headline_scores,
     class_scores,
     headline_scores,
     predicted_share,
-    secondary_scores,
 )
 from monitor.syntax.times import format_exact_time, format_time
-
-_ScoreFields = dict[str, Any]  # arguments for the fields that `with_scores` adds
-
 
 OMITTABLE = "classes", "confusion", "slices"
 
@@ -297,71 +294,60 @@ def _bounded(score: Score) -> tuple[str, float | None, float | None, float | Non
 def _window(
     task: TaskView, model: str, window: WindowStatus, omitted: Collection[str]
 ) -> schema.WindowJson:
-    config, summary = task.config, task.windows[window.name][model]
+    config, name, summary = task.config, window.name, task.windows[window.name][model]
     amounts = summary.amounts if config.predictions.value else None
-    step = json_step(
-        config, task.bucket_start(window), window.end, summary.confusion, amounts, omitted
-    )
-    step.complete = window.complete
-    assessment, curve = task.assessment(model), task.cost_curve(model, window.name)
-    scores = _scores(task.headline(model, window.name))
-    scores |= cost_values(task, model, window.name)
+    values = window_values(task, model, name) | cost_values(task, model, name)
+    if assessment := task.assessment(model):
+        values |= probability_values(assessment.windows[name])
+        values["reliability"] = [
+            schema.TenthJson(
+                p.tenth / TENTHS, (p.tenth + 1) / TENTHS, p.pairs, p.claimed, p.observed
+            )
+            for p in assessment.windows[name].reliability
+        ]
+    if (found := task.projection(model, name)) and not found.withheld:
+        values |= named(found.scores, "projected_{}")
+        values["projected_classes"] = {own: named(row) for own, row in found.classes.items()}
+    curve, gaps = task.cost_curve(model, name), task.gaps(model, name)
     return with_scores(schema.WindowJson)(
-        **msgspec.structs.asdict(step) | scores,
-        predictions=summary.predictions,
-        label_coverage=summary.coverage,
-        implied_share=summary.implied_share,
-        excluded_share=summary.excluded_share,
-        invalid_share=summary.invalid_share,
-        label_completeness=task.completeness(model, window.name),
-        label_delay_median_seconds=summary.delay_s(0.5),
-        label_delay_p90_seconds=summary.delay_s(0.9),
-        objectives=list(map(_objective, verdicts.objectives(task, model, window.name))),
-        comparison=_comparison(task, model, window.name),
-        release=release_of(task, model, window.name),
+        start=_edge(task.bucket_start(window)),
+        end=_edge(window.end),
+        complete=window.complete,
+        classes={} if "classes" in omitted else _classes(config, summary.confusion, amounts),
+        confusion={} if "confusion" in omitted else _matrix(summary.plain),
+        confusion_value=_matrix(amounts.plain) if amounts and "confusion" not in omitted else UNSET,
+        label_completeness=task.completeness(model, name),
+        objectives=list(map(_objective, verdicts.objectives(task, model, name))),
+        comparison=_comparison(task, model, name),
+        release=release_of(task, model, name),
         slices={
-            name: {
-                value: json_slice_value(config, part, omitted)
-                for value, part in paced(summary.each_value(path.text))
+            own: {
+                v: _slice_value(config, m, omitted) for v, m in paced(summary.each_value(path.text))
             }
-            for name, path in config.slices.items()
+            for own, path in config.slices.items()
             if "slices" not in omitted
         },
-        slice_gaps={name: json_gaps(own) for name, own in task.gaps(model, window.name).items()}
-        or UNSET,
+        slice_gaps={own: _gaps(each) for own, each in gaps.items()} or UNSET,
         cheapest_threshold_withheld=curve if isinstance(curve, str) else UNSET,
+        projection_withheld=found.withheld if found and found.withheld else UNSET,
         top_k_accuracy={str(k): summary.top_k_accuracy(k) for k in config.top_k} or UNSET,
-        confusion_value=UNSET
-        if amounts is None or "confusion" in omitted
-        else _matrix(amounts.plain),
-        **(_probabilities(assessment.windows[window.name]) if assessment else {}),
-        **_projection(task.projection(model, window.name)),
+        **values,
     )
 
 
 def json_step(
-    config: TaskConfig,
-    start: int | None,
-    end: int | None,
-    confusion: Confusion,
-    amounts: Confusion | None = None,
-    omitted: Collection[str] = (),
+    config: TaskConfig, start: int | None, end: int | None, matrix: Confusion
 ) -> schema.StepJson:
-    classes = () if "classes" in omitted else confusion.classes
     return with_scores(schema.StepJson)(
         start=_edge(start),
         end=_edge(end),
-        pairs=confusion.pairs,
-        classes={name: _class(config, confusion, amounts, name) for name in classes},
-        confusion={} if "confusion" in omitted else _matrix(confusion.plain),
-        delay_corrected=confusion.uncorrected is not None,
-        **_scores(plain_scores(confusion, config.betas), "plain_"),
-        **_scores(bounded_headline_scores(confusion, config.betas)),
-        **_scores(secondary_scores(confusion, config.betas)),
+        classes=_classes(config, matrix),
+        confusion=_matrix(matrix.plain),
+        **step_values(matrix, config.betas, bounded_headline_scores(matrix, config.betas)),
     )
 
 
-def json_slice_value(
+def _slice_value(
     config: TaskConfig, matrix: Confusion, omitted: Collection[str]
 ) -> schema.SliceValueJson:
     classes = {}
@@ -370,11 +356,11 @@ def json_slice_value(
         classes[name] = schema.SliceClassJson(
             matrix.support[name], own["precision"], own["recall"], predicted_share(matrix, name)
         )
-    scores = _scores(headline_scores(matrix, config.betas))
+    scores = named(headline_scores(matrix, config.betas))
     return with_scores(schema.SliceValueJson)(matrix.pairs, classes, **scores)
 
 
-def json_gaps(gaps: Iterable[Gap]) -> dict[Measure, schema.GapJson]:
+def _gaps(gaps: Iterable[Gap]) -> dict[Measure, schema.GapJson]:
     return {gap.measure: schema.GapJson(gap.value, *gap.bounds, gap.between) for gap in gaps}
 
 
@@ -387,16 +373,19 @@ def _time(time: int | None) -> str | None:
     return None if time is None else format_time(time)
 
 
-def _class(
-    config: TaskConfig, confusion: Confusion, amounts: Confusion | None, name: str
-) -> schema.ClassJson:
-    is_bounded = config.is_weighted or name in config.alerts.class_objectives
-    scores = bounded_class_scores if is_bounded else class_scores
-    fields = _scores(scores(confusion, name, config.betas))
-    for score in class_scores(amounts, name, ()) if amounts else ():
-        if score.name in BY_AMOUNT:
-            fields[f"value_{score.name}"] = score.value
-    return with_scores(schema.ClassJson)(confusion.support[name], **fields)
+def _classes(
+    config: TaskConfig, matrix: Confusion, amounts: Confusion | None = None
+) -> dict[str, schema.ClassJson]:
+    found, shape = {}, with_scores(schema.ClassJson)
+    for name in matrix.classes:
+        is_bounded = config.is_weighted or name in config.alerts.class_objectives
+        values = named(
+            (bounded_class_scores if is_bounded else class_scores)(matrix, name, config.betas)
+        )
+        if amounts:
+            values |= named(scores_by_amount(amounts, name), "value_{}")
+        found[name] = shape(matrix.support[name], **values)
+    return found
 
 
 def _matrix(confusion: Confusion) -> schema.Matrix:
@@ -405,41 +394,3 @@ def _matrix(confusion: Confusion) -> schema.Matrix:
     for (truth, predicted), weight in () if confusion.is_multilabel else confusion.weights.items():
         matrix.setdefault(truth, {})[predicted] = weight
     return matrix
-
-
-def _probabilities(window: WindowAssessment) -> _ScoreFields:
-    curve = [
-        schema.TenthJson(p.tenth / TENTHS, (p.tenth + 1) / TENTHS, p.pairs, p.claimed, p.observed)
-        for p in window.reliability
-    ]
-    fields: _ScoreFields = {"reliability": curve}
-    for gauge in window_gauges():
-        for beta, value in gauge.values(window):
-            _put(fields, gauge.name, beta, value)
-    return fields
-
-
-def _projection(found: Projection | None) -> _ScoreFields:
-    if found is None or found.withheld:
-        return {"projection_withheld": found.withheld} if found else {}
-    classes = {name: _scores(row) for name, row in found.classes.items()}
-    return {**_scores(found.scores, "projected_"), "projected_classes": classes}
-
-
-def _scores(scores: Iterable[Score], prefix: str = "") -> _ScoreFields:
-    fields: _ScoreFields = {}
-    for score in scores:
-        _put(fields, score.name, score.beta, score.value)
-        for name, ends in (score.name, score.bounds), (f"{score.name}_usual", score.usual):
-            if ends:
-                _put(fields, f"{name}_lower", score.beta, ends[0])
-                _put(fields, f"{name}_upper", score.beta, ends[1])
-    return {prefix + name: value for name, value in fields.items()}
-
-
-def _put(fields: _ScoreFields, name: str, beta: float | None, value: float | None) -> None:
-    """A score that has a beta becomes a mapping from beta to value."""
-    if beta is None:
-        fields[name] = value
-    else:
-        fields.setdefault(name, {})[shortest(beta)] = value

@@ -5,16 +5,13 @@ import io
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from prometheus_client import CollectorRegistry, generate_latest
-from prometheus_client.core import Metric
-from prometheus_client.openmetrics import exposition as openmetrics
-from prometheus_client.registry import Collector
-
 from monitor.engine.events import SECOND, SEPARATOR
 from monitor.findings import wording
 from monitor.findings.finding import State
 from monitor.findings.wording import NOTHING, decimal, model_title, percent, signed
-from monitor.outputs.review import BreakdownJson, Ends, PeriodJson, ReviewedJson, ReviewJson
+from monitor.outputs.metrics import exposition
+from monitor.outputs.review import BreakdownJson, PeriodJson, ReviewedJson, ReviewJson
+from monitor.outputs.rows import span
 from monitor.syntax.text import spreadsheet_text
 from monitor.syntax.times import parse_time_us
 
@@ -103,9 +100,7 @@ def _breakdown(breakdown: BreakdownJson) -> Section:
     ):
         shares = (percent(sum(getattr(p, key) for p in group)) for key in ("share", "share_before"))
         own, is_one = group[0], len(group) == 1
-        scores = (
-            [decimal(own.value), decimal(own.before), _range(own.usual)] if is_one else 3 * [""]
-        )
+        scores = [decimal(own.value), decimal(own.before), span(own.usual)] if is_one else 3 * [""]
         performance, mix = sum(p.performance for p in group), sum(p.mix for p in group)
         terms = (f"{round(term, 4) + 0:+.4f}" for term in (performance, mix))
         rows.append([name, *scores, *shares, *terms])
@@ -126,10 +121,6 @@ def episode_section(report: ReviewJson) -> Section:
         until = _clock(own.cleared) if own.cleared else "the end"
         rows.append([f"{_clock(own.found)} to {until}", f"{what}: {own.summary}"])
     return Section("Alarms and warnings during the period", ["When", "What"], rows, names=2)
-
-
-def _range(ends: Ends) -> str:
-    return " to ".join(map(decimal, ends or ()))
 
 
 def _clock(time: str) -> str:
@@ -176,26 +167,18 @@ def as_csv(report: ReviewJson) -> str:
     return file.getvalue()
 
 
-class _Gauges(Collector):
-    def __init__(self, report: ReviewJson, time_s: float | None) -> None:
-        self._metrics: dict[str, Metric] = {}
-        states = {"complete": report.period.complete, "attention": report.attention != "none"}
-        numbers: list[_Number] = [(name, {}, [float(is_so)]) for name, is_so in states.items()]
-        for stem, subject, values in (*numbers, *_numbers(report)):
-            for column, value in zip(_COLUMNS, values, strict=False):
-                if value is not None:
-                    name = f"classifier_period_{stem}_{column}".removesuffix("_value")
-                    new = Metric(name, "See `monitor report`.", "gauge")
-                    labels = {"task": report.task, **subject}
-                    self._metrics.setdefault(name, new).add_sample(name, labels, value, time_s)
-
-    def collect(self) -> list[Metric]:
-        return list(self._metrics.values())
-
-
 def as_metrics(report: ReviewJson, is_dated: bool) -> bytes:
     """Dated with the period's end, it is OpenMetrics."""
-    registry = CollectorRegistry()
+    states = {"complete": report.period.complete, "attention": report.attention != "none"}
+    numbers: list[_Number] = [(name, {}, [float(is_so)]) for name, is_so in states.items()]
+    found = [
+        (f"period_{stem}_{column}".removesuffix("_value"), {"task": report.task, **subject}, value)
+        for stem, subject, values in (*numbers, *_numbers(report))
+        for column, value in zip(_COLUMNS, values, strict=False)
+        if value is not None
+    ]
+    texts = {name: "See `monitor report`" for name, *_ in found}
+    if not is_dated:
+        return exposition(found, texts)
     end_s = parse_time_us(min(report.period.end, report.at)) / SECOND
-    registry.register(_Gauges(report, end_s if is_dated else None))
-    return (openmetrics.generate_latest if is_dated else generate_latest)(registry)
+    return exposition(found, texts, f" {end_s}") + b"# EOF\n"

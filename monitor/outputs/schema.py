@@ -18,13 +18,11 @@ from monitor.engine.ticks.status import Kind, Reason
 from monitor.findings.finding import Effect, Severity, State
 from monitor.findings.release import Release
 from monitor.findings.verdicts import Standing, Verdict
+from monitor.outputs import gauges
 from monitor.outputs.bounds import give_way
-from monitor.outputs.costs import COST_GAUGES
-from monitor.outputs.late_labels import plain_gauges, projected_gauges
-from monitor.outputs.probability_metrics import window_gauges
 from monitor.scores.fairness import Measure
 from monitor.scores.projection import Withheld
-from monitor.scores.scores import BY_AMOUNT, Definition, Headline, PerClass, Secondary, declared
+from monitor.scores.scores import BY_AMOUNT, Definition, Headline, PerClass, declared
 from monitor.scores.thresholds import NoAdvice
 
 
@@ -356,30 +354,16 @@ def with_scores(shape: type[_Scored]) -> type[_Scored]:
 
 @cache
 def _subclass(shape: type[Struct], _: tuple[Definition, ...]) -> type[Struct]:
-    kind = PerClass if shape is ClassJson else Headline
-    optional = [  # each has its name, its meaning, and whether it takes a beta
-        (f"{d.name}_{end}", f"The {end} end of its 95 % interval", d.takes_beta)
-        for d in declared(kind)
-        for end in ("lower", "upper")
-        if shape is not SliceValueJson
-    ]
+    definitions = declared(PerClass if shape is ClassJson else Headline)
+    always, optional = gauges.for_each(definitions, {"{0}": "{0.help}"}), {}
     if shape is ClassJson:
-        optional += [(f"value_{name}", f"The {name} by amount", False) for name in BY_AMOUNT]
-    if issubclass(shape, StepJson):
-        optional += [(d.name, d.help, d.takes_beta) for d in declared(Secondary)]
-        optional += [(own.name, own.help, own.score.takes_beta) for own in plain_gauges()]
-    if shape is WindowJson:
-        optional += [
-            (f"{d.name}_usual_{end}", f"The {end} end of its usual range", d.takes_beta)
-            for d in declared(Headline)
-            for end in ("lower", "upper")
-        ]
-        optional += [(name, text, False) for name, text in COST_GAUGES.items()]
-        optional += [(gauge.name, gauge.help, gauge.takes_beta) for gauge in window_gauges()]
-        optional += [(own.name, own.help, own.score.takes_beta) for own in projected_gauges()]
-    fields: list[tuple[str, object] | tuple[str, object, object]] = [
-        *((d.name, _score(d.help, d.takes_beta)) for d in declared(kind)),
-        *((name, _score(text, takes_beta), UNSET) for name, text, takes_beta in optional),
+        optional = gauges.for_each(definitions, {"{0}_{1}": "The {1} end of its 95 % interval"})
+        optional |= {f"value_{name}": gauges.Gauge(f"The {name} by amount") for name in BY_AMOUNT}
+    elif issubclass(shape, StepJson):
+        optional = gauges.of_step() | (gauges.of_window() if shape is WindowJson else {})
+    fields = [
+        (name, _score(*gauge), msgspec.NODEFAULT if name in always else UNSET)
+        for name, gauge in (always | optional).items()
     ]
     return msgspec.defstruct(shape.__name__, fields, bases=(shape,), kw_only=True)
 

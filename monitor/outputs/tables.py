@@ -1,17 +1,12 @@
-"""A task's scores as tables for a terminal. Cells are `Text`, so no name is read as markup.
+"""A task's scores as tables for a terminal. Cells are `Text`, so no name is read as markup."""
 
-The status page shows the same rows of what the probabilities say.
-"""
-
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from monitor.config.values import shortest
 from monitor.engine.confusion import Confusion
 from monitor.engine.events import INVALID, STREAMS
 from monitor.engine.probabilities.layout import TENTHS
@@ -21,7 +16,6 @@ from monitor.findings.judgement import judgement_of
 from monitor.findings.view import TaskView
 from monitor.findings.wording import (
     KIND_TITLES,
-    NOTHING,
     VERDICT_TITLES,
     amount,
     decimal,
@@ -32,19 +26,25 @@ from monitor.findings.wording import (
     printable,
     score_title,
     signed,
-    threshold_text,
 )
-from monitor.outputs import costs, gaps
-from monitor.outputs.late_labels import plain_scores
-from monitor.scores.assessment import Assessment, WindowAssessment
+from monitor.outputs.gauges import plain_scores, scores_by_amount
+from monitor.outputs.rows import (
+    claim_title,
+    cost_notes,
+    cost_rows,
+    estimate_rows,
+    gap_title,
+    gap_verdict,
+    measure_rows,
+    span,
+    why_no_estimates,
+)
+from monitor.scores.fairness import TITLES
 from monitor.scores.scores import (
-    BY_AMOUNT,
     Score,
     bounded_class_scores,
     bounded_headline_scores,
-    class_scores,
     headline_scores,
-    headlines,
     secondary_scores,
 )
 from monitor.syntax.times import format_time
@@ -94,8 +94,12 @@ def _findings(findings: Sequence[Finding]) -> Iterator[Text]:
         yield Text.assemble("  ", severity, f" ({each.code}): {each.summary}")
         if each.advice:
             yield Text(f"    {each.advice}")
-    if left_out := len(findings[MAX_ROWS:]):
-        yield Text(f"  {left_out:,} more are in --format json.")
+    yield from _left_out(len(findings), "  {:,} more")
+
+
+def _left_out(rows: int, what: str = "{:,} more") -> Iterator[Text]:
+    if rows > MAX_ROWS:
+        yield Text(f"{what.format(rows - MAX_ROWS)} are in --format json.")
 
 
 def score_table(task: TaskView, model: str, windows: Sequence[str], *, full: bool = True) -> Table:
@@ -173,8 +177,7 @@ def verdict_tables(task: TaskView, model: str, window: str) -> Iterator[Renderab
         )
         header = ["Verdict", "At least", "Is", _INTERVAL.strip(), "Pairs"]
         yield table([f"Objective, in {window}", *header], rows, names=2)
-        if left_out := len(judged[MAX_ROWS:]):
-            yield Text(f"{left_out:,} more are in --format json.")
+        yield from _left_out(len(judged))
     if reason := verdicts.why_not_compared(task, model):
         yield Text(printable(reason))
     if found := task.comparison(model, window):
@@ -197,8 +200,7 @@ def detail_tables(task: TaskView, model: str, window: str) -> Iterator[Renderabl
     yield _class_table(task, summary.confusion, classes[:MAX_ROWS], window)
     if task.config.predictions.value:
         yield _amount_table(summary.amounts, classes[:MAX_ROWS])
-    if len(classes) > MAX_ROWS:
-        yield Text(f"{len(classes) - MAX_ROWS:,} smaller classes are in --format json.")
+    yield from _left_out(len(classes), "{:,} smaller classes")
     if not task.config.is_multilabel:
         yield _matrix(summary.plain, classes, task.config.is_weighted)
     for name, path in task.config.slices.items():
@@ -209,50 +211,63 @@ def detail_tables(task: TaskView, model: str, window: str) -> Iterator[Renderabl
             for value, part in parts.items()
         )
         yield table([f"Slice {name}", *titles, "Pairs"], rows)
-        if (left_out := summary.slice_values(path.text) - len(parts)) > 0:
-            yield Text(f"{left_out:,} smaller values are in --format json.")
+        yield from _left_out(summary.slice_values(path.text), "{:,} smaller values")
 
 
 def cost_and_gap_tables(
     task: TaskView, model: str, windows: Sequence[str], window: str
 ) -> Iterator[RenderableType]:
     if task.config.costs:
-        yield by_window("Costs", windows, [costs.rows(task, model, name) for name in windows])
-        yield from map(Text, costs.notes(task, model, window))
-    if rows := gaps.rows(task, model, window):
-        yield table([gaps.title(task, model, window), *gaps.HEADER], rows, names=2)
+        yield by_window("Costs", windows, [cost_rows(task, model, name) for name in windows])
+        yield from map(Text, cost_notes(task, model, window))
+    rows = [
+        [
+            f"{TITLES[gap.measure]}, by {name}",
+            gap_verdict(gap),
+            decimal(gap.value),
+            span(gap.bounds),
+        ]
+        for name, own in task.gaps(model, window).items()
+        for gap in own
+    ]
+    if rows:
+        yield table([gap_title(task, model, window), "What is sure", "Gap", "95 % bounds"], rows, 2)
 
 
 def event_table(task: TaskView, ignored: dict[str, int]) -> Table:
     """What became of the events. Rows of zeros are left out, but for the first three."""
     health = task.snapshot.health
-    rows: list[tuple[str, int | None, int | None]] = []
-
-    def add(title: str, counts: dict[str, int]) -> None:
-        rows.append((title, counts.get("predictions"), counts.get("labels")))
-
-    add("read", health.events)
-    add("rejected", {stream: sum(health.rejected[stream].values()) for stream in STREAMS})
     unmatched = health.matching_nothing()
-    rows.append(("unmatched", health.pending + health.expired, sum(unmatched.values())))
-    always = len(rows)
-    rows.append(("unmatched: no label yet", health.pending, None))
-    rows.append(("unmatched: no label within join.horizon", health.expired, None))
-    rows += [(_UNMATCHED[reason], None, count) for reason, count in unmatched.items()]
-    rows.append(("given the implied label", health.implied, None))
-    rows.append(("counted without their invalid scores", sum(health.invalid_scores.values()), None))
-    rows.append(("counted without their invalid amount", health.invalid_values, None))
-    add("excluded", health.excluded)
-    add("not in join.sample", health.unsampled)
-    add("repeats", health.duplicates)
-    add("corrections and withdrawals", health.corrections)
-    add("passed over by `where`", health.passed_over)
-    add("later than --at", ignored)
-    shown = rows[:always] + [row for row in rows[always:] if row[1] or row[2]]
-    return table(
-        ["Events", *STREAMS],
-        ([title, *("" if n is None else f"{n:,}" for n in counts)] for title, *counts in shown),
+    always: dict[str, Mapping[str, int]] = {
+        "read": health.events,
+        "rejected": {stream: sum(health.rejected[stream].values()) for stream in STREAMS},
+        "unmatched": {
+            "predictions": health.pending + health.expired,
+            "labels": sum(unmatched.values()),
+        },
+    }
+    others: dict[str, Mapping[str, int]] = {
+        "unmatched: no label yet": {"predictions": health.pending},
+        "unmatched: no label within join.horizon": {"predictions": health.expired},
+        **{_UNMATCHED[reason]: {"labels": count} for reason, count in unmatched.items()},
+        "given the implied label": {"predictions": health.implied},
+        "counted without their invalid scores": {
+            "predictions": sum(health.invalid_scores.values())
+        },
+        "counted without their invalid amount": {"predictions": health.invalid_values},
+        "excluded": health.excluded,
+        "not in join.sample": health.unsampled,
+        "repeats": health.duplicates,
+        "corrections and withdrawals": health.corrections,
+        "passed over by `where`": health.passed_over,
+        "later than --at": ignored,
+    }
+    rows = (
+        [title, *(f"{counts[stream]:,}" if stream in counts else "" for stream in STREAMS)]
+        for title, counts in (always | others).items()
+        if title in always or any(counts.values())
     )
+    return table(["Events", *STREAMS], rows)
 
 
 def _class_table(task: TaskView, matrix: Confusion, classes: Sequence[str], window: str) -> Table:
@@ -272,7 +287,7 @@ def _class_table(task: TaskView, matrix: Confusion, classes: Sequence[str], wind
 def _amount_table(amounts: Confusion, classes: Sequence[str]) -> Table:
     rows = []
     for name in classes:
-        own = [score for score in class_scores(amounts, name, ()) if score.name in BY_AMOUNT]
+        own = scores_by_amount(amounts, name)
         rows.append([name, *(decimal(score.value) for score in own)])
     return table(["By amount", *map(score_title, own)], rows)
 
@@ -292,62 +307,6 @@ def _matrix(matrix: Confusion, classes: Sequence[str], is_weighted: bool) -> Tab
     rows = [[t, *(amount(matrix.weights.get((t, p), 0)) for p in columns)] for t in classes]
     title = "True \\ predicted, weighted" if is_weighted else "True \\ predicted"
     return table([title, *columns], rows)
-
-
-class EstimateRow(NamedTuple):
-    title: str
-    estimated: float | None
-    actual: float | None
-    error: float | None
-    objective: float | None
-
-
-def estimate_rows(task: TaskView, model: str, window: str) -> list[EstimateRow]:
-    if (assessment := task.assessment(model)) is None:
-        return []
-    own, objectives = assessment.windows[window], task.config.alerts.objectives
-    estimates = {(score.name, score.beta): score.value for score in own.estimates}
-    errors = {(c.error.name, c.error.beta): c.error.value for c in own.checks}
-    return [
-        EstimateRow(
-            score_title(score),
-            estimates.get((score.name, score.beta)),
-            score.value,
-            errors.get((score.name, score.beta)),
-            objectives.get(score.name),
-        )
-        for score in headline_scores(task.windows[window][model].confusion, task.config.betas)
-        if headlines()[score.name].estimate
-    ]
-
-
-def measure_rows(window: WindowAssessment, betas: Sequence[float]) -> list[tuple[str, str]]:
-    """The same titles for every window, given the same betas."""
-    rows = [(score_title(score), decimal(score.value)) for score in window.scores]
-    found = {best.beta: best for best in window.thresholds}
-    for beta in betas:
-        best, name = found.get(beta), f"F{shortest(beta)}"
-        rows += [
-            (f"Best threshold for {name}", threshold_text(best.threshold) if best else NOTHING),
-            (f"{name} at that threshold", decimal(best.fbeta if best else None)),
-        ]
-    return rows
-
-
-def why_no_estimates(task: TaskView, assessment: Assessment) -> str | None:
-    if assessment.is_calibrated:
-        return None
-    pairs, needed = assessment.calibration_pairs, task.config.estimates.min_pairs
-    if pairs < needed:
-        return f"No estimates yet: calibration has {pairs:,} of the {needed:,} pairs that it needs."
-    return (
-        "No estimates: every label so far is of one class. If silence means the other, set "
-        "join.implied_label."
-    )
-
-
-def claim_title(assessment: Assessment) -> str:
-    return f"Probability of {assessment.positive_class or 'the predicted class'}"
 
 
 def probability_tables(
@@ -377,6 +336,8 @@ def probability_tables(
     if curve := assessment.windows[window].reliability:
         rows = []
         for point in curve:
-            span = f"{point.tenth / TENTHS:.1f} to {(point.tenth + 1) / TENTHS:.1f}"
-            rows.append([span, decimal(point.claimed), decimal(point.observed), f"{point.pairs:,}"])
+            tenth = f"{point.tenth / TENTHS:.1f} to {(point.tenth + 1) / TENTHS:.1f}"
+            rows.append(
+                [tenth, decimal(point.claimed), decimal(point.observed), f"{point.pairs:,}"]
+            )
         yield table([f"{claim_title(assessment)}, in {window}", "Mean", "Came true", "Pairs"], rows)

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 
 from monitor.clock import wall_time
 from monitor.findings.view import TaskView
-from monitor.outputs.metrics import config_families, render_metrics
+from monitor.outputs.metrics import render_metrics
 from monitor.outputs.notices import Notices
 from monitor.outputs.page.address import PageAddress
 from monitor.outputs.page.render import render_page
@@ -52,7 +52,10 @@ class ViewCache:
     def _render_anew(self, tasks: Sequence[TaskView], address: PageAddress | None) -> bytes:
         if address is not None:
             return render_page(tasks, address)
-        return render_metrics(tasks, config_families(self.reload_ok, self.rule_digests))
+        rules = (
+            ({"task": t, "digest": d}, {"rules_info": 1}) for t, d in self.rule_digests.items()
+        )
+        return render_metrics(tasks, [({}, {"config_reload_ok": self.reload_ok}), *rules])
 
     def _current(self) -> Sequence[TaskView]:
         tasks, now = self.tasks, wall_time()

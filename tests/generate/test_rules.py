@@ -12,9 +12,9 @@ from monitor.errors import UsageError
 from monitor.findings.check import AlertSpec, task_check, version_check
 from monitor.findings.finding import Found, plain
 from monitor.outputs.generate.dashboard import render_dashboard
-from monitor.outputs.generate.finding_alerts import finding_alerts
 from monitor.outputs.generate.promql import TaskSeries
 from monitor.outputs.generate.rules import render_rules, task_alerts
+from monitor.outputs.generate.task_alerts import finding_alerts
 from tests.generate.promtool import (
     CAUGHT_UP,
     IN_5M,

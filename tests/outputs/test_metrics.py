@@ -1,13 +1,15 @@
 import subprocess
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from prometheus_client import generate_latest
+from prometheus_client.parser import text_string_to_metric_families
 
 from monitor.engine.events import OTHER, SECOND
 from monitor.findings.view import Reading, Serving
-from monitor.outputs.metrics import TaskCollector, render_metrics
+from monitor.outputs.metrics import render_metrics
 from tests.support import oracle
 from tests.support.exposition import Metrics
 from tests.support.oracle import L, P
@@ -57,7 +59,8 @@ def test_promtool_accepts_awkward_names_and_no_series_is_repeated():
         task.read_pairs({(name, name): 2, (name, names[0]): 1}, model=name, x=name)
     metrics = scrape(task)
     subprocess.run(["promtool", "check", "metrics"], input=metrics.text.encode(), check=True)
-    assert metrics.text.encode() == generate_latest(TaskCollector([task.view(READING)]))
+    parsed = SimpleNamespace(collect=lambda: text_string_to_metric_families(metrics.text))
+    assert metrics.text.encode() == generate_latest(parsed)
     series = Counter((s.name, *sorted(s.labels.items())) for s in metrics.samples)
     assert max(series.values()) == 1
     assert {s.labels["class"] for s in metrics.select("class_support")} == set(names)

@@ -2,7 +2,6 @@
 
 import ast
 import re
-from collections import Counter
 from functools import cache
 from typing import get_args, get_origin, get_type_hints
 
@@ -13,15 +12,12 @@ import yaml
 from monitor.cli import app
 from monitor.config.load import parse_config
 from monitor.config.schema import Config
-from monitor.outputs import health_metrics, routes
+from monitor.outputs import routes
 from monitor.outputs.api.description import description
-from monitor.outputs.finding_metrics import finding_families
 from monitor.outputs.generate.rules import render_rules
-from monitor.outputs.metrics import HEALTH_PREFIX, SCORE_PREFIX, TaskCollector
-from monitor.outputs.score_metrics import score_families
+from monitor.outputs.metrics import HEALTH, PREFIX, helps
 from monitor.scores.scores import headlines
 from tests.support.manual import ROOT
-from tests.support.task import Task
 
 CLI = typer.main.get_command(app)
 
@@ -51,18 +47,10 @@ _OF_VALUES = ("monitor.config.values", "monitor.syntax.paths")  # each is writte
 
 @cache
 def metrics():
-    """A view declares its families even if they have no samples. A service names the others."""
-    task = Task()
-    task.read_pairs({("a", "b"): 1})
-    view = task.view()
-    scores = {family.name for family in (*score_families(view, Counter()), *finding_families(view))}
-    health = [
-        *health_metrics.count_families(view, Counter()),
-        *health_metrics.reading_families(view),
-    ]
-    others = {family.name for family in health} | (_families_named_in_source() - scores)
-    histograms = {each.name for each in TaskCollector([view]).collect() if each.type == "histogram"}
-    return {SCORE_PREFIX + n for n in scores} | {HEALTH_PREFIX + n for n in others} | histograms
+    """A service declares some of its own."""
+    return {
+        PREFIX + name for name in [*helps(), *(HEALTH + n for n in _families_named_in_source())]
+    }
 
 
 def _families_named_in_source():

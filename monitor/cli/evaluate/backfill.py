@@ -5,12 +5,11 @@ points in order. It forgets no id, so at each point it has counted what `evaluat
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from msgspec.structs import replace
-from prometheus_client.utils import floatToGoString
 from rich.progress import Progress
 
 from monitor.cli.evaluate.replay import PART_EVENTS, Replay
@@ -23,8 +22,8 @@ from monitor.engine.events import SECOND, STREAMS
 from monitor.engine.storage import Changes, Storage, prefix_end
 from monitor.errors import UsageError
 from monitor.findings.view import TaskView
-from monitor.outputs.exposition import LabelTexts
-from monitor.outputs.metrics import HEALTH_PREFIX, TaskCollector
+from monitor.outputs import metrics
+from monitor.outputs.score_metrics import score_points
 from monitor.syntax.times import format_time
 
 MAX_POINTS = 200_000
@@ -58,34 +57,32 @@ class SeriesSorter:
     def __init__(self, store: Storage, labels: Mapping[str, str]) -> None:
         self._store = store
         self._labels = labels
-        self._help: dict[str, str] = {}
+        self._names: set[str] = set()
         self._buffer: defaultdict[tuple[str, tuple[tuple[str, str], ...]], list[str]]
         self._buffer = defaultdict(list)
         self._samples = self._flushed = 0
 
     def add(self, view: TaskView) -> None:
-        for family in TaskCollector([view], with_findings=False).collect():
-            # The service's own health has no past. The detectors see a correction only if it
-            # comes before their tick is over, so in one pass they could differ from `--at`.
-            if family.name.startswith(HEALTH_PREFIX) or "_drift_" in family.name:
-                continue
-            self._help[family.name] = family.documentation
-            for sample in family.samples:
-                point = f" {floatToGoString(sample.value)} {view.time // SECOND}\n"  # type: ignore[no-untyped-call]
-                self._buffer[family.name, tuple(sample.labels.items())].append(point)
-            self._samples += len(family.samples)
+        for name, labels, value in score_points(view, Counter()):
+            # The detectors see a correction only if it comes before their tick is over, so in one
+            # pass they could differ from `--at`.
+            if "drift_" not in name:
+                point = f" {metrics.number(value)} {view.time // SECOND}\n"
+                self._buffer[name, tuple(labels.items())].append(point)
+                self._names.add(name)
+                self._samples += 1
         if self._samples - self._flushed > BUFFERED_SAMPLES:
             self.flush()
 
     def flush(self) -> None:
         changes: Changes = {}
-        text_of = LabelTexts().__getitem__
         for (name, own), points in self._buffer.items():
             if clash := next((label for label, _ in own if label in self._labels), None):
-                raise UsageError(f"--extra-label: {name} has `{clash}` already. Use another name.")
-            labels = sorted([*own, *self._labels.items()])
-            inside = ",".join(map(text_of, labels))
-            series = f"{name}{{{inside}}}"
+                raise UsageError(
+                    f"--extra-label: {metrics.PREFIX}{name} has `{clash}` already. "
+                    "Use another name."
+                )
+            series = metrics.series(name, {**dict(own), **self._labels})
             key = self._PREFIX + series.encode() + self._samples.to_bytes(8)
             changes[key] = "".join(series + point for point in points).encode()
         self._store.write(changes)
@@ -93,9 +90,10 @@ class SeriesSorter:
         self._flushed = self._samples
 
     def __iter__(self) -> Iterator[bytes]:
-        for name, text in self._help.items():
-            yield f"# HELP {name} {text}\n# TYPE {name} gauge\n".encode()
-            prefix = self._PREFIX + name.encode() + b"{"
+        helps = metrics.helps()
+        for name in sorted(self._names):
+            yield metrics.heading(name, helps[name]).encode()
+            prefix = self._PREFIX + f"{metrics.PREFIX}{name}{{".encode()
             for _, lines in self._store.scan(prefix, prefix_end(prefix)):
                 yield lines
         yield b"# EOF\n"

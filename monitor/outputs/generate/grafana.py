@@ -1,13 +1,15 @@
 """The pieces of Grafana's dashboard JSON that this project uses."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 Json = dict[str, Any]
 Queries = Mapping[str, str]  # legend or column title: PromQL
+Line = tuple[int, Iterable[Json | None]]  # a height, and the panels that share it
 
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
 GRID_WIDTH = 24
+SHARE = "percentunit"
 _DASHED = {"custom.lineStyle": {"fill": "dash", "dash": [10, 10]}}
 _VALUE = "([^`]*)"  # of a variable. A backtick would end the raw string that holds it in a query
 
@@ -34,7 +36,7 @@ def _override(name: str, properties: Json, matcher: str = "byName") -> Json:
     }
 
 
-def stat(title: str, description: str, unit: str, expr: str) -> Json:
+def stat(title: str, description: str, expr: str, unit: str = SHARE) -> Json:
     """An instant query, so that an empty window shows no number rather than an old one."""
     panel = _panel("stat", title, description, unit, [{"expr": expr, "instant": True}])
     panel["fieldConfig"]["defaults"]["noValue"] = "none"
@@ -42,7 +44,7 @@ def stat(title: str, description: str, unit: str, expr: str) -> Json:
     return panel
 
 
-def graph(title: str, description: str, unit: str, queries: Queries) -> Json:
+def graph(title: str, description: str, queries: Queries, unit: str = SHARE) -> Json:
     targets = [{"expr": expr, "legendFormat": legend} for legend, expr in queries.items()]
     panel = _panel("timeseries", title, description, unit, targets)
     panel["options"] = {"tooltip": {"mode": "multi"}}
@@ -51,7 +53,7 @@ def graph(title: str, description: str, unit: str, queries: Queries) -> Json:
 
 def banded_graph(title: str, description: str, queries: Queries) -> Json:
     """The queries are score, lower, upper, usual lower, usual upper and perhaps objective."""
-    panel = graph(title, description, "percentunit", queries)
+    panel = graph(title, description, queries)
     blue = {"color": {"mode": "fixed", "fixedColor": "blue"}}
     edge = blue | {"custom.lineWidth": 0, "custom.showPoints": "never"}
     grey = edge | {"color": {"mode": "fixed", "fixedColor": "gray"}}
@@ -70,7 +72,7 @@ def banded_graph(title: str, description: str, queries: Queries) -> Json:
 
 def graph_with_objectives(title: str, description: str, queries: Queries) -> Json:
     """Lines whose legend ends in objective are dashed, and those that end in upper are dotted."""
-    panel = graph(title, description, "percentunit", queries)
+    panel = graph(title, description, queries)
     dotted = {"custom.lineStyle": {"fill": "dot", "dash": [0, 10]}}
     panel["fieldConfig"]["overrides"] = [
         _override("/(^|, )objective$/", _DASHED, "byRegexp"),
@@ -87,9 +89,9 @@ def _table(title: str, description: str, unit: str, exprs: Iterable[str]) -> Jso
     return panel
 
 
-def table(title: str, description: str, columns: Queries, units: Mapping[str, str]) -> Json:
+def table(title: str, description: str, columns: Queries, units: Mapping[str, str] = {}) -> Json:
     """One row for each set of labels. Columns not in `units` are shares."""
-    panel = _table(title, description, "percentunit", columns.values())
+    panel = _table(title, description, SHARE, columns.values())
     names = {
         f"Value #{t['refId']}": name for t, name in zip(panel["targets"], columns, strict=True)
     }
@@ -144,15 +146,12 @@ def ranked_variable(name: str, expr: str) -> Json:
     return _variable(name, f"query_result({expr})", rf'\{{\w+="{_VALUE}"\}} \S+ \S+') | {"sort": 0}
 
 
-def lay_out(sections: Mapping[str, Sequence[tuple[int, Sequence[Json]]]]) -> list[Json]:
-    """Each section is a title and its lines; each line is a height and the panels that share it.
-
-    Those without panels are left out.
-    """
+def lay_out(sections: Mapping[str, Iterable[Line]]) -> list[Json]:
+    """Each section is a title and its lines. Those without panels are left out."""
     panels: list[Json] = []
     top = 0
     for title, lines in sections.items():
-        filled = [(height, line) for height, line in lines if line]
+        filled = [(height, own) for height, line in lines if (own := [*filter(None, line)])]
         heading = {"type": "row", "title": title, "collapsed": False, "panels": []}
         for height, line in [(1, [heading]), *filled] if filled else ():
             edges = [GRID_WIDTH * n // len(line) for n in range(len(line) + 1)]

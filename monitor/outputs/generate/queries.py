@@ -19,13 +19,18 @@ def gauge(name: str, by: str = "", scope: str = MODEL, *, takes_beta: bool = Fal
     return highest(f'classifier_{name}{{{scope}, window="$window"{beta}}}', by)
 
 
+def now(name: str, by: str, scope: str = MODEL) -> str:
+    """Of a gauge in no window, or in each."""
+    return highest(f"classifier_{name}{{{scope}}}", by)
+
+
 def score_of(score: Definition, name: str = "{}", by: str = "", scope: str = MODEL) -> str:
     """`name` is that of the metric, with {} for the score's."""
     return gauge(name.format(score.name), by, scope, takes_beta=score.takes_beta)
 
 
 def title_of(score: Definition, beta: str = "$beta") -> str:
-    return score.heading + beta * score.takes_beta
+    return score.heading + (beta if score.takes_beta else "")
 
 
 def health(name: str, by: str = "") -> str:

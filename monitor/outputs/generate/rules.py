@@ -11,11 +11,10 @@ import yaml
 from monitor.config.schema import Config
 from monitor.config.values import Duration
 from monitor.errors import UsageError
-from monitor.outputs.generate.finding_alerts import finding_alerts
 from monitor.outputs.generate.messages import link
-from monitor.outputs.generate.objective_alerts import ObjectiveAlerts
 from monitor.outputs.generate.promql import PREFIX, Alert, TaskSeries, duration, quoted
 from monitor.outputs.generate.service_alerts import config_alerts, service_alerts
+from monitor.outputs.generate.task_alerts import ObjectiveAlerts, finding_alerts
 
 TAKEOVER = "2m"  # for a new exporter to rebuild its shards and be scraped
 MAX_GROUP_RULES = 20  # Mimir's default limit

@@ -14,7 +14,7 @@ from monitor.errors import UsageError
 from monitor.findings import inputs, verdicts, wording
 from monitor.findings.periods import ReviewedPeriod, earlier
 from monitor.findings.view import StillReading, TaskView
-from monitor.outputs import backtest_report, cases, costs, gaps, history, review_forms, tables
+from monitor.outputs import backtest_report, cases, history, review_forms, rows
 from monitor.outputs.bounds import give_way
 from monitor.outputs.page import (
     assets,
@@ -30,7 +30,7 @@ from monitor.outputs.page.address import PageAddress
 from monitor.outputs.page.names import marked, prose
 from monitor.outputs.page.version import ShownTask, each_once
 from monitor.outputs.review import json_review
-from monitor.scores import scores
+from monitor.scores import fairness, scores
 from monitor.syntax.text import natural
 from monitor.syntax.times import format_time
 
@@ -66,16 +66,15 @@ _environment = jinja2.Environment(
     auto_reload=False,
 )
 _environment.globals |= {"wording": wording, "REASONS": REASONS, "inputs": inputs}
-_environment.globals |= {"probabilities": tables, "scores": scores, "charts": charts}
+_environment.globals |= {"shared_rows": rows, "scores": scores, "charts": charts}
 _environment.globals |= {"breakdown": breakdown, "overview": overview, "key": key}
 _environment.globals |= {
     "verdicts": verdicts,
     "comparing": comparing,
     "delays": delays,
     "forms": review_forms,
-    "costs": costs,
     "cost_curve": cost_curve,
-    "gaps": gaps,
+    "GAP_TITLES": fairness.TITLES,
     "lasted": backtest_report.lasted,
 }
 _environment.globals |= {"cases": cases, "single_cases": single_cases, "MAX_HISTORY": MAX_HISTORY}

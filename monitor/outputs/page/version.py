@@ -19,7 +19,7 @@ from monitor.findings.view import TaskView
 from monitor.findings.wording import score_title
 from monitor.outputs.bounds import give_way
 from monitor.outputs.cases import slices_of
-from monitor.outputs.late_labels import plain_scores
+from monitor.outputs.gauges import plain_scores, scores_by_amount
 from monitor.outputs.page.address import PageAddress
 from monitor.scores import scores
 from monitor.scores.scores import Score
@@ -143,8 +143,8 @@ class ShownVersion:
     def by_amount(self, name: str) -> list[tuple[str, float | None]]:
         if not self.task.config.predictions.value:
             return []
-        own = scores.class_scores(self.summary.amounts, name, ())
-        return [(f"{score_title(s)} by amount", s.value) for s in own if s.name in scores.BY_AMOUNT]
+        own = scores_by_amount(self.summary.amounts, name)
+        return [(f"{score_title(score)} by amount", score.value) for score in own]
 
     def has_class(self, name: str) -> bool:
         return name in self.task.classes(self.model)
