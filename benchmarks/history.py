@@ -21,7 +21,7 @@ from monitor.engine.batch import Batch, Coded
 from monitor.engine.events import DAY_US, SECOND, SEPARATOR
 from monitor.findings.periods import ReviewedPeriod, ReviewedVersion, Timeline, earlier
 from monitor.findings.review import explanation, review
-from monitor.outputs.page.export import render_review
+from monitor.outputs.page.render import render_review
 from monitor.outputs.review import json_review
 from monitor.store.rocks import RocksStore
 from tests.support.task import T0, Task

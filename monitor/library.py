@@ -27,7 +27,7 @@ from monitor.errors import UsageError
 from monitor.findings.view import TaskView
 from monitor.findings.wording import model_title
 from monitor.logs import allow_quotes
-from monitor.outputs.page.export import render_file
+from monitor.outputs.page.render import render_file
 from monitor.outputs.report import json_report
 from monitor.outputs.schema import to_json
 from monitor.sources.files.frames import Frame, write_frame

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from monitor.cli.remote import RemoteService
 from monitor.findings.wording import printable
-from monitor.outputs.case_schema import CaseJson, PlaceJson
+from monitor.outputs.cases import CaseJson, PlaceJson
 from monitor.outputs.schema import to_json
 
 

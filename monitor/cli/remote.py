@@ -14,7 +14,7 @@ from monitor.credentials.tls import context_trusting
 from monitor.credentials.web import NoAnswer, Site, Untrusted
 from monitor.errors import MonitorError, UsageError
 from monitor.findings.wording import printable
-from monitor.outputs.api.description import PREFIX
+from monitor.outputs.api import PREFIX
 from monitor.outputs.schema import ErrorJson, TaskJson, TasksJson
 
 TIMEOUT_S = 180  # a service that is busy counting gives a large answer a quarter of its time

@@ -21,9 +21,9 @@ from monitor.errors import UsageError
 from monitor.findings.periods import ReviewedPeriod, Timeline
 from monitor.findings.wording import model_title, printable
 from monitor.outputs import review_forms as forms
-from monitor.outputs.backtest_report import json_episode
-from monitor.outputs.diary import notable
-from monitor.outputs.page.export import render_review
+from monitor.outputs.episodes import json_episode
+from monitor.outputs.notices import notable
+from monitor.outputs.page.render import render_review
 from monitor.outputs.review import ReviewJson, json_review
 from monitor.outputs.schema import to_json
 from monitor.outputs.tables import STYLES, table

@@ -1,25 +1,94 @@
 """Single cases as JSON: the recent mistakes, and what is held for one id."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import asdict
 
 from monitor.config.task import TaskConfig
 from monitor.engine.batch import Coded
 from monitor.engine.columns import Mask
 from monitor.engine.events import LONG_AGO, SEPARATOR, Stream, split_model
-from monitor.engine.lookup import HeldCase, HeldEvent, HeldPrediction
+from monitor.engine.lookup import CountsAs, HeldEvent, HeldPrediction
 from monitor.engine.mistakes import NOWHERE, Mistakes, standing
 from monitor.engine.sample import in_sample
-from monitor.findings.view import TaskView
-from monitor.outputs import case_schema
+from monitor.findings.view import Elsewhere, Ids, TaskView
 from monitor.outputs.bounds import paced
 from monitor.outputs.report import heading
+from monitor.outputs.schema import ErrorJson, HeadingJson, OfVersionJson, Time, Why, about
 from monitor.syntax.times import format_time
 
 IDS_ARE_HIDDEN = "Ids are not shown. To show them, set `http.show_ids: true` in the config."
+Answer = Annotated[str | list[str] | None, about("A class, a list of tags, or null for none")]
+
+
+class PlaceJson(Struct, kw_only=True):
+    """An event's own time, and where it is in Kafka."""
+
+    time: Time | None
+    topic: str | UnsetType = UNSET
+    partition: int | UnsetType = UNSET
+    offset: int | UnsetType = UNSET
+
+
+class MistakeJson(OfVersionJson):
+    id: str
+    true_class: Answer
+    predicted_class: Answer
+    implied: Annotated[bool, about("Whether the true class is the implied label")]
+    slices: dict[str, str | None]
+    prediction: PlaceJson
+    label: PlaceJson | None
+
+
+class MistakesJson(HeadingJson):
+    note: Annotated[str | None, about("In a cluster: which share of the ids this worker has")]
+    mistakes: Annotated[list[MistakeJson], about("Newest first")]
+
+
+class PredictionJson(PlaceJson):
+    model: str
+    model_version: str
+    predicted_class: Answer
+    true_class: Answer
+    implied: Annotated[bool, about("Whether the true class is the implied label")]
+    counts_as: CountsAs
+    why: Why
+    weight: Annotated[float, about("What its pair weighs")]
+    slices: dict[str, str | None]
+
+
+class LabelJson(PlaceJson):
+    """One without a class withdraws a label."""
+
+    class_name: Answer = field(name="class")
+
+
+class UnmatchedJson(Struct):
+    """Why a case's label does not count."""
+
+    reason: Annotated[str, about("A key of the report's `unmatched_labels`")]
+    why: Why
+
+
+class CaseJson(HeadingJson):
+    id: str
+    predictions: Annotated[list[PredictionJson], about("The last of each model version")]
+    labels: Annotated[list[LabelJson], about("Oldest first")]
+    unmatched: UnmatchedJson | None
+
+
+class Refusal(Exception):
+    """Becomes an answer with this status. The message names the cause and the remedy."""
+
+    def __init__(self, status: int, message: str, elsewhere: Elsewhere | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.answer = ErrorJson(message)
+        if elsewhere and elsewhere.worker:
+            self.answer.shard, self.answer.worker = elsewhere.shard, elsewhere.worker
 
 
 class Wanted(NamedTuple):
@@ -42,7 +111,7 @@ def slices_of(config: TaskConfig, name: str, value: str) -> list[dict[str, str]]
     return [{a: value[:at], b: value[at + 1 :]} for a, b in names for at in cuts]
 
 
-def recent_mistakes(task: TaskView, most: int, *wanted: Wanted) -> list[case_schema.MistakeJson]:
+def recent_mistakes(task: TaskView, most: int, *wanted: Wanted) -> list[MistakeJson]:
     """Those that any of `wanted` fits, newest first."""
     if not (parts := task.ids.mistakes() if task.ids else ()):
         return []
@@ -53,9 +122,7 @@ def recent_mistakes(task: TaskView, most: int, *wanted: Wanted) -> list[case_sch
     )
 
 
-def described(
-    mistakes: Mistakes, config: TaskConfig, in_kafka: bool
-) -> Iterator[case_schema.MistakeJson]:
+def described(mistakes: Mistakes, config: TaskConfig, in_kafka: bool) -> Iterator[MistakeJson]:
     numbers = {name: column.tolist() for name, column in mistakes.numbers.items()}
     models, truths, predicted = (
         c.tolist() for c in (mistakes.models, mistakes.truths, mistakes.predicted)
@@ -68,7 +135,7 @@ def described(
             )
             for side in ("", "label_")
         )
-        yield case_schema.MistakeJson(
+        yield MistakeJson(
             *split_model(models[row] or ""),
             id=id_.decode(),
             true_class=_class(truths[row], config),
@@ -80,8 +147,31 @@ def described(
         )
 
 
-def case_report(task: TaskView, id_: str, case: HeldCase) -> case_schema.CaseJson:
-    config = task.config
+def ids_of(task: TaskView) -> Ids:
+    if task.ids:
+        return task.ids
+    if task.serving.withheld:  # a worker that has not joined has none, whatever its config
+        raise Refusal(503, task.serving.withheld)
+    raise Refusal(403, IDS_ARE_HIDDEN)
+
+
+def case_report(task: TaskView, id_: str) -> CaseJson:
+    """Raises Refusal."""
+    config, case = task.config, ids_of(task).look_up(id_.encode())
+    if not in_sample([id_.encode()], share := config.join.sample)[0]:
+        kept = f"the {100 * share:g}% that `join.sample` keeps"
+        raise Refusal(404, f"This id is not among {kept}, so it is not held.")
+    if isinstance(case, Elsewhere):
+        raise (
+            Refusal(421, case.why, case) if case.worker else Refusal(503, f"{case.why} Try again.")
+        )
+    if case is None:
+        behind = "" if task.is_caught_up else " The task is not caught up, so it may yet come."
+        raise Refusal(
+            404,
+            "No event with this id is held. It has not been read, or was rejected, or its case is "
+            f"older than {config.join.horizon.text} (`join.horizon`) and has been dropped.{behind}",
+        )
     unmatched = {
         "no_prediction": "No prediction has this id, so its label counts for nothing yet.",
         "outside_horizon": (
@@ -90,35 +180,20 @@ def case_report(task: TaskView, id_: str, case: HeldCase) -> case_schema.CaseJso
         ),
     }
     reason = case.unmatched
-    return case_schema.CaseJson(
+    return CaseJson(
         *heading(task),
         id=id_,
         predictions=[_prediction(held, config) for held in case.predictions],
         labels=[
-            case_schema.LabelJson(
-                _class(label.class_name, config), **asdict(_place(label, config, "labels"))
-            )
+            LabelJson(_class(label.class_name, config), **asdict(_place(label, config, "labels")))
             for label in case.labels
         ],
-        unmatched=case_schema.UnmatchedJson(reason, unmatched[reason]) if reason else None,
+        unmatched=UnmatchedJson(reason, unmatched[reason]) if reason else None,
     )
 
 
-def why_never_held(task: TaskView, id_: str) -> str | None:
-    if in_sample([id_.encode()], share := task.config.join.sample)[0]:
-        return None
-    return f"This id is not among the {100 * share:g}% that `join.sample` keeps, so it is not held."
-
-
-def why_not_held(task: TaskView) -> str:
-    return (
-        "No event with this id is held. It has not been read, or was rejected, or its case is "
-        f"older than {task.config.join.horizon.text} (`join.horizon`) and has been dropped."
-    )
-
-
-def _prediction(held: HeldPrediction, config: TaskConfig) -> case_schema.PredictionJson:
-    return case_schema.PredictionJson(
+def _prediction(held: HeldPrediction, config: TaskConfig) -> PredictionJson:
+    return PredictionJson(
         *split_model(held.model),
         predicted_class=_class(held.event.class_name, config),
         true_class=_class(held.truth, config),
@@ -149,16 +224,14 @@ def _why(held: HeldPrediction, config: TaskConfig) -> str:
 
 def _place(
     event: HeldEvent, config: TaskConfig, stream: Stream, in_kafka: bool = True
-) -> case_schema.PlaceJson:
+) -> PlaceJson:
     time, topic = (
         format_time(event.time) if event.time > LONG_AGO // 2 else None,
         config.topics[stream],
     )
     if not in_kafka:
-        return case_schema.PlaceJson(time=time)
-    return case_schema.PlaceJson(
-        time=time, topic=topic, partition=event.partition, offset=event.offset
-    )
+        return PlaceJson(time=time)
+    return PlaceJson(time=time, topic=topic, partition=event.partition, offset=event.offset)
 
 
 def _class(name: str | None, config: TaskConfig) -> str | list[str] | None:

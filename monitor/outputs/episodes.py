@@ -1,20 +1,33 @@
-"""Follows findings from their beginning to their end, for the log and for a backtest."""
+"""Follows findings from their beginning to their end, for the log and for a backtest.
+
+A backtest is part of the JSON report and of the terminal's. The HTML file shows the same rows.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, get_args
+
+import msgspec
+from msgspec import Struct, field
+from rich.console import RenderableType
+from rich.text import Text
 
 from monitor.engine.events import DAY_US, SECOND, split_model
 from monitor.findings.finding import Finding, Severity
 from monitor.findings.judgement import judgement_of
 from monitor.findings.view import TaskView
-from monitor.findings.wording import counted, duration, percent
+from monitor.findings.wording import counted, duration, model_title, percent
+from monitor.outputs import schema
+from monitor.outputs.report import json_subject
+from monitor.outputs.tables import MAX_ROWS, table
+from monitor.syntax.times import format_time
 
 LOOK_INTERVAL_US = 10 * SECOND
 ENDS_AFTER_US = 300 * SECOND  # without a finding, so that one near its limit does not flap
 
+_SEVERITIES = get_args(Severity)  # worst first
 _Key = tuple[str, str | None, frozenset[tuple[str, str]]]
 
 
@@ -83,12 +96,11 @@ class Incident(NamedTuple):
         return max(ends) if len(ends) == len(self.episodes) else None
 
 
-class CodeCount(NamedTuple):
-    code: str
+class CodeCount(Struct):
     severity: Severity
     episodes: int
     incidents: int
-    share: float  # of the time
+    time_share: float
 
 
 @dataclass(frozen=True)
@@ -129,18 +141,18 @@ class Backtest:
         return self.incidents(self.of("critical"))
 
     @cached_property
-    def counts(self) -> list[CodeCount]:
-        """The worst first, then the commonest."""
+    def counts(self) -> dict[str, CodeCount]:
+        """By code: the worst first, then the commonest."""
         by_code = defaultdict[tuple[str, Severity], list[Episode]](list)
         for episode in self.episodes:
             by_code[episode.finding.code, episode.finding.severity].append(episode)
-        counts = [
-            CodeCount(*key, len(own), len(incidents := self.incidents(own)), self.share(incidents))
-            for key, own in by_code.items()
-        ]
-        return sorted(
-            counts, key=lambda own: (get_args(Severity).index(own.severity), -own.episodes)
-        )
+        counts = {}
+        for code, severity in sorted(
+            by_code, key=lambda k: (_SEVERITIES.index(k[1]), -len(by_code[k]))
+        ):
+            incidents = self.incidents(own := by_code[code, severity])
+            counts[code] = CodeCount(severity, len(own), len(incidents), self.share(incidents))
+        return counts
 
     @property
     def headline(self) -> str:
@@ -163,3 +175,96 @@ class Backtest:
                 "dated that much late, or missed if they are shorter. `--step` sets that"
             )
         return f"{text}. {self.caveat or ''}".strip()
+
+
+MAX_WARNING_ROWS = 10
+
+
+class EpisodeJson(Struct):
+    code: str
+    severity: Severity
+    subject: schema.Subject
+    began: schema.Time
+    found: schema.Time
+    cleared: schema.Time | None
+    summary: str
+
+
+class BacktestJson(Struct):
+    start: schema.Time = field(name="from")
+    end: schema.Time = field(name="to")
+    step_seconds: int
+    critical_incidents: int
+    alarm_share: float
+    warnings: int
+    codes: dict[str, CodeCount]
+    basis: str
+
+
+class BacktestReportJson(schema.ReportJson):
+    """Only `evaluate --backtest` gives it."""
+
+    backtest: BacktestJson
+    episodes: list[EpisodeJson]
+
+
+def with_backtest(report: schema.ReportJson, backtest: Backtest) -> BacktestReportJson:
+    totals = BacktestJson(
+        start=format_time(backtest.start),
+        end=format_time(backtest.end),
+        step_seconds=backtest.step_us // SECOND,
+        critical_incidents=len(backtest.alarms),
+        alarm_share=backtest.share(backtest.alarms),
+        warnings=len(backtest.of("warning")),
+        codes=backtest.counts,
+        basis=backtest.basis,
+    )
+    episodes = [json_episode(report.task, each) for each in backtest.episodes]
+    fields = msgspec.structs.asdict(report)
+    return BacktestReportJson(**fields, backtest=totals, episodes=episodes)
+
+
+def json_episode(task: str, episode: Episode) -> EpisodeJson:
+    return EpisodeJson(
+        code=episode.finding.code,
+        severity=episode.finding.severity,
+        subject=json_subject(task, episode.finding),
+        began=format_time(episode.began),
+        found=format_time(episode.found),
+        cleared=None if episode.cleared is None else format_time(episode.cleared),
+        summary=str(episode.finding.summary),
+    )
+
+
+def lasted(spell: Episode | Incident) -> str:
+    return (
+        "to the end" if spell.cleared is None else duration((spell.cleared - spell.found) / SECOND)
+    )
+
+
+def backtest_tables(backtest: Backtest) -> Iterator[RenderableType]:
+    yield Text(f"Backtest. {backtest.headline}", style="bold")
+    warnings = [Incident([each], 0) for each in backtest.of("warning")]
+    yield from _longest("Critical incident", backtest.alarms, MAX_ROWS, backtest.end)
+    yield from _longest("Warning", warnings, MAX_WARNING_ROWS, backtest.end)
+    rows = (
+        [code, own.severity, f"{own.episodes:,}", f"{own.incidents:,}", percent(own.time_share)]
+        for code, own in backtest.counts.items()
+    )
+    yield table(["Finding", "Severity", "Episodes", "Incidents", "Of the time"], rows, names=2)
+    yield Text(backtest.basis)
+
+
+def _longest(title: str, all_: list[Incident], most: int, end: int) -> Iterator[RenderableType]:
+    shown = sorted(all_, key=lambda own: own.found - (own.cleared or end))[:most]
+    rows = []
+    for incident in sorted(shown, key=lambda own: own.found):
+        first, *later = (episode.finding for episode in incident.episodes)
+        whose = "" if first.model is None else f" of {model_title(first.model)}"
+        more = f" Then {counted(len(later), 'more finding')}." if later else ""
+        what = f"{first.code}{whose}: {first.summary}{more}"
+        rows.append([format_time(incident.found), lasted(incident), what])
+    if rows:
+        yield table([f"{title} found", "Lasted", "What"], rows, names=3)
+    if left_out := len(all_[most:]):
+        yield Text(f"{left_out:,} shorter ones are in --format json and html.")

@@ -12,9 +12,9 @@ from monitor.findings.finding import Finding
 from monitor.findings.periods import CLASSES, DaySpan, ReviewedPeriod, ReviewedVersion, usual
 from monitor.findings.review import Attention, explanation, review
 from monitor.findings.wording import score_title
-from monitor.outputs.backtest_report import EpisodeJson
 from monitor.outputs.bounds import paced
-from monitor.outputs.diary import kept_episodes
+from monitor.outputs.episodes import EpisodeJson
+from monitor.outputs.notices import kept_episodes
 from monitor.outputs.report import heading, json_finding, judge
 from monitor.outputs.schema import FindingJson, HeadingJson, Number, OfVersionJson, Time, about
 from monitor.scores import fairness

@@ -10,17 +10,21 @@ import sys
 import threading
 import time
 from concurrent.futures import Future
+from functools import partial
 from typing import Self
+from urllib.parse import parse_qsl
 
 from tornado.httputil import HTTPServerRequest, format_timestamp
 
 from monitor.config.values import Address
 from monitor.errors import MonitorError
+from monitor.outputs import api
 from monitor.outputs.bounds import Abandoned, Lane, LaneFull, NotQuick
+from monitor.outputs.cases import Refusal
 from monitor.outputs.connections import Answer, BoundLog, Connections
 from monitor.outputs.guard import CHALLENGE, Guard
-from monitor.outputs.page.assets import POLICY
-from monitor.outputs.routes import Response, Route, Target, respond_without_login, route_of
+from monitor.outputs.page.render import POLICY
+from monitor.outputs.schema import ErrorJson, to_json
 from monitor.outputs.view_cache import ViewCache
 
 log = logging.getLogger(__name__)
@@ -30,7 +34,13 @@ log = logging.getLogger(__name__)
 SWITCH_INTERVAL_S = 0.0002
 OPEN_FILES = 4096  # the connections must not use up those that RocksDB needs
 
-_LARGE = "a large answer"
+PROBES = {
+    "/-/healthy": (ViewCache.why_unhealthy, "Healthy."),
+    "/-/ready": (ViewCache.why_unready, "Ready."),
+}
+_API = "/api/"
+_HTML = "text/html; charset=utf-8"
+_EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"
 _HEADERS_BY_STATUS = {
     401: {"WWW-Authenticate": CHALLENGE},
     405: {"Allow": "GET, HEAD"},
@@ -48,13 +58,12 @@ class HttpServer:
         self.address = Address(address.host, self._socket.getsockname()[1])
         self.url = f"{self._guard.scheme}://{self.address}"
         self._bounds = BoundLog()
-        lanes: list[Lane[Answer]] = [
-            Lane("/metrics", rests=False),  # a scrape that came late would raise MonitorDown
-            Lane("the page"),
-            Lane("the API"),
-            Lane(_LARGE, is_large=True),
-        ]
-        self._lanes = {lane.name: lane for lane in lanes}
+        self._lanes: dict[str, Lane[Answer]] = {
+            "/metrics": Lane("/metrics", rests=False),  # a late scrape would raise MonitorDown
+            "/": Lane("the page"),
+            _API: Lane("the API"),
+        }
+        self._large = Lane[Answer]("a large answer", is_large=True)
         self._stop: Future[None] = Future()
         self._thread = threading.Thread(
             target=lambda: asyncio.run(self._serve()), name="http", daemon=True
@@ -77,40 +86,59 @@ class HttpServer:
         await asyncio.wrap_future(self._stop)
         connections.stop()
         await connections.close_all_connections()
-        for lane in self._lanes.values():
+        for lane in *self._lanes.values(), self._large:
             lane.pool.shutdown(wait=False, cancel_futures=True)
 
     async def _answer(self, request: HTTPServerRequest) -> Answer:
-        route = route_of(target := Target.parse(request.uri or ""))
+        # The URI has a character for each byte. Some clients send UTF-8 without escaping it.
+        uri = (request.uri or "").encode("latin-1").decode(errors="replace")
+        path, _, query = uri.partition("?")
         if not self._guard.admits(request.headers.get("Authorization")):
-            return _encoded(respond_without_login(self.view_cache, target))
+            if path not in PROBES:
+                return _refusal(path, 401, "Give the user name and password of http.basic_auth.")
+            # Probes get their status, but not the reason, which names tasks and brokers.
+            answer = self._probe(path)
+            return answer if answer[0] == 200 else _text(503, "Log in to see what is wrong.")
         if request.method not in ("GET", "HEAD"):
-            return _encoded(route.refuse(405, "This port is read-only. Use GET."))
+            return _refusal(path, 405, "This port is read-only. Use GET.")
+        if path in PROBES:
+            return self._probe(path)
+        if not (lane := self._lanes.get(_API if path.startswith(_API) else path)):
+            return _text(404, "Not found. Try /, /metrics, /api/v1/tasks, /-/healthy or /-/ready.")
         takes_gzip = "gzip" in request.headers.get("Accept-Encoding", "")
-
-        def render() -> Answer:
-            return _encoded(self._respond(route, target), takes_gzip)
-
-        if route.lane is None:
-            return render()
-        key = route.reads_query and request.uri, takes_gzip
+        asked = path, "" if path == "/metrics" else query, takes_gzip
         try:
             try:
-                return await self._lanes[route.lane].render(key, render)
+                return await lane.render(asked, partial(self._render, *asked))
             except NotQuick:
-                return await self._lanes[_LARGE].render(key, render)
+                return await self._large.render(asked, partial(self._render, *asked))
         except LaneFull as error:
             self._bounds.note(str(error))
-            return _encoded(route.refuse(503, "Too many requests are waiting. Try again."))
+            return _refusal(path, 503, "Too many requests are waiting. Try again.")
 
-    def _respond(self, route: Route, target: Target) -> Response:
+    def _probe(self, path: str) -> Answer:
+        why_not, all_is_well = PROBES[path]
+        return _text(503, why) if (why := why_not(self.view_cache)) else _text(200, all_is_well)
+
+    def _render(self, path: str, query: str, takes_gzip: bool) -> Answer:
+        """On the thread of a lane."""
+        view_cache, parameters = self.view_cache, dict(parse_qsl(query))
         try:
-            return route.respond(self.view_cache, target)
+            # Serving the last numbers of a stuck consumer would hide that it is down.
+            if problem := view_cache.why_unhealthy():
+                return _refusal(path, 503, problem)
+            if path.startswith(_API):
+                return _json(200, api.answer(view_cache, path, parameters), takes_gzip)
+            if path == "/metrics":
+                return _encoded(200, _EXPOSITION, view_cache.metrics(), takes_gzip)
+            return _encoded(200, _HTML, view_cache.page(parameters), takes_gzip)
+        except Refusal as refusal:
+            return _json(refusal.status, refusal.answer)
         except (Abandoned, NotQuick):
             raise
         except Exception:
             log.exception("A request failed.")
-            return route.refuse(500, "The request failed. The service's log says why.")
+            return _refusal(path, 500, "The request failed. The service's log says why.")
 
 
 def _listen(address: Address) -> socket.socket:
@@ -133,8 +161,19 @@ def _listen(address: Address) -> socket.socket:
     return listener
 
 
-def _encoded(response: Response, takes_gzip: bool = False) -> Answer:
-    status, content_type, body = response
+def _refusal(path: str, status: int, sentence: str) -> Answer:
+    return _json(status, ErrorJson(sentence)) if path.startswith(_API) else _text(status, sentence)
+
+
+def _text(status: int, sentence: str) -> Answer:
+    return _encoded(status, "text/plain; charset=utf-8", f"{sentence}\n".encode())
+
+
+def _json(status: int, value: object, takes_gzip: bool = False) -> Answer:
+    return _encoded(status, "application/json", f"{to_json(value)}\n".encode(), takes_gzip)
+
+
+def _encoded(status: int, content_type: str, body: bytes, takes_gzip: bool = False) -> Answer:
     headers = {
         "Server": "classifier-monitor",
         "Date": format_timestamp(time.time()),

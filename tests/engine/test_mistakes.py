@@ -18,7 +18,7 @@ def listed(task, *wanted, most=10_000):
 
 def held(task, id_):
     case = task.view().ids.look_up(id_.encode())
-    return case and to_builtins(cases.case_report(task.view(), id_, case))
+    return case and to_builtins(cases.case_report(task.view(), id_))
 
 
 @pytest.mark.parametrize("story", [stories.WEIGHTED, stories.TAGS], ids=["classes", "tags"])

@@ -121,7 +121,7 @@ def test_large_answers_wait_only_for_each_other_and_few_may(server, api, limit, 
         assert begun.wait(20)
         with connect(server, request.format("b").encode()) as second:
             try:
-                wait_for(lambda: len(server._lanes["a large answer"]._waiting) == 1, 20, 0.01)
+                wait_for(lambda: len(server._large._waiting) == 1, 20, 0.01)
                 assert api("tasks") and api("tasks/t", model="a", window="all")
                 assert [get(server.url + path)[0] for path in ("/", "/metrics")] == [200, 200]
                 assert "Too many" in api.refusal("tasks/t/history", 503)

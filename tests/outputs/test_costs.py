@@ -7,7 +7,7 @@ from monitor.config.load import parse_config
 from monitor.errors import UsageError
 from monitor.findings.judgement import judgement_of
 from monitor.outputs.metrics import render_metrics
-from monitor.outputs.page.export import render_file
+from monitor.outputs.page.render import render_file
 from monitor.outputs.report import json_report
 from tests.support import late
 from tests.support.exposition import Metrics

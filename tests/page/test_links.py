@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 
 import pytest
 
-from monitor.outputs.page.export import render_file
+from monitor.outputs.page.render import render_file
 from monitor.outputs.view_cache import ViewCache
 from tests.support import shop
 from tests.support.task import Task

@@ -12,10 +12,10 @@ import yaml
 from monitor.cli import app
 from monitor.config.load import parse_config
 from monitor.config.schema import Config
-from monitor.outputs import routes
-from monitor.outputs.api.description import description
+from monitor.outputs.api import description
 from monitor.outputs.generate.rules import render_rules
 from monitor.outputs.metrics import HEALTH, PREFIX, helps
+from monitor.outputs.server import PROBES
 from monitor.scores.scores import headlines
 from tests.support.manual import ROOT
 
@@ -79,7 +79,9 @@ def alerts():
 
 def paths():
     """With `{}` for each parameter."""
-    return {re.sub(r"{\w+}", "{}", path) for path in [*routes._ROUTES, *description()["paths"]]}
+    return {
+        re.sub(r"{\w+}", "{}", path) for path in ["/", "/metrics", *PROBES, *description()["paths"]]
+    }
 
 
 def flags():

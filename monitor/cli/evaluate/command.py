@@ -26,10 +26,9 @@ from monitor.findings.judgement import judgement_of
 from monitor.findings.view import TaskView
 from monitor.findings.wording import model_title
 from monitor.outputs import tables
-from monitor.outputs.backtest_report import backtest_tables, with_backtest
-from monitor.outputs.episodes import Backtest
+from monitor.outputs.episodes import Backtest, backtest_tables, with_backtest
 from monitor.outputs.metrics import render_metrics
-from monitor.outputs.page.export import render_file
+from monitor.outputs.page.render import render_file
 from monitor.outputs.report import json_report
 from monitor.outputs.schema import to_json
 from monitor.sources.files.parts import Inputs

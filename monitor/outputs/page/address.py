@@ -56,6 +56,9 @@ class PageAddress(NamedTuple):
     def of_period(self, period: str, at: str | None = None) -> "PageAddress":
         return PageAddress(self.task, period=period, at=at)
 
+    def of_version(self, model: str) -> "PageAddress":
+        return PageAddress(self.task, model, window=self.window)
+
     def of_class(self, name: str) -> "PageAddress":
         return PageAddress(self.task, self.model, class_name=name, window=self.window)
 

@@ -1,7 +1,13 @@
-"""Finds the view that an address asks for, and fills its template. Everything is escaped."""
+"""Finds the view that an address asks for, and fills its template. Everything is escaped.
 
+Every view carries the script and the styles, under a policy that allows only them.
+"""
+
+import base64
 import hashlib
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from importlib import resources
 from typing import Any, NamedTuple
 
 import jinja2
@@ -10,32 +16,65 @@ from markupsafe import Markup
 from monitor import __version__
 from monitor.decode.records import REASONS
 from monitor.drift.detectors import MAX_HISTORY
+from monitor.engine.events import SEPARATOR
 from monitor.errors import UsageError
 from monitor.findings import inputs, verdicts, wording
+from monitor.findings.finding import Name, Sentence
 from monitor.findings.periods import ReviewedPeriod, earlier
 from monitor.findings.view import StillReading, TaskView
-from monitor.outputs import backtest_report, cases, history, review_forms, rows
+from monitor.findings.wording import printable
+from monitor.outputs import cases, history, review_forms, rows
 from monitor.outputs.bounds import give_way
-from monitor.outputs.page import (
-    assets,
-    breakdown,
-    charts,
-    comparing,
-    cost_curve,
-    delays,
-    overview,
-    single_cases,
-)
+from monitor.outputs.episodes import Backtest, lasted
+from monitor.outputs.page import breakdown, charts, overview, pictures
 from monitor.outputs.page.address import PageAddress
-from monitor.outputs.page.names import marked, prose
-from monitor.outputs.page.version import ShownTask, each_once
-from monitor.outputs.review import json_review
+from monitor.outputs.page.version import EXAMPLES, ShownTask, each_once
+from monitor.outputs.review import ReviewJson, json_review
 from monitor.scores import fairness, scores
 from monitor.syntax.text import natural
-from monitor.syntax.times import format_time
+from monitor.syntax.times import format_time, parse_time_us
 
 Href = Callable[[PageAddress], str | None]  # None for a view that cannot be reached
 _PERIODS = {"1d": "By day", "7d": "By week", "28d": "By 4 weeks"}
+_PATH = re.compile(r"(.{12,}(?: > | / |::| \| ))(.+)", re.DOTALL)
+MAX_DETAILED_VERSIONS = 10  # in a file: the worst, which have views of their classes and segments
+MAX_PARTS = 20  # classes of one version with a view of their own, and as many segments
+
+
+def _joined(*names: str) -> str:
+    folder = resources.files(__package__) / "static"
+    return "\n".join((folder / name).read_text("utf-8") for name in names)
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+
+
+_LIBRARIES = "uplot/uPlot.iife.min.js", "idiomorph/idiomorph.min.js"
+SCRIPT = _joined(*_LIBRARIES, "charts.js", "sorting.js", "refresh.js")
+STYLE = _joined("uplot/uPlot.min.css", "page.css")
+POLICY = (
+    f"default-src 'none'; script-src {_hash(SCRIPT)}; style-src {_hash(STYLE)}; "
+    "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'self'"
+)
+
+
+def marked(name: str) -> Markup:
+    """Names are never cut short. Of a place in a hierarchy, the last step stands out."""
+    if found := _PATH.fullmatch(name := printable(name)):
+        return Markup('<span class="path">{}</span>{}').format(*found.groups())
+    return Markup.escape(name)
+
+
+def prose(text: Sentence | str) -> Markup:
+    """Names are bold, and what stands in our own backticks is code."""
+    parts = (
+        f"<b>{marked(part)}</b>".replace("`", "&#96;")
+        if isinstance(part, Name)
+        else Markup.escape(printable(part))
+        for part in ([text] if isinstance(text, str) else text)
+    )
+    return Markup(re.sub("`([^`]*)`", r"<code>\1</code>", "".join(parts)))
 
 
 class View(NamedTuple):
@@ -65,19 +104,17 @@ _environment = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_environment.globals |= {"wording": wording, "REASONS": REASONS, "inputs": inputs}
-_environment.globals |= {"shared_rows": rows, "scores": scores, "charts": charts}
-_environment.globals |= {"breakdown": breakdown, "overview": overview, "key": key}
+_MODULES = breakdown, charts, inputs, overview, pictures, scores, verdicts, wording
+_environment.globals |= {own.__name__.rpartition(".")[2]: own for own in _MODULES}
+_environment.globals |= {"forms": review_forms, "shared_rows": rows, "key": key, "lasted": lasted}
 _environment.globals |= {
-    "verdicts": verdicts,
-    "comparing": comparing,
-    "delays": delays,
-    "forms": review_forms,
-    "cost_curve": cost_curve,
+    "EXAMPLES": EXAMPLES,
     "GAP_TITLES": fairness.TITLES,
-    "lasted": backtest_report.lasted,
+    "IDS_ARE_HIDDEN": cases.IDS_ARE_HIDDEN,
+    "MAX_HISTORY": MAX_HISTORY,
+    "REASONS": REASONS,
+    "SEPARATOR": SEPARATOR,
 }
-_environment.globals |= {"cases": cases, "single_cases": single_cases, "MAX_HISTORY": MAX_HISTORY}
 _environment.filters |= {
     "decimal": wording.decimal,
     "amount": wording.amount,
@@ -111,6 +148,10 @@ def find_view(tasks: Mapping[str, ShownTask], address: PageAddress) -> View:
     if address.period is not None:
         return _review(shown, address, address.period)
     if address.case is not None:
+        try:
+            values["case"] = cases.case_report(shown.task, address.case)
+        except cases.Refusal as refusal:
+            values |= {"case": None, "why_not": str(refusal)}
         return View("case", address, address.case, values)
     if address.model is None:
         return View("task", address, shown.task.name, values)
@@ -170,9 +211,9 @@ def fill(view: View, href: Href, *, is_live: bool, has_overview: bool) -> Markup
 
 
 def document(body: Markup, title: str, time: int | None, **values: object) -> bytes:
-    script, style = Markup(assets.SCRIPT), Markup(assets.STYLE)
+    script, style = Markup(SCRIPT), Markup(STYLE)
     template = _environment.get_template("document.html")
-    values |= {"script": script, "style": style, "policy": assets.POLICY, "release": __version__}
+    values |= {"script": script, "style": style, "policy": POLICY, "release": __version__}
     return template.render(values, body=body, title=title, time=time).encode()
 
 
@@ -187,3 +228,49 @@ def render_page(tasks: Sequence[TaskView], address: PageAddress) -> bytes:
     time = tasks[0].time if tasks else None
     is_live = address.period is None  # the history is much work, and changes little
     return document(body, view.title, time, is_live=is_live, waits_for=view.waits_for)
+
+
+def _addresses(shown: ShownTask) -> Iterator[PageAddress]:
+    for position, version in enumerate(shown.worst_first):
+        yield version.address
+        if position < MAX_DETAILED_VERSIONS:
+            parts = filter(None, map(version.address.of_finding, version.judgement.findings))
+            yield from list(parts)[:MAX_PARTS]
+            for row in breakdown.classes(version, version.confusion)[:MAX_PARTS]:
+                yield version.address.of_class(row.name)
+            for part in breakdown.slices(version)[:MAX_PARTS]:
+                yield version.address.of_segment(part.name, part.value)
+    yield shown.address  # the last is the one that shows until a link is followed
+
+
+def render_file(
+    task: TaskView, window: str, backtest: Backtest | None = None, is_framed: bool = False
+) -> bytes:
+    """A task's views as one file that needs no server. Its links lead to places within it.
+
+    For a notebook's frame, it opens on the only model version, if there is just one.
+    """
+    shown = ShownTask(task, window)
+    places = {address: f"view-{key(address)}" for address in _addresses(shown)}
+    if is_framed and len(shown.versions) == 1:
+        only = shown.worst_first[0].address
+        places[only] = places.pop(only)
+
+    def href(address: PageAddress) -> str | None:
+        return f"#{places[address]}" if address in places else None
+
+    sections = []
+    for address, place in places.items():
+        view = find_view({task.name: shown}, address)
+        view = view._replace(values={**view.values, "backtest": backtest})
+        body = fill(view, href, is_live=False, has_overview=False)
+        sections.append(Markup('<div class="view" id="{}">{}</div>').format(place, body))
+    values = {"is_live": False, "waits_for": None, "is_framed": is_framed}
+    return document(Markup().join(sections), task.name, task.time, **values)
+
+
+def render_review(report: ReviewJson) -> bytes:
+    title = f"{report.task}: {report.period.title}"
+    view = View("review", PageAddress(), title, {"report": report, "links": ()})
+    body = fill(view, lambda _: None, is_live=False, has_overview=False)
+    return document(body, title, parse_time_us(report.at), is_live=False, waits_for=None)

@@ -14,19 +14,21 @@ from monitor.findings import matrices, segments, verdicts
 from monitor.findings.finding import Finding, Severity, State
 from monitor.findings.judgement import VersionJudgement, judgement_of
 from monitor.findings.segments import NamedSegment
-from monitor.findings.verdicts import Objective
+from monitor.findings.verdicts import Objective, Standing
 from monitor.findings.view import TaskView
 from monitor.findings.wording import score_title
 from monitor.outputs.bounds import give_way
-from monitor.outputs.cases import slices_of
+from monitor.outputs.cases import MistakeJson, Wanted, recent_mistakes, slices_of
 from monitor.outputs.gauges import plain_scores, scores_by_amount
 from monitor.outputs.page.address import PageAddress
 from monitor.scores import scores
+from monitor.scores.comparison import Difference
 from monitor.scores.scores import Score
 from monitor.scores.summary import Summary
 from monitor.syntax.text import natural
 
 STATES: tuple[State, ...] = get_args(State)  # worst first
+EXAMPLES = 30  # recent mistakes in a view
 
 
 def each_once(row: Sequence[Score]) -> list[Score]:
@@ -130,6 +132,24 @@ class ShownVersion:
     def is_baseline(self) -> bool:
         return split_model(self.model)[1] == self.task.config.compare.baseline
 
+    def compared(self, window: str) -> list[tuple[Difference, Standing]]:
+        """Against the baseline, for each headline score. The baseline itself has none."""
+        if (found := self.task.comparison(self.model, window)) is None:
+            return []
+        shown = each_once([own.score for own in found.differences])
+        rows = (own for own in found.differences if own.score in shown)
+        return [(own, verdicts.standing(self.task, found, own.score)[0]) for own in rows]
+
+    @property
+    def decision(self) -> tuple[Difference, Standing] | None:
+        """As in `monitor gate`, by `all`, where the bounds hold however often the page is read."""
+        return next((row for row in self.compared(ALL) if row[0].score.name == "macro_f1"), None)
+
+    def recent_mistakes(self, part: PageAddress) -> list[MistakeJson]:
+        wanted = Wanted(*split_model(self.model), class_name=part.class_name)
+        meanings = slices_of(self.task.config, *part.segment) if part.segment else [{}]
+        return recent_mistakes(self.task, EXAMPLES, *(wanted._replace(slices=m) for m in meanings))
+
     def further_scores(self) -> list[tuple[str, float | None]]:
         """Those that only some tasks have."""
         summary, config = self.summary, self.task.config
@@ -215,7 +235,7 @@ class ShownTask:
     def versions(self) -> dict[str, ShownVersion]:
         window = next(own for own in self.task.snapshot.windows if own.name == self.window)
         return {
-            model: ShownVersion(self.task, model, window, self.address._replace(model=model))
+            model: ShownVersion(self.task, model, window, self.address.of_version(model))
             for model in sorted(self.task.snapshot.models, key=natural)
         }
 

@@ -1,15 +1,23 @@
-"""The API's paths and parameters, as an OpenAPI document."""
+"""The read-only JSON API: its paths, their OpenAPI description, and what each answers."""
 
 import json
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
+from urllib.parse import unquote
 
 import msgspec
 
 from monitor import __version__
-from monitor.outputs import case_schema, schema
-from monitor.outputs.review import ReviewJson
+from monitor.decode.records import listed, verbatim
+from monitor.errors import UsageError
+from monitor.findings.view import StillReading, TaskView
+from monitor.outputs import cases, history, schema
+from monitor.outputs.cases import Refusal
+from monitor.outputs.history import Query
+from monitor.outputs.report import OMITTABLE, Extent, heading, is_wanted, json_report, task_entry
+from monitor.outputs.review import ReviewJson, json_review
+from monitor.outputs.view_cache import ViewCache
 
 PREFIX = "/api/v1"
 USUAL_MISTAKES = 100
@@ -71,7 +79,7 @@ _PATHS = {
     "/tasks/{name}/mistakes": _Path(
         "listMistakes",
         "A sample of the recent mistakes",
-        case_schema.MistakesJson,
+        cases.MistakesJson,
         {
             **_OF_VERSION,
             "class": "Only those with this class on either side, or with this tag wrong",
@@ -86,7 +94,7 @@ _PATHS = {
     "/tasks/{name}/cases/{id}": _Path(
         "getCase",
         "The events held for an id, what it counts as, and why",
-        case_schema.CaseJson,
+        cases.CaseJson,
         errors={
             **_HIDDEN,
             "404": "There is no such task, or no event with this id is held",
@@ -101,10 +109,6 @@ _ERRORS = {
     "404": "There is no such task",
     "503": "There are no current counts, or too many requests are waiting. Try again",
 }
-
-
-def parameters_of(template: str) -> list[str]:
-    return list(_PATHS[template].parameters)
 
 
 def description() -> object:
@@ -161,3 +165,90 @@ def _schemas() -> dict[str, object]:
         _, own = msgspec.json.schema_components([schema.with_scores(shape)], ref_template=_REF)
         found[shape.__name__] = own[shape.__name__]
     return {name: {**own, "additionalProperties": False} for name, own in found.items()}
+
+
+def answer(view_cache: ViewCache, path: str, query: Query) -> object:
+    """`path` still has its percent escapes. Raises Refusal."""
+    template, names = _match(path)
+    if unknown := sorted(query.keys() - (known := _PATHS[template].parameters)):
+        takes = ", ".join(known) or "none"
+        raise Refusal(400, f"There is no parameter {verbatim(unknown[0])}. It takes {takes}.")
+    if template == "/openapi.json":
+        return description()
+    if not (tasks := {task.name: task for task in view_cache.gathered()}):
+        raise Refusal(
+            503, "The service has no current counts: it is starting, stopping or stalled."
+        )
+    if not names:
+        return schema.TasksJson([task_entry(task) for task in tasks.values()])
+    if not (task := tasks.get(names[0])):
+        others = listed(list(tasks), 20, verbatim)
+        raise Refusal(404, f"There is no task {verbatim(names[0])}. The tasks are {others}.")
+    try:
+        if names[1:]:
+            return cases.case_report(task, names[1].strip())
+        if template.endswith("/mistakes"):
+            return _mistakes(task, query)
+        if task.serving.withheld:
+            raise Refusal(503, task.serving.withheld)
+        if template.endswith("/history"):
+            return history.history(task, query)
+        if template.endswith("/review"):
+            return json_review(history.period(task, query))
+        return json_report(task, extent=_extent(task, query))
+    except (UsageError, StillReading) as error:
+        raise Refusal(400 if isinstance(error, UsageError) else 503, str(error)) from None
+
+
+def _match(path: str) -> tuple[str, list[str]]:
+    """The path as the description writes it, and the task's name and the id that it has."""
+    for template in _PATHS:
+        # A proxy may have unescaped the slashes of an id.
+        pattern = PREFIX + template.format(name="([^/]*)", id="(.*)")
+        if found := re.fullmatch(pattern, path):
+            return template, [unquote(part) for part in found.groups()]
+    raise Refusal(
+        404, f"There is no such path: see {PREFIX}/openapi.json. In a name, write / as %2F."
+    )
+
+
+def _extent(task: TaskView, query: Query) -> Extent:
+    windows, omitted = task.config.window_names, query["omit"].split(",") if "omit" in query else []
+    chosen = [query["window"]] if "window" in query else windows
+    for key, given, valid in ("window", chosen, windows), ("omit", omitted, OMITTABLE):
+        if unknown := [own for own in given if own not in valid]:
+            raise UsageError(f"{key}: {verbatim(unknown[0])} is not one of {', '.join(valid)}.")
+    return Extent([own for own in task.snapshot.models if is_wanted(own, query)], chosen, omitted)
+
+
+def _mistakes(task: TaskView, query: Query) -> cases.MistakesJson:
+    note, limit = cases.ids_of(task).note, query.get("limit", str(USUAL_MISTAKES))
+    if not (limit.isdecimal() and len(limit) < 10 and 1 <= int(limit) <= MOST_MISTAKES):
+        raise UsageError(f"limit: {verbatim(limit)} is not a number from 1 to {MOST_MISTAKES}.")
+    wanted = cases.Wanted(
+        model=query.get("model"),
+        model_version=query.get("version"),
+        class_name=query.get("class"),
+        true_class=query.get("true_class"),
+        predicted_class=query.get("predicted_class"),
+    )
+    each = [wanted._replace(slices=slices) for slices in _segments(task, query)]
+    found = cases.recent_mistakes(task, int(limit), *each)
+    if not found and " " in query.get("slice_value", ""):
+        note = " ".join(filter(None, [note, "If the value holds a +, write that as %2B."]))
+    return cases.MistakesJson(*heading(task), note, found)
+
+
+def _segments(task: TaskView, query: Query) -> list[dict[str, str]]:
+    name, value = query.get("slice"), query.get("slice_value")
+    if name is None and value is None:
+        return [{}]
+    if name is None or value is None:
+        raise UsageError("Give both `slice` and `slice_value`, or neither.")
+    if not (found := cases.slices_of(task.config, name, value)):
+        raise UsageError(
+            f"There is no segment {verbatim(name)} = {verbatim(value)}. The task's slices are: "
+            f"{listed(task.config.slices, 20, verbatim) or 'none'}. To cross two, join their "
+            "names and their values with %2B, which stands for +.",
+        )
+    return found

@@ -1,1 +1,0 @@
-"""The read-only JSON API, and its OpenAPI description."""
