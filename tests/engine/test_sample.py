@@ -11,7 +11,8 @@ from monitor.engine.events import STREAMS
 from monitor.engine.sample import in_sample
 from monitor.findings.judgement import judgement_of
 from monitor.findings.view import Reading
-from monitor.outputs.page.single_cases import look_up
+from monitor.outputs.page.address import PageAddress
+from monitor.outputs.page.render import render_page
 from tests.engine.test_weights_and_tags import END, JOIN, WINDOWS, series, told
 from tests.scenarios.scenario import HOUR, label, pairs, prediction
 from tests.support import stories
@@ -108,8 +109,8 @@ def test_the_page_and_a_lookup_tell_of_the_sample():
     task = Task(kept_mistakes=5, join={"sample": 0.4})
     task.read(*(event for n in range(20) for event in (P(n, 0, "a"), L(n, 0, "b"))))
     for n in range(20):
-        answer = look_up(task.view(), str(n))
-        assert answer.case if is_kept(n) else "not among the 40%" in answer.why_not
+        page = render_page([task.view()], PageAddress("t", case=str(n))).decode()
+        assert ("differs from the prediction" if is_kept(n) else "not among the 40%") in page
     assert SAID in page_text(task.view(), "m\0unknown")
 
 
