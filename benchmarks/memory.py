@@ -1,6 +1,6 @@
-"""The service's memory, both processes together, under four loads that could make it grow.
+"""The service's memory, both processes together, under five loads that could make it grow.
 
-`benchmarks.scale` has the fifth: 20 million predictions pending.
+`benchmarks.scale` has a sixth: 20 million predictions pending.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from benchmarks.contestants import check, release
 from benchmarks.peers.job import memory_bytes
 from benchmarks.report import Report
 from benchmarks.service import configured, cpu_seconds, peak_memory, read_until
-from benchmarks.shapes import Scored, Served, slice_pairs
+from benchmarks.shapes import ManyClasses, ManyTags, Scored, Served, slice_pairs
 from benchmarks.workload import MODEL_VERSION, Draw, Numbers, Record, Workload, differences, fill
 from tests.support.broker import PROGRAMS, Broker
 from tests.support.exposition import Metrics
@@ -214,7 +215,22 @@ def _version_mistakes(workload: Versioned, metrics: Metrics, done: int) -> list[
     return mistakes if exported else ["No version is exported with probabilities."]
 
 
-SCENARIOS = {scenario.__name__: scenario for scenario in (backlog, tasks, slices, versions)}
+def tags(stage: Stage) -> Iterator[Figure]:
+    """The CPU time is from the start until the task is ready, so the detectors' work is in it."""
+    cpu_s = []
+    for what, shape in (("1,000 classes", ManyClasses), ("5 to 10 of 1,000 tags", ManyTags)):
+        workload = shape(1_000_000 // stage.shrink, **stage.topics())
+        workload.publish(stage.broker)
+        with stage._replace(scratch=Path(mkdtemp(dir=stage.scratch))).service(workload) as service:
+            service.wait_until_ready(3600)
+            cpu_s.append(cpu_seconds(service.pids))
+            count(service, workload)
+            yield peak(f"{workload.cases:,} cases with {what}", service)
+        yield Figure(f"Reading those with {what}", workload.events / cpu_s[-1], "events a CPU s")
+    yield Figure("CPU for tags, against classes", cpu_s[1] / cpu_s[0], "times", 3)
+
+
+SCENARIOS = {own.__name__: own for own in (backlog, tasks, slices, versions, tags)}
 
 
 def measure(options: argparse.Namespace, scratch: Path) -> Report:

@@ -1,5 +1,6 @@
 """The workload's cases as other producers would write them."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -152,6 +153,66 @@ def slice_pairs(metrics: Metrics) -> dict[tuple[str, str], float]:
     """Those that are exported, by slice and value."""
     samples = metrics.select("slice_pairs", window="all")
     return {(each.labels["slice"], each.labels["slice_value"]): each.value for each in samples}
+
+
+NAMES = tuple(f"name-{number}" for number in range(1000))
+
+
+@dataclass(frozen=True)
+class ManyClasses(Workload):
+    """Each case has one of 1,000 classes, which are all as common."""
+
+    def mistakes(self, metrics: Metrics) -> list[str]:
+        """Only some classes are exported, so the scores stand for the matrix."""
+        numbers = self._paired(self._numbers(None))
+        true, said = (np.sort(self._names(numbers, are_true)) for are_true in (True, False))
+        counted = {name: metrics.total(name, window="all") for name in ("pairs", "accuracy")}
+        counted["accuracy"] = round(counted["accuracy"] * len(numbers))
+        expected = {"pairs": len(numbers), "accuracy": int((true == said).all(axis=1).sum())}
+        return differences(counted, expected)
+
+    def _names(self, numbers: Numbers, are_true: bool) -> Numbers:
+        """A row of positions in NAMES for each case. -1 fills it up."""
+        true = self._below(numbers, Draw.TRUE_CLASS, len(NAMES))
+        is_wrong = self._fractions(numbers, Draw.IS_RIGHT) >= (1 if are_true else ACCURACY)
+        shift = 1 + self._below(numbers, Draw.MISTAKE, len(NAMES) - 1)
+        return ((true + shift * is_wrong) % len(NAMES))[:, None]
+
+    def _answers(self, numbers: Numbers, are_true: bool) -> list[bytes]:
+        return pick((f'"{name}"' for name in NAMES), self._names(numbers, are_true)[:, 0])
+
+    def _prediction_records(self, numbers: Numbers) -> Iterable[Record]:
+        return _answering(super()._prediction_records(numbers), self._answers(numbers, False))
+
+    def _label_records(self, numbers: Numbers) -> Iterable[Record]:
+        return _answering(super()._label_records(numbers), self._answers(numbers, True))
+
+
+@dataclass(frozen=True)
+class ManyTags(ManyClasses):
+    """Each case has 5 to 10 of 1,000 tags, so hardly two are alike. A tenth of them are wrong."""
+
+    @property
+    def task(self) -> dict[str, Any]:
+        return super().task | {"kind": "multilabel"}
+
+    def _names(self, numbers: Numbers, are_true: bool) -> Numbers:
+        places = np.arange(10)
+        slots = numbers[:, None] * len(places) + places
+        # Each place has a hundred names of its own, so that no tag comes twice.
+        true = super()._names(slots.ravel(), are_true).reshape(slots.shape) % 100 * 10 + places
+        return np.where(places < 5 + self._below(numbers, Draw.FEATURES, 6)[:, None], true, -1)
+
+    def _answers(self, numbers: Numbers, are_true: bool) -> list[bytes]:
+        rows = self._names(numbers, are_true).tolist()
+        return [json.dumps([NAMES[tag] for tag in row if tag >= 0]).encode() for row in rows]
+
+
+def _answering(plain: Iterable[Record], answers: list[bytes]) -> Iterable[Record]:
+    """The class is the second field of a plain event."""
+    for (key, value, *rest), answer in zip(plain, answers, strict=True):
+        id_, field, others = value.split(b",", 2)
+        yield key, b"%b,%b:%b,%b" % (id_, field.partition(b":")[0], answer, others), *rest
 
 
 PRESETS = ("oip", "kserve", "seldon", "sagemaker")

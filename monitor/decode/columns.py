@@ -31,6 +31,14 @@ class Faults(dict[int, BadEvent]):
         for row in rows.tolist():
             self.add(row, fault)
 
+    def spread(self, of_values: "Faults", codes: Integers, rows: Integers | None = None) -> None:
+        """Each row gets that of its value. `codes` and `rows` are as in `coded`."""
+        at = np.flatnonzero(np.isin(codes, list(of_values))) if of_values else codes[:0]
+        for row, code in zip(
+            (at if rows is None else rows[at]).tolist(), codes[at].tolist(), strict=True
+        ):
+            self.add(row, of_values[code])
+
     def free(self, rows: int) -> Mask:
         """Which of so many rows have none."""
         mask = np.ones(rows, bool)
@@ -136,6 +144,24 @@ def by_type(column: Column) -> dict[type, Integers]:
     return {kinds[code]: rows for code, rows in rows_by_value(codes)}
 
 
+def attempts(
+    read: Callable[[Any], Result],
+    column: Column,
+    rows: Iterable[int],
+    faults: Faults,
+    blank: Result,
+) -> list[Result]:
+    """Reads those rows. One that raises BadEvent gives `blank`, and is a fault."""
+    found = []
+    for row in rows:
+        try:
+            found.append(read(column[row]))
+        except BadEvent as fault:
+            found.append(blank)
+            faults.add(row, fault)
+    return found
+
+
 def coded(
     name: Callable[[Any], str | None], column: Column, faults: Faults, rows: Integers | None = None
 ) -> Coded:
@@ -144,20 +170,8 @@ def coded(
     `rows` says where the values lie in the batch, if they are only a part of it.
     """
     codes, values = distinct_values(column)
-    names: list[str | None] = []
-    failed = Faults()
-    for code, value in enumerate(values):
-        try:
-            names.append(name(value))
-        except BadEvent as fault:
-            names.append(None)
-            failed.add(code, fault)
-    if failed:
-        at = np.flatnonzero(~failed.free(len(values))[codes])
-        places = at if rows is None else rows[at]
-        for row, code in zip(places.tolist(), codes[at].tolist(), strict=True):
-            faults.add(row, failed[code])
-    named = Coded.of(names)
+    named = Coded.of(attempts(name, values, range(len(values)), failed := Faults(), None))
+    faults.spread(failed, codes, rows)
     return Coded(named.codes.take(codes), named.names)
 
 

@@ -2,24 +2,34 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, reduce
+from itertools import repeat
+from operator import iadd
+from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec import UNSET
 
 from monitor.config.task import TaskConfig
 from monitor.decode.class_names import ClassNames
-from monitor.decode.columns import Column, Faults, coded
+from monitor.decode.columns import Column, Faults, attempts, coded, distinct_values, lengths, put
 from monitor.decode.entries import unquoted
 from monitor.decode.records import BadEvent, quoted
 from monitor.engine.batch import Coded
+from monitor.engine.columns import is_first, owners
 from monitor.engine.events import INVALID, SEPARATOR, Stream
 from monitor.syntax.wrapped import MAX_PRINTED_CHARS, unwrapped
 
 MAX_TAGS = 500  # of one event
 
 _BETWEEN_TAGS = re.compile(r"[,;|]")
+
+
+class _Known(NamedTuple):
+    """A tag that is not to be looked up in the maps."""
+
+    name: str
 
 
 class TagReader:
@@ -30,45 +40,69 @@ class TagReader:
         self._is_label = stream == "labels"
         self._form = task.stream(stream).output
         self._separator = task.tag_separator
-        self._tag = lru_cache(4096, typed=True)(self._names.answer)
+        self._answer = lru_cache(4096, typed=True)(self._names.answer)
         self._by_position = False
 
     def read(self, column: Column, faults: Faults) -> tuple[Coded, bool]:
         """Also says whether any were read by their position. A null label has no name."""
-        self._by_position = False
+        self._by_position, failed = False, Faults()
         # As keys, true and 1 are the same.
         keys = [tuple(v) if type(v) is list and v and type(v[0]) is not bool else v for v in column]
-        return coded(self._joined, keys, faults), self._by_position
+        codes, values = distinct_values(keys)
+        odd = [n for n, v in enumerate(values) if type(v) is not tuple or type(v[0]) is not str]
+        withdrawn = [n for n in odd if self._is_label and self._names.is_no_class(values[n])]
+        put(values, withdrawn, repeat([]))
+        put(values, odd, attempts(self._items, values, odd, failed, []))
+        names: Column = self._joined(values, failed)
+        put(names, [*withdrawn, *failed], repeat(None))
+        faults.spread(failed, codes)
+        named = Coded.of(names)
+        return Coded(named.codes[codes], named.names), self._by_position
 
-    def _joined(self, raw: object) -> str | None:
-        if self._is_label and self._names.is_no_class(raw):
-            return None
-        tags = set(self._tags(self._parsed(raw.strip()) if isinstance(raw, str) else raw))
-        if len(tags) > MAX_TAGS:
-            raise self._bad(f"has {len(tags):,} tags, and the most is {MAX_TAGS}")
-        return SEPARATOR.join(sorted(tags))
+    def _joined(self, lists: Column, faults: Faults) -> list[str]:
+        """For each list of items, its different tags in order, with SEPARATOR between them."""
+        owner, failed = owners(lengths(lists)), Faults()
+        tags = coded(self._tag, reduce(iadd, lists, []), failed)
+        for at, fault in failed.items():
+            faults.add(int(owner[at]), fault)
+        names = sorted(tags.names)
+        ranks = tags.looked_up(
+            map({name: n for n, name in enumerate(names)}.__getitem__, tags.names)
+        )
+        keys = np.sort((owner << 32 | ranks)[ranks >= 0])
+        keys = keys[is_first(keys)]
+        sizes = np.bincount(keys >> 32, minlength=len(lists))
+        for at in np.flatnonzero(sizes > MAX_TAGS).tolist():
+            faults.add(at, self._bad(f"has {sizes[at]:,} tags, and the most is {MAX_TAGS}"))
+        ordered = np.array(names, object)[keys & 0xFFFFFFFF].tolist()
+        ends = sizes.cumsum().tolist()
+        return list(map(SEPARATOR.join, map(ordered.__getitem__, map(slice, [0, *ends], ends))))
 
-    def _tags(self, raw: Any) -> Iterable[str]:
+    def _tag(self, item: object) -> str:
+        if type(item) is _Known:
+            return item.name
+        return self._answer(item) if type(item) in (str, int) else self._names.answer(item)
+
+    def _items(self, raw: Any) -> Sequence[object]:
+        """What names each of its tags."""
+        raw = self._parsed(raw.strip()) if isinstance(raw, str) else raw
         if raw is UNSET or raw is None or raw == "":
             if self._names.forgives:
-                return [INVALID]
+                return [_Known(INVALID)]
             raise BadEvent(
                 "no_class",
                 f"there are no tags {self._names.where}: send [] for none, or set "
                 '`missing_class: "[]"`, or if they are elsewhere set `class`',
             )
         if type(raw) is not tuple and isinstance(raw, Mapping):
-            return [self._named(tag) for tag, score in raw.items() if self._is_on(score)]
+            return [tag for tag, score in raw.items() if self._is_on(score)]
         if not isinstance(raw, list | tuple):
-            return [self._named(raw)]
+            return [raw]
         if not self._is_vector(raw):
-            try:
-                return list(map(self._tag, raw))
-            except TypeError:  # some item cannot be a key
-                return map(self._named, raw)
+            return raw
         self._by_position = True
         classes = self._names.of_positions(len(raw))
-        return [tag for tag, score in zip(classes, raw, strict=True) if self._is_on(score)]
+        return [_Known(tag) for tag, score in zip(classes, raw, strict=True) if self._is_on(score)]
 
     def _is_vector(self, items: list[Any] | tuple[Any, ...]) -> bool:
         """Whether a list has a value for each class, and not the numbers of its tags."""
@@ -86,9 +120,6 @@ class TagReader:
                 f"`{form}`, and if the numbers are tags set it to `class`"
             )
         return False
-
-    def _named(self, raw: Any) -> str:
-        return (self._names.answer if isinstance(raw, list | Mapping) else self._tag)(raw)
 
     def _is_on(self, score: object) -> bool:
         if isinstance(score, bool):

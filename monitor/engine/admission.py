@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import chain
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
 
 from monitor.engine import answers, sample
 from monitor.engine.batch import NO_NAME, Batch, Coded
-from monitor.engine.columns import Integers, Mask, Records, runs, starts_of
+from monitor.engine.columns import Integers, Mask, Records, owners, runs, starts_of
 from monitor.engine.counts.probabilities import EXCLUDED_BIN
 from monitor.engine.counts.ranks import RANKED
 from monitor.engine.counts.slices import VALUES
@@ -25,6 +26,20 @@ from monitor.engine.state import State
 from monitor.engine.weights import LABEL_WEIGHT, PREDICTION_WEIGHTS
 
 _Admit = Callable[[Iterable[str]], list[int | None]]
+
+
+class _Classes(NamedTuple):
+    """Of some events: the codes of their classes or tags, end to end."""
+
+    sizes: Integers
+    codes: Integers  # NO_NAME for a name that has found no room
+
+    @property
+    def has_room(self) -> bool:
+        return NO_NAME not in self.codes
+
+    def where(self, is_kept: Mask) -> "_Classes":
+        return _Classes(self.sizes[is_kept], self.codes[is_kept.repeat(self.sizes)])
 
 
 class Admission:
@@ -43,14 +58,15 @@ class Admission:
         self._note_vectors(predictions, labels)
         predictions, other_predictions = sample.split(predictions, self._rules.sample)
         labels, other_labels = sample.split(labels, self._rules.sample)
-        labels = self._within_classes(labels)
+        labels, truths = self._within_classes(labels)
         predictions, made = self._predictions(predictions)
         self._note_read("predictions", predictions, other_predictions, confirmed)
         self._note_read("labels", labels, other_labels, confirmed)
         if "excluded" in labels.numbers:
-            labels = labels.where(labels.numbers["excluded"] == 0)
+            is_kept = labels.numbers["excluded"] == 0
+            labels, truths = labels.where(is_kept), truths.where(is_kept)
         rows = _rows(labels, LABEL)
-        rows["truth"], extras = self._classes(labels.classes, self._names.class_codes.of_labels)
+        rows["truth"], extras = self._stored(labels.classes, truths)
         extras += log_places(labels)
         if "weight" in labels.numbers:
             extras.append(
@@ -58,40 +74,42 @@ class Admission:
             )
         return Events(predictions.ids, made, labels.ids, EventRows.with_extras(rows, extras))
 
-    def _codes(self, column: Coded, admit: _Admit) -> list[list[int | None]]:
-        """For each name its class's code, or those of its tags. None if there is no room."""
-        if not self._rules.is_multilabel:
-            return [[code] for code in admit(column.names)]
-        sets = [name.split(SEPARATOR) if name else [] for name in column.names]
-        tags = list(dict.fromkeys(chain.from_iterable(sets)))
-        code_of = dict(zip(tags, admit(tags), strict=True))
-        return [[code_of[tag] for tag in own] for own in sets]
+    def _classes(self, column: Coded, admit: _Admit) -> _Classes:
+        if self._rules.is_multilabel:
+            sizes, names = column.tags()
+        else:
+            sizes = np.ones(len(column.names), np.int64)
+            names = Coded(np.arange(len(sizes)), column.names)
+        codes = names.looked_up(NO_NAME if code is None else code for code in admit(names.names))
+        own = np.append(sizes, 0)[column.codes]
+        return _Classes(own, codes[runs(np.append(starts_of(sizes), 0)[column.codes], own)])
 
-    def _within_classes(self, labels: Batch) -> Batch:
+    def _within_classes(self, labels: Batch) -> tuple[Batch, _Classes]:
         classes = self._names.class_codes
-        codes = self._codes(labels.classes, classes.of_labels)
-        if any(None in own for own in codes):
-            tags = (name.split(SEPARATOR) for name in labels.classes.tolist() if name)
-            events = Counter(chain.from_iterable(tags))
-            classes.admit_recurring({t: n for t, n in events.items() if classes.known(t) is None})
-            codes = self._codes(labels.classes, classes.of_labels)
-        is_refused = labels.classes.looked_up(None in own for own in codes) > 0
+        if (found := self._classes(labels.classes, classes.of_labels)).has_room:
+            return labels, found
+        tags = (name.split(SEPARATOR) for name in labels.classes.tolist() if name)
+        events = Counter(chain.from_iterable(tags))
+        classes.admit_recurring({t: n for t, n in events.items() if classes.known(t) is None})
+        found = self._classes(labels.classes, classes.of_labels)
+        is_refused = np.bincount(owners(found.sizes), found.codes == NO_NAME, len(labels)) > 0
         detail = (
             f"the labels have more than {classes.limit} classes: check `labels.class`, list the "
             "real `classes`, or raise limits.classes"
         )
-        return _without(labels, is_refused, "too_many_classes", detail)
+        return _without(labels, is_refused, "too_many_classes", detail), found.where(~is_refused)
 
-    def _classes(self, column: Coded, admit: _Admit) -> tuple[Integers, list[Items]]:
+    def _stored(self, column: Coded, found: _Classes) -> tuple[Integers, list[Items]]:
         """Each event's class. For tags that is a digest, and they are an extra."""
-        codes = [answers.or_invalid(own, self._names) for own in self._codes(column, admit)]
-        if not self._rules.is_multilabel:
-            return column.looked_up(own[0] for own in codes), []
-        sizes = np.array([*map(len, codes), 0])
-        tags = np.fromiter(chain.from_iterable(codes), TAGS.item)
-        own = tags[runs(starts_of(sizes)[column.codes], sizes[column.codes])]
-        digests = column.looked_up(crc32(name.encode()) >> 1 for name in column.names)
-        return digests, [Items(TAGS, sizes[column.codes], own)]
+        sizes, codes = found
+        if not found.has_room:
+            codes = np.where(codes == NO_NAME, self._names.class_code(INVALID), codes)
+        if self._rules.is_multilabel:
+            digests = column.looked_up(map(crc32, map(str.encode, column.names))) >> 1
+            return digests, [Items(TAGS, sizes, codes.astype(TAGS.item))]
+        classes = np.full(len(sizes), NO_CLASS)
+        classes[sizes > 0] = codes
+        return classes, []
 
     def _predictions(self, batch: Batch) -> tuple[Batch, EventRows]:
         if not batch.ids or batch.models is None:
@@ -104,7 +122,8 @@ class Admission:
         is_refused = models == NO_NAME
         batch, models = _without(batch, is_refused, "too_many_models", detail), models[~is_refused]
         rows = _rows(batch, PREDICTION)
-        rows["predicted"], extras = self._classes(batch.classes, self._names.class_codes.of_answers)
+        said = self._classes(batch.classes, self._names.class_codes.of_answers)
+        rows["predicted"], extras = self._stored(batch.classes, said)
         rows["model"], rows["truth"], rows["delay_bin"] = models, NO_CLASS, NO_DELAY
         rows["arrival_epoch"] = self._state.arrivals_frame.epoch
         if self._names.slice_groups:
@@ -118,7 +137,8 @@ class Admission:
             extras.append(Items(EXCLUDED_BIN, (bins >= 0).astype(np.int64), own))
         if batch.ranked:
             extras.append(self._ranked(batch))
-        if not self._rules.classes and self._names.known_class(INVALID) is not None:
+        has_invalid = self._names.known_class(INVALID) is not None
+        if has_invalid and not self._rules.classes and (batch.ranked or not said.has_room):
             extras.append(answers.texts(batch, self._names))
         extras += log_places(batch)
         if batch.numbers.keys() & set(PREDICTION_WEIGHTS.item.names or ()):

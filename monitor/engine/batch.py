@@ -4,9 +4,10 @@ A batch is never changed once it is made, apart from its lists of rejections. It
 processes and through a cluster's topics, so fields may be added, with a default, but not changed.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
+from itertools import count, repeat
 from operator import or_
 from typing import Any, TypeVar
 from zlib import crc32
@@ -26,7 +27,7 @@ from monitor.engine.columns import (
     runs,
     starts_of,
 )
-from monitor.engine.events import Rejection
+from monitor.engine.events import SEPARATOR, Rejection
 from monitor.engine.input_values import InputValues
 from monitor.engine.probabilities import coding
 from monitor.engine.probabilities.coding import CHOSEN, CODE, REST
@@ -51,9 +52,9 @@ class Coded(Struct, array_like=True):
 
     @classmethod
     def of(cls, values: Sequence[str | None]) -> "Coded":
-        names = [name for name in dict.fromkeys(values) if name is not None]
-        code_of = {None: NO_NAME} | {name: code for code, name in enumerate(names)}
-        return cls(np.fromiter(map(code_of.__getitem__, values), np.int64, len(values)), names)
+        code_of: defaultdict[Any, int] = defaultdict(count().__next__, {None: NO_NAME})
+        codes = np.fromiter(map(code_of.__getitem__, values), np.int64, len(values))
+        return cls(codes, list(code_of)[1:])
 
     @classmethod
     def joined(cls, parts: Sequence["Coded"]) -> "Coded":
@@ -93,6 +94,13 @@ class Coded(Struct, array_like=True):
         new_codes = np.full(len(first), NO_NAME)
         new_codes[used] = np.arange(len(used))
         return Coded(new_codes[codes], [self.names[code] for code in used.tolist()])
+
+    def tags(self) -> tuple[Integers, "Coded"]:
+        """Where the names are sets of tags: how many each name has, and all those, end to end."""
+        sizes = np.fromiter(map(str.count, self.names, repeat(SEPARATOR)), np.int64)
+        sizes += np.fromiter(map(bool, self.names), np.bool)
+        joined = SEPARATOR.join(filter(None, self.names))
+        return sizes, Coded.of(joined.split(SEPARATOR) if joined else [])
 
     def looked_up(self, numbers: Iterable[int]) -> Integers:
         """For each row the number that stands for its name, or NO_NAME."""

@@ -15,7 +15,7 @@ import numpy as np
 
 from monitor.engine.batch import Coded
 from monitor.engine.classes import CLASS_BITS
-from monitor.engine.columns import Integers, mapped, owners
+from monitor.engine.columns import Integers, is_first, is_last, mapped, owners
 from monitor.engine.confusion import CASE, NO_TAG, wrong
 from monitor.engine.events import SEPARATOR
 from monitor.engine.names import Names
@@ -39,10 +39,11 @@ def of_pairs(pairs: SignedRows, names: Names) -> Outcomes:
     true = implied << CLASS_BITS | truths[implied]
     if pairs.labels:
         true = np.concatenate([true, _row_and_tag(pairs.labels)])
-    said = _row_and_tag(pairs.predictions)
-    either, no_tag = np.union1d(true, said), names.class_code(NO_TAG)
-    is_true, is_said = np.isin(either, true), np.isin(either, said)
-    owner, tags = np.divmod(either, 1 << CLASS_BITS)
+    # One sort brings a row's mentions of a tag together, the label's before the prediction's.
+    mentions = np.sort(np.concatenate([true << 1, _row_and_tag(pairs.predictions) << 1 | 1]))
+    firsts, lasts = (mentions.compress(is_end(mentions >> 1)) for is_end in (is_first, is_last))
+    is_true, is_said, no_tag = firsts & 1 == 0, lasts & 1 == 1, names.class_code(NO_TAG)
+    owner, tags = firsts >> CLASS_BITS + 1, firsts >> 1 & (1 << CLASS_BITS) - 1
     mistakes = np.bincount(owner[is_true != is_said], minlength=len(rows))
     return Outcomes(
         np.concatenate([owner, rows]),
@@ -62,9 +63,9 @@ def of_predictions(signed: SignedRows, names: Names) -> Outcomes:
     """Labelled or not, so the true class is NO_CLASS. Tags come with one CASE for each row."""
     rows, predicted = np.arange(len(signed.signs)), signed.column("predicted")
     if names.is_multilabel:
-        owner, tags = np.divmod(_row_and_tag(signed.predictions), 1 << CLASS_BITS)
+        _, sizes, tags = signed.predictions.extra(TAGS)
         predicted = np.concatenate([tags, np.full(len(rows), names.class_code(CASE))])
-        rows = np.concatenate([owner, rows])
+        rows = np.concatenate([owners(sizes), rows])
     return Outcomes(rows, np.full(len(rows), NO_CLASS), predicted)
 
 
