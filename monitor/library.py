@@ -17,9 +17,8 @@ from monitor.cli.evaluate.command import as_text, blocks
 from monitor.cli.evaluate.notes import with_file_findings
 from monitor.cli.evaluate.replay import Replay, open_replay
 from monitor.cli.options import parsed
-from monitor.config.choice import choose_task
 from monitor.config.load import config_path, load_config, parse_config
-from monitor.config.schema import Config
+from monitor.config.schema import Config, choose_task
 from monitor.config.values import parse_time
 from monitor.engine.events import INVALID, STREAMS, Stream, split_model
 from monitor.engine.windows import ALL

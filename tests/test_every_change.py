@@ -8,10 +8,9 @@ import pytest
 from msgspec.structs import replace
 
 from monitor.config import changes
-from monitor.config.load import parse_config
+from monitor.config.load import parse_config, read_task, write_task
 from monitor.config.schema import Config
 from monitor.config.task import TaskConfig
-from monitor.config.written import read_task, write_task
 from monitor.engine.counts import probabilities
 from monitor.engine.sparse_counts import total
 from monitor.errors import UsageError

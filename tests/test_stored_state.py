@@ -6,8 +6,7 @@ import sys
 
 import pytest
 
-from monitor.config.load import parse_config
-from monitor.config.written import write_task
+from monitor.config.load import parse_config, write_task
 from monitor.engine.counts import probabilities
 from monitor.engine.rows import Extra
 from monitor.engine.sparse_counts import total

@@ -18,8 +18,8 @@ from monitor.cli.options import (
     parsed,
 )
 from monitor.config import values
-from monitor.config.history import parse_days
 from monitor.config.load import config_path
+from monitor.config.sections import parse_days
 from monitor.config.values import Duration
 from monitor.errors import UsageError
 

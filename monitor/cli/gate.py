@@ -13,8 +13,7 @@ from monitor.cli.evaluate.notes import naming_open_questions, with_file_findings
 from monitor.cli.evaluate.replay import open_replay
 from monitor.cli.remote import NotNow, RemoteService, Unreachable
 from monitor.config.alerting import AlertsConfig, CompareConfig
-from monitor.config.choice import choose_task
-from monitor.config.schema import Config
+from monitor.config.schema import Config, choose_task
 from monitor.errors import UsageError
 from monitor.findings.release import Decision, has_lower_number
 from monitor.findings.wording import model_title, printable

@@ -6,8 +6,7 @@ from urllib.parse import quote, urlencode
 
 import msgspec
 
-from monitor.config.choice import choose_among
-from monitor.config.schema import HttpConfig
+from monitor.config.schema import HttpConfig, choose_among
 from monitor.config.security import is_plain_url
 from monitor.credentials.files import read_secret
 from monitor.credentials.tls import context_trusting

@@ -14,8 +14,7 @@ from monitor.cli.evaluate.command import as_text, writing
 from monitor.cli.evaluate.notes import naming_open_questions, with_file_findings
 from monitor.cli.evaluate.replay import open_replay
 from monitor.cli.remote import NotNow, RemoteService
-from monitor.config.choice import choose_task
-from monitor.config.schema import Config
+from monitor.config.schema import Config, choose_task
 from monitor.engine.events import DAY_US
 from monitor.errors import UsageError
 from monitor.findings.periods import ReviewedPeriod, Timeline

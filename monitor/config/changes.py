@@ -47,7 +47,7 @@ class Key(NamedTuple):
 
 def keys(section: msgspec.Struct, prefix: str = "") -> Iterator[Key]:
     """In the order of declaration. A section that carries a mark counts as one key."""
-    for attribute, name, marks in _declarations(type(section)):
+    for name, (attribute, _, marks) in declarations(type(section)).items():
         value = getattr(section, attribute)
         if isinstance(value, msgspec.Struct) and not marks:
             yield from keys(value, f"{prefix}{name}.")
@@ -69,20 +69,21 @@ def marked(section: msgspec.Struct, mark: OnChange) -> list[Key]:
     return [key for key in keys(section) if mark in key.marks]
 
 
-def split_marks(kind: Any) -> tuple[Any, tuple[OnChange, ...]]:
-    """A key's type without its marks, and the marks."""
-    if get_origin(kind) is not Annotated:
-        return kind, ()
-    bare, *extras = get_args(kind)
-    others = [extra for extra in extras if not isinstance(extra, OnChange)]
-    marks = tuple(extra for extra in extras if isinstance(extra, OnChange))
-    return (Annotated[bare, *others] if others else bare), marks
+class Declaration(NamedTuple):
+    attribute: str
+    kind: Any  # its type, without the marks
+    marks: tuple[OnChange, ...]
 
 
 @cache
-def _declarations(kind: type[msgspec.Struct]) -> list[tuple[str, str, tuple[OnChange, ...]]]:
-    hints = get_type_hints(kind, include_extras=True)
-    return [
-        (field.name, field.encode_name, split_marks(hints[field.name])[1])
-        for field in msgspec.structs.fields(kind)
-    ]
+def declarations(section: type[msgspec.Struct]) -> dict[str, Declaration]:
+    """By the key's name in the config."""
+    hints, found = get_type_hints(section, include_extras=True), {}
+    for field in msgspec.structs.fields(section):
+        hint = hints[field.name]
+        bare, *extras = get_args(hint) if get_origin(hint) is Annotated else [hint]
+        marks = tuple(extra for extra in extras if isinstance(extra, OnChange))
+        others = [extra for extra in extras if extra not in marks]
+        kind = Annotated[bare, *others] if others else bare
+        found[field.encode_name] = Declaration(field.name, kind, marks)
+    return found

@@ -18,11 +18,13 @@ import msgspec
 import yaml
 
 from monitor.config import values
-from monitor.config.changes import keys, split_marks
+from monitor.config.changes import declarations, keys
 from monitor.config.schema import Config
+from monitor.config.sections import TimeZone
 from monitor.config.task import TaskConfig
 from monitor.config.values import Conflict
 from monitor.errors import UsageError
+from monitor.syntax.paths import EventPath
 
 DEFAULT_CONFIG = Path("config.yaml")
 
@@ -127,10 +129,7 @@ def _convert(node: yaml.Node, kind: Any, key: str, listed: Collection[str] = ())
 def _section(
     node: yaml.Node, kind: type[msgspec.Struct], key: str, listed: Collection[str]
 ) -> object:
-    fields = {field.encode_name: field.name for field in msgspec.structs.fields(kind)}
-    hints = typing.get_type_hints(kind, include_extras=True)
-    kinds = {field: split_marks(hint)[0] for field, hint in hints.items()}
-    prefix = f"{key}." if key else ""
+    fields, prefix = declarations(kind), f"{key}." if key else ""
     given, nodes = {}, {}
     entries = list(_entries(node, key or "the config"))
     for name, value in entries:
@@ -141,12 +140,12 @@ def _section(
             shown = re.sub(r"(?s)([:=]).+", r"\1...", name.value)  # as in `{password:x}`
             advice = _other_place(shown, kind) or _suggest(shown, list(fields))
             raise _Problem(name, f"{prefix}{shown} is not a key. {advice}")
-        field = fields[name.value]
+        field, own, _ = fields[name.value]
         nodes[name.value] = name
-        if _is_null(value) and (remedy := _for_blank(name.value, kinds[field])):
+        if _is_null(value) and (remedy := _for_blank(name.value, own)):
             raise _Problem(name, f"{prefix}{name.value} has no value. {remedy}")
-        if not _is_null(value) or type(None) in get_args(kinds[field]):
-            given[field] = _convert(value, kinds[field], prefix + name.value, listed)
+        if not _is_null(value) or type(None) in get_args(own):
+            given[field] = _convert(value, own, prefix + name.value, listed)
     try:
         return kind(**given)
     except Conflict as conflict:
@@ -235,3 +234,35 @@ def _suggest(name: str, valid: list[str]) -> str:
     nearest += [key for key in valid if len(name) > 2 and name.lower() in key.split("_")]
     start = f"The nearest is {nearest[0]}; the" if nearest else "The"
     return f"{start} keys here are {', '.join(valid)}"
+
+
+def write_task(task: TaskConfig) -> str:
+    """The state keeps this text, so that it can go on under those settings."""
+    return msgspec.json.encode(_plain(task)).decode()
+
+
+def read_task(text: str) -> TaskConfig:
+    return parse_config(f'{{"tasks": {{"task": {text}}}}}', "The stored config").tasks["task"]
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, msgspec.Struct):
+        return {
+            field.encode_name: _plain(own)
+            for field in msgspec.structs.fields(value)
+            if not _is_default(own := getattr(value, field.name), field)
+        }
+    if isinstance(value, dict):
+        return {_plain(key): _plain(own) for key, own in value.items()}
+    if isinstance(value, tuple):
+        return list(map(_plain, value))
+    return value.text if isinstance(value, values.Duration | EventPath | TimeZone) else value
+
+
+def _is_default(value: object, field: msgspec.structs.FieldInfo) -> bool:
+    """A path that the config gives is no default, even if it is spelled like one."""
+    if isinstance(value, EventPath):
+        return value.is_default
+    if isinstance(value, msgspec.Struct):
+        return type(value) is type(field.default) and not _plain(value)
+    return value == ({} if field.default is msgspec.NODEFAULT else field.default)

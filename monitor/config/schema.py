@@ -6,18 +6,18 @@ from typing import Annotated, Literal
 from msgspec import Struct, field
 
 from monitor.config import values
-from monitor.config.changes import (
-    AT_ONCE,
-    NEEDS_RESTART,
-)
-from monitor.config.registry import RegistryConfig
-from monitor.config.security import BasicAuth, HttpTls, KafkaTls, Sasl
+from monitor.config.changes import AT_ONCE, NEEDS_RESTART
+from monitor.config.security import BasicAuth, HttpTls, KafkaTls, RegistryConfig, Sasl
 from monitor.config.task import TaskConfig
 from monitor.config.values import Address, Conflict, Duration, Name, Topic
 from monitor.engine.events import SECOND
+from monitor.errors import UsageError
 
 MAX_SHARDS = 256
 
+ApiVersion = Annotated[
+    str, values.matching(r"[0-9]+(\.[0-9]+){1,2}", 'is not a Kafka version. Write it like "2.3"')
+]
 _EVENT_HUBS = re.compile(
     r"\.servicebus\.(windows\.net|usgovcloudapi\.net|chinacloudapi\.cn)\b", re.I
 )
@@ -27,7 +27,7 @@ class KafkaConfig(Struct, frozen=True):
     bootstrap_servers: Annotated[str, values.parse_servers, "or a list"] = "localhost:9092"
     group_id: Name = "classifier-monitor"
     client: Literal["kafka-python", "confluent"] = "kafka-python"
-    api_version: Annotated[str, values.parse_api_version] | None = None
+    api_version: ApiVersion | None = None
     start_from: Literal["earliest", "latest"] = "earliest"
     tls: KafkaTls | None = None
     sasl: Sasl | None = None
@@ -46,16 +46,12 @@ class DeadLettersConfig(Struct, frozen=True):
 
 
 class ClusterConfig(Struct, frozen=True):
-    shards: int | None = None  # None is a lone instance
-    replication_factor: int | None = None  # of the internal topics; None is 3, given the brokers
+    shards: Annotated[int, values.between(1, MAX_SHARDS)] | None = None  # None is a lone instance
+    replication_factor: values.Positive | None = None  # None is 3, given the brokers
     session_timeout: Duration = Duration.parse("15s")
     stale_after: Duration = Duration.parse("30s")
 
     def __post_init__(self) -> None:
-        if self.shards is not None and not 1 <= self.shards <= MAX_SHARDS:
-            raise Conflict("shards", f"must be from 1 to {MAX_SHARDS}, or null for a lone instance")
-        if self.replication_factor == 0:
-            raise Conflict("replication_factor", "must be at least 1")
         for key, least_s, most_s in (("session_timeout", 1, 300), ("stale_after", 3, 600)):
             if not least_s * SECOND <= getattr(self, key).us <= most_s * SECOND:
                 raise Conflict(key, f"must be from {least_s}s to {most_s // 60}m")
@@ -112,3 +108,17 @@ class Config(Struct, frozen=True):
     @property
     def input_topics(self) -> set[str]:
         return {topic for task in self.tasks.values() for topic in task.topics.values()}
+
+
+def choose_task(config: Config, name: str | None) -> str:
+    return choose_among(list(config.tasks), name, "The config")
+
+
+def choose_among(tasks: list[str], name: str | None, owner: str) -> str:
+    """Which task `--task` means."""
+    if name is None and len(tasks) == 1:
+        return tasks[0]
+    if name is None or name not in tasks:
+        problem = f"{owner} has several tasks" if name is None else f"There is no task {name!r}"
+        raise UsageError(f"{problem}. Choose one with --task: {', '.join(tasks)}.")
+    return name

@@ -1,4 +1,4 @@
-"""The keys for TLS and authentication.
+"""The keys for TLS and authentication, and for the schema registry.
 
 Files are only named here. They are read at the time of use, so that a renewed one takes effect
 without a restart, and a command that opens no connection needs none of them.
@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
-from monitor.config.values import Conflict
+from monitor.config.values import Conflict, Text, parse_text
 
 Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"]
 
@@ -26,7 +26,7 @@ class Secret:
     @classmethod
     def parse(cls, text: str) -> "Secret":
         # The loader quotes the value in its message, so nothing but emptiness is refused here.
-        return cls(_parse_text(text))
+        return cls(parse_text(text))
 
     def reveal(self) -> str:
         return self._text
@@ -39,21 +39,6 @@ class Secret:
 
     def __hash__(self) -> int:
         return hash(self._text)
-
-
-def _parse_text(text: str) -> str:
-    if not text:
-        raise ValueError("is empty. Give it a value, or remove the key")
-    return text
-
-
-def _parse_switch(text: str) -> bool:
-    if text.lower() not in ("true", "false"):
-        raise ValueError("is not valid. Use true or false")
-    return text.lower() == "true"
-
-
-Text = Annotated[str, _parse_text]
 
 
 def _given(section: Struct, *keys: str) -> list[str]:
@@ -85,7 +70,7 @@ class Identity(Struct, frozen=True):
 
 class KafkaTls(Identity, frozen=True):
     ca_file: Text | None = None  # without it, the system's authorities are trusted
-    verify_hostname: Annotated[bool, _parse_switch] = True
+    verify_hostname: bool = True
 
 
 class HttpTls(Identity, frozen=True):
@@ -150,11 +135,14 @@ def is_plain_url(text: str) -> bool:
     return has_address and url.scheme in ("http", "https") and bool(re.fullmatch("[!-~]+", text))
 
 
-class Sasl(Struct, frozen=True):
-    mechanism: Mechanism | None = None
+class Login(Struct, frozen=True):
     username: Text | None = None
     password: Secret | None = None
     password_file: Text | None = None
+
+
+class Sasl(Login, frozen=True):
+    mechanism: Mechanism | None = None
     oauth: OAuth | None = None
 
     def __post_init__(self) -> None:
@@ -177,12 +165,27 @@ class Sasl(Struct, frozen=True):
         _check_secret(self, "password", required=True)
 
 
-class BasicAuth(Struct, frozen=True):
-    username: Text | None = None
-    password: Secret | None = None
-    password_file: Text | None = None
-
+class BasicAuth(Login, frozen=True):
     def __post_init__(self) -> None:
         if not self.username or ":" in self.username:
             raise Conflict("username", "must be a name without ':'. Set one, such as prometheus")
         _check_secret(self, "password", required=True)
+
+
+class RegistryConfig(Login, frozen=True):
+    url: Annotated[str, lambda text: text.rstrip("/")] = ""
+    ca_file: Text | None = None
+
+    def __post_init__(self) -> None:
+        # Not in a parser, because a parser's error quotes the text, and this may hold a password.
+        if "@" in self.url:
+            raise Conflict("url", "holds credentials. Move them to `username` and `password`")
+        if not is_plain_url(self.url) or set(self.url) & set(",?#"):
+            raise Conflict("url", "must be one address, like https://registry.example.com:8081")
+        _check_secret(self, "password", required=False)
+        if bool(self.username) != bool(self.password or self.password_file):
+            raise Conflict(
+                "username", "goes with a `password` or `password_file`. Set both, or neither"
+            )
+        if self.ca_file and urlsplit(self.url).scheme != "https":
+            raise Conflict("ca_file", "applies only to an https `url`. Change that, or remove it")

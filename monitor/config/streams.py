@@ -13,6 +13,7 @@ from monitor.config.changes import (
     REFUSED,
     REFUSED_ONCE_SET,
     STARTS_EMPTY,
+    refused_unless,
 )
 from monitor.config.values import ClassName, Conflict, Topic
 from monitor.syntax.paths import EventPath
@@ -21,8 +22,9 @@ Format = Literal["json", "oip", "kserve", "seldon", "sagemaker", "cloudevents", 
 OutputForm = Literal["class", "score", "probabilities", "logits", "ranking", "label_with_score"]
 Conditions = dict[EventPath, Annotated[tuple[str, ...], values.OR_ONE]]
 ClassMap = dict[ClassName, ClassName | None]  # None is no class
-Rates = dict[ClassName, Annotated[float, values.parse_rate]]  # by predicted class
+Rates = dict[ClassName, values.Rate]  # by predicted class
 
+ASSUMED_RATE = 0.01  # where each event gives its own, which the config cannot know
 # A list under one of these names may say which class each of the scores beside it is of.
 NAME_KEYS = (
     *("labels", "classes", "names", "class_names", "all_classes", "displayNames"),
@@ -65,7 +67,6 @@ def key_in(setting: str, path: EventPath) -> str:
 
 _PATH_REFUSED = REFUSED.stored_as(_stored_path)
 _CONDITIONS_REFUSED = REFUSED.stored_as(_stored_conditions)
-REFUSED_IF_SET = REFUSED.stored_as(lambda _, value: value or None)
 # Released state has the text `null` where a spelling is mapped to no class.
 MAP_REFUSED = REFUSED.stored_as(lambda _, own: {k: v or "null" for k, v in own.items()} or None)
 
@@ -74,9 +75,7 @@ class StreamConfig(Struct, frozen=True):
     """The keys that both streams have, with the defaults for labels."""
 
     topic: Annotated[Topic, REFUSED, NEEDS_RECOUNT] = "labels"
-    format: Annotated[
-        Format, REFUSED.stored_as(lambda _, name: None if name == "json" else name)
-    ] = "json"
+    format: Annotated[Format, refused_unless("json")] = "json"
     rows: Annotated[EventPath | None, _PATH_REFUSED] = None
     where: Annotated[Conditions, _CONDITIONS_REFUSED] = {}
     id: Annotated[EventPath, _PATH_REFUSED] = EventPath.default("id")
@@ -104,6 +103,18 @@ class StreamConfig(Struct, frozen=True):
     def is_from_server(self) -> bool:
         """Whether the format finds a model's outputs by itself."""
         return self.format in ("oip", "kserve", "seldon", "sagemaker")
+
+    @property
+    def least_rate(self) -> float:
+        """For the limits that must allow for sampling."""
+        if isinstance(self.sample_rate, dict):
+            return min(self.sample_rate.values(), default=1)
+        return ASSUMED_RATE if self.sample_rate else 1
+
+    @property
+    def weight_spread(self) -> float:
+        """How many times as much one event can weigh as another."""
+        return 1 / min(self.least_rate, ASSUMED_RATE if self.weight else 1)
 
     def place_of(self, path: EventPath) -> str:
         """For a message, which must not name a path that neither the user nor the events have."""

@@ -20,15 +20,11 @@ from monitor.config.changes import (
     refused_unless,
     stored_values,
 )
-from monitor.config.history import HistoryConfig
-from monitor.config.inputs import check_inputs, holder, watched
-from monitor.config.join import EstimatesConfig, JoinConfig
-from monitor.config.limits import ExportCaps, Limits
-from monitor.config.slices import Slice
+from monitor.config.inputs import Slice, check_inputs, holder, watched
+from monitor.config.sections import EstimatesConfig, ExportCaps, HistoryConfig, JoinConfig, Limits
 from monitor.config.streams import (
     MAP_REFUSED,
     NAME_KEYS,
-    REFUSED_IF_SET,
     ClassMap,
     LabelsConfig,
     PredictionsConfig,
@@ -41,6 +37,11 @@ from monitor.engine.windows import ALL
 from monitor.scores.costs import ABSENT
 from monitor.scores.scores import headlines
 from monitor.syntax.paths import EventPath
+
+Beta = Annotated[float, values.between(0.001, 1000, example=2)]
+TopK = Annotated[int, values.between(1, 20)]
+# The loader strips values, so nothing is left of white space.
+Separator = Annotated[str, lambda text: text or " "]
 
 
 def _parse_window(text: str) -> Duration:
@@ -59,8 +60,8 @@ class TaskConfig(Struct, frozen=True):
     )
     classes: Annotated[tuple[ClassName, ...] | None, READS_PROBABILITIES] = None
     class_map: Annotated[ClassMap, MAP_REFUSED] = {}
-    tag_separator: Annotated[Annotated[str, values.parse_separator] | None, REFUSED_ONCE_SET] = None
-    ignore_case: Annotated[bool, REFUSED_IF_SET] = False
+    tag_separator: Annotated[Separator | None, REFUSED_ONCE_SET] = None
+    ignore_case: Annotated[bool, refused_unless(False)] = False
     unknown_predictions: Annotated[Literal["reject", "wrong"] | None, refused_unless("reject")] = (
         None
     )
@@ -77,8 +78,8 @@ class TaskConfig(Struct, frozen=True):
     windows: Annotated[tuple[Annotated[Duration, _parse_window], ...], STARTS_EMPTY] = tuple(
         map(Duration.parse, ("5m", "1h", "24h"))
     )
-    betas: Annotated[tuple[Annotated[float, values.parse_beta], ...], AT_ONCE] = (0.5, 2.0)
-    top_k: Annotated[tuple[Annotated[int, values.parse_top_k], ...], STARTS_EMPTY] = ()
+    betas: Annotated[tuple[Beta, ...], AT_ONCE] = (0.5, 2.0)
+    top_k: Annotated[tuple[TopK, ...], STARTS_EMPTY] = ()
     slices: Annotated[dict[Name, Slice], STARTS_EMPTY] = {}
     inputs: Annotated[dict[Name, EventPath], STARTS_EMPTY] = {}
     fairness: Annotated[tuple[Name, ...], AT_ONCE] = ()
@@ -345,11 +346,8 @@ class TaskConfig(Struct, frozen=True):
 
     def reading_slices(self, texts: Iterable[str]) -> "TaskConfig":
         """For a decoder that must also read these, which may have been removed."""
-        return replace(self, slices={text: Slice.of_text(text) for text in texts} | self._by_text)
-
-    @property
-    def _by_text(self) -> dict[str, Slice]:
-        return {own.text: own for own in self.slices.values()}
+        texts = [*texts, *(own.text for own in self.slices.values())]
+        return replace(self, slices={text: Slice.of_text(text) for text in texts})
 
     def rules(self) -> Rules:
         return Rules(
@@ -360,7 +358,7 @@ class TaskConfig(Struct, frozen=True):
             implied_label=self.join.implied_label,
             windows_us={window.text: window.us for window in self.windows},
             betas=self.betas,
-            slice_paths=tuple(self._by_text),
+            slice_paths=tuple(dict.fromkeys(own.text for own in self.slices.values())),
             drift=self.drift.settings(),
             accept_at=self.drift.accept_at,
             max_classes=self.limits.classes,

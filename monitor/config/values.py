@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -13,7 +14,6 @@ _UNITS_US = {"ms": 10**3, "s": 10**6, "m": 60 * 10**6, "h": 3600 * 10**6}
 _UNITS_US |= {"d": 24 * _UNITS_US["h"], "w": 168 * _UNITS_US["h"]}
 _PART = r"([0-9]{1,12}(?:\.[0-9]+)?)(ms|s|m|h|d|w)"
 OR_ONE = "or one"  # marks a list that may be written as its only value
-MAX_TOP_K = 20
 _MAX_DURATION_US = 36_500 * _UNITS_US["d"]
 
 
@@ -65,16 +65,13 @@ def parse_servers(text: str) -> str:
         raise ValueError("is not a list of brokers. Write it like host1:9092,host2:9092") from None
 
 
-def parse_api_version(text: str) -> str:
-    if not re.fullmatch(r"[0-9]+(\.[0-9]+){1,2}", text):
-        raise ValueError('is not a Kafka version. Write it like "2.3"')
-    return text
+def matching(pattern: str, problem: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.DOTALL):
+            raise ValueError(problem)
+        return text
 
-
-def parse_topic(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", text):
-        raise ValueError("is not a topic name. Kafka allows letters, digits, '.', '_' and '-'")
-    return text
+    return parse
 
 
 def parse_name(text: str) -> str:
@@ -95,11 +92,6 @@ def parse_pattern(text: str) -> str:
     if not groups:
         raise ValueError(r"has no group. Put brackets round the answer, like 'Answer: (\w+)'")
     return text
-
-
-def parse_separator(text: str) -> str:
-    """The loader strips values, so nothing is left of white space."""
-    return text or " "
 
 
 def parse_count(text: str) -> int:
@@ -128,39 +120,26 @@ def parse_flag(text: str) -> bool:
     return text.lower() == "true"
 
 
-def parse_rate(text: str) -> float:
-    if not LEAST_RATE <= (rate := parse_number(text)) <= 1:
-        raise ValueError(f"is not a rate. Use a number from {LEAST_RATE:f} to 1, such as 0.1")
-    return rate
+def between(
+    least: float, most: float = math.inf, example: float | None = None
+) -> Callable[[str], float]:
+    """Of whole numbers, if `least` is one."""
+    low, high = (f"{limit:,f}".rstrip("0").rstrip(".") for limit in (least, most))
+    remedy = f"Use a number from {low} {'up' if most == math.inf else f'to {high}'}"
+    remedy += "" if example is None else f", such as {example}"
 
+    def parse(text: str) -> float:
+        number = parse_count(text) if isinstance(least, int) else parse_number(text)
+        if not least <= number <= most:
+            raise ValueError(f"is too {'small' if number < least else 'large'}. {remedy}")
+        return number
 
-def parse_top_k(text: str) -> int:
-    if not 1 <= (k := parse_count(text)) <= MAX_TOP_K:
-        raise ValueError(f"is not valid. Use a number from 1 to {MAX_TOP_K}")
-    return k
-
-
-def parse_beta(text: str) -> float:
-    if not 0.001 <= (beta := parse_number(text)) <= 1000:
-        raise ValueError("is not a beta. Use a number from 0.001 to 1000, such as 2")
-    return beta
+    return parse
 
 
 def shortest(number: float) -> str:
     """The shortest decimal that reads back as the number: 2, not 2.0."""
     return repr(float(number)).removesuffix(".0")
-
-
-def parse_share(text: str) -> float:
-    if not 0 <= (share := parse_number(text)) <= 1:
-        raise ValueError("is not a share. Use a number from 0 to 1, such as 0.9")
-    return share
-
-
-def parse_cost(text: str) -> float:
-    if abs(cost := parse_number(text)) > MOST_VALUE:
-        raise ValueError("is too large. Use a number from -10^15 to 10^15")
-    return cost
 
 
 def parse_time(text: str) -> int:
@@ -173,8 +152,15 @@ def parse_time(text: str) -> int:
 
 Name = Annotated[str, parse_name]
 ClassName = Annotated[str, parse_class]
-Cost = Annotated[float, parse_cost]
-Share = Annotated[float, parse_share]
+Cost = Annotated[float, between(-float(MOST_VALUE), MOST_VALUE)]
+Positive = Annotated[int, between(1)]
+Rate = Annotated[float, between(LEAST_RATE, 1, example=0.1)]
+Share = Annotated[float, between(0.0, 1, example=0.9)]
+parse_text = matching(".+", "is empty. Give it a value, or remove the key")
+Text = Annotated[str, parse_text]
+parse_topic = matching(
+    "[A-Za-z0-9._-]{1,249}", "is not a topic name. Kafka allows letters, digits, '.', '_' and '-'"
+)
 Topic = Annotated[str, parse_topic]
 
 

@@ -146,7 +146,7 @@ def by_type(column: Column) -> dict[type, Integers]:
 
 def attempts(
     read: Callable[[Any], Result],
-    column: Column,
+    column: Sequence[Any],
     rows: Iterable[int],
     faults: Faults,
     blank: Result,

@@ -17,6 +17,7 @@ from monitor.decode.class_names import fenced
 from monitor.decode.columns import (
     Column,
     Faults,
+    attempts,
     follow_all,
     integers,
     map_or,
@@ -122,13 +123,8 @@ class JsonReader:
         faults: Faults,
     ) -> list[int]:
         """Fills in the values that do not fit the shape, and gives the rows that have none."""
-        documents: Column = []
-        for row in others:
-            try:
-                documents.append(document_of(records[row], self._max_bytes))
-            except BadEvent as fault:
-                faults.add(row, fault)
-                documents.append(UNSET)
+        parse = partial(document_of, max_bytes=self._max_bytes)
+        documents: Column = attempts(parse, records, others, faults, UNSET)
         for steps, column in found.items():
             put(column, others, follow_all(documents, steps))
         return [row for row in others if records[row].value is None]

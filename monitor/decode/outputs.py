@@ -18,7 +18,7 @@ from msgspec import UNSET, UnsetType
 from monitor.config.streams import key_in
 from monitor.config.task import TaskConfig
 from monitor.decode.class_names import ClassNames
-from monitor.decode.columns import Column, pick, put
+from monitor.decode.columns import Column, Faults, attempts, pick, put
 from monitor.decode.entries import Ranked, entry_of
 from monitor.decode.output_forms import OUTPUT_KEYS, Output, OutputForms
 from monitor.decode.records import BadEvent, quoted
@@ -187,13 +187,9 @@ def _unusual(values: Values, with_lists: bool = False) -> list[int]:
 
 
 def _each(read: Callable[[Any], object], column: Column, rows: list[int]) -> dict[int, object]:
-    found: dict[int, object] = {}
-    for row in rows:
-        try:
-            found[row] = read(column[row])
-        except BadEvent as fault:
-            found[row] = fault.bare()
-    return found
+    """A fault takes the place of the value."""
+    found = attempts(read, column, rows, faults := Faults(), None)
+    return dict(zip(rows, found, strict=True)) | faults
 
 
 def _rewrite(rows: Rows, key: str, changes: Mapping[int, object]) -> None:

@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from monitor.config.sampling import least_rate
 from monitor.config.task import TaskConfig
 from monitor.engine.counts import probabilities
 from monitor.engine.days import DayReader
@@ -155,7 +154,7 @@ class TaskView:
     @cached_property
     def late(self) -> LateLabels:
         read_until = (self.reading and self.reading.watermark) or self.time
-        audited = least_rate(self.config.labels)
+        audited = self.config.labels.least_rate
         return LateLabels(self.snapshot, self.rules, self.time, read_until, audited)
 
     @cached_property

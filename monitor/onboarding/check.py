@@ -10,8 +10,7 @@ from pathlib import Path
 
 from rich.filesize import decimal as size
 
-from monitor.config.choice import choose_task
-from monitor.config.schema import Config
+from monitor.config.schema import Config, choose_task
 from monitor.config.streams import key_in
 from monitor.config.task import TaskConfig
 from monitor.decode.class_names import ClassNames

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from monitor.config.join import JoinConfig
 from monitor.config.schema import Config
+from monitor.config.sections import JoinConfig
 from monitor.config.task import TaskConfig
 from monitor.decode.records import Record
 from monitor.engine.events import STREAMS, Stream

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from monitor.config.alerting import MATERIAL_SHARE
-from monitor.config.join import JoinConfig
 from monitor.config.schema import Config
+from monitor.config.sections import JoinConfig
 from monitor.config.task import TaskConfig
 from monitor.decode.records import listed
 from monitor.engine.confusion import Confusion, WeightSums

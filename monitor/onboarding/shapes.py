@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 
 from msgspec import UNSET
 
-from monitor.config.limits import Limits
+from monitor.config.sections import Limits
 from monitor.config.streams import NAME_KEYS, Format
 from monitor.config.task import TaskConfig
 from monitor.decode.documents import MAX_KEY_BYTES, decode_text, document_of, parse_json

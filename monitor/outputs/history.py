@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from msgspec import UNSET
 
-from monitor.config.history import parse_days
+from monitor.config.sections import parse_days
 from monitor.config.values import Duration, in_largest_unit, parse_time
 from monitor.decode.records import verbatim
 from monitor.engine.counts import confusion

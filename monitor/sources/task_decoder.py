@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from functools import partial
 
-from monitor.config.registry import RegistryConfig
+from monitor.config.security import RegistryConfig
 from monitor.config.task import TaskConfig
 from monitor.decode.formats import open_decoder
 from monitor.decode.records import Record

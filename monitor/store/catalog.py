@@ -13,10 +13,10 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from monitor.config.slices import Slice
+from monitor.config.inputs import Slice
+from monitor.config.load import read_task, write_task
 from monitor.config.task import TaskConfig
 from monitor.config.values import in_largest_unit
-from monitor.config.written import read_task, write_task
 from monitor.engine import keys, state
 from monitor.engine.removals import KEPT_DAYS
 from monitor.engine.storage import scan_prefix

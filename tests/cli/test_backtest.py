@@ -12,7 +12,7 @@ import pytest
 
 from monitor.cli.evaluate import time_order
 from monitor.cli.evaluate.backtest import Looks, backtest_files
-from monitor.decode.decoder import LabelDecoder, PredictionDecoder
+from monitor.decode.formats import open_decoder
 from monitor.drift import detectors
 from monitor.engine.events import DAY_US, SECOND
 from monitor.findings.finding import Finding, plain
@@ -124,7 +124,7 @@ def served(name):
             time = row["timestamp"]
             due[time + -time % TICK_S].append(record(dated(row), offset, 0, (T0 + time) * 1000))
     decoders, lines, follower = (
-        (PredictionDecoder(config), LabelDecoder(config)),
+        (open_decoder(config, "predictions"), open_decoder(config, "labels")),
         [],
         notices.Notices(),
     )

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from monitor.config.load import load_config
-from monitor.config.sampling import least_rate
 from tests.support import jobs
 from tests.support.commands import marked, monitor
 from tests.support.jobs import DAY, INTENTS, TAGS, renamed, save
@@ -234,7 +233,7 @@ def test_an_llm_goes_from_init_to_the_true_scores(variant):
     coverage = len(job.labels) / len(job.predictions)
     if written().labels.sample_rate:  # the alert allows for that by itself
         assert "min_coverage" not in CONFIG.read_text()
-        assert written().alerts.min_coverage * least_rate(written().labels) < coverage * 0.75
+        assert written().alerts.min_coverage * written().labels.least_rate < coverage * 0.75
     else:
         assert coverage / 4 < written().alerts.min_coverage < coverage * 0.75
     assert_scores(files, jobs.single_scores(job.pairs, INTENTS), INTENTS)

@@ -1,6 +1,6 @@
 import pytest
 
-from monitor.decode.decoder import LabelDecoder, PredictionDecoder
+from monitor.decode.formats import open_decoder
 from monitor.decode.records import REASONS
 from monitor.engine.events import SECOND
 from tests.support.decoded import events, ids
@@ -12,11 +12,11 @@ GOOD = {"id": "1", "prediction": "a", "label": "a", "timestamp": T0}
 
 def predictions(*values, **settings):
     records = [v if hasattr(v, "offset") else record(v, n) for n, v in enumerate(values)]
-    return PredictionDecoder(task_config(**settings)).decode(records, NOW)
+    return open_decoder(task_config(**settings), "predictions").decode(records, NOW)
 
 
 def labels(*records, **settings):
-    return LabelDecoder(task_config(**settings)).decode(list(records), NOW)
+    return open_decoder(task_config(**settings), "labels").decode(list(records), NOW)
 
 
 def test_classes_are_text():

@@ -5,7 +5,7 @@ from collections import Counter
 from functools import partial
 
 from monitor.config.load import parse_config
-from monitor.decode.decoder import LabelDecoder, PredictionDecoder
+from monitor.decode.formats import open_decoder
 from monitor.decode.records import Record
 from monitor.drift.detectors import runner_with_detectors
 from monitor.engine import keys
@@ -113,7 +113,10 @@ class Task:
         self.tell_time()
         if self._decoding != (self.config, paths := self.runner.slice_paths):
             self._decoding, reading = (self.config, paths), self.config.reading_slices(paths)
-            self._decoders = PredictionDecoder(reading), LabelDecoder(self.config)
+            self._decoders = (
+                open_decoder(reading, "predictions"),
+                open_decoder(self.config, "labels"),
+            )
         of_predictions, of_labels = self._decoders
         self.runner.submit(
             of_predictions.decode(predictions, self.now_us),

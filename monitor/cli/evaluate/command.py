@@ -18,8 +18,7 @@ from monitor.cli.evaluate.backtest import Looks, backtest
 from monitor.cli.evaluate.mistakes_file import mistakes_file
 from monitor.cli.evaluate.notes import naming_open_questions, with_file_findings
 from monitor.cli.evaluate.replay import Replay, open_replay
-from monitor.config.choice import choose_task
-from monitor.config.schema import Config
+from monitor.config.schema import Config, choose_task
 from monitor.engine.windows import ALL
 from monitor.errors import MonitorError, UsageError
 from monitor.findings.judgement import judgement_of

@@ -11,8 +11,7 @@ from monitor.cli.send.outgoing import Outgoing, open_outgoing
 from monitor.cli.send.side import SideToSend
 from monitor.cli.send.topic import find_extent, marks_in, refuse_schemas
 from monitor.clock import wall_time
-from monitor.config.choice import choose_task
-from monitor.config.schema import Config, KafkaConfig
+from monitor.config.schema import Config, KafkaConfig, choose_task
 from monitor.config.task import TaskConfig
 from monitor.engine.events import Stream
 from monitor.errors import MonitorError

@@ -1,7 +1,7 @@
 """The `format` presets, which find the rows and the fields of a model server's messages."""
 
 from monitor.config.task import TaskConfig
-from monitor.decode.decoder import Decoder, LabelDecoder, PredictionDecoder
+from monitor.decode.decoder import Decoder
 from monitor.decode.fields import JsonReader
 from monitor.decode.formats.unpacker import Unpacker
 from monitor.decode.rows import RowReader
@@ -11,8 +11,7 @@ __all__ = ["Decoder", "open_decoder", "open_reader"]
 
 
 def open_decoder(task: TaskConfig, stream: Stream) -> Decoder:
-    kind = PredictionDecoder if stream == "predictions" else LabelDecoder
-    return kind(task, open_reader(task, stream))
+    return Decoder(task, stream, open_reader(task, stream))
 
 
 def open_reader(task: TaskConfig, stream: Stream) -> RowReader:

@@ -9,6 +9,7 @@
 A preset opens one message at a time. Paths are then followed in many messages at once.
 """
 
+import contextlib
 from collections.abc import Sequence
 from functools import reduce
 from itertools import accumulate, chain, repeat
@@ -20,23 +21,14 @@ from monitor.config.streams import Format
 from monitor.config.task import TaskConfig
 from monitor.decode.columns import Column, Faults, follow_all, integers, small_integers
 from monitor.decode.documents import GZIP, MAX_INFLATED_BYTES, decode_text, field_at, growth
-from monitor.decode.formats.cloudevents import cloudevents
 from monitor.decode.formats.debezium import debezium
-from monitor.decode.formats.message import (
-    MAPPINGS,
-    Message,
-    Preset,
-    PresetContext,
-    first,
-    plain,
-)
-from monitor.decode.formats.requests import for_each_row
-from monitor.decode.formats.sagemaker import sagemaker
-from monitor.decode.formats.servers import kserve, oip, seldon
+from monitor.decode.formats.message import MAPPINGS, Message, Preset, PresetContext, first, plain
+from monitor.decode.formats.servers import cloudevents, kserve, oip, sagemaker, seldon
 from monitor.decode.formats.tensors import is_tensor, rows_of
 from monitor.decode.records import BadEvent, Record
 from monitor.decode.rows import LogPlace, Rows
 from monitor.engine.events import Stream
+from monitor.engine.input_values import MAX_FIELDS
 from monitor.syntax.paths import EventPath, follow
 from monitor.syntax.text import MAX_ID_CHARS, as_text
 from monitor.syntax.wrapped import unwrapped
@@ -235,7 +227,7 @@ def _for_rows(each: _Opened, key: str, value: object) -> Column:
         return each.classes
     is_batch = each.items is not None or each.classes is not None
     if is_batch and key.startswith("inputs "):
-        return for_each_row(value, each.count)
+        return _inputs_by_row(value, each.count)
     if is_batch and type(value) is not str and (isinstance(value, list) or is_tensor(value)):
         try:
             rows = rows_of(value)
@@ -248,6 +240,23 @@ def _for_rows(each: _Opened, key: str, value: object) -> Column:
     elif key == "id" and each.count > 1:
         return _row_ids(value, each.count)
     return [value] if each.count == 1 else [_shared(value, each.count)] * each.count
+
+
+def _inputs_by_row(value: object, count: int) -> Column:
+    """From a list or a tensor of rows, or from several of those by name. Otherwise all share it."""
+
+    def spread(own: object) -> Column:
+        with contextlib.suppress(BadEvent):
+            if (isinstance(own, list) or is_tensor(own)) and len(rows := rows_of(own)) == count:
+                return rows
+        return [own] * count
+
+    if isinstance(value, list) and value and all(is_tensor(own) and "name" in own for own in value):
+        value = {str(own["name"]): own for own in value} if len(value) > 1 else value[0]
+    if not isinstance(value, dict) or is_tensor(value):
+        return spread(value)
+    columns = {key: spread(own) for key, own in list(value.items())[:MAX_FIELDS]}
+    return [{key: own[row] for key, own in columns.items()} for row in range(count)]
 
 
 def _items(each: _Opened, key: str) -> Column:

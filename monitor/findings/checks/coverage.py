@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from monitor.config.sampling import least_rate
 from monitor.engine.snapshot import WindowStatus
 from monitor.engine.windows import ALL, PARTS
 from monitor.findings.check import AlertSpec, version_check
@@ -43,7 +42,7 @@ def _due_in(version: JudgedVersion, window: WindowStatus, limit: float) -> tuple
 def _coverages(version: JudgedVersion) -> Iterator[tuple[tuple[int, int], float, float, str]]:
     """Each way to judge: the counts, the least predictions, the least coverage, and whose."""
     view, streams, limits = version.view, version.task.streams, version.view.config.alerts
-    rate, ever = least_rate(view.config.labels), view.windows[ALL][version.model]
+    rate, ever = view.config.labels.least_rate, view.windows[ALL][version.model]
     least, limit = limits.min_pairs / rate, limits.min_coverage * rate
     if not view.timed_windows or not streams.is_dated:
         is_due = not streams.is_dated or streams.label_wait_us < RECENT_US

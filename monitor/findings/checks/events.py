@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from math import sqrt
 
 from monitor.config.alerting import MATERIAL_SHARE
-from monitor.config.sampling import least_rate
 from monitor.decode.records import REASONS
 from monitor.engine.activity import HOUR_US, KEPT_LAG_SLOTS, LAG_STEP_US, SLOT_US
 from monitor.engine.events import SECOND, STREAMS, Stream
@@ -123,7 +122,7 @@ def _unmatched(task: JudgedTask, start: int | None, of_all: bool = False) -> Fou
     Where predictions are sampled, the limits are of the labels that should find one.
     """
     config, health, activity = task.view.config, task.view.snapshot.health, task.streams.activity
-    rate, reasons = least_rate(config.predictions), health.matching_nothing()
+    rate, reasons = config.predictions.least_rate, health.matching_nothing()
     if of_all:
         unmatched, width_us = sum(reasons.values()), HOUR_US
         joined = health.joined_share("labels")

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from heapq import nlargest
 
-from monitor.config.sampling import weight_spread
 from monitor.config.values import shortest
 from monitor.engine.confusion import Confusion
 from monitor.engine.windows import ALL
@@ -99,7 +98,8 @@ def lost_classes(version: JudgedVersion) -> Iterator[tuple[str, str, bool]]:
     if not version.is_current or not version.is_in_use:
         return
     config, ever = version.view.config, version.pairs_in(ALL)
-    limits, spread, most = config.alerts, weight_spread(config), config.alerts.min_class_recall
+    limits, most = config.alerts, config.alerts.min_class_recall
+    spread = config.predictions.weight_spread * config.labels.weight_spread
     largest = nlargest(LARGEST_CLASSES, ever.classes, key=ever.true.__getitem__)
     notable = {config.positive_class, *limits.class_objectives}
     notable |= {name for name in ever.classes if ever.true[name] >= NOTABLE_SHARE * ever.total}

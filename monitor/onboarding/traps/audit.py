@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from monitor.config.sampling import least_rate
 from monitor.config.task import TaskConfig
 from monitor.decode.records import quoted
 from monitor.engine.events import INVALID
@@ -53,7 +52,7 @@ def low_coverage(task: TaskConfig, found: Survey) -> Iterator[Finding]:
     if not _may_be_audit(task, found) or coverage is None or coverage > AUDIT_COVERAGE:
         return
     # The alert's limit is a share of the predictions that the audit should reach.
-    expected = coverage / least_rate(task.labels)
+    expected = coverage / task.labels.least_rate
     least = task.alerts.min_coverage
     if expected >= 1.5 * least:
         return

@@ -7,9 +7,9 @@ import msgspec
 from msgspec.structs import replace
 
 from monitor.clock import wall_time
+from monitor.config.load import write_task
 from monitor.config.schema import Config
 from monitor.config.task import TaskConfig
-from monitor.config.written import write_task
 from monitor.engine.ticks.ticks import TICK_US
 from monitor.errors import UsageError
 from monitor.findings.families import single

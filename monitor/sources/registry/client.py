@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from monitor.config.registry import RegistryConfig
+from monitor.config.security import RegistryConfig
 from monitor.credentials.files import read_secret
 from monitor.credentials.tls import client_context
 from monitor.credentials.web import NoAnswer, Site, Untrusted

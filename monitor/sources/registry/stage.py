@@ -12,7 +12,7 @@ from uuid import UUID
 
 import msgspec
 
-from monitor.config.registry import RegistryConfig
+from monitor.config.security import RegistryConfig
 from monitor.config.task import TaskConfig
 from monitor.decode.documents import SCHEMA_HEADER
 from monitor.decode.records import BadEvent, Headers, Record
