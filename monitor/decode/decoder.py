@@ -37,7 +37,7 @@ MISSING = "__missing__"
 # For each key whose field is a number: its title, its least and most, and those in words.
 _RANGES = {
     "sample_rate": ("sample rate", LEAST_RATE, 1, f"a chance from {LEAST_RATE:f} to 1"),
-    "weight": ("weight", LEAST_WEIGHT, MOST_WEIGHT, f"0, or from {LEAST_WEIGHT:f} to 10^9"),
+    "weight": ("weight", LEAST_WEIGHT, MOST_WEIGHT, f"0, or from {LEAST_WEIGHT:f} to {MOST_WEIGHT:,.0f}"),
     "value": ("amount", 0, MOST_VALUE, "a number from 0 to 10^15"),
 }
 _OVER_ONE = ". If 10 means one in ten, name it under `weight`; if it means 10 %, send 0.1"
