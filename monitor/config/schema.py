@@ -48,7 +48,7 @@ class DeadLettersConfig(Struct, frozen=True):
 class ClusterConfig(Struct, frozen=True):
     shards: int | None = None  # None is a lone instance
     replication_factor: int | None = None  # of the internal topics; None is 3, given the brokers
-    session_timeout: Duration = Duration.parse("15s")
+    session_timeout: Duration = Duration.parse("2m")
     stale_after: Duration = Duration.parse("30s")
 
     def __post_init__(self) -> None:

@@ -112,11 +112,18 @@ class Reading:
     changed_at: int | None = None  # events read before this were counted under other settings
 
 
+class LastSum(NamedTuple):
+    """A cluster has no current sum, and the view's snapshot is the last whole one."""
+
+    time: int
+    rebuilt_at: int | None  # when the shards that are being rebuilt should be open, if known
+
+
 @dataclass(frozen=True)
 class Serving:
     """How a view may be served. The defaults suit a process that does all of a task's counting."""
 
-    withheld: str | None = None  # why the snapshot is empty, if it is
+    withheld: str | None = None  # why there are no current counts, if there are none
     exports: bool = True  # False if another process has the task's counts in its /metrics
     families: Sequence[Family] = ()  # further classifier_monitor_* metrics
     note: str | None = None  # for the page
@@ -124,6 +131,11 @@ class Serving:
     why_unready: str | None = None
     is_ready_while_behind: bool = False
     valid_until: int | None = None  # after this time the view is not served
+    last_sum: LastSum | None = None  # for the page and the API. It never reaches /metrics
+
+    @property
+    def why_empty(self) -> str | None:
+        return None if self.last_sum else self.withheld
 
 
 @dataclass(frozen=True)

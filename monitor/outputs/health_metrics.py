@@ -132,7 +132,7 @@ def reading_families(task: TaskView) -> Iterator[Family]:
     yield single(
         "progress_timestamp_seconds",
         "Everything written before this time has been counted",
-        _seconds(own.watermark if own else None),
+        _seconds(own.watermark if own and not task.serving.withheld else None),
     )
     yield single(
         "last_checkpoint_timestamp_seconds",

@@ -76,22 +76,23 @@ def json_report(task: TaskView, after_at: Mapping[str, int] = {}) -> schema.Repo
 
 def task_entry(task: TaskView) -> schema.TaskJson:
     reading, withheld, findings = task.reading, task.serving.withheld, judgement_of(task).findings
+    is_empty = task.serving.why_empty
     return schema.TaskJson(
         task=task.name,
-        at=format_time(task.time),
+        at=heading(task)[1],
         state="withheld" if withheld else "caught_up" if task.is_caught_up else "behind",
         problem=(reading.problem if reading else None) or withheld,
         progress=_time(reading.watermark if reading else None),
         windows=task.config.window_names,
         findings=[json_finding(task, finding) for finding in findings],
         warnings=[finding.in_full for finding in findings if finding.effect == "doubt"],
-        models=None if withheld else [_listed(task, model) for model in task.snapshot.models],
+        models=None if is_empty else [_listed(task, model) for model in task.snapshot.models],
     )
 
 
 def heading(task: TaskView) -> tuple[str, str, bool]:
     """The fields of `HeadingJson`."""
-    return task.name, format_time(task.time), task.is_caught_up
+    return task.name, format_time((task.serving.last_sum or task).time), task.is_caught_up
 
 
 def json_alerts(config: TaskConfig) -> schema.AlertsJson:

@@ -322,7 +322,7 @@ class TaskJson(Struct):
     windows: list[str]
     findings: Annotated[list[FindingJson], about("The task's and its versions', worst first")]
     warnings: Annotated[list[str], about("The findings that put the scores in doubt, in words")]
-    models: Annotated[list[ListedVersionJson] | None, about("Those in use. Null while withheld")]
+    models: Annotated[list[ListedVersionJson] | None, about("Those in use. Null without counts")]
 
 
 class TasksJson(Struct):

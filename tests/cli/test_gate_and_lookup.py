@@ -6,7 +6,7 @@ import pytest
 
 from monitor.config.load import parse_config
 from monitor.config.values import Address
-from monitor.findings.view import Reading, Serving
+from monitor.findings.view import LastSum, Reading, Serving
 from monitor.outputs.guard import Guard
 from monitor.outputs.server import HttpServer
 from monitor.outputs.view_cache import ViewCache
@@ -170,6 +170,10 @@ def test_a_service_that_is_behind_or_withholding_gives_no_verdict(gate, differen
     assert (behind.status, "not caught up. Kafka does not answer." in behind.said) == (4, True)
     withheld = gate(task, serving=Serving(withheld="A shard is late."))
     assert (withheld.status, withheld.said) == (4, "TOO EARLY. A shard is late.")
+    last = LastSum(task.now_us - 60_000_000, None)
+    reading = Reading(True, None, False, last.time, None)
+    stale = gate(task, reading=reading, serving=Serving("A shard is late.", last_sum=last))
+    assert (stale.status, "not caught up. A shard is late." in stale.said) == (4, True)
 
 
 def test_a_service_that_has_gone_or_is_something_else_never_passes():

@@ -11,9 +11,10 @@ import pytest
 from monitor.engine import aggregator
 from monitor.engine.counts import KINDS, cells
 from monitor.engine.counts.cells import CLASS, Cells, Field, Kind, Layout
+from monitor.findings.view import TaskView
 from monitor.outputs.metrics import render_metrics
 from monitor.service.cluster.summing import sums
-from monitor.service.cluster.summing.gathering import judge
+from monitor.service.cluster.summing.gathering import Gathering, judge
 from tests.cluster.test_shards import pairs
 from tests.engine.test_drift_in_the_engine import END_S, history, live, report
 from tests.support.exposition import Metrics
@@ -144,6 +145,26 @@ def test_the_sum_stays_at_the_last_second_that_every_shard_has_reported():
         assert cluster.sum == whole
     cluster.shards[1].run()
     assert cluster.cells() == {("a", "a"): 60}
+
+
+def test_a_new_reader_has_the_last_whole_sum_when_its_reports_are_long_gone():
+    def read_by_a_new_worker(config):
+        gathering = Gathering(config.rules(), 3, STALE_AFTER_US)
+        for _, frame in whole.frames():
+            gathering.add(0, frame, cluster.now_us)
+        return gathering.gathered()
+
+    def series(own):
+        return render_metrics([TaskView("t", cluster.config, own.snapshot, own.time)])
+
+    cluster = PaperCluster()
+    cluster.publish(*pairs(30))
+    cluster.advance(0)
+    whole, cluster.now = cluster.sum, 7200
+    found = read_by_a_new_worker(cluster.config)
+    assert found.sum.time == whole.time and series(found.sum) == series(whole)
+    assert judge(found, 3, cluster.now_us, STALE_AFTER_US).sum is None
+    assert read_by_a_new_worker(Task(windows=["2m"]).config).sum is None
 
 
 def test_a_shard_with_other_windows_is_not_added():

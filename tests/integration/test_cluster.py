@@ -1,5 +1,6 @@
 """Workers against Apache Kafka: stalls, outages and deleted records."""
 
+import re
 import time
 from urllib.parse import quote
 
@@ -25,16 +26,31 @@ def pairs_in_history(api, path):
     return sum(step["pairs"] for step in api(f"{path}/history", window="9d")["models"][0]["steps"])
 
 
+def assert_shows_a_stale_sum(worker, pairs):
+    def report():
+        found = api("tasks/default")
+        return "stale_sum" in {each["code"] for each in found["findings"]} and found
+
+    api = Api(worker.url)
+    (model,) = wait_for(report)["models"]
+    assert model["windows"]["all"]["pairs"] == pairs and model["state"] != "healthy"
+    assert api.refusal("tasks/default/history", 503, window="9d")
+    gate = monitor("gate", "--url", worker.url)
+    assert gate.status == 4 and "not caught up" in gate.said
+    assert not worker.metrics().select("pairs")
+
+
 def delete_all_records(topics, workers, topic):
     """As retention would, in the end. Returns how many offsets that was."""
     return sum(topics.delete_records(topic, shard, -1) for shard in range(workers.shards))
 
 
-def test_a_stalled_worker_causes_no_expiry_and_no_implied_label(topics, tmp_path):
+def test_a_stalled_worker_causes_no_expiry_and_a_restarted_one_no_rebuild(topics, tmp_path):
     join = {"horizon": "4s", "grace": "0", "implied_label": "silence"}
-    config = topics.config(join=join, time_basis="label")
+    config = topics.config(join=join, time_basis="label", alerts={"objectives": {"accuracy": 0.5}})
     # The group does not notice the stall, so only the stalled watermark can hold the others back.
-    with Workers(tmp_path, config, session_timeout="60s", stale_after="3s") as workers:
+    with Workers(tmp_path, config, stale_after="3s") as workers:
+        del workers.config["cluster"]["session_timeout"]
         workers.add(), workers.add()
         workers.wait_until_balanced()
         workers.wait_for_watermark(time.time())
@@ -50,10 +66,19 @@ def test_a_stalled_worker_causes_no_expiry_and_no_implied_label(topics, tmp_path
             time.sleep(made + 4 + 4 - time.time())
             withheld = exporter.metrics()
             page = get(exporter.url)[1]
-        final = workers.wait_for_watermark(time.time())
+        workers.wait_for_watermark(time.time())
+        for worker, other in (exporter, stalled), (stalled, exporter):
+            before = other.log
+            workers.stop(worker)
+            assert_shows_a_stale_sum(other, pairs=200)
+            workers.start(worker)
+            final = workers.wait_for_watermark(time.time())
+            assert re.findall(r"(\w+) shard \d in", worker.log) == ["reopened"] * 2
+            assert not re.search(r"(over|up|reopened) shard", other.log.removeprefix(before))
+            assert workers.exporter() is exporter
     assert withheld.value("monitor_caught_up") == 0 and not withheld.select("pairs")
     assert withheld.value("monitor_stale_shards") == 4
-    assert "The scores are withheld" in page and "<table" not in page
+    assert "Current scores are withheld" in page and "These figures are stale" in page
     assert final.confusion() == {("a", "a"): 190, ("silence", "a"): 10}
     assert final.value("monitor_implied_labels_total") == 10
     assert final.value("monitor_expired_predictions_total") == 0

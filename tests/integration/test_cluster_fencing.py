@@ -17,10 +17,11 @@ from monitor.outputs.rejections import RejectionLog
 from monitor.service.cluster.journal import FRAME_BYTES
 from monitor.service.cluster.kafka.clients import Tail
 from monitor.service.cluster.kafka.founding import found_cluster
-from monitor.service.cluster.kafka.group import LEAVE_S, Membership
+from monitor.service.cluster.kafka.group import LEAVE_S, Membership, Replaced
 from monitor.service.cluster.shards import trimming
 from monitor.service.cluster.shards.days import DayCopies
 from monitor.service.cluster.shards.lease import Lease
+from monitor.service.cluster.shards.placement import Placement
 from monitor.service.cluster.shards.shard import Commit
 from monitor.service.cluster.shards.storage import shard_prefix
 from monitor.sources.kafka.client import Unavailable
@@ -51,7 +52,7 @@ class Scene:
     def take_over(self, disk):
         log = RejectionLog("default", self.cluster.task)
         days = DayCopies(self.cluster, self.disks[disk])
-        return Lease(self.cluster, 0, self.disks[disk], days, log, threading.Event())
+        return Lease(self.cluster, 0, self.disks[disk], days).open(log)
 
     def feed(self, lease, *events, at):
         paper, shard = self.paper, lease.shard
@@ -89,6 +90,7 @@ def test_a_former_owner_can_commit_nothing_and_its_disk_stays_usable(scene):
     assert cells(old) == {("a", "a"): 1} and cells(new) == {}
     scene.feed(new, L("x", 2, "b"), at=2)
     back = scene.take_over("a")
+    assert back.replay.size < back.cases_end - 1, "it reads only what it has missed"
     scene.feed(back, L("y", 3, "a"), at=3)
     assert cells(back) == {("b", "a"): 1, ("a", "a"): 1}
 
@@ -105,6 +107,39 @@ def test_an_owner_that_is_fenced_while_it_opens_leaves_its_disk_alone(scene, mon
         scene.take_over("a")
     scene.feed(back := scene.take_over("a"), L("x", 1, "a"), at=1)
     assert cells(back) == {("a", "a"): 1}
+
+
+def test_a_worker_that_is_back_late_gets_the_shards_that_its_disk_has(topics, scene):
+    config = topics.config(kafka={"group_id": f"late-{topics.labels}"})
+    config["cluster"] = {"shards": 5, "session_timeout": "3s"}
+    cluster = wait_for(lambda: found(parse_config(json.dumps(config))))
+
+    def settle(*workers, rebuilt_at=None):
+        """With `rebuilt_at`, they open no shard that is new to them."""
+
+        def is_even():
+            for each in workers:
+                each.poll(() if rebuilt_at else each.assigned, rebuilt_at)
+            sizes = [len(each.assigned if rebuilt_at else each.claim.shards) for each in workers]
+            is_known = all(each.has_joined and each.rebuilt_at == rebuilt_at for each in workers)
+            return is_known and sum(sizes) == 5 and max(sizes) - min(sizes) <= 1
+
+        wait_for(is_even)
+        return [each.assigned for each in workers]
+
+    a, b, c = (Placement(cluster, scene.disks[disk]) for disk in "abc")
+    before = settle(a, b, c)
+    b.close()
+    settle(a, c, rebuilt_at=1)
+    b = Placement(cluster, scene.disks["b"])
+    assert settle(a, b, c, rebuilt_at=2) == before
+
+    twin = Placement(cluster, scene.disks["b"])  # as from a copy of its volume
+    with pytest.raises(Replaced):
+        wait_for(lambda: twin.poll((), None) or b.poll((), None))
+    assert b.claim.worker != twin.claim.worker
+    for each in (a, b, c, twin):
+        each.close()
 
 
 def test_leaving_a_group_does_not_wait_for_a_silent_broker(scene, topics):

@@ -14,7 +14,7 @@ from sklearn.metrics import accuracy_score, f1_score
 from monitor.clock import wall_time
 from monitor.config.security import BasicAuth, Secret
 from monitor.config.values import Address
-from monitor.findings.view import Reading
+from monitor.findings.view import LastSum, Reading
 from monitor.outputs import view_cache
 from monitor.outputs.guard import Guard
 from monitor.outputs.server import HttpServer
@@ -331,6 +331,17 @@ def test_no_numbers_are_given_while_starting_withheld_stale_or_stuck(server, api
     assert refusals() == "A shard is late."
     (listed,) = api("tasks")["tasks"]
     assert (listed["state"], listed["models"]) == ("withheld", None)
+    last = LastSum(task.now_us - 600 * 10**6, task.now_us + 120 * 10**6)
+    serving = WorkerState(4, "A shard is late.", last, exports=True).serving(now)
+    post(server, task, serving=serving, reading=Reading(True, None, False, last.time, None))
+    (listed,), report = api("tasks")["tasks"], api("tasks/t")
+    (stale,) = (each for each in report["findings"] if each["code"] == "stale_sum")
+    assert stale["figures"] == {"age_seconds": 600, "seconds_left": 120}
+    assert listed["at"] == report["at"] == stale["since"] and not report["caught_up"]
+    assert (listed["state"], listed["models"][0]["state"]) == ("withheld", "unknown")
+    assert report["models"][0]["windows"]["all"]["pairs"] == 1
+    assert "10 min old. Shards are being rebuilt for about 2 min more" in get(server.url)[1]
+    assert not re.search("accuracy|progress", get(f"{server.url}/metrics")[1])
     post(server, task, serving=WorkerState(4, None).serving(now - 60 * 10**6))
     assert "stalled" in refusals()
     post(server, task)

@@ -33,6 +33,21 @@ def _(task: JudgedTask) -> Iterator[Found]:
         yield Found(plain(text), remedy=remedy)
 
 
+@task_check("stale_sum", "info", "Go by these figures only for that time.", "stale")
+def _(task: JudgedTask) -> Iterator[Found]:
+    if not (last := task.view.serving.last_sum):
+        return
+    now = task.view.time
+    age_s, left_s = (now - last.time) / SECOND, None
+    text = f"These figures are stale: they are the last whole sum, {duration(age_s)} old."
+    if last.rebuilt_at and last.rebuilt_at > now:
+        left_s = (last.rebuilt_at - now) / SECOND
+        text += f" Shards are being rebuilt for about {duration(left_s)} more, and then catch up."
+    yield Found(
+        plain(text), since=last.time, figures={"age_seconds": age_s, "seconds_left": left_s}
+    )
+
+
 @task_check("behind", "info", "Wait until the monitor has caught up.", "stale")
 def _(task: JudgedTask) -> Iterator[Found]:
     view = task.view

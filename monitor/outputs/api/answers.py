@@ -51,8 +51,8 @@ def answer(view_cache: ViewCache, path: str, query: Mapping[str, str]) -> object
         return _mistakes(task, query)
     if template == "/tasks/{name}/cases/{id}":
         return _case(task, id_)
-    if task.serving.withheld:
-        raise Refusal(503, task.serving.withheld)
+    if task.serving.why_empty:
+        raise Refusal(503, task.serving.why_empty)
     try:
         if template == "/tasks/{name}/history":
             return _history(task, query, view_cache.give_way)

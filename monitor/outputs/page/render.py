@@ -99,7 +99,7 @@ def find_view(tasks: Mapping[str, ShownTask], address: PageAddress) -> View:
         return _missing(address, "task", address.task, PageAddress())
     address = address._replace(window=shown.address.window)
     values: dict[str, Any] = {"shown": shown, "task": shown.task}
-    if shown.task.serving.withheld:
+    if shown.task.serving.why_empty:
         reasons = (own.summary for own in shown.findings if own.effect == "no_evidence")
         why = next(reasons, shown.task.serving.withheld)
         return View("waiting", address, shown.task.name, values, str(why).replace("`", ""))

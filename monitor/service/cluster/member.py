@@ -1,5 +1,6 @@
 """One worker's part in one task: its stages, and the view that they add up to."""
 
+import contextlib
 import logging
 import time
 from collections.abc import Callable, Iterable
@@ -11,16 +12,24 @@ from monitor.engine.health import Health
 from monitor.engine.lookup import HeldCase
 from monitor.engine.names import Dictionary
 from monitor.engine.snapshot import Snapshot, WindowStatus
-from monitor.findings.view import CAUGHT_UP_WITHIN_US, Archive, Elsewhere, Ids, Reading, TaskView
+from monitor.findings.view import (
+    CAUGHT_UP_WITHIN_US,
+    Archive,
+    Elsewhere,
+    Ids,
+    LastSum,
+    Reading,
+    TaskView,
+)
 from monitor.outputs.rejections import most_recent
 from monitor.service.cluster.forward.forwarder import Forwarder
 from monitor.service.cluster.kafka.founding import Cluster
 from monitor.service.cluster.reports import Status
 from monitor.service.cluster.shards.owner import Owner
-from monitor.service.cluster.stages import Stage, TopicWatchdog
-from monitor.service.cluster.summing.gathering import Gathered, judge
-from monitor.service.cluster.summing.sum_reader import SumReader
+from monitor.service.cluster.stages import Stage
+from monitor.service.cluster.summing.gathering import SumReader, judge
 from monitor.service.cluster.worker_state import WorkerState
+from monitor.sources.kafka.client import Unavailable
 from monitor.sources.kafka.dead_letters import Outbox
 from monitor.sources.kafka.watcher import Watcher
 from monitor.store.rocks import RocksStore
@@ -28,10 +37,12 @@ from monitor.store.rocks import RocksStore
 log = logging.getLogger(__name__)
 
 QUIET_S = 5  # scores that are withheld no longer than this, as while a shard moves, are no news
-NOTHING_GATHERED = Gathered(None, {}, frozenset(), {})
+CHORES_INTERVAL_S = 5
 
 
 class Member:
+    """It is a stage itself, for the chores that would hold up another."""
+
     def __init__(
         self,
         cluster: Cluster,
@@ -46,12 +57,8 @@ class Member:
         self._forwarder = Forwarder(cluster, watcher, outbox)
         self._owner = Owner(cluster, store)
         self._sum_reader = SumReader(cluster, lambda: self._exports or is_page_open())
-        self.stages: list[Stage] = [
-            self._forwarder,
-            self._owner,
-            self._sum_reader,
-            TopicWatchdog(cluster),
-        ]
+        self.stages: list[Stage] = [self._forwarder, self._owner, self._sum_reader, self]
+        self._next_chores = time.monotonic() + CHORES_INTERVAL_S
         self._whole_at = time.monotonic()  # when it last had scores, or needed none
         self._logged: str | None = None
 
@@ -61,18 +68,33 @@ class Member:
 
     @property
     def _exports(self) -> bool:
-        return 0 in self._owner.assigned
+        return 0 in self._owner.placement.assigned
+
+    def turn(self) -> None:
+        time.sleep(0.25)
+        with contextlib.suppress(Unavailable):
+            if time.monotonic() >= self._next_chores:
+                self._next_chores = time.monotonic() + CHORES_INTERVAL_S
+                # It raises if a topic has been deleted, which an idle shard would not notice.
+                self.cluster.extents(*self.cluster.names.topics)
+            if self._exports:
+                self._sum_reader.keep_sum()
+
+    def close(self) -> None:
+        """It keeps no client."""
 
     def view(self, broker_up: bool, problem: str | None) -> TaskView:
         cluster, owner, now = self.cluster, self._owner, wall_time()
-        gathered = self._sum_reader.gathered or NOTHING_GATHERED
+        gathered, placement = self._sum_reader.gathered, owner.placement
         stale_after_us = cluster.config.cluster.stale_after.us
         fresh, stale, withheld = judge(gathered, cluster.shards, now, stale_after_us)
+        last = gathered.sum if gathered.sum and gathered.sum.time < now and not fresh else None
+        shown = fresh or last
         state = WorkerState(
             shards=cluster.shards,
-            has_joined=owner.has_joined,
+            has_joined=placement.has_joined,
             running=sorted(owner.running),
-            rebuilding=sorted(owner.assigned - owner.running.keys()),
+            rebuilding=sorted(placement.assigned - owner.running.keys()),
             input_partitions=len(self._forwarder.partitions),
             forwarded=self._forwarder.forwarded,
             applied=owner.applied,
@@ -80,6 +102,7 @@ class Member:
             exports=self._exports,
             stale=stale,
             withheld=withheld,
+            last_sum=last and LastSum(last.time, placement.rebuilt_at),
         )
         self._log_change(state)
         statuses = list(gathered.statuses.values())
@@ -87,7 +110,7 @@ class Member:
             broker_up=broker_up,
             problem=problem,
             caught_up=bool(fresh and now - fresh.time <= CAUGHT_UP_WITHIN_US and not problem),
-            watermark=fresh.time if fresh else None,
+            watermark=shown.time if shown else None,
             checkpoint_time=min((status.checkpoint_time for status in statuses), default=None),
             lag=self._lag(statuses),
             lost_offsets={
@@ -99,10 +122,11 @@ class Member:
             dead_letters=self._outbox.counts(cluster.name) if self._outbox else {},
             changed_at=max((s.changed_at or 0 for s in statuses), default=0) or None,
         )
-        snapshot = fresh.snapshot if fresh else _empty(cluster.task.window_names)
+        snapshot = shown.snapshot if shown else _empty(cluster.task.window_names)
         ids = self._ids() if cluster.config.http.show_ids else None
         first = owner.running.get(0)
-        archive = Archive(owner.days.open, first.note if first else None)
+        # The days of the shards that still run would be ahead of the others'.
+        archive = Archive(owner.days.open, first.note if first else None) if fresh else None
         given = cluster.name, cluster.task, snapshot, now, reading, state.serving(now), ids
         return TaskView(*given, archive=archive)
 
@@ -112,7 +136,7 @@ class Member:
         def look_up(id_: bytes) -> HeldCase | Elsewhere | None:
             if (number := part_of(id_, shards)) in running:
                 return running[number].look_up(id_)
-            status = (self._sum_reader.gathered or NOTHING_GATHERED).statuses.get(number)
+            status = self._sum_reader.gathered.statuses.get(number)
             return Elsewhere(number, status.worker if status else None)
 
         note = (

@@ -1,19 +1,16 @@
-"""The thread that runs one stage of a worker, and the stage that watches the topics."""
+"""The thread that runs one stage of a worker."""
 
-import contextlib
 import logging
 import threading
 import time
 from typing import Protocol
 
 from monitor.logs import OnceAMinute
-from monitor.service.cluster.kafka.founding import Cluster
 from monitor.sources.kafka.client import Unavailable
 
 log = logging.getLogger(__name__)
 
 RETRY_S = 1
-WATCH_INTERVAL_S = 5
 
 
 class Stage(Protocol):
@@ -51,21 +48,3 @@ class StageThread(threading.Thread):
             log.warning("This worker is connecting to Kafka again (%s). Nothing is lost.", error)
         self._stage.close()
         self._stopping.wait(RETRY_S)
-
-
-class TopicWatchdog:
-    """Ends the worker if an internal topic is deleted, which an idle shard would not notice."""
-
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._next = time.monotonic() + WATCH_INTERVAL_S
-
-    def turn(self) -> None:
-        time.sleep(0.25)
-        if time.monotonic() >= self._next:
-            self._next = time.monotonic() + WATCH_INTERVAL_S
-            with contextlib.suppress(Unavailable):
-                self._cluster.extents(*self._cluster.names.topics)
-
-    def close(self) -> None:
-        """It keeps no client."""

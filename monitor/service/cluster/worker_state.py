@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from monitor.engine.events import SECOND
 from monitor.findings.families import Family, by_label, single
-from monitor.findings.view import Serving
+from monitor.findings.view import LastSum, Serving
 
 VIEW_LASTS_US = 5 * SECOND
 
@@ -13,7 +13,8 @@ VIEW_LASTS_US = 5 * SECOND
 @dataclass(frozen=True)
 class WorkerState:
     shards: int  # of the whole cluster
-    withheld: str | None  # why there is no sum, if there is none
+    withheld: str | None  # why there is no current sum, if there is none
+    last_sum: LastSum | None = None
     stale: Sequence[int] = ()  # the shards without a recent report
     has_joined: bool = False
     awaits_upgrade: bool = False  # it is ready meanwhile, so that a rolling update goes on
@@ -28,6 +29,7 @@ class WorkerState:
     def serving(self, now: int) -> Serving:
         return Serving(
             withheld=self.withheld,
+            last_sum=self.last_sum,
             exports=self.exports,
             families=self._families(),
             note=self._note(),

@@ -12,7 +12,7 @@ groups:
           or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: critical
       task: default
@@ -65,7 +65,7 @@ groups:
           or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: critical
       task: default
@@ -118,7 +118,7 @@ groups:
           or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: critical
       task: default
@@ -171,7 +171,7 @@ groups:
           or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: critical
       task: default
@@ -226,7 +226,7 @@ groups:
           or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: warning
       task: default
@@ -256,7 +256,7 @@ groups:
           or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 15m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: warning
       task: default
@@ -300,7 +300,7 @@ groups:
           or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: critical
       task: default
@@ -363,7 +363,7 @@ groups:
           or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: warning
       task: default
@@ -403,7 +403,7 @@ groups:
           or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: critical
       task: default
@@ -466,7 +466,7 @@ groups:
           or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: critical
       task: default
@@ -529,7 +529,7 @@ groups:
           or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: info
       task: default
@@ -562,7 +562,7 @@ groups:
           or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: info
       task: default
@@ -595,7 +595,7 @@ groups:
           or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: critical
       task: default
@@ -658,7 +658,7 @@ groups:
           or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: critical
       task: default
@@ -721,7 +721,7 @@ groups:
           or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: critical
       task: default
@@ -784,7 +784,7 @@ groups:
           or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 1m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: warning
       task: default
@@ -824,7 +824,7 @@ groups:
           or time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300)
       )
     for: 15m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: warning
       task: default
@@ -862,7 +862,7 @@ groups:
         classifier_finding{task="default", code=~"events_rejected"}
       )
     for: 5m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: warning
       task: default
@@ -893,7 +893,7 @@ groups:
         classifier_finding{task="default", code=~"ids_reused"}
       )
     for: 15m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: warning
       task: default
@@ -924,7 +924,7 @@ groups:
         classifier_finding{task="default", code=~"times_behind"}
       )
     for: 1m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: warning
       task: default
@@ -957,7 +957,7 @@ groups:
         classifier_finding{task="default", code=~"labels_unmatched"}
       )
     for: 15m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: warning
       task: default
@@ -988,7 +988,7 @@ groups:
         classifier_finding{task="default", code=~"predictions_silent"}
       )
     for: 1m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: warning
       task: default
@@ -1019,7 +1019,7 @@ groups:
         classifier_finding{task="default", code=~"labels_silent"}
       )
     for: 1m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: warning
       task: default
@@ -1052,7 +1052,7 @@ groups:
         unless time() - classifier_monitor_progress_timestamp_seconds{task="default"} < 300
       )
     for: 5m
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: warning
       task: default
@@ -1098,7 +1098,7 @@ groups:
         time() - classifier_monitor_last_gap_timestamp_seconds{task="default"} < 3600
       )
     for: 0s
-    keep_firing_for: 135s
+    keep_firing_for: 4m
     labels:
       severity: warning
       task: default
@@ -1164,13 +1164,13 @@ groups:
   - alert: ClassifierRulesOutdated
     expr: |-
       max by (namespace, job) (
-        classifier_monitor_rules_info{digest!="829f3c4ce56d2267"}
+        classifier_monitor_rules_info{digest!="483a459ae417b22d"}
         and on (namespace, job, instance) (classifier_monitor_rules_info{task=~"default"}
           or (present_over_time(classifier_monitor_rules_info{task=~"default"}[1d])
             unless on () classifier_monitor_rules_info{task=~"default"}))
-        unless on (namespace, job) (classifier_monitor_rules_info{digest="829f3c4ce56d2267"}
-          unless on (namespace, job) (classifier_monitor_rules_info{digest="829f3c4ce56d2267"} offset 3h
-            and on (namespace, job) classifier_monitor_rules_info{task=~"default", digest!="829f3c4ce56d2267"} offset 3h))
+        unless on (namespace, job) (classifier_monitor_rules_info{digest="483a459ae417b22d"}
+          unless on (namespace, job) (classifier_monitor_rules_info{digest="483a459ae417b22d"} offset 3h
+            and on (namespace, job) classifier_monitor_rules_info{task=~"default", digest!="483a459ae417b22d"} offset 3h))
       )
     for: 15m
     labels:

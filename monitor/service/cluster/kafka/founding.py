@@ -154,8 +154,8 @@ def founded_tasks(config: Config) -> list[str]:
 
 
 def has_workers(config: Config, clusters: Collection[KafkaNames]) -> bool:
-    """Whether any of their consumer groups has a member."""
-    ids = [group for names in clusters for group in (names.inputs_group, names.shards_group)]
+    """It goes by the inputs' groups, since the shards' keep a worker that has stopped."""
+    ids = [names.inputs_group for names in clusters]
     admin: Any = AdminClient(client_settings(config.kafka))
     with translated_errors():
         answers = admin.describe_consumer_groups(ids, request_timeout=TIMEOUT_S).values()

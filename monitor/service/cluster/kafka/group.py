@@ -21,11 +21,21 @@ from monitor.sources.kafka.client import CLIENT_ID, Partition, Unavailable
 from monitor.sources.kafka.confluent import LOGIN_ERRORS, client_settings
 
 LEAVE_S = 3
+NAMELESS_SESSION_MS = 15_000  # such a member has no state, so there is no reason to wait for it
+
+
+class Replaced(Unavailable):
+    """Another process has joined under this member's name."""
 
 
 class Membership:
-    def __init__(self, config: Config, group_id: str, topics: Collection[str]) -> None:
+    def __init__(
+        self, config: Config, group_id: str, topics: Collection[str], name: str | None = None
+    ) -> None:
+        """A member with a `name` is static: only the end of its session puts it out."""
         session_ms = config.cluster.session_timeout.us // 1000
+        if not name:
+            session_ms = min(session_ms, NAMELESS_SESSION_MS)
         self.partitions: frozenset[Partition] = frozenset()
         self.has_joined = False
         self._joined_at = time.monotonic()
@@ -41,6 +51,7 @@ class Membership:
                 "enable.auto.commit": False,
                 "topic.metadata.refresh.interval.ms": 5000,  # finds new partitions
             }
+            | ({"group.instance.id": name} if name else {})
         )
         self._consumer.subscribe(
             list(topics), on_assign=self._gain, on_revoke=self._give_up, on_lost=self._lose
@@ -50,7 +61,9 @@ class Membership:
         """Brings `partitions` up to date. One who stops calling this is put out of the group."""
         with translated_errors():
             for message in self._consumer.consume(100, 0):
-                if (error := message.error()) and (error.fatal() or error.code() in LOGIN_ERRORS):
+                if (error := message.error()) and "group.instance.id" in error.str():
+                    raise Replaced(error.str())  # its code only says that it is fatal
+                if error and (error.fatal() or error.code() in LOGIN_ERRORS):
                     raise Unavailable(error.str())
                 if error and isinstance(refusal := translate(error), MonitorError):
                     raise refusal

@@ -45,7 +45,7 @@ class Reset:
             raise Unavailable("another worker has just reset the task")
         raise UsageError(
             f"{self.due[0]}: other workers are running this task. Stop them all first. One that "
-            "was killed counts until cluster.session_timeout has passed."
+            "was killed counts for up to 15 s more."
         )
 
     def carry_out(self) -> None:

@@ -57,10 +57,6 @@ class KafkaNames(NamedTuple):
     def inputs_group(self) -> str:
         return f"{self.stem}.inputs"
 
-    @property
-    def shards_group(self) -> str:
-        return f"{self.stem}.shards"
-
     def transactional_id(self, shard: int) -> str:
         return f"{self.stem}.{shard}"
 

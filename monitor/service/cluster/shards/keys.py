@@ -7,6 +7,7 @@ from monitor.engine import keys
 # On a worker's disk.
 SHARD: Final = b"S"  # + the cluster's identity and the shard's number: the shard's prefix
 POSITIONS: Final = b"P"  # + that prefix: how far the copy reaches in the cases topic
+CLAIM: Final = b"W"  # + the cluster's identity: `placement.Claim`
 
 # After a shard's prefix.
 STATE: Final = b"S"  # `shard.ShardState`

@@ -6,8 +6,9 @@ owner and ends its open transaction, so what is read afterwards is the whole of 
 
 import logging
 import socket
-import threading
 import time
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 from monitor.clock import wall_time
 from monitor.engine.storage import Changes
@@ -25,35 +26,47 @@ from monitor.store.rocks import RocksStore
 log = logging.getLogger(__name__)
 
 
+class Replay(NamedTuple):
+    """How far a shard's copy has been brought up to date, in offsets of the cases topic."""
+
+    size: int
+    done: int
+    elapsed_s: float
+
+
+def seconds_left(replays: Sequence[Replay | None]) -> float | None:
+    """For all of a worker's replays. None stands for one that has yet to show its size."""
+    if not (begun := [own for own in replays if own]):
+        return None
+    size = sum(own.size for own in begun) * len(replays) / len(begun)  # ids are spread evenly
+    return (size - sum(own.done for own in begun)) / sum(own.done / own.elapsed_s for own in begun)
+
+
 class Lease:
-    def __init__(
-        self,
-        cluster: Cluster,
-        number: int,
-        store: RocksStore,
-        days: DayCopies,
-        rejections: RejectionLog,
-        cancelled: threading.Event,
-    ) -> None:
-        """Takes as long as the rebuild. Raises Unavailable, also when cancelled."""
-        began = time.monotonic()
+    def __init__(self, cluster: Cluster, number: int, store: RocksStore, days: DayCopies) -> None:
         self._cluster = cluster
         self._number = number
+        self._store = store
         self._days = days
-        self._cancelled = cancelled
-        self._check_cancelled()
         self._prefix = shard_prefix(cluster.identity, number)
         self._copy = Copy(store, self._prefix)
-        self._writer = Writer(cluster.kafka, cluster.names.transactional_id(number))
-        self.cases_end = 0
+        self.is_cancelled = False  # any thread may set it, to cut `open` short
+        self.replay: Replay | None = None  # replaced whole, so other threads need no lock
+
+    def open(self, rejections: RejectionLog) -> Self:
+        """Takes as long as the rebuild. Raises Unavailable, also when cancelled."""
+        cluster, began = self._cluster, time.monotonic()
+        self._check_cancelled()
+        self._writer = Writer(cluster.kafka, cluster.names.transactional_id(self._number))
         try:
-            self.shard = self._rebuild(store, rejections)
+            self.shard = self._rebuild(rejections)
         except Exception:
             self.close()
             raise
-        self.committed_position = self.shard.state.position
+        self.committed_position: int = self.shard.state.position
         self.committed_at = time.monotonic()
         self.rebuild_s = self.committed_at - began
+        return self
 
     def send(self, commit: Commit) -> None:
         """Blocks until Kafka has committed. If it raises, this lease is over."""
@@ -72,7 +85,7 @@ class Lease:
             ]
         )
         if cases:
-            self.cases_end = last_offsets[names.cases] + 2  # past the transaction's marker
+            self.cases_end: int = last_offsets[names.cases] + 2  # past the transaction's marker
             self._copy.write(commit.cases, self.cases_end)
         self._days.write(number, commit.days, last_offsets[names.checkpoints] + 2)
         self.committed_position = self.shard.state.position
@@ -81,7 +94,7 @@ class Lease:
     def close(self) -> None:
         self._writer.close()
 
-    def _rebuild(self, store: RocksStore, rejections: RejectionLog) -> Shard:
+    def _rebuild(self, rejections: RejectionLog) -> Shard:
         cluster, names, number = self._cluster, self._cluster.names, self._number
         self._writer.fence()
         extents = cluster.extents(names.checkpoints, names.cases)
@@ -104,7 +117,7 @@ class Lease:
             worker,
             cluster.config.http.show_ids,
         )
-        shard = Shard(spec, store, checkpoint.map, rejections)
+        shard = Shard(spec, self._store, checkpoint.map, rejections)
         if not is_whole:
             self._note_lost_cases(shard, extents[names.cases].starts[number])
         return shard
@@ -117,11 +130,12 @@ class Lease:
         if position is None or not max(needed, start) <= position <= self.cases_end:
             self._copy.drop()
             is_whole, position = start <= needed, max(needed, start)
-        entries, offsets = ChainReader(), range(position, self.cases_end)
+        entries, offsets, began = ChainReader(), range(position, self.cases_end), time.monotonic()
         kafka, topic = self._cluster.kafka, self._cluster.names.cases
         for offset, frame in read_range(kafka, topic, self._number, offsets, self._check_cancelled):
             if entry := entries.add(frame):
                 self._copy.write(entry[0], offset + 1)
+                self.replay = Replay(len(offsets), offset + 1 - position, time.monotonic() - began)
         self._copy.write(Changes(), self.cases_end)
         return is_whole
 
@@ -138,5 +152,5 @@ class Lease:
         shard.state.note_deleted_cases(start)
 
     def _check_cancelled(self) -> None:
-        if self._cancelled.is_set():
+        if self.is_cancelled:
             raise Unavailable("the shard has moved")

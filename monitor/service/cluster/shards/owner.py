@@ -1,21 +1,20 @@
-"""Runs the shards that the consumer group gives this worker."""
+"""Runs the shards that are placed with this worker."""
 
 import logging
-import threading
 import time
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
 
 import msgspec
 
 from monitor.clock import steady_time, wall_time
+from monitor.engine.events import SECOND
 from monitor.outputs.rejections import RejectionLog
 from monitor.service.cluster.kafka.clients import OutOfRange, Tail
 from monitor.service.cluster.kafka.founding import Cluster
-from monitor.service.cluster.kafka.group import Membership
 from monitor.service.cluster.shards.days import DayCopies
-from monitor.service.cluster.shards.lease import Lease
+from monitor.service.cluster.shards.lease import Lease, seconds_left
+from monitor.service.cluster.shards.placement import Placement
 from monitor.service.cluster.shards.shard import Shard
 from monitor.service.cluster.shards.storage import Copy, shard_prefix
 from monitor.service.cluster.shards.trimming import Trimmer
@@ -33,11 +32,6 @@ RETRY_S = 2  # also the time in which a fenced worker learns that the shard is n
 KEEP_COPY_S = 3600
 
 
-class _Rebuild(NamedTuple):
-    result: Future[Lease]
-    cancelled: threading.Event
-
-
 class Owner:
     def __init__(self, cluster: Cluster, store: RocksStore) -> None:
         self._cluster = cluster
@@ -47,28 +41,22 @@ class Owner:
         self._trimmer = Trimmer(cluster)
         self._rebuilders = ThreadPoolExecutor(REBUILDS_AT_ONCE)
         self._senders = ThreadPoolExecutor(cluster.shards)  # so that no commit waits for another
-        self._membership: Membership | None = None
+        self.placement = Placement(cluster, store)
         self._tail: Tail | None = None
         self._leases: dict[int, Lease] = {}
-        self._rebuilds: dict[int, _Rebuild] = {}
+        self._rebuilds: dict[int, tuple[Lease, Future[Lease]]] = {}
         self._retry_at: dict[int, float] = {}
         self._last_owned = dict.fromkeys(range(cluster.shards), time.monotonic())
         # Each is replaced whole, so other threads need no lock.
-        self.has_joined = False
-        self.assigned: frozenset[int] = frozenset()
         self.running: Mapping[int, Shard] = {}
         self.applied = 0
         self.rebuild_s: float | None = None
         self.problem: str | None = None
 
     def turn(self) -> None:
-        cluster = self._cluster
-        membership = self._membership = self._membership or Membership(
-            cluster.config, cluster.names.shards_group, [cluster.names.events]
-        )
-        membership.poll()
-        self.assigned = frozenset(number for _, number in membership.partitions)
-        self.has_joined = membership.has_joined
+        left_s = seconds_left([lease.replay for lease, _ in self._rebuilds.values()])
+        rebuilt_at = None if left_s is None else wall_time() + round(left_s * SECOND)
+        self.placement.poll(self._leases, rebuilt_at)
         self._follow_assignment()
         if not self._leases:
             time.sleep(POLL_S)
@@ -78,61 +66,57 @@ class Owner:
         self._trimmer.trim(self._leases)
 
     def close(self) -> None:
-        for rebuild in self._rebuilds.values():
-            rebuild.cancelled.set()
+        for lease, _ in self._rebuilds.values():
+            lease.is_cancelled = True
         for number in list(self._leases):
             self._end(number)
-        membership, self._membership = self._membership, None
-        self.has_joined, self.assigned = False, frozenset()
-        if membership:
-            membership.leave()
+        self.placement.close()
         while self._rebuilds:
-            _, (result, _) = self._rebuilds.popitem()
-            if not result.exception():
-                result.result().close()
+            _, (lease, opened) = self._rebuilds.popitem()
+            if not opened.exception():
+                lease.close()
 
     def _follow_assignment(self) -> None:
         cluster, now = self._cluster, time.monotonic()
-        for number in self._leases.keys() - self.assigned:
+        assigned, claimed = self.placement.assigned, self.placement.claim.shards
+        for number in self._leases.keys() - assigned:
             log.info("Task %s: gave up shard %d.", cluster.name, number)
             self._end(number)
-        for number in self._rebuilds.keys() - self.assigned:
-            self._rebuilds[number].cancelled.set()
-        self._collect_rebuilds()
-        if self._leases or not self.assigned:
+        for number, (lease, opened) in list(self._rebuilds.items()):
+            lease.is_cancelled |= number not in assigned
+            if opened.done():
+                self._collect(number)
+        if self._leases or not assigned:
             self.problem = None
-        for number in sorted(self.assigned - self._leases.keys() - self._rebuilds.keys()):
+        wanted = assigned - self._leases.keys() - self._rebuilds.keys()
+        for number in sorted(wanted, key=lambda n: (n not in claimed, n)):  # the quick ones first
             if now >= self._retry_at.get(number, now):
-                cancelled = threading.Event()
-                given = cluster, number, self._store, self.days, self._rejections, cancelled
-                self._rebuilds[number] = _Rebuild(self._rebuilders.submit(Lease, *given), cancelled)
-        self._last_owned |= dict.fromkeys([*self.assigned, *self._rebuilds], now)
+                lease = Lease(cluster, number, self._store, self.days)
+                opened = self._rebuilders.submit(lease.open, self._rejections)
+                self._rebuilds[number] = lease, opened
+        self._last_owned |= dict.fromkeys([*assigned, *claimed, *self._rebuilds], now)
         for number in [n for n, last in self._last_owned.items() if now - last > KEEP_COPY_S]:
             Copy(self._store, shard_prefix(cluster.identity, number)).drop()
             del self._last_owned[number]
 
-    def _collect_rebuilds(self) -> None:
-        for number in [n for n, rebuild in self._rebuilds.items() if rebuild.result.done()]:
-            result, cancelled = self._rebuilds.pop(number)
-            try:
-                lease = result.result()
-            except Unavailable as error:
-                self._retry_at[number] = time.monotonic() + RETRY_S
-                if not cancelled.is_set():
-                    self._note_failed_rebuild(number, error)
-                continue
-            if cancelled.is_set():
-                lease.close()
-                continue
-            self._leases[number] = lease
-            self._note_change()
-            self.rebuild_s = lease.rebuild_s
-            log.info(
-                "Task %s: took over shard %d in %.1f s.",
-                self._cluster.name,
-                number,
-                lease.rebuild_s,
-            )
+    def _collect(self, number: int) -> None:
+        lease, opened = self._rebuilds.pop(number)
+        try:
+            opened.result()
+        except Unavailable as error:
+            self._retry_at[number] = time.monotonic() + RETRY_S
+            if not lease.is_cancelled:
+                self._note_failed_rebuild(number, error)
+            return
+        if lease.is_cancelled:
+            lease.close()
+            return
+        self._leases[number], self.rebuild_s = lease, lease.rebuild_s
+        self._note_change()
+        verb = "reopened" if number in self.placement.claim.shards else "took over"
+        log.info(
+            "Task %s: %s shard %d in %.1f s.", self._cluster.name, verb, number, lease.rebuild_s
+        )
 
     def _note_failed_rebuild(self, number: int, error: Unavailable) -> None:
         if self.rebuild_s is None:  # it has never worked
