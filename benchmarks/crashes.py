@@ -15,10 +15,10 @@ def main() -> None:
         topics = Topics(
             broker, broker.create_topic("predictions", 3), broker.create_topic("labels", 5)
         )
-        pairs = survive(topics, Path(directory), EVENTS, KILLS, BROKER_RESTARTS)
+        pairs, cells = survive(topics, Path(directory), EVENTS, KILLS, BROKER_RESTARTS)
     print(
         f"{EVENTS:,} events, {KILLS} kills, {BROKER_RESTARTS} broker restarts: the counts of all "
-        f"{pairs:,} pairs equal a batch join's."
+        f"{pairs:,} pairs, in {cells:,} cells of every kind, equal a batch join's."
     )
 
 

@@ -17,8 +17,9 @@ def main() -> None:
         )
         outcome = survive(topics, Path(directory), EVENTS, ROUNDS, per_wave=4000, pause_s=3)
     print(
-        f"{EVENTS:,} events, {ROUNDS} rounds: the counts of all {outcome.pairs:,} pairs equal a "
-        f"batch join's, and {outcome.series:,} series a lone instance's. {outcome.scrapes:,} "
+        f"{EVENTS:,} events, {ROUNDS} rounds: the counts of all {outcome.pairs:,} pairs, in "
+        f"{outcome.cells:,} cells of every kind, equal a batch join's, "
+        f"and {outcome.series:,} series a lone instance's. {outcome.scrapes:,} "
         f"scrapes had scores, all of them whole, and {outcome.withheld:,} withheld them."
     )
 

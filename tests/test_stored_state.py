@@ -1,5 +1,6 @@
 """State stored by a release opens, whole, in every later one."""
 
+import itertools
 import json
 import shutil
 import sys
@@ -166,6 +167,66 @@ def test_its_timers_still_fire(stored):
     expected = oracle.confusion(case._replace(truth=case.truth or "ok") for case in cases)
     assert task.cells("all", "default") == expected
     assert task.health.unmatched["no_prediction"] == 1
+
+
+class Killed(Exception):
+    pass
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
+def test_a_migration_is_whole_whichever_write_is_its_last(version, tmp_path):
+    """The counts are converted when a task is opened, and a case when it is next loaded."""
+    fixture = FIXTURES / f"state-{version}"
+    about = json.loads((fixture / "about.json").read_text())
+    now = about["time"] - T0
+    corrections = [L(str(n), now, "rare") for n in range(0, 300, 3)]
+
+    def migrate(store):
+        prefixes = open_tasks(store, parse_config(json.dumps(about["config"])).tasks)
+        tasks = [Task(store, prefixes[n], **own) for n, own in about["config"]["tasks"].items()]
+        for task in tasks:
+            task.read(*corrections, at=now)
+        return tasks
+
+    def outcome(writes):
+        """Whether it was killed after so many, and what the next start then arrives at."""
+        directory = shutil.copytree(fixture / "store", tmp_path / str(writes))
+        with RocksStore(directory) as store, pytest.MonkeyPatch.context() as patch:
+            left, write, was_killed = iter(range(writes)), store.write, False
+
+            def dying(*changes, **options):
+                if next(left, None) is None:
+                    raise Killed
+                write(*changes, **options)
+
+            patch.setattr(store, "write", dying)
+            try:
+                migrate(store)
+            except Killed:
+                was_killed = True
+        with RocksStore(directory) as store:
+            live, settled = migrate(store)
+            settled.advance(now + 86_400 + 120)
+            samples = Metrics(render_metrics([live.view()])).samples
+            scores = [own for own in samples if "_monitor_" not in own.name]
+            return was_killed, scores, [own.cells("all", "default") for own in (live, settled)]
+
+    made, labelled = events(about["end"])
+    cases = oracle.batch_join(
+        [P(str(e["id"]), e["timestamp"], e["prediction"]) for e in made],
+        [L(str(e["id"]), e["timestamp"], e["label"]) for e in labelled]
+        + [each._replace(time=about["time"]) for each in corrections],
+        86_400,
+    )
+    implied = [case._replace(truth=case.truth or "ok") for case in cases]
+    _, undisturbed, _ = outcome(0)
+    for writes in itertools.count(1):
+        was_killed, scores, cells = outcome(writes)
+        assert cells == [oracle.confusion(cases), oracle.confusion(implied)]
+        assert scores == undisturbed
+        if not was_killed:
+            break
+    assert writes >= 3
 
 
 def test_no_two_extras_share_a_number():

@@ -1,6 +1,6 @@
 """Adds, kills, freezes and wipes a cluster's workers while events stream in, checking every scrape.
 
-Beside the messy events goes a tracer: a model whose pairs come in waves, each a slice of its own
+Beside the messy events goes a tracer: a version whose pairs come in waves, each a slice of its own
 that is spread over all the shards. A wave must never show more pairs than it has, and must show
 them all once the watermark has passed it.
 
@@ -8,6 +8,7 @@ them all once the watermark has passed it.
 """
 
 import contextlib
+import json
 import math
 import random
 import time
@@ -16,10 +17,17 @@ from dataclasses import dataclass
 from http.client import HTTPException
 from threading import Event
 
+from monitor.config.load import parse_config
+from monitor.service.cluster.kafka.clients import decided_ends
+from monitor.service.cluster.kafka.founding import found_cluster
+from monitor.service.cluster.shards.days import DayCopies
+from monitor.service.cluster.summing.gathering import SumReader
+from monitor.store.rocks import RocksStore
 from tests.support import oracle
-from tests.support.crashes import HORIZON_S, IMPLIED, messy_events, publish
+from tests.support.census import Census, check_scores
+from tests.support.crashes import publish
 from tests.support.exposition import Metrics
-from tests.support.oracle import L, P
+from tests.support.processes import wait_for
 from tests.support.service import Service, get
 from tests.support.workers import Workers
 
@@ -32,6 +40,7 @@ UNLIKE += ("monitor_progress", "monitor_last_checkpoint", "monitor_rules_info")
 @dataclass
 class Outcome:
     pairs: int = 0
+    cells: int = 0  # of every kind of count
     series: int = 0  # that equal a lone instance's
     scrapes: int = 0  # with scores
     withheld: int = 0
@@ -62,9 +71,8 @@ class _Traffic:
             scores = {c: w / sum(weights) for c, w in zip("abc", weights, strict=True)}
             predicted, (truth,) = max(scores, key=scores.get), rng.choices("abc", weights)
             common = {"id": f"{wave}-{number}", "timestamp": made}
-            predictions.append(
-                common | {"prediction": predicted, "model": "t", "wave": wave, "scores": scores}
-            )
+            own = {"prediction": predicted, "model_version": "t", "shop": wave, "scores": scores}
+            predictions.append(common | own | {"weight": 1, "amount": 1})
             labels.append(common | {"label": truth})
             self.tracers.append(oracle.Case("t", truth, predicted, made, made))
         self._topics.send(self._topics.labels, labels)
@@ -89,7 +97,7 @@ def _check_scrape(metrics, traffic, outcome):
     watermark = metrics.value("monitor_progress_timestamp_seconds")
     assert metrics.total("monitor_events_total") <= traffic.events
     for window in ("24h", "all"):
-        found = metrics.select("slice_pairs", model="t", window=window)
+        found = metrics.select("slice_pairs", model_version="t", window=window)
         pairs = {int(sample.labels["slice_value"]): sample.value for sample in found}
         assert max(pairs.values(), default=0) <= WAVE, f"a pair was counted twice: {pairs}"
         due = [wave for wave, sent_at in enumerate(traffic.sent_at) if sent_at < watermark]
@@ -119,16 +127,9 @@ def _disturb(workers, rng, pause_s):
 def survive(topics, directory, events, rounds=1, per_wave=500, pause_s=0.5, seed=0):
     """Raises AssertionError on any difference."""
     rng, outcome, done = random.Random(seed), Outcome(), Event()
-    stream = messy_events(events, rng)
-    join = {"horizon": f"{HORIZON_S}s", "grace": "1d", "implied_label": IMPLIED}
-    config = topics.config(
-        join=join,
-        time_basis="label",
-        windows=["24h"],
-        slices={"wave": "wave"},
-        export={"slice_values": 1000},
-    )
-    traffic = _Traffic(topics, stream, per_wave, random.Random(seed))
+    census = Census(events, rng)
+    config = topics.config(**census.settings(), export={"slice_values": 1000})
+    traffic = _Traffic(topics, census.events, per_wave, random.Random(seed))
     with Workers(directory, config, 6, stale_after="3s") as workers, ThreadPoolExecutor() as pool:
         try:
             jobs = [pool.submit(traffic.run), pool.submit(_watch, workers, traffic, outcome, done)]
@@ -140,17 +141,12 @@ def survive(topics, directory, events, rounds=1, per_wave=500, pause_s=0.5, seed
                     workers.start(stopped)
             traffic.hurry.set()
             jobs[0].result()
-            cases = traffic.tracers + oracle.batch_join(
-                [e for e in stream if isinstance(e, P)],
-                [e for e in stream if isinstance(e, L)],
-                HORIZON_S,
-            )
             metrics = workers.wait_for_watermark(time.time(), 300)
         finally:
             traffic.hurry.set()
             done.set()
         jobs[1].result()
-        _check_against_oracle(metrics, traffic.events, cases)
+        _check_against_oracle(workers, metrics, traffic, census, has_expired=False)
         (directory / "lone").mkdir()
         with Service(directory / "lone", config) as lone:
             lone.wait_until_ready(300)
@@ -163,26 +159,30 @@ def survive(topics, directory, events, rounds=1, per_wave=500, pause_s=0.5, seed
         for worker in last:
             workers.start(worker)
         metrics = workers.wait_for_watermark(time.time(), 300)
-    final = [case._replace(truth=case.truth or IMPLIED) for case in cases]
-    _check_against_oracle(metrics, traffic.events, final)
-    assert metrics.value("monitor_implied_labels_total") == sum(c.truth is None for c in cases)
-    assert metrics.value("monitor_pending_predictions") == 0
-    assert metrics.total("monitor_waiting_labels") == 0
-    assert not metrics.select("monitor_last_gap_timestamp_seconds")
-    outcome.pairs = len(final)
+        assert not metrics.select("monitor_last_gap_timestamp_seconds")
+        checked = _check_against_oracle(workers, metrics, traffic, census, has_expired=True)
+    outcome.pairs, outcome.cells = checked
     return outcome
 
 
-def _check_against_oracle(metrics, events, cases):
-    assert metrics.total("monitor_events_total") == events
-    for model in "mnt":
-        cells = oracle.confusion(case for case in cases if case.model == model)
-        for window in ("24h", "all"):
-            assert metrics.confusion(window, model=model) == cells
-            for name, expected in oracle.headline(cells).items():
-                beta = {"beta": "2"} if "beta" in name else {}
-                found = metrics.value(name, model=model, window=window, **beta)
-                assert math.isclose(found, expected, abs_tol=1e-9)
+def _check_against_oracle(workers, metrics, traffic, census, has_expired):
+    """It reads the sum and the days from the topics, as a new worker would."""
+    assert metrics.total("monitor_events_total") == traffic.events
+    check_scores(metrics, "t", oracle.confusion(traffic.tracers))
+    pairs = census.check_metrics(metrics, has_expired) + len(traffic.tracers)
+    config = parse_config(json.dumps(workers.live[0].config))
+    cluster, now_us = found_cluster(config, "default", may_create=False), time.time() * 1e6
+    with contextlib.closing(SumReader(cluster, lambda: True)) as reader:
+        whole = wait_for(
+            lambda: reader.turn() or ((s := reader.gathered.sum) and s.time > now_us and s), 300, 0
+        )
+    with RocksStore(workers.directory / f"days-{has_expired}") as store:
+        days = DayCopies(cluster, store)
+        days.read_on(
+            decided_ends(cluster.kafka, cluster.names.checkpoints, range(cluster.shards)),
+            lambda: None,
+        )
+        return pairs, census.check_cells(whole.snapshot, days.open(), has_expired)
 
 
 def _check_against_lone(cluster, lone):
