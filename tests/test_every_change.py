@@ -16,7 +16,7 @@ from monitor.engine.counts import probabilities
 from monitor.engine.sparse_counts import total
 from monitor.errors import UsageError
 from monitor.outputs.metrics import render_metrics
-from monitor.service.reloads import check_reloadable
+from monitor.service.supervisor import check_reloadable
 from monitor.store.flags import Flags
 from monitor.store.rocks import RocksStore
 from tests.support.exposition import Metrics

@@ -6,8 +6,7 @@ from types import SimpleNamespace
 import pytest
 from confluent_kafka import KafkaError, KafkaException
 
-from monitor.service.cluster.kafka.creation import create_missing
-from monitor.service.cluster.kafka.topics import Needs
+from monitor.service.cluster.kafka.topics import Needs, create_missing
 from monitor.sources.kafka.client import Unavailable
 
 

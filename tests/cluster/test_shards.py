@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from monitor.engine.keys import DAYS, FINGERPRINTS
 from monitor.service.cluster import messages
-from monitor.service.cluster.forward import routing
 from monitor.service.cluster.messages import Span
 from tests.engine.test_against_batch_join import HORIZON, JOIN, WINDOWS, check, labels, predictions
 from tests.support.oracle import L, P, batch_join
@@ -182,7 +181,7 @@ def test_batches_from_before_a_change_of_slices_and_scores_still_count():
 def test_a_large_batch_is_split_and_gives_a_watermark_only_when_it_is_whole():
     cluster = PaperCluster(1)
     cluster.publish(*pairs(200))
-    with patch.object(routing, "SHARD_BATCH_BYTES", 2000):
+    with patch.object(messages, "SHARD_BATCH_BYTES", 2000):
         cluster.forward()
     (shard,) = cluster.shards
     assert len(shard.events) > 5 and max(map(len, shard.events)) <= 2000

@@ -18,9 +18,9 @@ from monitor.service.cluster.journal import FRAME_BYTES
 from monitor.service.cluster.kafka.clients import Tail
 from monitor.service.cluster.kafka.founding import found_cluster
 from monitor.service.cluster.kafka.group import LEAVE_S, Membership, Replaced
-from monitor.service.cluster.shards import trimming
 from monitor.service.cluster.shards.days import DayCopies
 from monitor.service.cluster.shards.lease import Lease
+from monitor.service.cluster.shards.owner import Owner
 from monitor.service.cluster.shards.placement import Placement
 from monitor.service.cluster.shards.shard import Commit
 from monitor.service.cluster.shards.storage import shard_prefix
@@ -143,7 +143,7 @@ def test_a_worker_that_is_back_late_gets_the_shards_that_its_disk_has(topics, sc
 
 
 def test_leaving_a_group_does_not_wait_for_a_silent_broker(scene, topics):
-    membership = Membership(scene.cluster.config, scene.cluster.names.inputs_group, [topics.labels])
+    membership = Membership(scene.cluster.config, scene.cluster.names.inputs, [topics.labels])
     wait_for(lambda: membership.poll() or membership.partitions)
     with topics.broker.frozen():
         membership.commit({(topics.labels, 0): (0, "")})
@@ -153,7 +153,7 @@ def test_leaving_a_group_does_not_wait_for_a_silent_broker(scene, topics):
         assert not leaving.is_alive()
 
 
-def test_a_rebuild_is_whole_after_trimming_and_compaction(scene, topics, monkeypatch):
+def test_a_rebuild_is_whole_after_trimming_and_compaction(scene, topics):
     names, eager = scene.cluster.names, {"segment.ms": "100", "min.cleanable.dirty.ratio": "0"}
     topics.broker.alter_topic(names.checkpoints, **eager)
     for now in range(0, 200, 20):
@@ -167,9 +167,9 @@ def test_a_rebuild_is_whole_after_trimming_and_compaction(scene, topics, monkeyp
         of_days = sum(frame.startswith(b"(daily counts)") for frame in frames)
         return 0 < len(frames) - of_days < 6 and of_days < 6
 
-    monkeypatch.setattr(trimming, "INTERVAL_S", 0)
-    trimmer = trimming.Trimmer(scene.cluster)
-    trimmer.trim({0: lease})
+    owner = Owner(scene.cluster, scene.disks["a"])
+    owner._leases = {0: lease}
+    owner._trim()
     wait_for(lambda: scene.extent(names.cases).starts[0] > 0 and is_compacted())
     assert found_cluster(scene.cluster.config, "default") == scene.cluster
     rebuilt, days = scene.take_over("c"), shard_prefix(scene.cluster.identity, 0) + DAYS

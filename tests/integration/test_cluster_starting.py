@@ -8,9 +8,7 @@ import time
 import pytest
 
 from monitor.config.load import parse_config
-from monitor.service.cluster.kafka.flag_log import Use
-from monitor.service.cluster.kafka.founding import create_flag_log
-from monitor.service.cluster.kafka.reset import Reset
+from monitor.service.cluster.kafka.flags import Reset, Use, create_flag_log
 from monitor.service.cluster.worker import _found
 from monitor.sources.kafka.client import Unavailable
 from monitor.store.flags import RESET_TASK, Flag

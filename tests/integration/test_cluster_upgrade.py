@@ -14,9 +14,9 @@ from confluent_kafka import Consumer, KafkaException
 from monitor.config.load import load_config
 from monitor.service.cluster.journal import format_mark
 from monitor.service.cluster.kafka import founding
-from monitor.service.cluster.kafka.checkpoint import Checkpoint
-from monitor.service.cluster.kafka.clients import decided_end, read_range
-from monitor.service.cluster.kafka.upgrade import Upgrade
+from monitor.service.cluster.kafka.checkpoint import Checkpoint, Upgrade
+from monitor.service.cluster.kafka.clients import decided_ends, read_ranges
+from monitor.service.cluster.kafka.group import has_workers
 from tests.support.processes import wait_for
 from tests.support.service import get
 from tests.support.workers import Workers
@@ -62,8 +62,8 @@ def shards_that_format_1_cannot_open(cluster):
     """Its reader takes the body of a chain's first and last frame for a map, and exits if not."""
     topic, closed = cluster.names.checkpoints, set()
     for shard in range(cluster.shards):
-        end = decided_end(cluster.kafka, topic, shard)
-        for _, frame in read_range(cluster.kafka, topic, shard, range(end), lambda: None):
+        end = decided_ends(cluster.kafka, topic, [shard])[shard]
+        for *_, frame in read_ranges(cluster.kafka, topic, {shard: range(end)}):
             if frame[8:13] == struct.pack(">I?", 0, True):
                 try:
                     msgspec.msgpack.decode(frame[13:], type=dict[bytes, bytes | None])
@@ -77,7 +77,7 @@ def test_new_workers_wait_ready_and_silent_until_every_task_is_free(topics, work
     clusters = first, second = found(workers, 1)
     topics.send_pairs(CELLS)
     untouched = [cluster.extents(*cluster.names.topics) for cluster in clusters]
-    with member_of(topics, second.names.inputs_group):
+    with member_of(topics, second.names.inputs):
         new = [workers.add(), workers.add()]
         for worker in new:
             worker.wait_until_ready()
@@ -92,7 +92,7 @@ def test_new_workers_wait_ready_and_silent_until_every_task_is_free(topics, work
                 "classifier_monitor_rules_info",
             }
         assert [cluster.extents(*cluster.names.topics) for cluster in clusters] == untouched
-        assert not founding.has_workers(first.config, [first.names])
+        assert not has_workers(first.config, [first.names])
 
     def counts(task):
         return [cells for w in new if (cells := w.metrics().confusion(task=task))]

@@ -5,7 +5,7 @@ import re
 import time
 
 from monitor.config.schema import KafkaConfig
-from monitor.service.cluster.kafka.clients import decided_end, read_range
+from monitor.service.cluster.kafka.clients import decided_ends, read_ranges
 from tests.support import formats, marked
 from tests.support.registry import Registry
 from tests.support.service import Service, get
@@ -51,7 +51,7 @@ def test_no_output_of_an_instance_or_a_cluster_repeats_a_marker(topics, tmp_path
     for text in said:
         assert marked.traces(text) == []
         assert re.search(rf"{topics.labels}/0 offset \d+ \(bad_id\).*<text of 750 char", text)
-    place = KafkaConfig(topics.broker.address), workers.names.counts, 0
-    offsets = range(decided_end(*place))
-    status = b"".join(value for _, value in read_range(*place, offsets, lambda: None))
+    place = KafkaConfig(topics.broker.address), workers.names.counts
+    offsets = range(decided_ends(*place, [0])[0])
+    status = b"".join(value for *_, value in read_ranges(*place, {0: offsets}))
     assert b"bad_id" in status and b"qxj" not in status

@@ -5,8 +5,7 @@ import time
 
 from confluent_kafka.admin import NewTopic
 
-from monitor.service.cluster.kafka.creation import create_missing
-from monitor.service.cluster.kafka.topics import Needs
+from monitor.service.cluster.kafka.topics import Needs, create_missing
 from tests.support import broker as kafka
 from tests.support.processes import wait_for
 from tests.support.programs import require

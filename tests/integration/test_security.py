@@ -11,7 +11,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions, Producer
 
 from monitor.config.load import parse_config
 from monitor.errors import MonitorError
-from monitor.service.cluster.kafka import creation
+from monitor.service.cluster.kafka import topics as internal_topics
 from monitor.service.cluster.kafka.founding import found_cluster
 from monitor.sources.kafka import confluent
 from monitor.sources.kafka.access import find_denial
@@ -309,7 +309,7 @@ def test_a_cluster_does_without_the_tuning_that_a_broker_refuses(
     secure, granted, monkeypatch, policy, refused, segment_ms
 ):
     warnings = []
-    monkeypatch.setattr(creation.log, "warning", lambda _, keys: warnings.append(keys))
+    monkeypatch.setattr(internal_topics.log, "warning", lambda _, keys: warnings.append(keys))
     found = secure.settings_of(found_under(secure, granted, policy).names.counts)
     assert (found["cleanup.policy"], found["segment.ms"]) == ("compact", segment_ms)
     assert warnings == [refused]

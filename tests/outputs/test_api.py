@@ -18,7 +18,7 @@ from monitor.findings.view import LastSum, Reading
 from monitor.outputs import view_cache
 from monitor.outputs.guard import Guard
 from monitor.outputs.server import HttpServer
-from monitor.service.cluster.worker_state import WorkerState
+from monitor.service.cluster.member import WorkerState
 from tests.generate import jobs
 from tests.support.api import Api, escaped
 from tests.support.commands import monitor

@@ -3,7 +3,7 @@ from dataclasses import replace
 from monitor.clock import wall_time
 from monitor.findings.view import Reading
 from monitor.outputs import view_cache
-from monitor.service.cluster.worker_state import WorkerState
+from monitor.service.cluster.member import WorkerState
 from tests.support.exposition import Metrics
 from tests.support.task import Task
 

@@ -11,9 +11,8 @@ from monitor.engine.days import DayReader
 from monitor.engine.events import LONG_AGO, SECOND, SEPARATOR, STREAMS
 from monitor.findings.view import Archive, TaskView
 from monitor.outputs.rejections import RejectionLog
-from monitor.service.cluster.forward.routing import route
 from monitor.service.cluster.journal import Chain, ChainReader, JournalReader
-from monitor.service.cluster.messages import Origin, Span
+from monitor.service.cluster.messages import Origin, Span, route
 from monitor.service.cluster.shards.shard import Shard, ShardSpec, ShardState
 from monitor.service.cluster.summing.gathering import Gathering
 from tests.support.oracle import P

@@ -1,14 +1,26 @@
-"""What the events topic holds. Fields may be added, with a default, but never changed."""
+"""What the events topic holds, and how a batch is cut up for it.
 
+Fields may be added, with a default, but never changed.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import msgspec
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct
+from msgspec.structs import replace
 
-from monitor.engine import batch
-from monitor.engine.batch import Batch, Coded, Probabilities
-from monitor.engine.events import LONG_AGO, SEPARATOR, Rejection, Stream
+from monitor.decode.records import Record
+from monitor.engine.batch import Batch, Coded, Probabilities, decoder
+from monitor.engine.batch import encode as encode
+from monitor.engine.events import LONG_AGO, SEPARATOR, STREAMS, Rejection, Stream
 from monitor.engine.probabilities.coding import CODE
+from monitor.engine.sample import blanked
 from monitor.engine.ticks.watch import TickRelease
 from monitor.engine.upgrade import Label1, Prediction1
+
+SHARD_BATCH_BYTES = 4 << 20
 
 
 class Span(Struct, array_like=True):
@@ -27,7 +39,7 @@ class Origin(Struct):
     read_time: int
     spans: list[Span]  # one for each of its partitions, even if empty
     # Whatever was written to them before this time has been forwarded.
-    watermark: int | None = field(name="progress")
+    watermark: int | None = msgspec.field(name="progress")
     partitions: dict[str, int]  # how many each topic had, at that time or later
     labels_from: int
     last_gap_time: int | None
@@ -109,8 +121,7 @@ class Ticks(Struct, tag=True):
     release: TickRelease
 
 
-encode = batch.encode
-_decode = batch.decoder(ShardBatch | _ShardBatch1 | Ticks).decode
+_decode = decoder(ShardBatch | _ShardBatch1 | Ticks).decode
 
 
 def decode(value: bytes) -> ShardBatch | Ticks:
@@ -119,3 +130,62 @@ def decode(value: bytes) -> ShardBatch | Ticks:
         batches = message.predictions.current(), message.labels.current()
         return ShardBatch(message.origin, *batches, message.passed_over)
     return message
+
+
+def route(
+    origin: Origin,
+    records: Mapping[Stream, Sequence[Record]],
+    predictions: Batch,
+    labels: Batch,
+    shards: int,
+    share: float,
+) -> Iterator[tuple[int, bytes]]:
+    """Yield (shard, message). A record always goes to the same shards, however it is batched."""
+    parts = zip(*(blanked(own, share).by_id(shards) for own in (predictions, labels)), strict=True)
+    shard_batches = [ShardBatch(origin, *own) for own in parts]
+    for stream, batch in zip(STREAMS, (predictions, labels), strict=True):
+        for partition, offsets in _passed_over(records[stream], batch).items():
+            shard_batches[partition % shards].passed_over.setdefault(stream, {})[partition] = (
+                offsets
+            )
+    for shard, shard_batch in enumerate(shard_batches):
+        for message in _encode(shard_batch):
+            yield shard, message
+
+
+def _passed_over(records: Sequence[Record], batch: Batch) -> dict[int, list[int]]:
+    """A shard needs their offsets, to count each once."""
+    offsets = defaultdict(list)
+    if batch.passed_over:
+        used = set(zip(batch.partitions.tolist(), batch.offsets.tolist(), strict=True))
+        used |= {(rejection.partition, rejection.offset) for rejection in batch.rejections}
+        for record in records:
+            if (record.partition, record.offset) not in used:
+                offsets[record.partition].append(record.offset)
+    return offsets
+
+
+def _encode(shard_batch: ShardBatch) -> Iterator[bytes]:
+    """One that is too large is halved, and only its last part says that the spans are done.
+
+    If the forwarder dies between two parts, the first comes again and is counted as repeats.
+    """
+    message = encode(shard_batch)
+    if len(message) <= SHARD_BATCH_BYTES:
+        yield message
+        return
+    origin = shard_batch.origin
+    unfinished = [replace(span, end=span.start) for span in origin.spans]
+    predictions, labels = _halves(shard_batch.predictions), _halves(shard_batch.labels)
+    first = replace(origin, spans=unfinished, watermark=None)
+    yield from _encode(ShardBatch(first, predictions[0], labels[0]))
+    yield from _encode(ShardBatch(origin, predictions[1], labels[1], shard_batch.passed_over))
+
+
+def _halves(batch: Batch) -> tuple[Batch, Batch]:
+    first, second = map(batch.take, np.split(np.arange(len(batch)), [len(batch) // 2]))
+    for field in ("rejections", "invalid_scores"):
+        items = getattr(batch, field)
+        setattr(first, field, items[: len(items) // 2])
+        setattr(second, field, items[len(items) // 2 :])
+    return first, second

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from monitor.engine import keys
 from monitor.engine.upgrade import decode_state
 from monitor.service.cluster.kafka.checkpoint import Checkpoint, Revision
-from monitor.service.cluster.kafka.clients import InternalRecord, write_one
-from monitor.service.cluster.kafka.flag_log import Use, read_uses, used_flags
+from monitor.service.cluster.kafka.clients import write_first
+from monitor.service.cluster.kafka.flags import Use, read_uses, used_flags
 from monitor.service.cluster.shards.storage import shard_prefix
 from monitor.store.differences import (
     ChangedKey,
@@ -47,8 +47,7 @@ class SettingsReview(NamedTuple):
         for flag in self.flags:
             Use(flag, {self.first.revision_id} if self.is_new else set()).record(cluster.config)
         if self.is_new:
-            key, frame = self.revision.frame()
-            write_one(cluster.kafka, InternalRecord(cluster.names.checkpoints, 0, frame, key))
+            write_first(cluster.kafka, cluster.names.checkpoints, self.revision.frame())
         slices = tuple(_held(self.first, 0).state.slice_epochs)
         self.first.cluster = cluster._replace(revision=self.revision.number, counted_slices=slices)
         if self.flags:

@@ -7,35 +7,34 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
+from concurrent.futures import wait
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from monitor.config.schema import Config
 from monitor.engine.state import State
 from monitor.errors import MonitorError, UsageError
 from monitor.findings.view import TaskView
+from monitor.logs import OnceAMinute
 from monitor.outputs.view_cache import ViewCache
-from monitor.service.cluster.kafka.checkpoint import Checkpoint
+from monitor.service.cluster.kafka.checkpoint import Checkpoint, Upgrade
 from monitor.service.cluster.kafka.clients import internal
-from monitor.service.cluster.kafka.flag_log import used_flags
+from monitor.service.cluster.kafka.flags import Reset, create_flag_log, used_flags
 from monitor.service.cluster.kafka.founding import (
     FORMAT_VERSION,
     Cluster,
-    create_flag_log,
     found_cluster,
     founded_tasks,
 )
-from monitor.service.cluster.kafka.reset import Reset
-from monitor.service.cluster.kafka.upgrade import Upgrade
-from monitor.service.cluster.member import Member, view_before_joining
+from monitor.service.cluster.member import Member, Stage, view_before_joining
 from monitor.service.cluster.revisions import SettingsReview, judge_settings
 from monitor.service.cluster.shards.storage import drop_other_clusters, has_copies
-from monitor.service.cluster.stages import StageThread
 from monitor.service.config_source import ConfigSource
 from monitor.service.losses import before_reset
 from monitor.service.read_problems import BrokerNews, ReadStatus
-from monitor.service.supervisor import Phase, Problems, Service, supervise
+from monitor.service.supervisor import Phase, Problems, Supervisor, in_background
 from monitor.sources.kafka.client import Unavailable
 from monitor.sources.kafka.connect import outage_as_error
 from monitor.sources.kafka.dead_letters import Outbox
@@ -50,6 +49,7 @@ log = logging.getLogger(__name__)
 TURN_S = 0.25
 FOUNDING_S = 60
 BUSY_S = 45  # a stage that takes longer over one turn is stuck, which makes the worker unhealthy
+RETRY_S = 1
 EXIT_WAIT_S = 8
 COLLECT_INTERVAL_S = 60
 STUCK_IN_REJOINING = "Kafka stopped answering while rejoining. Start again: nothing is lost."
@@ -69,8 +69,9 @@ def serve(
     directory = Path(config.state.dir).expanduser()
     with _open_disk(directory / "cluster") as store:  # beside a lone instance's state
         make_private(directory)
-        worker = _Worker(config, view_cache, store, should_stop, flags)
-        supervise(worker, view_cache, should_stop, source)
+        worker = _Worker(config, Supervisor(view_cache, should_stop, source), store, flags)
+        while not should_stop():
+            worker.run()
 
 
 def _open_disk(directory: Path) -> RocksStore:
@@ -123,95 +124,73 @@ def _found(
     return [each.first for each in reviews.values()]
 
 
-class _Worker(Service[list[Cluster]]):
+class _Worker:
     def __init__(
-        self,
-        config: Config,
-        view_cache: ViewCache,
-        store: RocksStore,
-        should_stop: Callable[[], bool],
-        flags: Flags,
+        self, config: Config, supervisor: Supervisor, store: RocksStore, flags: Flags
     ) -> None:
         self._config = config
-        self._view_cache = view_cache
+        self._supervisor = supervisor
         self._store = store
-        self._should_stop = should_stop
         self._flags = list(flags.parsed(config.tasks))  # of the tasks that have yet to join
         self._outbox: Outbox | None = None
-        self._watcher: Watcher | None = None
-        self._found: list[Cluster] = []  # for the next phase to join
+        self._reloaded: list[Cluster] = []  # for the next run to join
 
-    @property
-    def config(self) -> Config:
-        return self._config
-
-    @contextmanager
-    def next_phase(self) -> Iterator[Phase]:
-        config, watcher = self._config, self._watcher
-        if not watcher:
-            watcher = self._watcher = Watcher(internal(config.kafka), config.input_topics, dict)
-            watcher.start()
-        clusters, self._found = self._found, []
-        if clusters:
-            with self._joined(clusters, watcher) as running:
-                yield running
-            self._watcher = None
-        else:
-            yield (
-                finding := _FindingClusters(config, watcher, has_copies(self._store), self._flags)
-            )
-            self._found = finding.clusters
-            left_out = config.tasks.keys() - {each.name for each in self._found}
+    def run(self) -> None:
+        """Finds the clusters, and works in them for as long as the tasks stay the same."""
+        config, clusters, self._reloaded = self._config, self._reloaded, []
+        watcher = Watcher(internal(config.kafka), config.input_topics, dict)
+        watcher.start()
+        if not clusters:
+            finding = _FindingClusters(config, watcher, has_copies(self._store), self._flags)
+            self._supervisor.run(finding, config)
+            clusters = finding.clusters
+            left_out = config.tasks.keys() - {each.name for each in clusters}
             self._flags = [flag for flag in self._flags if flag.task in left_out]
+        if not self._supervisor.should_stop():
+            self._join(clusters, watcher)
 
-    def prepare(self, config: Config) -> list[Cluster]:
-        checkpoints = _found(config, _with_inputs(config, self._watcher) or config.tasks)
+    def _prepare(self, watcher: Watcher, config: Config) -> Callable[[], None]:
+        checkpoints = _found(config, _with_inputs(config, watcher) or config.tasks)
         if any(each.format < FORMAT_VERSION for each in checkpoints):
             raise UsageError(
                 "A new task has internal topics of an earlier release. Restart instead."
             )
-        return [each.cluster for each in checkpoints]
 
-    def take_up(self, prepared: list[Cluster]) -> None:
-        self._config, self._found = prepared[0].config, prepared
+        def take_up() -> None:
+            self._config, self._reloaded = config, [each.cluster for each in checkpoints]
 
-    @contextmanager
-    def _joined(self, clusters: list[Cluster], watcher: Watcher) -> Iterator[Phase]:
-        config, outbox = self._config, self._outbox
+        return take_up
+
+    def _join(self, clusters: list[Cluster], watcher: Watcher) -> None:
+        config, outbox, view_cache = self._config, self._outbox, self._supervisor.view_cache
         drop_other_clusters(self._store, [cluster.identity for cluster in clusters])
         if config.dead_letters and not outbox:
             outbox = self._outbox = Outbox(config.kafka, config.dead_letters.topic)
             outbox.start()
-        members = [
-            Member(cluster, self._store, watcher, outbox, self._view_cache.is_page_open)
-            for cluster in clusters
-        ]
+        members = {}
         for cluster in clusters:
             log.info("Joining the cluster %s, of %d shards.", cluster.names.stem, cluster.shards)
-        stopping = threading.Event()
-        threads = [StageThread(stage, stopping) for member in members for stage in member.stages]
+            given = cluster, self._store, watcher, outbox, view_cache.is_page_open
+            members[cluster.name] = Member(*given)
         gc.unfreeze()  # what a reload has left
         gc.collect()
         gc.freeze()  # so that later collections have little to look at
-        for thread in threads:
-            thread.start()
-        failure = None
+        running, failure = _Running(config, watcher, members), None
         try:
-            yield _Running(config, watcher, members, threads)
+            self._supervisor.run(running, config, partial(self._prepare, watcher))
         except MonitorError as error:
             failure = error
             raise
         finally:
-            self._view_cache.post([])  # another worker is about to export
-            stopping.set()
+            view_cache.post([])  # another worker may be about to export
             deadline = time.monotonic() + EXIT_WAIT_S
-            for thread in threads:
-                thread.join(deadline - time.monotonic())
+            running.stopping.set()
+            _, stuck = wait(running.stages, EXIT_WAIT_S)
             if outbox:
                 outbox.drain(min(2, deadline - time.monotonic()))
             watcher.stop(deadline - time.monotonic())
-            if any(thread.is_alive() for thread in threads):
-                is_ending = failure or self._should_stop()
+            if not all(stage.done() for stage in stuck):
+                is_ending = failure or self._supervisor.should_stop()
                 _exit_now(failure if is_ending else MonitorError(STUCK_IN_REJOINING))
 
 
@@ -220,8 +199,6 @@ class _FindingClusters(Phase):
 
     A task that lacks an input is left out, since its manifest would hold a mistyped topic.
     """
-
-    takes_reloads = False
 
     def __init__(self, config: Config, watcher: Watcher, has_run: bool, flags: list[Flag]) -> None:
         self.clusters: list[Cluster] = []
@@ -273,19 +250,21 @@ class _FindingClusters(Phase):
 class _Running(Phase):
     """Until a task that was left out has its inputs. The stages' threads do the work."""
 
-    def __init__(
-        self, config: Config, watcher: Watcher, members: list[Member], threads: list[StageThread]
-    ) -> None:
+    def __init__(self, config: Config, watcher: Watcher, members: dict[str, Member]) -> None:
         self._config = config
         self._watcher = watcher
-        self._members = {member.cluster.name: member for member in members}
-        self._threads = threads
+        self._members = members
         self._next_collection = 0.0
+        self._turned_at = {
+            own: time.monotonic() for each in members.values() for own in each.stages
+        }
+        self.stopping = threading.Event()
+        self.stages = [in_background(self._keep_turning, stage) for stage in self._turned_at]
 
     def status(self) -> ReadStatus:
         news = _news(self._watcher)
         news.pauses = {name: why for name, own in self._members.items() if (why := own.problem)}
-        is_working = all(time.monotonic() - own.turned_at < BUSY_S for own in self._threads)
+        is_working = all(time.monotonic() - own < BUSY_S for own in self._turned_at.values())
         return ReadStatus(self._config, news, self._config.tasks, is_working=is_working)
 
     def views(self, broker_up: bool, problems: Problems) -> list[TaskView]:
@@ -301,13 +280,27 @@ class _Running(Phase):
             self._next_collection = time.monotonic() + COLLECT_INTERVAL_S
             gc.collect()
         time.sleep(TURN_S)
-        for thread in self._threads:
-            if isinstance(thread.failure, MonitorError):
-                raise thread.failure
-            if thread.failure:
-                log.error("The worker failed.", exc_info=thread.failure)
-                raise MonitorError("The worker failed, as logged above. Start it again.")
+        for failure in (stage.exception() for stage in self.stages if stage.done()):
+            if isinstance(failure, MonitorError):
+                raise failure
+            log.error("The worker failed.", exc_info=failure)
+            raise MonitorError("The worker failed, as logged above. Start it again.")
         return not self._members.keys() >= set(_with_inputs(self._config, self._watcher))
+
+    def _keep_turning(self, stage: Stage) -> None:
+        once_a_minute = OnceAMinute()
+        with closing(stage):
+            while not self.stopping.is_set():
+                try:
+                    stage.turn()
+                except Unavailable as error:
+                    self._turned_at[stage] = time.monotonic()
+                    if once_a_minute.allows():
+                        text = "This worker is connecting to Kafka again (%s). Nothing is lost."
+                        log.warning(text, error)
+                    stage.close()
+                    self.stopping.wait(RETRY_S)
+                self._turned_at[stage] = time.monotonic()
 
 
 def _news(watcher: Watcher) -> BrokerNews:
@@ -316,9 +309,9 @@ def _news(watcher: Watcher) -> BrokerNews:
     return BrokerNews.of(watcher)
 
 
-def _with_inputs(config: Config, watcher: Watcher | None) -> list[str]:
+def _with_inputs(config: Config, watcher: Watcher) -> list[str]:
     """The tasks that are not known to lack one. None before the broker has answered."""
-    if not (watcher and (probe := watcher.probe)):
+    if not (probe := watcher.probe):
         return []
     absent = probe.missing.keys() | probe.refused
     return [n for n, task in config.tasks.items() if absent.isdisjoint(task.topics.values())]

@@ -4,8 +4,8 @@ A feeder serves one set of tasks. After a reload or a recount it is replaced, an
 reads on from the stored offsets, as after a restart.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from monitor.config.schema import Config
@@ -15,7 +15,7 @@ from monitor.service.config_source import ConfigSource
 from monitor.service.read_problems import BrokerNews, ReadStatus
 from monitor.service.single.link import Delivery, FeederLink
 from monitor.service.single.task_set import TaskSet
-from monitor.service.supervisor import Phase, Problems, Service, supervise
+from monitor.service.supervisor import Phase, Problems, Supervisor
 from monitor.store.flags import NO_FLAGS, Flags
 from monitor.store.rocks import RocksStore
 
@@ -30,30 +30,14 @@ def serve(
     source: ConfigSource | None = None,
 ) -> None:
     with RocksStore(Path(config.state.dir).expanduser()) as store:
-        supervise(_Instance(TaskSet(config, store, flags)), view_cache, should_stop, source)
-
-
-class _Instance(Service[Config]):
-    def __init__(self, task_set: TaskSet) -> None:
-        self._task_set = task_set
-        self._news = BrokerNews()  # the last feeder's
-
-    @property
-    def config(self) -> Config:
-        return self._task_set.config
-
-    @contextmanager
-    def next_phase(self) -> Iterator[Phase]:
-        with FeederLink() as feeder:
-            self._task_set.open()
-            yield (phase := _Counting(self._task_set, feeder, self._news))
-            self._news = phase.news
-
-    def prepare(self, config: Config) -> Config:
-        return config
-
-    def take_up(self, prepared: Config) -> None:
-        self._task_set.reload(prepared)
+        task_set, news = TaskSet(config, store, flags), BrokerNews()
+        supervisor = Supervisor(view_cache, should_stop, source)
+        while not should_stop():
+            with FeederLink() as feeder:
+                task_set.open()
+                phase = _Counting(task_set, feeder, news)
+                supervisor.run(phase, task_set.config, lambda new: partial(task_set.reload, new))
+            news = phase.news
 
 
 class _Counting(Phase):

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import confluent_kafka
@@ -56,6 +57,11 @@ def translate(error: KafkaError) -> Exception:
     return Unavailable(error.str())
 
 
+def code_of(answer: Future[Any]) -> int | None:
+    """That of the error in an admin's answer, if there is one. It waits for the answer."""
+    return error.args[0].code() if (error := answer.exception()) else None
+
+
 @contextlib.contextmanager
 def translated_errors() -> Iterator[None]:
     try:
@@ -99,17 +105,13 @@ class Tail:
             consumer.close()
 
 
-def read_range(
-    config: KafkaConfig, topic: str, partition: int, offsets: range, check: Callable[[], None]
-) -> Iterator[tuple[int, bytes]]:
-    """(offset, value). `check` is called before each poll, and may raise to give up."""
-    return (record[1:] for record in read_ranges(config, topic, {partition: offsets}, check))
-
-
 def read_ranges(
-    config: KafkaConfig, topic: str, ranges: Mapping[int, range], check: Callable[[], None]
+    config: KafkaConfig,
+    topic: str,
+    ranges: Mapping[int, range],
+    check: Callable[[], None] = lambda: None,
 ) -> Iterator[tuple[int, int, bytes]]:
-    """The same for several partitions: (partition, offset, value)."""
+    """(partition, offset, value). `check` is called before each poll, and may raise to give up."""
     starts = {partition: offsets.start for partition, offsets in ranges.items() if offsets}
     with contextlib.closing(Tail(config, topic, starts)) as tail:
         while any(offset < ranges[partition].stop for partition, offset in tail.offsets.items()):
@@ -126,12 +128,8 @@ def extents_of(config: KafkaConfig, topics: Collection[str]) -> dict[str, Extent
         return admin.extents(topics)
 
 
-def decided_end(config: KafkaConfig, topic: str, partition: int) -> int:
-    """Where the first open transaction begins, or else the partition's end."""
-    return decided_ends(config, topic, [partition])[partition]
-
-
 def decided_ends(config: KafkaConfig, topic: str, partitions: Iterable[int]) -> dict[int, int]:
+    """Where each partition's first open transaction begins, or else its end."""
     admin: Any = AdminClient(client_settings(config))
     with translated_errors():
         answers = admin.list_offsets(
@@ -152,8 +150,8 @@ class OutOfRange(Unavailable):
 class InternalRecord(NamedTuple):
     topic: str
     partition: int
+    key: bytes | None
     value: bytes | None  # None lets compaction delete the key
-    key: bytes | None = None
 
 
 class Writer:
@@ -196,7 +194,7 @@ class Writer:
         with translated_errors():
             if self._is_transactional:
                 producer.begin_transaction()
-            for topic, partition, value, key in messages:
+            for topic, partition, key, value in messages:
                 producer.produce(topic, value, key, partition, on_delivery=note)
             if producer.flush(TIMEOUT_S + 1):
                 raise Unavailable("no answer in time")
@@ -212,6 +210,7 @@ class Writer:
         self._producer = None  # it has no other way to be closed
 
 
-def write_one(config: KafkaConfig, record: InternalRecord) -> None:
+def write_first(config: KafkaConfig, topic: str, *records: tuple[bytes, bytes]) -> None:
+    """These keys and values, to the topic's first partition."""
     with contextlib.closing(Writer(config)) as writer:
-        writer.write([record])
+        writer.write(InternalRecord(topic, 0, *record) for record in records)

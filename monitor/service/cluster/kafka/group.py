@@ -4,19 +4,27 @@ The records are read by other consumers, from positions that the group does not 
 can be out of date, as after a freeze, so nothing may depend on it for being correct.
 """
 
-import contextlib
 import socket
-import threading
 import time
 from collections.abc import Collection, Mapping
+from concurrent.futures import wait
 from typing import Any
 
 import confluent_kafka
-from confluent_kafka import OFFSET_END, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_END, KafkaError, TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from monitor.config.schema import Config
 from monitor.errors import MonitorError
-from monitor.service.cluster.kafka.clients import STALL_S, TIMEOUT_S, translate, translated_errors
+from monitor.service.cluster.kafka.clients import (
+    STALL_S,
+    TIMEOUT_S,
+    code_of,
+    translate,
+    translated_errors,
+)
+from monitor.service.cluster.kafka.topics import KafkaNames
+from monitor.service.supervisor import in_background
 from monitor.sources.kafka.client import CLIENT_ID, Partition, Unavailable
 from monitor.sources.kafka.confluent import LOGIN_ERRORS, client_settings
 
@@ -92,13 +100,7 @@ class Membership:
 
     def leave(self) -> None:
         """Closing can block for as long as the broker is silent, so it is left to a thread."""
-        closer = threading.Thread(target=self._close, daemon=True)
-        closer.start()
-        closer.join(LEAVE_S)
-
-    def _close(self) -> None:
-        with contextlib.suppress(KafkaException):
-            self._consumer.close()
+        wait([in_background(self._consumer.close)], LEAVE_S)
 
     def _gain(self, consumer: Any, partitions: list[Any]) -> None:
         for partition in partitions:
@@ -114,3 +116,13 @@ class Membership:
     def _lose(self, consumer: object, partitions: list[Any]) -> None:
         self._give_up(consumer, partitions)
         self.has_joined, self._joined_at = False, time.monotonic()  # time frozen does not count
+
+
+def has_workers(config: Config, clusters: Collection[KafkaNames]) -> bool:
+    """It goes by the inputs' groups, since the shards' keep a worker that has stopped."""
+    admin: Any = AdminClient(client_settings(config.kafka))
+    with translated_errors():
+        ids = [names.inputs for names in clusters]
+        answers = admin.describe_consumer_groups(ids, request_timeout=TIMEOUT_S).values()
+        found = [own for own in answers if code_of(own) != KafkaError.GROUP_ID_NOT_FOUND]
+        return any(answer.result().members for answer in found)

@@ -40,9 +40,9 @@ class DayCopies:
         for (key, value), old in zip(changes.items(), before, strict=True):
             frames = [] if value is None else Chain().add({key: value})
             for place, frame in frames:
-                yield InternalRecord(topic, shard, _MARK + frame, key + b"/" + place)
+                yield InternalRecord(topic, shard, key + b"/" + place, _MARK + frame)
             for number in range(len(frames), (len(old or b"") + 2 * len(key)) // FRAME_BYTES + 1):
-                yield InternalRecord(topic, shard, None, key + b"/%d" % number)
+                yield InternalRecord(topic, shard, key + b"/%d" % number, None)
 
     def write(self, shard: int, changes: Changes, position: int) -> None:
         """All that has changed before that offset, unless the copy has got further."""

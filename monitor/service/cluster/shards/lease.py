@@ -10,12 +10,14 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
+from confluent_kafka import TopicPartition
+
 from monitor.clock import wall_time
 from monitor.engine.storage import Changes
 from monitor.outputs.rejections import RejectionLog
 from monitor.service.cluster.journal import Chain, ChainReader
 from monitor.service.cluster.kafka.checkpoint import Checkpoint
-from monitor.service.cluster.kafka.clients import InternalRecord, Writer, read_range
+from monitor.service.cluster.kafka.clients import InternalRecord, Writer, read_ranges
 from monitor.service.cluster.kafka.founding import Cluster
 from monitor.service.cluster.shards.days import DayCopies
 from monitor.service.cluster.shards.shard import Commit, Shard, ShardSpec, ShardState
@@ -74,14 +76,11 @@ class Lease:
         cases = Chain().add(commit.cases) if commit.cases else []
         last_offsets = self._writer.write(
             [
-                *(InternalRecord(names.cases, number, frame) for _, frame in cases),
-                *(
-                    InternalRecord(names.checkpoints, number, v, key)
-                    for key, v in commit.checkpoint
-                ),
+                *(InternalRecord(names.cases, number, None, frame) for _, frame in cases),
+                *(InternalRecord(names.checkpoints, number, *own) for own in commit.checkpoint),
                 *self._days.records(number, commit.days),
-                *(InternalRecord(names.counts, number, v, key) for key, v in commit.counts),
-                *(InternalRecord(names.events, 0, message) for message in commit.ticks),
+                *(InternalRecord(names.counts, number, *own) for own in commit.counts),
+                *(InternalRecord(names.events, 0, None, message) for message in commit.ticks),
             ]
         )
         if cases:
@@ -90,6 +89,14 @@ class Lease:
         self._days.write(number, commit.days, last_offsets[names.checkpoints] + 2)
         self.committed_position = self.shard.state.position
         self.committed_at = time.monotonic()
+
+    def needed_from(self) -> list[TopicPartition]:
+        """No owner of the shard will read the records before these offsets again."""
+        names, number, cases = self._cluster.names, self._number, self.shard.state.replay_from
+        return [
+            TopicPartition(names.events, number, self.committed_position),
+            TopicPartition(names.cases, number, self.cases_end if cases is None else cases),
+        ]
 
     def close(self) -> None:
         self._writer.close()
@@ -102,7 +109,7 @@ class Lease:
         checkpoint.read_range(range(held.starts[number], held.ends[number]), self._check_cancelled)
         # If this commits, nobody has fenced us meanwhile, so the checkpoint and the end of the
         # cases belong together. Otherwise the disk would get a copy that only looks whole.
-        self._writer.write([InternalRecord(names.checkpoints, number, b"", b"owner")])
+        self._writer.write([InternalRecord(names.checkpoints, number, b"owner", b"")])
         self._days.read_on({number: held.ends[number]}, self._check_cancelled)
         self.cases_end = extents[names.cases].ends[number]
         is_whole = self._replay(ShardState.load(checkpoint.map, self._prefix), extents[names.cases])
@@ -132,7 +139,8 @@ class Lease:
             is_whole, position = start <= needed, max(needed, start)
         entries, offsets, began = ChainReader(), range(position, self.cases_end), time.monotonic()
         kafka, topic = self._cluster.kafka, self._cluster.names.cases
-        for offset, frame in read_range(kafka, topic, self._number, offsets, self._check_cancelled):
+        ranges = {self._number: offsets}
+        for _, offset, frame in read_ranges(kafka, topic, ranges, self._check_cancelled):
             if entry := entries.add(frame):
                 self._copy.write(entry[0], offset + 1)
                 self.replay = Replay(len(offsets), offset + 1 - position, time.monotonic() - began)

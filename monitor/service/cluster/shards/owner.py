@@ -4,21 +4,24 @@ import logging
 import time
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 import msgspec
+from confluent_kafka import KafkaError
+from confluent_kafka.admin import AdminClient
 
 from monitor.clock import steady_time, wall_time
 from monitor.engine.events import SECOND
 from monitor.outputs.rejections import RejectionLog
-from monitor.service.cluster.kafka.clients import OutOfRange, Tail
+from monitor.service.cluster.kafka.clients import TIMEOUT_S, OutOfRange, Tail, code_of
 from monitor.service.cluster.kafka.founding import Cluster
 from monitor.service.cluster.shards.days import DayCopies
 from monitor.service.cluster.shards.lease import Lease, seconds_left
 from monitor.service.cluster.shards.placement import Placement
 from monitor.service.cluster.shards.shard import Shard
 from monitor.service.cluster.shards.storage import Copy, shard_prefix
-from monitor.service.cluster.shards.trimming import Trimmer
 from monitor.sources.kafka.client import Unavailable
+from monitor.sources.kafka.confluent import client_settings
 from monitor.store.rocks import RocksStore
 
 log = logging.getLogger(__name__)
@@ -30,6 +33,7 @@ COMMIT_INTERVAL_S = 2  # while a shard's watermark stands still. Otherwise it is
 REBUILDS_AT_ONCE = 4
 RETRY_S = 2  # also the time in which a fenced worker learns that the shard is no longer its own
 KEEP_COPY_S = 3600
+TRIM_INTERVAL_S = 60
 
 
 class Owner:
@@ -38,7 +42,8 @@ class Owner:
         self._store = store
         self.days = DayCopies(cluster, store)
         self._rejections = RejectionLog(cluster.name, cluster.task)
-        self._trimmer = Trimmer(cluster)
+        self._trimming: tuple[Any, list[Future[Any]]] = None, []  # a request ends with its client
+        self._next_trim = time.monotonic() + TRIM_INTERVAL_S
         self._rebuilders = ThreadPoolExecutor(REBUILDS_AT_ONCE)
         self._senders = ThreadPoolExecutor(cluster.shards)  # so that no commit waits for another
         self.placement = Placement(cluster, store)
@@ -63,7 +68,8 @@ class Owner:
             return
         self._take_events()
         self._work()
-        self._trimmer.trim(self._leases)
+        if time.monotonic() >= self._next_trim:
+            self._trim()
 
     def close(self) -> None:
         for lease, _ in self._rebuilds.values():
@@ -185,6 +191,25 @@ class Owner:
                 self._end(number)
             elif failure:
                 raise failure
+
+    def _trim(self) -> None:
+        """Deletes the records that no owner will need again, long before retention would.
+
+        Call it when all that the shards have done is committed. It waits for nothing.
+        """
+        names, codes = self._cluster.names, {code_of(a) for a in self._trimming[1] if a.done()}
+        self._next_trim = time.monotonic() + TRIM_INTERVAL_S
+        if KafkaError.TOPIC_AUTHORIZATION_FAILED in codes:
+            self._next_trim = float("inf")
+            log.warning(
+                "Kafka does not let this worker delete records of %s and %s, so they take disk "
+                "until their retention ends. Grant it Delete on them.",
+                *(names.events, names.cases),
+            )
+        elif before := [place for lease in self._leases.values() for place in lease.needed_from()]:
+            admin = AdminClient(client_settings(self._cluster.kafka))
+            answers = admin.delete_records(before, request_timeout=TIMEOUT_S)
+            self._trimming = admin, list(answers.values())
 
     def _end(self, number: int) -> None:
         self._leases.pop(number).close()

@@ -4,7 +4,6 @@ Compaction soon deletes a second's reports. So the exporter now and then writes 
 the counts topic again, where a worker finds them however long some shard has been silent.
 """
 
-import contextlib
 import time
 from collections.abc import Callable
 from typing import NamedTuple
@@ -16,7 +15,7 @@ from monitor.decode.records import listed
 from monitor.engine.rules import Rules
 from monitor.engine.snapshot import Snapshot
 from monitor.service.cluster.journal import Chain, ChainReader, JournalReader
-from monitor.service.cluster.kafka.clients import InternalRecord, Tail, Writer
+from monitor.service.cluster.kafka.clients import Tail, write_first
 from monitor.service.cluster.kafka.founding import Cluster
 from monitor.service.cluster.reports import REPORT, STATUS, TIME, Report, Status, shape_of
 from monitor.service.cluster.summing.sums import Adder
@@ -140,10 +139,7 @@ class SumReader:
         cluster, whole = self._cluster, self.gathered.sum
         if whole and whole.time != self._kept_time and time.monotonic() >= self._next_keeping:
             self._next_keeping = time.monotonic() + cluster.config.cluster.stale_after.us / 1e6
-            with contextlib.closing(Writer(cluster.kafka)) as writer:
-                writer.write(
-                    InternalRecord(cluster.names.counts, 0, v, k) for k, v in whole.frames()
-                )
+            write_first(cluster.kafka, cluster.names.counts, *whole.frames())
             self._kept_time = whole.time
 
     def close(self) -> None:

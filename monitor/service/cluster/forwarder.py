@@ -16,11 +16,10 @@ from msgspec.structs import replace
 
 from monitor.clock import wall_time
 from monitor.engine.events import STREAMS
-from monitor.service.cluster.forward.routing import route
 from monitor.service.cluster.kafka.clients import InternalRecord, Writer
 from monitor.service.cluster.kafka.founding import Cluster
 from monitor.service.cluster.kafka.group import Membership
-from monitor.service.cluster.messages import Origin, Span
+from monitor.service.cluster.messages import Origin, Span, route
 from monitor.sources.kafka.client import Bounds, Extent, Partition, Unavailable
 from monitor.sources.kafka.dead_letters import Outbox, letters_for
 from monitor.sources.kafka.ingest import Ingest
@@ -62,7 +61,7 @@ class Forwarder:
     def turn(self) -> None:
         cluster, probe = self._cluster, self._watcher.probe
         membership = self._membership = self._membership or Membership(
-            cluster.config, cluster.names.inputs_group, set(self._topics.values())
+            cluster.config, cluster.names.inputs, set(self._topics.values())
         )
         membership.poll()
         if membership.partitions != self.partitions:
@@ -145,7 +144,7 @@ class Forwarder:
         )
         self._writer = self._writer or Writer(cluster.kafka)
         self._writer.write(
-            InternalRecord(cluster.names.events, *shard_batch) for shard_batch in shard_batches
+            InternalRecord(cluster.names.events, n, None, message) for n, message in shard_batches
         )
         self._sent = place.offsets, place.watermark
         for stream, batch in zip(STREAMS, batches, strict=True):

@@ -1,20 +1,30 @@
-"""Deletes a task's internal topics, once for each spelling of --reset-task.
+"""A task's topic of the flags that workers have used. It outlives their disks, and a reset.
 
-They are deleted by id, so a worker that comes late cannot delete those that took their place.
+Kafka cannot write a record and delete a topic in one step. So a use is recorded before it acts,
+with the ids of what it is going to end, and the flag is spent from the moment that one of those is
+gone. Any number of workers may use a flag at once, and any may be killed.
 """
 
 import contextlib
 import time
+import uuid
 from collections.abc import Collection
 
+import msgspec
 from confluent_kafka import KafkaError
+from msgspec import Struct
 
 from monitor.config.schema import Config
 from monitor.errors import UsageError
-from monitor.service.cluster.kafka.clients import internal, translate
-from monitor.service.cluster.kafka.flag_log import Use, read_uses
-from monitor.service.cluster.kafka.founding import has_workers
-from monitor.service.cluster.kafka.topics import KafkaNames
+from monitor.service.cluster.kafka.clients import (
+    extents_of,
+    internal,
+    read_ranges,
+    translate,
+    write_first,
+)
+from monitor.service.cluster.kafka.group import has_workers
+from monitor.service.cluster.kafka.topics import KafkaNames, Needs, open_topics
 from monitor.sources.kafka.client import Refused, Unavailable
 from monitor.sources.kafka.confluent import ConfluentAdmin
 from monitor.store.flags import RESET_TASK, Flag
@@ -22,8 +32,49 @@ from monitor.store.flags import RESET_TASK, Flag
 SETTLE_S = 30  # for a change of topics to reach every broker
 
 
+class Use(Struct):
+    """JSON in every format version."""
+
+    flag: Flag
+    ends: set[str]  # empty if there was nothing to do
+
+    def has_acted(self, present: Collection[str]) -> bool:
+        """Find what is `present` before reading the uses, or a newer one may be missed."""
+        return not (self.ends and self.ends.issubset(present))
+
+    def record(self, config: Config) -> None:
+        topic = KafkaNames.of(config.kafka.group_id, self.flag.task).flags
+        key = uuid.uuid4().hex.encode()  # compaction must keep them all
+        write_first(config.kafka, topic, (key, msgspec.json.encode(self)))
+
+
+def create_flag_log(config: Config, task: str) -> None:
+    open_topics(config, {KafkaNames.of(config.kafka.group_id, task).flags: Needs()}, 1)
+
+
+def read_uses(config: Config, task: str) -> list[Use]:
+    """A cluster that has never been given a flag needs neither the topic nor rights to it."""
+    kafka, topic = config.kafka, KafkaNames.of(config.kafka.group_id, task).flags
+    uses = []
+    with contextlib.suppress(Refused):
+        for extent in extents_of(kafka, [topic]).values():
+            offsets = range(extent.starts[0], extent.ends[0])
+            for _, _, value in read_ranges(kafka, topic, {0: offsets}):
+                with contextlib.suppress(msgspec.DecodeError):  # no worker wrote it
+                    uses.append(msgspec.json.decode(value, type=Use))
+    return uses
+
+
+def used_flags(config: Config, task: str) -> list[Flag]:
+    """Those that are spent, or that a worker was about to spend."""
+    return [use.flag for use in read_uses(config, task)]
+
+
 class Reset:
-    """How one task stands to its resets, at one moment."""
+    """Deletes a task's internal topics, once for each spelling of --reset-task.
+
+    They are deleted by id, so a worker that comes late cannot delete those that took their place.
+    """
 
     def __init__(self, config: Config, name: str, flags: Collection[Flag]) -> None:
         self._config, self._name = config, name
