@@ -127,7 +127,7 @@ def test_a_flood_of_labels_for_one_id_is_bounded_and_the_last_holds():
 
 
 def test_much_that_is_due_is_done_in_bounded_steps(monkeypatch):
-    monkeypatch.setattr("monitor.engine.join.case_store.TIMER_BYTES_PER_STEP", 100)
+    monkeypatch.setattr("monitor.engine.join.timers.BYTES_PER_STEP", 100)
     task = Task(join=SHORT)
     task.read(*(P(str(n), n, "a") for n in range(50)))
     task.now = 500
@@ -135,6 +135,14 @@ def test_much_that_is_due_is_done_in_bounded_steps(monkeypatch):
     task.restart()
     task.advance(500)
     assert (task.health.expired, task.cases_held) == (50, 0)
+
+
+def test_ids_that_differ_only_by_zero_bytes_at_their_end_are_different_cases():
+    task = Task()
+    task.read(P("1", 0, "a"), P("1\0", 0, "b"))
+    task.read(L("1", 0, "a"))
+    task.read(L("1\0", 0, "b"), L("1\0\0", 0, "c"))
+    assert task.cells() == {("a", "a"): 1, ("b", "b"): 1}
 
 
 def test_label_delay_is_known_within_a_tenth():
