@@ -8,7 +8,7 @@ from msgspec import UNSET, Struct, UnsetType
 
 from monitor.config.task import TaskConfig
 from monitor.decode.class_names import ClassNames
-from monitor.decode.documents import decode_text, document_of, inflated
+from monitor.decode.documents import document_of, inflated
 from monitor.decode.output_forms import OutputForms
 from monitor.decode.records import BadEvent, Record
 from monitor.decode.rows import LogPlace
@@ -83,8 +83,12 @@ def first(*values: object) -> Any:
     return UNSET
 
 
-def header(headers: Named, name: str, other_name: str = "") -> Any:
-    return decode_text(headers.get(name) or (other_name and headers.get(other_name)) or None)
+def header(headers: Named, name: str, other_name: str | None = None) -> Any:
+    raw = headers.get(name) or (headers.get(other_name) if other_name else None)
+    try:
+        return raw.decode() if raw else UNSET
+    except UnicodeDecodeError:
+        return raw  # which no field accepts
 
 
 def has(value: object, key: str) -> bool:
