@@ -10,38 +10,31 @@ from monitor.findings.yaml_text import Value
 
 class Setting(NamedTuple):
     key: str  # within the task, such as `join.horizon`
-    value: Value
+    value: Value = None
     comment: str = ""
     is_open: bool = False  # a suggestion, written as a comment until someone confirms it
     is_optional: bool = False  # also written as a comment, but it needs no answer
+    is_removal: bool = False  # the key is to be left out
 
     @property
     def is_placeholder(self) -> bool:
         return self.value == "PATH" or (isinstance(self.value, dict) and "FIELD" in self.value)
 
 
-class Cure(NamedTuple):
-    """Changes to a task that go together. It is the `grounds` of a finding that calls for them."""
+ask = partial(Setting, is_open=True)
+offer = partial(Setting, is_optional=True)
+remove = partial(Setting, is_removal=True)
 
-    settings: Sequence[Setting] = ()
-    removes: Sequence[str] = ()
-
-
-# A cure by itself is a guess, which only `init` has a use for.
-Advice = Finding | Cure
+# A setting by itself is a guess, which only `init` has a use for.
+Advice = Finding | Setting
 
 
-def finding(
-    severity: Severity,
-    code: str,
-    text: str,
-    settings: Sequence[Setting] = (),
-    removes: Sequence[str] = (),
-) -> Finding:
-    remedy = f"Remove {' and '.join(f'`{key}`' for key in removes)}." if removes else ""
-    values = {own.key: own.value for own in settings if not own.is_optional}
-    cure = Cure(settings, removes)
-    return Finding(code, severity, None, None, {}, None, {}, plain(text), remedy, values, cure)
+def finding(severity: Severity, code: str, text: str, *settings: Setting) -> Finding:
+    """The settings are its `grounds`."""
+    removed = " and ".join(f"`{own.key}`" for own in settings if own.is_removal)
+    remedy = f"Remove {removed}." if removed else ""
+    values = {own.key: own.value for own in settings if not (own.is_optional or own.is_removal)}
+    return Finding(code, severity, None, None, {}, None, {}, plain(text), remedy, values, settings)
 
 
 problem = partial(finding, "critical")
@@ -49,11 +42,12 @@ warning = partial(finding, "warning")
 note = partial(finding, "info")
 
 
-def doubt(code: str, text: str, settings: Sequence[Setting]) -> Finding:
+def doubt(code: str, text: str, *settings: Setting) -> Finding:
     """The sample has two plausible readings. The settings give the likelier."""
-    return warning(code, text, settings)._replace(effect="doubt")
+    return warning(code, text, *settings)._replace(effect="doubt")
 
 
-def cure_of(advice: Advice) -> Cure:
-    cure = advice.grounds if isinstance(advice, Finding) else advice
-    return cure if isinstance(cure, Cure) else Cure()
+def settings_of(advice: Advice) -> Sequence[Setting]:
+    if isinstance(advice, Setting):
+        return [advice]
+    return advice.grounds if type(advice.grounds) is tuple else ()

@@ -20,17 +20,18 @@ from monitor.errors import MonitorError
 from monitor.findings.finding import Finding, Severity
 from monitor.findings.wording import counted, duration, model_title, percent, printable
 from monitor.onboarding import traps
-from monitor.onboarding.advice import cure_of, finding, note, problem, warning
-from monitor.onboarding.class_names import LEAST_MISSED, missed
+from monitor.onboarding.advice import finding, note, problem, settings_of, warning
 from monitor.onboarding.delays import by_outcome, horizon
 from monitor.onboarding.draft import unanswered
+from monitor.onboarding.fields import OWN
+from monitor.onboarding.guess_classes import LEAST_MISSED, missed
 from monitor.onboarding.history import count_events, long_history, objective_findings, proposal
-from monitor.onboarding.ids import reused_ids, unmatched, why_unmatched
+from monitor.onboarding.ids import reused_ids
 from monitor.onboarding.samples import Effort, assumptions, describe, opened
-from monitor.onboarding.shapes import OWN
 from monitor.onboarding.stored import state_findings, stored_history
 from monitor.onboarding.survey import SideSurvey, Survey, survey
 from monitor.onboarding.traps.rates import LOW_MATCH_SHARE
+from monitor.onboarding.unmatched import unmatched, why_unmatched
 from monitor.sources.files.parts import Inputs
 from monitor.sources.files.table import folded
 from monitor.syntax.text import as_text
@@ -83,7 +84,7 @@ def _print(own: Finding) -> None:
     code = "" if own.severity == "info" else f"[{own.code}]"
     text = " ".join(filter(None, [f"{who}{own.summary}", own.remedy, code]))
     lines = textwrap.wrap(printable(text), 88, break_on_hyphens=False)
-    questions = {each.key: each.comment for each in cure_of(own).settings if each.is_open}
+    questions = {each.key: each.comment for each in settings_of(own) if each.is_open}
     for key, line in zip(own.settings, own.setting_lines, strict=True):
         lines.append(printable(f"Set `{line}`"))
         lines += (f"  {part}" for part in textwrap.wrap(printable(questions.get(key, "")), 86))
@@ -106,11 +107,11 @@ def _findings(found: Survey, state_dir: Path) -> Iterator[Finding]:
     yield from on_ids
     if found.predictions.accepted and found.labelled:
         yield from _delays(found.task, found.delays_us)
-        yield from by_outcome(found.task, found)
-        yield from horizon(found.task, found)
+        yield from by_outcome(found)
+        yield from horizon(found)
         if not in_values:  # otherwise the classes are not yet what they should be
             yield _classes(found)
-            advice = (own for trap in traps.IN_CASES for own in trap(found.task, found))
+            advice = (own for trap in traps.IN_CASES for own in trap(found))
             yield from (own for own in advice if isinstance(own, Finding))
     for doubt in found.doubts:
         if not (in_values and doubt.model) and all(doubt.code != own.code for own in on_ids):

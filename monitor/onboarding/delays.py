@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from statistics import median
 
-from monitor.config.task import TaskConfig
 from monitor.engine.events import DAY_US, LONG_AGO, SECOND
 from monitor.findings.finding import Finding
 from monitor.findings.wording import duration
@@ -16,13 +15,13 @@ _LEAST_LABELS = 30
 _FAR_APART, _LEAST_DELAY_US = 2, 60 * SECOND  # the ratio of two delays, and the longer of them
 
 
-def by_outcome(task: TaskConfig, found: Survey) -> Iterator[Finding]:
+def by_outcome(found: Survey) -> Iterator[Finding]:
     """Of the cases whose labels were due, since the newest have only the quick ones."""
-    truths = {label.id: label.name for label in found.labels.events}
     waits: dict[bool, list[int]] = {False: [], True: []}
     for case in found.cohort.labelled:
-        if truths.get(case.id) is not None and min(case.time, found.labelled[case.id]) > LONG_AGO:
-            waits[truths[case.id] == case.name].append(max(0, found.labelled[case.id] - case.time))
+        if case.id in found.truths and min(case.time, found.labelled[case.id]) > LONG_AGO:
+            wait_us = max(0, found.labelled[case.id] - case.time)
+            waits[found.truths[case.id] == case.name].append(wait_us)
     if min(map(len, waits.values())) < _LEAST_LABELS:
         return
     wrong, right = median(waits[False]), median(waits[True])
@@ -31,15 +30,15 @@ def by_outcome(task: TaskConfig, found: Survey) -> Iterator[Finding]:
             f"Label delay: mistakes get their labels after a median of {duration(wrong / SECOND)}, "
             f"and successes after {duration(right / SECOND)}."
         )
-        effect = "Scores" if task.basis == "label" else "Projections"
+        effect = "Scores" if found.task.basis == "label" else "Projections"
         yield note("delay_by_outcome", f"{text} {effect} will allow for that.")
 
 
-def horizon(task: TaskConfig, found: Survey) -> Iterator[Finding]:
+def horizon(found: Survey) -> Iterator[Finding]:
     """It sets a longer one. A shorter one it only proposes, since a sample may lack slow labels."""
     if not (delays := found.delays_us) or (longest := delays[len(delays) * 999 // 1000]) < 0:
         return
-    days, now = max(1, math.ceil(1.25 * longest / DAY_US)), task.join.horizon
+    days, now = max(1, math.ceil(1.25 * longest / DAY_US)), found.task.join.horizon
     made = [time for time in found.matched.values() if time > LONG_AGO]
     is_long_enough = max(found.labelled.values()) - min(made) >= 2 * days * DAY_US
     text, settings = f"Horizon: labels took up to {duration(longest / SECOND)}.", []
@@ -48,10 +47,10 @@ def horizon(task: TaskConfig, found: Survey) -> Iterator[Finding]:
         settings = [Setting("join.horizon", f"{days}d", "the longest that a label may take")]
     elif now.us >= 2 * days * DAY_US and is_long_enough:
         text += f" A join.horizon of {days}d would do in place of {now.text}, and needs less disk."
-    elif task.join.implied_label is None:
+    elif found.task.join.implied_label is None:
         return
     else:
         text += f" Raise join.horizon ({now.text}) if they can take longer than that."
-    if task.join.implied_label is not None:
+    if found.task.join.implied_label is not None:
         text += " A case without a label counts only once the horizon has passed."
-    yield note("horizon", text, settings)
+    yield note("horizon", text, *settings)

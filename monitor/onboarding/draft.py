@@ -3,7 +3,7 @@
 import json
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from monitor.errors import UsageError
 from monitor.findings.finding import Finding
 from monitor.findings.wording import printable
 from monitor.findings.yaml_text import flow, is_writable
-from monitor.onboarding.advice import Advice, Setting, cure_of, doubt
+from monitor.onboarding.advice import Advice, Setting, doubt, settings_of
 from monitor.sources.files.table import folded
 
 COMMENT_COLUMN = 34
@@ -43,22 +43,20 @@ class Draft:
         """An answer takes the place of whatever is guessed for its key."""
         for setting in settings:
             key = f"{section}.{setting.key}".removeprefix(".")
-            own = self.answers.get(key, setting)
-            if own and is_writable(flow(own.value)):
+            if setting.is_removal:
+                self.settings.pop(key, None)
+            elif (own := self.answers.get(key, setting)) and is_writable(flow(own.value)):
                 self.settings[key] = own._replace(key=key)
 
     def follow(self, advice: Iterable[Advice]) -> bool:
         """Says whether there was any. What cannot stand until a question is answered, waits."""
         given = list(advice)
-        for settings, removes in map(cure_of, given):
-            for key in removes:
-                self.settings.pop(key, None)
-            self.add(settings)
-            if not self._is_valid():
-                keys = self.settings.keys() & {own.key for own in settings}
-                for key in keys & self.answers.keys() or keys:
-                    own = self.settings[key]
-                    self.settings[key] = own._replace(is_open=not own.is_optional)
+        self.add(settings := [own for each in given for own in settings_of(each)])
+        if settings and not self._is_valid():
+            keys = self.settings.keys() & {own.key for own in settings}
+            for key in keys & self.answers.keys() or keys:
+                own = self.settings[key]
+                self.settings[key] = own._replace(is_open=not own.is_optional)
         known = {own.summary for own in self.findings}
         self.findings += [f for f in given if isinstance(f, Finding) and f.summary not in known]
         return bool(given)
@@ -69,11 +67,6 @@ class Draft:
     @property
     def questions(self) -> list[Setting]:
         return [setting for setting in self._ordered() if setting.is_open]
-
-    @property
-    def has_gaps(self) -> bool:
-        """Whether a question has no suggestion that could be tried."""
-        return any(setting.is_placeholder for setting in self.questions)
 
     def task(self) -> TaskConfig:
         """As it is written."""
@@ -110,7 +103,7 @@ class Draft:
             section, _, key = setting.key.rpartition(".")
             if section and section != last:
                 text.append(f"    {section}:")
-            text += lines([setting._replace(key=key)], 6 if section else 4)
+            text += _lines(key, setting, 6 if section else 4)
             last = section
         return "\n".join(text) + "\n"
 
@@ -129,18 +122,14 @@ class Draft:
         return True
 
 
-def lines(settings: Sequence[Setting], indent: int) -> Iterator[str]:
-    margin = " " * indent
-    for key, value, comment, is_open, is_optional in settings:
-        line, comment = f"{key}: {flow(value)}", printable(comment)
-        if is_open or is_optional or len(comment) > 100 - COMMENT_COLUMN:
-            for part in textwrap.wrap(("TO DO: " if is_open else "") + comment, 96 - indent):
-                yield f"{margin}# {part}"
-            yield margin + ("# " if is_open or is_optional else "") + line
-        else:
-            yield (
-                f"{margin + line:<{COMMENT_COLUMN - 2}}  # {comment}" if comment else margin + line
-            )
+def _lines(key: str, setting: Setting, indent: int) -> list[str]:
+    margin, comment = " " * indent, printable(setting.comment)
+    is_inactive = setting.is_open or setting.is_optional
+    line = f"{margin}{'# ' if is_inactive else ''}{key}: {flow(setting.value)}"
+    if is_inactive or len(comment) > 100 - COMMENT_COLUMN:
+        parts = textwrap.wrap(f"TO DO: {comment}" if setting.is_open else comment, 96 - indent)
+        return [*(f"{margin}# {part}" for part in parts), line]
+    return [f"{line:<{COMMENT_COLUMN - 2}}  # {comment}" if comment else line]
 
 
 def unanswered(path: Path | None, name: str) -> Iterator[Finding]:
@@ -153,7 +142,7 @@ def unanswered(path: Path | None, name: str) -> Iterator[Finding]:
     if owner and node:
         for question, key in _UNANSWERED.findall(text, owner.end_mark.index, node.end_mark.index):
             words = " ".join(re.sub(r"(?m)^ *#", "", question).split())
-            found = doubt("question_open", f"{path} has a TO DO for `{key}`: {words}", [])
+            found = doubt("question_open", f"{path} has a TO DO for `{key}`: {words}")
             yield found._replace(remedy="Correct its line and remove the `#`, or delete both.")
 
 

@@ -2,30 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from monitor.config.join import JoinConfig
 from monitor.config.schema import Config
 from monitor.config.task import TaskConfig
-from monitor.decode.records import Record
 from monitor.engine.events import STREAMS, Stream
 from monitor.errors import MonitorError, UsageError
 from monitor.findings.finding import Finding
 from monitor.findings.wording import percent, printable
 from monitor.logs import may_quote
-from monitor.onboarding import delays, shapes, traps
-from monitor.onboarding.advice import Cure, Setting, cure_of, doubt, warning
-from monitor.onboarding.class_names import decimal_codes, different_names, omitted_class
+from monitor.onboarding import delays, guess_classes, guess_outputs, ids, roles, shapes, traps
+from monitor.onboarding.advice import Advice, Setting, ask, doubt, remove, settings_of, warning
 from monitor.onboarding.draft import Answers, Draft
 from monitor.onboarding.fields import text_of
-from monitor.onboarding.guess_classes import BY_VALUES, guess_classes
-from monitor.onboarding.guess_outputs import form_by_shape, form_by_trial
-from monitor.onboarding.guess_paths import StreamGuess
-from monitor.onboarding.guess_scores import guess_scores
-from monitor.onboarding.ids import reused_ids, unmatched
-from monitor.onboarding.joins import id_of_rows, id_of_streams
-from monitor.onboarding.roles import rival_fields, swapped_roles
+from monitor.onboarding.guess_inputs import amount_field
+from monitor.onboarding.guess_paths import guess_paths
+from monitor.onboarding.guess_scores import guess_scores, largest_score
 from monitor.onboarding.samples import (
     Effort,
     OpenSource,
@@ -36,16 +32,11 @@ from monitor.onboarding.samples import (
     sample,
 )
 from monitor.onboarding.survey import Survey, survey
-from monitor.onboarding.traps.audit import uneven_audit
+from monitor.onboarding.traps import labels as label_traps
 from monitor.onboarding.traps.free_text import wrapped_answers
-from monitor.onboarding.traps.labels import (
-    label_status,
-    no_label_marks,
-    several_opinions,
-    unrelated_labels,
-)
-from monitor.onboarding.traps.rates import amount_field
-from monitor.onboarding.traps.tags import flags_or_rows
+from monitor.onboarding.traps.rates import uneven_audit
+from monitor.onboarding.traps.tags import first_of_ranked, flags_or_rows
+from monitor.onboarding.unmatched import unmatched
 from monitor.sources.files.source import Unclear
 from monitor.sources.files.table import folded
 
@@ -77,23 +68,35 @@ def drafted(
     name: str, config: Config, sources: Sources, effort: Effort, answers: Answers | None = None
 ) -> Drafted:
     draft, read = Draft(name, answers), []
-    records = {stream: _first_records(config, sources, stream, effort) for stream in STREAMS}
-    guesses = {stream: _guess(stream, sources, records[stream]) for stream in STREAMS}
-    for stream, guess in guesses.items():
-        draft.add([*_origin(sources[stream], guess), *guess.settings], stream)
-        where = printable(describe(sources[stream]))
-        form = "" if guess.format == "json" else f" as {guess.format}"
-        read.append(f"Read {len(records[stream]):,} records from {where}: {stream}{form}.")
-    predictions, labels = (guesses[stream].events(records[stream]) for stream in STREAMS)
-    draft.fields = {"predictions": set().union(*predictions), "labels": set().union(*labels)}
-    if _has_both_in_each_row(draft, sources, predictions, labels):
-        draft.follow(id_of_rows(predictions, draft.suggested_task().predictions))
-    else:
-        pages = Search(
-            sample(config, sources["predictions"], effort.records, "predictions"), effort
+    shared = sources["predictions"] == sources["labels"]
+    sides = [_first_sample(config, sources[stream], stream, effort, shared) for stream in STREAMS]
+
+    def samples() -> tuple[Sample, Sample]:
+        """As the draft now reads them."""
+        if (task := draft.suggested_task()) != sides[0].task:
+            sides[:] = (replace(side, task=task) for side in sides)
+        return sides[0], sides[1]
+
+    for side in sides:
+        form, source = side.page.format, side.source
+        draft.add([Setting("topic", source)] if isinstance(source, str) else [], side.stream)
+        comment = "" if form == "json" else "finds the fields that are not given here"
+        draft.add([Setting("format", form, comment), *guess_paths(side, shared)], side.stream)
+        what = side.stream if form == "json" else f"{side.stream} as {form}"
+        read.append(
+            f"Read {len(side.page.records):,} records from {printable(describe(source))}: {what}."
         )
-        draft.follow(id_of_streams(predictions, labels, map(guesses["predictions"].events, pages)))
-    _add_classes(draft, sources, records)
+    predictions, labels = samples()
+    draft.fields = {side.stream: set().union(*side.events) for side in sides}
+    if shared and _has_both_in_each_row(predictions, labels):
+        draft.follow(ids.id_of_rows(predictions))
+    else:
+        search = Search(sample(config, predictions.source, effort.records, "predictions"), effort)
+        pages = (
+            replace(predictions, page=replace(predictions.page, records=own)) for own in search
+        )
+        draft.follow(ids.id_of_streams(predictions, labels, pages))
+    _add_classes(draft, samples)
     horizon = JoinConfig().horizon.text
     windows = [window.text for window in TaskConfig().windows]
     draft.add([Setting("windows", windows, "`all` is always there too")])
@@ -112,7 +115,7 @@ def doubts(files: Sources, predicted: Counter[str], true: Counter[str]) -> Itera
         draft, sampled, _ = drafted("default", Config(), files, _FOR_EVALUATE)
     except MonitorError:
         return  # the files' own findings say why
-    draft.follow(no_label_marks(draft.suggested_task(), predicted, true))
+    draft.follow(label_traps.no_label_marks(draft.suggested_task(), predicted, true))
     is_whole = sampled and sampled.predictions.is_whole and sampled.labels.is_whole
     found = [own for own in draft.findings if own.severity != "info" and own.settings]
     told = {key for own in found for key in own.settings}
@@ -124,7 +127,7 @@ def doubts(files: Sources, predicted: Counter[str], true: Counter[str]) -> Itera
         is_deciding = key.rpartition(".")[2] in _DECIDING and key not in told
         if is_deciding and not setting.is_optional and (setting.is_open or not is_same):
             text = f"Without a config, `{key}` has its default, which may misread these events."
-            found.append(doubt("default_unsure", text, [setting]))
+            found.append(doubt("default_unsure", text, setting))
     for own in found:
         if own.code not in _NOT_FOR_EVALUATE and (is_whole or own.code not in _NEED_WHOLE_FILES):
             yield _as_doubt(own)
@@ -134,7 +137,7 @@ def _as_doubt(own: Finding) -> Finding:
     """The values of a condition may be personal, as a reviewer's name is."""
     hidden = [key for key in own.settings if key.endswith(("where", "exclude")) and not may_quote()]
     remedy = [
-        *dict.fromkeys(each.comment for each in cure_of(own).settings if each.is_open),
+        *dict.fromkeys(each.comment for each in settings_of(own) if each.is_open),
         *(f"The key is `{key}`." for key in hidden),
         "`monitor init` writes a config.",
     ]
@@ -144,58 +147,73 @@ def _as_doubt(own: Finding) -> Finding:
     )
 
 
-def _has_both_in_each_row(
-    draft: Draft, sources: Sources, predictions: list[shapes.Fields], labels: list[shapes.Fields]
-) -> bool:
-    """As against a copy of a shared topic, or a file with each side in rows of its own."""
-    if isinstance(sources["labels"], str) or sources["labels"] != sources["predictions"]:
-        return False
-    task = draft.suggested_task()
-    paths = [task.stream(stream).class_.text for stream in STREAMS]
-    has = [[row.get(path) not in (None, "") for path in paths] for row in predictions]
+def _has_both_in_each_row(predictions: Sample, labels: Sample) -> bool:
+    """As against a shared topic, a copy of one, or a file with each side in rows of its own."""
+    config, rows = predictions.config, predictions.events
+    has = [[row.get(s.path) not in (None, "") for s in (predictions, labels)] for row in rows]
     is_apart = [True, False] in has and [False, True] in has and [True, True] not in has
-    is_plain = task.predictions.format == "json" and not task.predictions.rows
-    return is_plain and predictions == labels and not is_apart
+    is_plain = config.format == "json" and not config.rows and not isinstance(labels.source, str)
+    return is_plain and rows == labels.events and not is_apart
 
 
-def _first_records(
-    config: Config, sources: Sources, stream: Stream, effort: Effort
-) -> list[Record]:
+def _first_sample(
+    config: Config, source: OpenSource, stream: Stream, effort: Effort, shared: bool
+) -> Sample:
     """The first page. On a shared topic it may lack this stream, so read on until one has it."""
-    first: list[Record] = []
-    for page in Search(sample(config, sources[stream], effort.records, stream), effort):
-        first = first or page
-        if sources["predictions"] != sources["labels"]:
+    first, count = None, 0
+    for records in Search(sample(config, source, effort.records, stream), effort):
+        count += len(records)
+        if name := shapes.recognise(records, stream):
+            page = shapes.Page(records, stream, name)
+            found = Sample(TaskConfig(), source, page).reading(format=name)
+            first = first or found
+            if not shared or not any(own.is_placeholder for own in guess_paths(found, shared)):
+                return found
+        if not shared:
             break
-        if name := shapes.recognise(page, stream):
-            settings = StreamGuess(stream, name, page, shared=True).settings
-            if not any(setting.value == "PATH" for setting in settings):
-                return page
-    if not first:
+    if first:
+        return first
+    if not count:
         raise MonitorError(
-            f"There are no {stream} in {describe(sources[stream])} to learn from. Run this again "
-            "once there are some."
+            f"There are no {stream} in {describe(source)} to learn from. Run this again once there "
+            "are some."
         )
-    return first
+    raise MonitorError(
+        f"None of {count:,} records from {describe(source)} holds {stream} in JSON or a known "
+        "format. Check the name, and see docs/reference/formats.md."
+    )
 
 
-def _guess(stream: Stream, sources: Sources, records: list[Record]) -> StreamGuess:
-    name = shapes.recognise(records, stream)
-    if name is None:
-        raise MonitorError(
-            f"None of {len(records):,} records from {describe(sources[stream])} holds {stream} in "
-            "JSON or a known format. Check the name, and see docs/reference/formats.md."
-        )
-    source, shared = sources[stream], sources["predictions"] == sources["labels"]
-    dates = None if isinstance(source, str) else source.sources[0].options.dates
-    return StreamGuess(stream, name, records, shared, dates)
+def _add_classes(draft: Draft, samples: Callable[[], tuple[Sample, Sample]]) -> None:
+    """Each step sees the samples as the steps before it have them read."""
 
+    def first_of(*steps: Callable[[Sample, Sample], Iterator[Advice]]) -> bool:
+        return any(draft.follow(step(*samples())) for step in steps)
 
-def _origin(source: OpenSource, guess: StreamGuess) -> Iterator[Setting]:
-    if isinstance(source, str):
-        yield Setting("topic", source)
-    comment = "" if guess.format == "json" else "finds the fields that are not given here"
-    yield Setting("format", guess.format, comment)
+    first_of(guess_outputs.form_by_shape)
+    first_of(roles.class_fields, largest_score, first_of_ranked)
+    answer = draft.answers.get("predictions.class")
+    swapped = partial(roles.swapped_roles, knows_prediction=bool(answer and not answer.is_open))
+    first_of(swapped, roles.rival_fields)
+    predicted, true = (Counter(map(text_of, side.given)) for side in samples())
+    draft.follow(label_traps.no_label_marks(draft.suggested_task(), predicted, true))
+    for question in guess_classes.decimal_codes, guess_classes.omitted_class, wrapped_answers:
+        first_of(question)
+    predictions, labels = samples()
+    is_settled = first_of(*traps.IN_VALUES, flags_or_rows) or predictions.task.classes
+    if (
+        has_constant := "labels.constant" in draft.settings
+    ) and predictions.source != labels.source:
+        draft.add([remove("labels.where")])  # it chose the events that have a class
+    if has_constant or not (is_settled or draft.is_open("predictions.scores")):
+        first_of(guess_classes.guess_classes)
+    if not draft.is_open("class_map"):
+        first_of(guess_classes.different_names)
+    # The probabilities go by the classes' names, which an answer may yet change.
+    is_mapped = draft.is_open("class_map", "predictions.class_map")
+    knows_names = not is_mapped or samples()[0].classes == predictions.classes
+    draft.follow(guess_scores(*samples(), knows_names, not draft.is_open("predictions.class")))
+    first_of(guess_outputs.form_by_trial)
 
 
 def _add_from_cases(
@@ -207,28 +225,31 @@ def _add_from_cases(
     found = _survey(draft, config, sources, effort)
     if found:  # two are asked again, since a value may occur only at the end of a file
         classes = found.predictions.classes, found.labels.classes
-        marks = no_label_marks(found.task, *classes, set(unrelated_labels(found)))
-        if draft.follow([*reused_ids(found), *marks, *decimal_codes(*found.samples)]):
+        unrelated = set(label_traps.unrelated_labels(found))
+        marks = label_traps.no_label_marks(found.task, *classes, unrelated)
+        doubts = ids.reused_ids(found), marks, guess_classes.decimal_codes(*found.samples)
+        if sum(map(draft.follow, doubts)):
             found = _survey(draft, config, sources, effort)
     if found is None:
         return None
     if found.predictions.accepted:
         if found.predictions.is_whole and not found.matched:
             # The best paths have been chosen already, or asked for.
-            draft.follow(own for own in unmatched(found) if not any(cure_of(own)))
+            draft.follow(own for own in unmatched(found) if not settings_of(own))
         for trap in (*traps.IN_CASES, amount_field, delays.by_outcome, delays.horizon):
-            if trap is uneven_audit and draft.is_open("class_map"):
-                continue  # it would name classes by a pairing that is only a suggestion
-            draft.follow(trap(draft.suggested_task(), found))
-        if draft.follow(label_status(found.task, found)):
+            found.task = draft.suggested_task()
+            # It would name classes by a pairing that is only a suggestion.
+            if not (trap is uneven_audit and draft.is_open("class_map")):
+                draft.follow(trap(found))
+        if draft.follow(label_traps.label_status(found)):
             found = _survey(draft, config, sources, effort) or found
         if all(own.code != "ids_reused" for own in draft.findings):
-            draft.follow(several_opinions(found.task, found))
+            draft.follow(label_traps.several_opinions(found))
     draft.follow(_rejections(draft, found))
     implied = draft.settings.get("join.implied_label")
     if implied and draft.is_open("labels.constant", "classes", "class_map"):
         question = "Say which class a case is of if no label comes for it."
-        draft.add([Setting(implied.key, implied.value, question, True)])
+        draft.add([ask(implied.key, implied.value, question)])
     return found
 
 
@@ -244,12 +265,13 @@ def _survey(draft: Draft, config: Config, sources: Sources, effort: Effort) -> S
         # A column may be named like a time and hold none. Any other fault is raised again.
         question = "No field was found to hold times. Give the one that does, or null for none."
         for key in {f"{stream}.time" for stream in STREAMS} - draft.settings.keys():
-            draft.add([Setting(key, None, question, True)])
+            draft.add([ask(key, None, question)])
         return survey(config, draft.suggested_task(), sources, effort)
 
 
 def _rejections(draft: Draft, found: Survey) -> Iterator[Finding]:
     """The guard on every guess: what the decoder rejects of the sample, under the draft."""
+    has_gaps = any(question.is_placeholder for question in draft.questions)
     for stream in STREAMS:
         side = found.side(stream)
         total = side.accepted + side.rejected.total()
@@ -259,7 +281,7 @@ def _rejections(draft: Draft, found: Survey) -> Iterator[Finding]:
             detail, key = side.examples[reason].detail, f"{stream}.{name}"
             fate = "lose their probabilities" if is_spoiled else f"are rejected as {reason}"
             text = f"Events: {percent(count / total)} of the {stream} {fate}. In one, {detail}."
-            if draft.is_open(key, "classes" if name != "time" else key) or draft.has_gaps:
+            if draft.is_open(key, "classes" if name != "time" else key) or has_gaps:
                 continue
             if name is None and not side.accepted:
                 raise UsageError(f"{text} No config would read {describe(side.source)}.")
@@ -271,47 +293,4 @@ def _rejections(draft: Draft, found: Survey) -> Iterator[Finding]:
             value = path.text if path and name in ("id", "class") else None
             remedy = "Correct this path" if value else "Give the right path, or null to do without"
             question = f"{percent(count / total)} {fate}: {detail}. {remedy}, or mend the events."
-            yield warning("sample_rejected", text, [Setting(key, value, question, True)])
-
-
-def _add_classes(draft: Draft, sources: Sources, records: Mapping[Stream, list[Record]]) -> None:
-    read: dict[str, tuple[Sample, Sample]] = {}
-
-    def samples() -> tuple[Sample, Sample]:
-        """As the draft now reads them."""
-        if (text := draft.text()) not in read:
-            task = draft.suggested_task()
-            predictions, labels = (Sample(task, s, sources[s], records[s]) for s in STREAMS)
-            read.clear()
-            read[text] = predictions, labels
-        return read[text]
-
-    draft.follow(form_by_shape(*samples()))
-    sides = samples()
-    any(draft.follow(guess(*sides)) for guess in BY_VALUES)
-    answer = draft.answers.get("predictions.class")
-    if not draft.follow(swapped_roles(*samples(), bool(answer and not answer.is_open))):
-        draft.follow(rival_fields(*samples()))
-    predicted, true = (Counter(map(text_of, side.given)) for side in samples())
-    draft.follow(no_label_marks(draft.suggested_task(), predicted, true))
-    for question in decimal_codes, omitted_class, wrapped_answers:
-        draft.follow(question(*samples()))
-    predictions, labels = samples()
-    is_settled = any(
-        draft.follow(trap(predictions, labels)) for trap in (*traps.IN_VALUES, flags_or_rows)
-    )
-    if constant := draft.settings.get("labels.constant"):
-        draft.settings.pop("labels.class", None)
-        if sources["predictions"] != sources["labels"]:
-            draft.settings.pop("labels.where", None)  # it chose the events that have that field
-        draft.follow([Cure(guess_classes(predictions.given, [constant.value]))])
-    elif not (is_settled or predictions.task.classes or draft.is_open("predictions.scores")):
-        draft.follow([Cure(guess_classes(predictions.given, labels.given))])
-    if not draft.is_open("class_map"):
-        draft.follow(different_names(*samples()))
-    # The probabilities go by the classes' names, which an answer may yet change.
-    renamed = samples()
-    is_mapped = draft.is_open("class_map", "predictions.class_map")
-    knows_names = not is_mapped or renamed[0].classes == predictions.classes
-    draft.follow(guess_scores(*renamed, knows_names, not draft.is_open("predictions.class")))
-    draft.follow(form_by_trial(*samples()))
+            yield warning("sample_rejected", text, ask(key, value, question))

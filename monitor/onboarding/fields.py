@@ -5,19 +5,26 @@ Patterns are for the last step of a path, best first.
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from msgspec import UNSET
+from scipy.special import chdtrc
 
 from monitor.config.task import TaskConfig
+from monitor.decode.entries import as_ranked
 from monitor.decode.outputs import OutputReader
 from monitor.decode.rows import Rows
 from monitor.decode.vectors import SUM_TOLERANCE
+from monitor.findings.yaml_text import is_writable
 from monitor.syntax.dates import UnclearOrder
-from monitor.syntax.text import as_text, is_fraction, without_zero_fraction
+from monitor.syntax.text import as_text, is_fraction, is_name, without_zero_fraction
 from monitor.syntax.times import parse_time_us
+from monitor.syntax.wrapped import unwrapped
 
+OWN = ""  # in place of a path: what the format finds by itself
 _EITHER = ("class(es)?|category|class_name", "result|output|value|y|decision")
 _PREDICTED = (
     "predictions?|predict|y_hat|(y_)?pred(icted|iction)?"
@@ -42,9 +49,12 @@ CLASS = {
         "(.*_)?tags",
     ),
 }
+# Classes whose names say that the second is the positive one.
+YES_AND_NO = (["0", "1"], ["false", "true"], ["False", "True"], ["no", "yes"])
 ID = ("(prediction|request|inference|correlation)_?id", "(.*_)?(id|uuid|puid|key|subject)s?")
 
 
+@lru_cache(4096)
 def words(path: str) -> str:
     """The last step of a path in one spelling: `data.predictedClass` is `predicted_class`."""
     last = re.split(r"[.\[]", path)[-1]
@@ -157,12 +167,50 @@ def is_part_of_one(value: object) -> bool:
     return numbers is not None and min(numbers) >= 0 and sum(numbers) <= 1 + SUM_TOLERANCE
 
 
-def are_top_few(mappings: Sequence[Mapping[Any, Any]]) -> bool:
-    """Whether the model has more classes than each mapping names."""
-    parts = [mapping for mapping in mappings if is_part_of_one(mapping)]
-    are_short = sum(sum(part.values()) < 0.97 for part in parts) > len(parts) / 10
-    vary = len(set(map(frozenset, parts))) > 1
-    return len(parts) > 0.9 * len(mappings) and (are_short or vary)
+def is_tag_map(value: object) -> bool:
+    """Whether an object could give each of several tags a flag or a score of its own."""
+    if not isinstance(value, Mapping) or len(value) < 2:
+        return False
+    return all(isinstance(each, int | float) and 0 <= each <= 1 for each in value.values())
+
+
+def is_vector(value: object) -> bool:
+    """Whether a list holds scores or flags, and not classes that are numbers."""
+    if not isinstance(value, list) or len(value) < 2:
+        return False
+    are_numbers = all(isinstance(item, int | float) for item in value)
+    return are_numbers and (set(value) <= {0, 1} or any(type(item) is float for item in value))
+
+
+def parsed(value: object) -> object:
+    """A table's cell holds a list as text. A list of classes with scores becomes a mapping."""
+    if isinstance(value, str) and (inner := unwrapped(value)) is not UNSET:
+        value = inner
+    return (as_ranked(value) or value) if isinstance(value, list) else value
+
+
+def names_in(value: object) -> list[str]:
+    """The classes or tags that a value names. A vector names none."""
+    if is_vector(value := parsed(value)):
+        return []
+    items = value if isinstance(value, list | Mapping) else [value]
+    return [text for item in items if (text := as_text(item))]
+
+
+def writable(names: Iterable[str | None]) -> list[str]:
+    """The different ones that a config can list as classes, in their order."""
+    return [name for name in dict.fromkeys(names) if name and is_name(name) and is_writable(name)]
+
+
+def mostly(test: Callable[[Any], object], values: Sequence[object], share: float = 0.5) -> bool:
+    return sum(bool(test(value)) for value in values) > share * len(values)
+
+
+def chance_if_even(groups: Sequence[tuple[int, int]]) -> float:
+    """That groups with one true share differ so much. Each is its hits and its size."""
+    share = sum(hits for hits, _ in groups) / sum(size for _, size in groups)
+    spread = sum((hits - share * size) ** 2 / size for hits, size in groups)
+    return float(chdtrc(len(groups) - 1, spread / share / (1 - share))) if 0 < share < 1 else 1
 
 
 def are_few(values: Sequence[object]) -> bool:
@@ -170,12 +218,10 @@ def are_few(values: Sequence[object]) -> bool:
 
 
 def are_times(values: Sequence[object], dates: str | None = None) -> bool:
-    good = 0
-    for value in values[:50]:
+    def is_time(value: object) -> bool:
         try:
-            good += _YEAR_2000_US < parse_time_us(value, dates) < 5 * _YEAR_2000_US
-        except UnclearOrder:
-            good += 1
-        except ValueError:
-            continue
-    return good > len(values[:50]) / 2
+            return _YEAR_2000_US < parse_time_us(value, dates) < 5 * _YEAR_2000_US
+        except ValueError as error:
+            return isinstance(error, UnclearOrder)
+
+    return mostly(is_time, values[:50])

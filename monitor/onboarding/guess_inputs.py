@@ -1,15 +1,15 @@
 """Proposes the fields that may be the model's inputs. Any that could name a person is left out."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator
 
 from monitor.config.inputs import WILDCARD
-from monitor.config.task import TaskConfig
 from monitor.engine.events import STREAMS
 from monitor.engine.input_values import MAX_INPUTS
 from monitor.onboarding import fields, shapes
-from monitor.onboarding.advice import Setting
-from monitor.onboarding.shapes import Fields
+from monitor.onboarding.advice import Setting, offer
+from monitor.onboarding.survey import Survey
 from monitor.sources.files.table import folded
 
 _HOLDERS = ("features?|inputs?",)
@@ -34,12 +34,14 @@ _PERSONAL_VALUE = re.compile(
 _LEAST_EVENTS, _MOST_EVENTS = 20, 2000
 
 
-def guess_inputs(task: TaskConfig, events: Sequence[Fields]) -> Iterator[Setting]:
-    columns = shapes.columns_of(events[:_MOST_EVENTS])
+def guess_inputs(found: Survey, may_hold_truth: bool) -> Iterator[Setting]:
+    """With `may_hold_truth`, it is still a question which field the truth is."""
+    task, events = found.task, found.predictions.events[:_MOST_EVENTS]
+    columns = shapes.columns_of([event.fields for event in events])
     if task.predictions.is_from_server:
         if any(path.startswith("captureData.endpointInput") for path in columns):
             comment = "To watch the request's fields, if none is personal:"
-            yield Setting("inputs", {"input": "input.*"}, comment, is_optional=True)
+            yield offer("inputs", {"input": "input.*"}, comment)
         return
     used = {folded(path.text) for stream in STREAMS for path in task.paths(stream)}
     # Such as is_fraud or fraud_score, which hold the truth or the answer.
@@ -47,17 +49,18 @@ def guess_inputs(task: TaskConfig, events: Sequence[Fields]) -> Iterator[Setting
         fields.words(fields.text_of(own)) for own in columns.get(task.predictions.class_.text, ())
     }
     of_class = f"((is|was|p)_)?({'|'.join(classes)})(_(score|flag))?"
-    found = [
+    paths = [
         path
         for path, values in columns.items()
         if used.isdisjoint(map(folded, _with_parents(path)))
-        if len(values) >= max(_LEAST_EVENTS, min(len(events), _MOST_EVENTS) / 2)
+        if len(values) >= max(_LEAST_EVENTS, len(events) / 2)
         if _is_named_like_one(path) and fields.rank(path, [of_class]) is None
         if _are_inputs(values) or _is_vector(path, values)
+        if not _tells_the_truth(found, path, may_hold_truth)
     ]
-    held = [p for p in found if any(fields.rank(o, _HOLDERS) == 0 for o in _with_parents(p)[:-1])]
+    held = [p for p in paths if any(fields.rank(o, _HOLDERS) == 0 for o in _with_parents(p)[:-1])]
     names: dict[str, str] = {}
-    for path in (held or found)[:MAX_INPUTS]:
+    for path in (held or paths)[:MAX_INPUTS]:
         name = fields.words(path)
         if not name[:1].isalpha() or name in names:
             name = f"input_{len(names) + 1}"
@@ -65,6 +68,34 @@ def guess_inputs(task: TaskConfig, events: Sequence[Fields]) -> Iterator[Setting
     for number, (name, path) in enumerate(names.items()):
         comment = "" if number else "watched for breakage; remove any that the model is not given"
         yield Setting(f"inputs.{name}", path, comment)
+
+
+def _tells_the_truth(found: Survey, path: str, may_hold_truth: bool) -> bool:
+    """Whatever its name: it could be the truth, or its few values give each label away."""
+    events, truths = found.predictions.events[:_MOST_EVENTS], found.truths
+    texts = [fields.text_of(event.fields.get(path)) for event in events]
+    kinds, classes = len(set(texts) - {""}), len(found.predictions.classes)
+    if may_hold_truth and (kinds == classes or set(texts) <= {"", *found.predictions.classes}):
+        return True
+    pairs = [(t, truths[e.id]) for t, e in zip(texts, events, strict=True) if t and e.id in truths]
+    labels = Counter(truth for _, truth in pairs)
+    commonest = {text: count for (text, _), count in reversed(Counter(pairs).most_common())}
+    missed, by_chance = (
+        len(pairs) - n for n in (sum(commonest.values()), max([0, *labels.values()]))
+    )
+    return kinds <= 2 * len(labels) and missed < by_chance / 20
+
+
+def amount_field(found: Survey) -> Iterator[Setting]:
+    events = [event.fields for event in found.predictions.counted]
+    for path in shapes.paths_of(events[:1]):
+        if re.fullmatch(r"(.*_)?(amount|amt|price)(_.*)?", fields.words(path)):
+            numbers = (fields.number_of(event.get(path)) for event in events)
+            if all(number is not None and number >= 0 for number in numbers):
+                yield offer(
+                    "predictions.value", path, "For precision and recall by amount as well:"
+                )
+                return
 
 
 def _with_parents(path: str) -> list[str]:
@@ -76,7 +107,7 @@ def _is_named_like_one(path: str) -> bool:
     tests = fields.names_an_id, fields.names_a_label, fields.names_a_prediction
     return not (
         path.startswith("@")
-        or path == shapes.OWN
+        or path == fields.OWN
         or any(test(path) for test in (*tests, fields.names_the_truth))
         or fields.rank(path, _NO_INPUTS) is not None
         or _PERSONAL_NAME.search(fields.words(path))

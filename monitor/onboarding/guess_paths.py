@@ -2,38 +2,23 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from monitor.config.streams import NAME_KEYS, Format
+from monitor.config.streams import NAME_KEYS
 from monitor.decode.entries import CLASS_KEYS, SCORE_KEYS, as_ranked, entry_of, named_scores
-from monitor.decode.formats.message import Message, at
-from monitor.decode.records import BadEvent, Record
+from monitor.decode.formats.message import at
+from monitor.decode.records import BadEvent
 from monitor.engine.events import Stream
-from monitor.findings.yaml_text import is_writable
-from monitor.onboarding import shapes
-from monitor.onboarding.advice import Setting
-from monitor.onboarding.fields import (
-    CLASS,
-    ID,
-    LOOSELY_PREDICTED,
-    are_classes,
-    are_few,
-    are_scores,
-    are_times,
-    as_outputs,
-    best,
-    is_one_hot,
-    is_part_of_one,
-    names_a_prediction,
-    numbers_of,
-    rank,
-    words,
-)
-from monitor.onboarding.shapes import OWN, Fields, columns_of, flatten
+from monitor.onboarding import fields
+from monitor.onboarding.advice import Setting, ask
+from monitor.onboarding.fields import CLASS, OWN, as_outputs, best, mostly, numbers_of, parsed
+from monitor.onboarding.samples import Sample
+from monitor.onboarding.shapes import columns_of, flatten
 from monitor.syntax.paths import EventPath
-from monitor.syntax.text import as_text, is_name
-from monitor.syntax.wrapped import unwrapped
+from monitor.syntax.text import as_text
+
+Columns = Mapping[str, list[Any]]
 
 _KIND = {
     "predictions": "predict|inference|response|scored",
@@ -52,241 +37,186 @@ _ANY_TIME = (
 _NO_ANSWER = "refus|filter|abstain|timeout|error|fail"
 
 
-class StreamGuess:
-    def __init__(
-        self,
-        stream: Stream,
-        name: Format,
-        records: list[Record],
-        shared: bool,
-        dates: str | None = None,
-    ) -> None:
-        """`shared` says that the other stream is read from the same place."""
-        self.stream = stream
-        self.format = name
-        self._dates = dates
-        self.settings: list[Setting] = []
-        self._rows: str | None = None
-        self._where: dict[str, str] = {}
-        messages = shapes.open_all(records, name, stream)
-        events = list(map(shapes.fields_of, messages))
-        self._may_be_table = all(
-            isinstance(message.payload, Mapping)
-            and all(isinstance(cell, str) for cell in message.payload.values())
-            for message in messages
-        )
-        has_outputs = any(message.outputs for message in messages)
-        if shared and not has_outputs:
-            self._where = self._kind_by_name(events)
-        if has_outputs:
-            self._choose_output(messages)
-        else:
-            self._find_class(events, shared)
-        if self._where:
-            self.settings.insert(0, Setting("where", self._where, "other events are passed over"))
-        columns = columns_of(self._events(events))
-        self._find_time(columns, messages)
-        if stream == "predictions":
-            self._find_model(columns, messages)
-
-    def events(self, records: Sequence[Record]) -> list[Fields]:
-        messages = shapes.open_all(records, self.format, self.stream)
-        return self._events(list(map(shapes.fields_of, messages)))
-
-    def _events(self, events: list[Fields]) -> list[Fields]:
-        """Those of this stream's kind, and one for each row if the rows have fields."""
-        where = self._where.items()
-        own = [event for event in events if all(as_text(event.get(p)) == v for p, v in where)]
-        return own if self._rows is None else shapes.rows_of(own, self._rows)
-
-    def _kind_by_name(self, events: list[Fields]) -> dict[str, str]:
-        """A field such as `type`, with one value that names this stream and one the other."""
-        for path, kinds in _kinds(events).items():
-            labels = {kind for kind in kinds if re.search(_KIND["labels"], kind, re.I)}
-            predictions = {k for k in kinds - labels if re.search(_KIND["predictions"], k, re.I)}
-            if len(labels) == len(predictions) == 1:
-                return {path: min(labels if self.stream == "labels" else predictions)}
-        return {}
-
-    def _choose_output(self, messages: list[Message]) -> None:
-        failed = []
-        for message in messages:
-            try:
-                if message.outputs:
-                    message.outputs()
-            except BadEvent:
-                failed.append(message)
-        if len(failed) <= len(messages) / 2:
-            return
-        tensors = at(failed[0].payload, "outputs")
-        names = [str(at(t, "name")) for t in tensors] if isinstance(tensors, list) else []
-        names = [name for name in names if re.fullmatch(r"[\w:./-]+", name)]
-        if len(names) > 1:
-            usual = next((n for n in names if words(n) in CLASS_KEYS + SCORE_KEYS), names[0])
-            question = f"Choose the output that holds the class or its scores: {', '.join(names)}."
-            self.settings.append(Setting("class", f"outputs[name={usual}]", question, True))
-        elif self.format == "sagemaker":
-            question = "Say which column or field of each row is the class or its score."
-            self.settings.append(Setting("rows", "data", "the decoded output"))
-            self.settings.append(Setting("class", "[0]", question, True))
-        else:
-            question = f"Say where the class is in the {self.stream}."
-            self.settings.append(Setting("class", "PATH", question, True))
-
-    def _find_class(self, events: list[Fields], shared: bool) -> None:
-        columns = columns_of(self._events(events))
-        for path, values in columns.items():
-            if _are_events(values, self.stream):
-                self._rows = path
-                self.settings.append(Setting("rows", path, "each entry is one event"))
-                columns = columns_of(self._events(events))
-                break
-        if shared and not self._where and self.stream == "predictions":
-            # Reading one field on both sides would give a perfect score.
-            columns.pop(_class_path(_without_names(columns), "labels") or OWN, None)
-        has_names = shared or self.stream == "predictions"
-        found = _class_path(_without_names(columns) if has_names else columns, self.stream)
-        if found is None and "@value" in columns:
-            found = "@value"
-        if found is None:
-            fields = ", ".join([path for path in columns if path != OWN][:30])
-            question = f"Say where the class is in the {self.stream}. Their fields are: {fields}."
-            if self.stream == "labels":
-                question += " If every label means one class, set `constant` to it instead."
-            self.settings.append(Setting("class", "PATH", question, True))
-            return
-        if (
-            self._rows is None
-            and not self._may_be_table
-            and _are_batches(columns[found], self.stream)
-        ):
-            self.settings.append(Setting("rows", found, "one class for each row of a batch"))
-        else:
-            self.settings.append(Setting("class", found, "chosen by its name"))
-            if self.stream == "predictions" and (names := names_beside(found, columns)):
-                self.settings.append(_names_setting(names, columns[names], columns[found]))
-        if not self._where and self._rows is None:
-            self._where = _kind_that_has(found, events, shared, self.stream)
-
-    def _find_time(self, columns: Mapping[str, list[Any]], messages: list[Message]) -> None:
-        own = {path: values for path, values in columns.items() if not path.startswith("@")}
-        found = best(own, (_TIME[self.stream], *_ANY_TIME), lambda v: are_times(v, self._dates))
-        # A row's own time often stays as it was when the label is corrected.
-        if self.format == "debezium" and self.stream == "labels":
-            return
-        if found and (self.format in ("debezium", "cloudevents") or not _has(messages, "time")):
-            found = found.removesuffix(".seconds")  # Protobuf's Timestamp is read whole
-            self.settings.append(Setting("time", found, "if absent, the Kafka record's time"))
-
-    def _find_model(self, columns: Mapping[str, list[Any]], messages: list[Message]) -> None:
-        own = dict(columns)
-        if self.format == "debezium":
-            own.pop("version", None)  # in a table, usually a counter for optimistic locking
-        for key, pattern in (("model", "model(_name|_id)?"), ("version", "(model_)?version")):
-            # `model.name` and `model.version` are named by their parent.
-            nested = f"model.{'name' if key == 'model' else key}"
-            found = nested if nested in own else best(own, (pattern,), are_few)
-            if found and not _has(messages, key):
-                self.settings.append(Setting(key, found, "each is scored separately"))
-            elif key == "model" and any(path.startswith("model.") for path in own):
-                self.settings.append(Setting(key, None, "the field `model` is not a name"))
-
-
-def _class_path(columns: Mapping[str, list[Any]], stream: Stream) -> str | None:
-    """Of two fields with fitting names, one that holds classes comes before one of scores."""
-    patterns = CLASS[stream]
-
-    def holds_classes(values: list[Any]) -> bool:
-        return _could_be_classes(values) and not are_scores(as_outputs(values))
-
-    if stream == "labels":
-        columns = {path: own for path, own in columns.items() if not names_a_prediction(path)}
-        found = best(columns, patterns, holds_classes)
+def guess_paths(sample: Sample, shared: bool) -> Iterator[Setting]:
+    """By their keys within the stream. `shared` says that the other is read from the same place."""
+    if any(message.outputs for message in sample.page.messages):
+        yield from _output(sample)
     else:
-        found = (
-            best(columns, patterns[:1], lambda values: are_classes(as_outputs(values)))
-            or best(columns, patterns[:1], holds_classes)
-            or next(iter(_loosely_predicted(columns)), None)
+        where = _kind_by_name(sample) if shared else {}
+        own = _of_kind(sample, where)
+        rows = next((p for p, v in own.columns.items() if _are_events(v, sample.stream)), None)
+        if rows:
+            own = own.reading(rows=EventPath.parse(rows))
+        has_names = shared or sample.stream == "predictions"
+        names = {names_beside(path, own.columns) for path in own.columns if has_names}
+        columns = {path: values for path, values in own.columns.items() if path not in names}
+        if shared and not where and sample.stream == "predictions":
+            # Reading one field on both sides would give a perfect score.
+            columns.pop(_class_path(columns, "labels") or OWN, None)
+        path = _class_path(columns, sample.stream)
+        if path and not where and not rows:
+            where = _kind_that_has(path, sample, shared)
+        if where:
+            yield Setting("where", where, "other events are passed over")
+        if rows:
+            yield Setting("rows", rows, "each entry is one event")
+        yield from _class(path, own)
+        sample = _of_kind(own, where)
+    yield from _time_and_model(sample)
+
+
+def _of_kind(sample: Sample, where: dict[str, str]) -> Sample:
+    return sample.reading(where={EventPath.parse(path): (kind,) for path, kind in where.items()})
+
+
+def _kinds(sample: Sample) -> Iterator[tuple[str, set[str]]]:
+    """The values of each field that nearly all events have, and that has few."""
+    for path, values in sample.columns.items():
+        if path != OWN and len(values) >= 0.9 * len(sample.events) and fields.are_few(values):
+            yield path, set(fields.writable(map(as_text, values)))
+
+
+def _kind_by_name(sample: Sample) -> dict[str, str]:
+    """A field such as `type`, with one value that names this stream and one the other."""
+    for path, kinds in _kinds(sample):
+        labels = {kind for kind in kinds if re.search(_KIND["labels"], kind, re.I)}
+        predictions = {k for k in kinds - labels if re.search(_KIND["predictions"], k, re.I)}
+        if len(labels) == len(predictions) == 1:
+            return {path: min(labels if sample.stream == "labels" else predictions)}
+    return {}
+
+
+def _kind_that_has(class_path: str, sample: Sample, shared: bool) -> dict[str, str]:
+    """A field with one value in all the events that have a class, and in few of the others."""
+    others = [event for event in sample.events if class_path not in event]
+    for path, kinds in _kinds(sample) if shared or len(others) >= len(sample.events) / 20 else ():
+        kind, *more = {as_text(event.get(path)) for event in sample.events if class_path in event}
+        rest = Counter(as_text(event.get(path)) for event in others)
+        # Events in which the model gave no answer are its predictions too.
+        are_failures = any(re.search(_NO_ANSWER, own or "", re.I) for own in rest)
+        is_own = are_failures and sample.stream == "predictions" and not shared
+        if not (is_own or more) and kind in kinds and rest[kind] < 0.1 * len(others):
+            return {path: kind}
+    return {}
+
+
+def _output(sample: Sample) -> Iterator[Setting]:
+    """A question, if the format cannot tell which of a server's outputs is the class."""
+    failed = []
+    for message in sample.page.messages:
+        try:
+            if message.outputs:
+                message.outputs()
+        except BadEvent:
+            failed.append(message)
+    if len(failed) <= len(sample.page.messages) / 2:
+        return
+    tensors = at(failed[0].payload, "outputs")
+    names = [str(at(t, "name")) for t in tensors] if isinstance(tensors, list) else []
+    names = [name for name in names if re.fullmatch(r"[\w:./-]+", name)]
+    if len(names) > 1:
+        usual = next((n for n in names if fields.words(n) in CLASS_KEYS + SCORE_KEYS), names[0])
+        question = f"Choose the output that holds the class or its scores: {', '.join(names)}."
+        yield ask("class", f"outputs[name={usual}]", question)
+    elif sample.config.format == "sagemaker":
+        yield Setting("rows", "data", "the decoded output")
+        yield ask(
+            "class", "[0]", "Say which column or field of each row is the class or its score."
         )
-    return (
-        found
-        or best(columns, patterns, _could_be_classes)
-        or best(columns, patterns, _are_tag_maps)
-    )
+    else:
+        yield ask("class", "PATH", f"Say where the class is in the {sample.stream}.")
 
 
-def _loosely_predicted(columns: Mapping[str, list[Any]]) -> list[str]:
-    return [
-        path
-        for path, values in columns.items()
-        if rank(path, [CLASS["predictions"][0], LOOSELY_PREDICTED]) == 1
-        and are_classes(values)
-        and len(set(map(as_text, values))) > 1
-    ]
+def _class(path: str | None, sample: Sample) -> Iterator[Setting]:
+    columns, payloads = sample.columns, (message.payload for message in sample.page.messages)
+    if path is None:
+        names = ", ".join([path for path in columns if path != OWN][:30])
+        question = f"Say where the class is in the {sample.stream}. Their fields are: {names}."
+        if sample.stream == "labels":
+            question += " If every label means one class, set `constant` to it instead."
+        yield ask("class", "PATH", question)
+        return
+    are_cells = all(isinstance(p, Mapping) and {*map(type, p.values())} <= {str} for p in payloads)
+    if not (sample.config.rows or are_cells) and _are_batches(columns[path], sample.stream):
+        yield Setting("rows", path, "one class for each row of a batch")
+        return
+    yield Setting("class", path, "chosen by its name")
+    if sample.stream == "predictions" and (beside := names_beside(path, columns)):
+        question = (
+            f"`{beside}` seems to be ranked, while the scores keep the order of `classes`. Confirm "
+            "that. If it does name each score, give its path here."
+        )
+        if are_ranked(columns[beside], columns[path]):
+            yield ask("names", None, question)
+        else:
+            yield Setting("names", beside, "the class of each score")
+
+
+def _time_and_model(sample: Sample) -> Iterator[Setting]:
+    """Unless the format gives them."""
+    name, messages, columns = sample.config.format, sample.page.messages, sample.columns
+    given = {key for own in messages for key, value in own.fields.items() if as_text(value)}
+    dates = None if isinstance(sample.source, str) else sample.source.sources[0].options.dates
+    own = {path: values for path, values in columns.items() if not path.startswith("@")}
+    time = best(own, (_TIME[sample.stream], *_ANY_TIME), lambda v: fields.are_times(v, dates))
+    # A row's own time often stays as it was when the label is corrected.
+    is_wanted = sample.stream == "predictions" if name == "debezium" else "time" not in given
+    if time and (is_wanted or name == "cloudevents"):
+        time = time.removesuffix(".seconds")  # Protobuf's Timestamp is read whole
+        yield Setting("time", time, "if absent, the Kafka record's time")
+    if sample.stream == "labels":
+        return
+    # In a database's table, `version` is usually a counter for optimistic locking.
+    own = {p: values for p, values in columns.items() if (p, name) != ("version", "debezium")}
+    for key, nested, pattern in (
+        ("model", "model.name", "model(_name|_id)?"),
+        ("version", "model.version", "(model_)?version"),
+    ):
+        found = nested if nested in own else best(own, (pattern,), fields.are_few)
+        if found and key not in given:
+            yield Setting(key, found, "each is scored separately")
+        elif key == "model" and any(path.startswith("model.") for path in own):
+            yield Setting(key, None, "the field `model` is not a name")
+
+
+def _class_path(columns: Columns, stream: Stream) -> str | None:
+    """Of two fields with fitting names, one that holds classes comes before one of scores."""
+
+    def are_tag_maps(values: list[Any]) -> bool:
+        return mostly(lambda own: fields.is_tag_map(own) and not fields.is_part_of_one(own), values)
+
+    def are_outputs(values: list[Any]) -> bool:
+        outputs = (own for own in as_outputs(values) if own is not None)
+        return any(not isinstance(at(v, 0), Mapping) for v in outputs) and not are_tag_maps(values)
+
+    def are_no_scores(values: list[Any]) -> bool:
+        return are_outputs(values) and not fields.are_scores(as_outputs(values))
+
+    names = CLASS[stream]
+    ways: list[tuple[tuple[str, ...], Callable[[list[Any]], bool]]] = [(names, are_no_scores)]
+    if stream == "labels":
+        columns = {p: values for p, values in columns.items() if not fields.names_a_prediction(p)}
+    else:
+        ways = [
+            (names[:1], lambda own: fields.are_classes(as_outputs(own))),
+            (names[:1], are_no_scores),
+            (
+                (fields.LOOSELY_PREDICTED,),
+                lambda v: fields.are_classes(v) and v.count(v[0]) < len(v),
+            ),
+        ]
+    found = (best(columns, *way) for way in (*ways, (names, are_outputs), (names, are_tag_maps)))
+    return next(filter(None, found), "@value" if "@value" in columns else None)
 
 
 def _are_events(values: list[Any], stream: Stream) -> bool:
     """Whether lists hold an object for each case, and not for each of one case's best classes."""
     lists = [value for value in values if isinstance(value, list) and value]
     inner = columns_of([dict(flatten(row)) for rows in lists for row in rows[:5]])
-    if not best(inner, CLASS[stream]):
-        return False
-    repeats = sum(entry_of(rows[0]) is not None and as_ranked(rows) is None for rows in lists)
-    return best(inner, ID) is not None or repeats > len(lists) / 20
-
-
-def names_beside(path: str, columns: Mapping[str, list[Any]]) -> str | None:
-    """The list that says which class each of the scores at that path is of."""
-    others = map(EventPath.parse(path).beside, NAME_KEYS) if path != OWN and path in columns else ()
-    paths = (other.text for other in others if other and other.text in columns.keys() - {path})
-    return next((own for own in paths if _are_names_of(columns[own], columns[path])), None)
-
-
-def _as_lists(values: list[Any]) -> list[Any]:
-    return [unwrapped(value) if isinstance(value, str) else value for value in values]
-
-
-def _names_setting(path: str, names: list[Any], scores: list[Any]) -> Setting:
-    """Names that are ranked, beside scores that are not, do not give the scores' order."""
-    pairs = zip(_as_lists(names), map(numbers_of, _as_lists(scores)), strict=False)
-    winners = {(vector.index(max(vector)), str(at(own, 0))) for own, vector in pairs if vector}
-    if not 1 < len(winners) == len(dict(winners)) == len({first for _, first in winners}):
-        return Setting("names", path, "the class of each score")
-    question = (
-        f"`{path}` seems to be ranked, while the scores keep the order of `classes`. Confirm "
-        "that. If it does name each score, give its path here."
+    return best(inner, CLASS[stream]) is not None and (
+        best(inner, fields.ID) is not None
+        or mostly(lambda rows: entry_of(rows[0]) and as_ranked(rows) is None, lists, 0.05)
     )
-    return Setting("names", None, question, True)
-
-
-def _without_names(columns: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
-    names = {names_beside(path, columns) for path in columns}
-    return {path: values for path, values in columns.items() if path not in names}
-
-
-def _are_names_of(names: list[Any], scores: list[Any]) -> bool:
-    """A batch's classes repeat, and a case's tags vary in number."""
-    lists = _as_lists(names), _as_lists(scores)
-    named = [own for own in map(named_scores, *lists) if own and any(s % 1 for s in own.values())]  # type: ignore[operator]
-    if not named or len(named) < 0.9 * len(names):
-        return False
-    widths = set(map(len, named))
-    return (len(widths) == 1 and widths != {1}) or sum(map(is_part_of_one, named)) > len(named) / 2
-
-
-def _has(messages: list[Message], key: str) -> bool:
-    return any(as_text(message.fields.get(key)) for message in messages)
-
-
-def _could_be_classes(values: list[Any]) -> bool:
-    outputs = as_outputs(values)
-    is_named = any(v is not None and not isinstance(at(v, 0), Mapping) for v in outputs)
-    return is_named and not _are_tag_maps(values)
-
-
-def _are_tag_maps(values: list[Any]) -> bool:
-    maps = [value for value in values if shapes.is_tag_map(value)]
-    return sum(not is_part_of_one(own) for own in maps) > len(values) / 2
 
 
 def _are_batches(values: list[Any], stream: Stream) -> bool:
@@ -295,46 +225,32 @@ def _are_batches(values: list[Any], stream: Stream) -> bool:
     if len(lists) <= len(values) / 2:
         return False
     has_entries = any(entry_of(value) or entry_of(at(value, 0)) for value in lists)
-    if has_entries and sum(isinstance(v, list) for v in as_outputs(lists)) <= len(lists) / 20:
+    if has_entries and not mostly(lambda own: isinstance(own, list), as_outputs(lists), 0.05):
         return False
     width = Counter(map(len, lists)).most_common(1)[0][0]
     vectors = [n for value in lists if len(value) == width and (n := numbers_of(value))]
-    fit = sum(
-        is_one_hot(n) or (stream == "predictions" and any(type(x) is float for x in n))
-        for n in vectors
-    )
+    may_be_scores = stream == "predictions"
+    fit = sum(fields.is_one_hot(n) or (may_be_scores and float in map(type, n)) for n in vectors)
     return fit < 0.9 * len(lists)
 
 
-def _kinds(events: list[Fields]) -> dict[str, set[str]]:
-    """The values of each field that nearly all events have, and that has few."""
-    kinds = {}
-    for path, values in columns_of(events).items():
-        texts = {text for value in values if (text := as_text(value))}
-        is_fit = all(is_name(text) and is_writable(text) for text in texts)
-        if path != OWN and is_fit and len(values) >= 0.9 * len(events) and are_few(values):
-            kinds[path] = texts
-    return kinds
+def names_beside(path: str, columns: Columns) -> str | None:
+    """The list that says which class each of the scores at that path is of."""
+    for other in map(EventPath.parse(path).beside, NAME_KEYS) if path != OWN else ():
+        if other and other.text != path and (names := columns.get(other.text)):
+            pairs = map(named_scores, map(parsed, names), map(parsed, columns[path]))
+            named = [own for own in pairs if own and any(s % 1 for s in own.values())]  # type: ignore[operator]
+            # A batch's classes repeat, and a case's tags vary in number.
+            is_steady = len(set(map(len, named))) == 1 and len(named[0]) > 1
+            if len(named) >= 0.9 * len(names) and (
+                is_steady or mostly(fields.is_part_of_one, named)
+            ):
+                return other.text
+    return None
 
 
-def _kind_that_has(
-    class_path: str, events: list[Fields], shared: bool, stream: Stream
-) -> dict[str, str]:
-    """A field with one value in all the events that have a class, and in few of the others."""
-    with_class = [event for event in events if class_path in event]
-    others = [event for event in events if class_path not in event]
-    if not shared and len(others) < 0.05 * len(events):
-        return {}
-    for path, kinds in _kinds(events).items():
-        own = {as_text(event.get(path)) for event in with_class}
-        rest = Counter(as_text(event.get(path)) for event in others)
-        # Events in which the model gave no answer are its predictions too.
-        if (
-            stream == "predictions"
-            and not shared
-            and any(re.search(_NO_ANSWER, kind or "", re.I) for kind in rest)
-        ):
-            continue
-        if len(own) == 1 and (kind := own.pop()) in kinds and rest[kind] < 0.1 * len(others):
-            return {path: str(kind)}
-    return {}
+def are_ranked(names: list[Any], scores: list[Any]) -> bool:
+    """Whether the first name follows the largest score, so that the two lists differ in order."""
+    pairs = zip(map(parsed, names), map(numbers_of, map(parsed, scores)), strict=False)
+    winners = {(vector.index(max(vector)), str(at(own, 0))) for own, vector in pairs if vector}
+    return 1 < len(winners) == len(dict(winners)) == len({first for _, first in winners})

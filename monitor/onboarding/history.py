@@ -290,4 +290,4 @@ def proposal(task: TaskConfig, history: History) -> Finding:
     values = {name: shortest(least) for name, least in kept.items()}
     setting = Setting("alerts.objectives", values, f"kept on all of {days:,} days. A miss pages")
     advice = "The proposed ones lie under that. If the worst was a fault, raise them."
-    return note("objective", f"{text} {advice}", [setting])
+    return note("objective", f"{text} {advice}", setting)

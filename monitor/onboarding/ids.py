@@ -1,222 +1,257 @@
-"""Says why labels find no prediction, and which ids are used again."""
+"""Chooses the two `id` paths by the values that both sides share, and tests the choice.
 
-import os
+Two tables' row counters share all their values, and so do the ids of cases that are numbered. Only
+another field that would pair the events differently tells them apart.
+"""
+
 import re
-import string
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
-from monitor.config.schema import Config
-from monitor.config.task import TaskConfig
 from monitor.decode.formats.unpacker import ROW_MARK
-from monitor.decode.records import quoted
-from monitor.engine.events import STREAMS, Stream
+from monitor.decode.records import field_name
+from monitor.engine.events import STREAMS
 from monitor.findings.finding import Finding
-from monitor.onboarding.advice import Cure, Setting, finding, note, warning
-from monitor.onboarding.fields import names_an_id, text_of, words
-from monitor.onboarding.joins import LEAST_SHARED, possible_ids, possible_joins, without_row
-from monitor.onboarding.samples import Effort, OpenSource, Sample
-from monitor.onboarding.shapes import OWN, is_path
-from monitor.onboarding.survey import Event, Survey, survey
-from monitor.syntax.text import as_text, without_zero_fraction
+from monitor.findings.wording import percent
+from monitor.onboarding.advice import Advice, Setting, doubt, finding
+from monitor.onboarding.fields import (
+    ID,
+    MAX_KINDS,
+    OWN,
+    are_times,
+    names_an_id,
+    rank,
+    text_of,
+    words,
+)
+from monitor.onboarding.samples import Sample
+from monitor.onboarding.shapes import Fields, columns_of
+from monitor.onboarding.survey import Survey
+from monitor.syntax.text import is_fraction
 
-ENOUGH_IDS = 20  # that a cause explains, if the two samples cover different periods
-_FOR_FILES = Effort(records=10_000, search_s=0, file_s=2)
-_AS_TEXT = "Ids are compared as text, so have both sides write them alike."
-
-
-class _Cause(NamedTuple):
-    explained: int  # labelled ids
-    text: str
-    cure: Cure = Cure()
-
-
-def why_unmatched(found: Survey) -> _Cause:
-    """Why labels find no prediction. Each cause is tried on the sample, and only one is named."""
-    predicted, labelled = _sampled_ids(found)
-    lone, spare = {id_.decode() for id_ in found.labelled.keys() - found.matched.keys()}, predicted
-    least = min(len(lone), len(predicted) or len(lone)) / 2
-    if found.one_in > 1:  # by a hash of the id, which seldom keeps both of its spellings
-        spare = spare | set(map(text_of, found.samples[0].ids))
-        least *= len(found.predictions.records) / found.predictions.accepted
-    causes = [
-        *_rejected(found, lone),
-        *_other_paths(found.samples, len(predicted & labelled)),
-        *_spellings(found.task, spare - labelled, lone),
-    ]
-    if not found.matched:
-        least = min(least, ENOUGH_IDS)
-    cause = max(causes, key=lambda cause: cause.explained, default=None)
-    if cause and cause.explained >= max(1, least):
-        return cause
-    if found.matched:
-        return _Cause(
-            0,
-            "No other field or spelling matches the rest, so their predictions were probably not "
-            "logged, or are older than those that are kept.",
-        )
-    examples = ""
-    if predicted and labelled:
-        examples = (
-            f" The predictions have ids such as {quoted(min(predicted))}, and the labels such as "
-            f"{quoted(min(labelled))}."
-        )
-    return _Cause(
-        0,
-        f"No field of the sampled labels matches one of the predictions.{examples} Check that "
-        "both cover the same cases, and that each label carries its prediction's id.",
-    )
+ENOUGH_SHARED = 20  # values, to stop a search
+LEAST_SHARED = 5  # values, for two fields to be taken for the id
+ROW_COUNTER, SERIAL, SPARSE = range(3)  # how little chance could explain a field's shared values
 
 
-def unmatched(found: Survey) -> Iterator[Finding]:
-    """No label has a prediction, or some messages were taken for batches and others not."""
-    predicted, labelled = _sampled_ids(found)
-    lost = (labelled - predicted) & set(map(without_row, predicted))
-    if found.labelled and not found.matched:
-        _, text, cure = why_unmatched(found)
-        yield note("ids_differ", f"No label has the id of a prediction. {text}", *cure)
-    elif lost and not found.task.predictions.rows:
-        text = (
-            f"{len(lost):,} labels are in no score, because their predictions were read as "
-            f"batches, such as {quoted(min(lost) + ROW_MARK + '0')}. If each is one case's ranked "
-            "classes, point `predictions.class` at the first label, like `data[0].label`."
-        )
-        yield warning("cases_split", text)._replace(effect="doubt")
+@dataclass
+class Key:
+    """A field that could be the id."""
+
+    path: str
+    texts: list[str]  # one for each event, which may be empty
+    values: set[str]  # also those in lists, and without a row's number
+
+    @property
+    def rank(self) -> int:
+        """By its name. The best is 0."""
+        own = None if words(self.path) == "row_id" else rank(self.path, ID)
+        by_name = 10 if own is None else 2 * own
+        return 1 if self.path == OWN else by_name + 3 * self.path.startswith("@")
+
+    @cached_property
+    def given(self) -> list[str]:
+        return list(filter(None, self.texts))
+
+    @property
+    def is_unique(self) -> bool:
+        return len(set(self.given)) > 0.9 * len(self.given)
+
+    @cached_property
+    def strength(self) -> int:
+        """A counter may have a prefix, as in `row-7`, and may lack some rows."""
+        parts = [re.fullmatch(r"\D*([0-9]{1,18})", text) for text in self.given]
+        numbers = [int(part[1]) for part in parts if part]
+        if len(numbers) < max(1, len(parts)) or 2 * len({*numbers}) <= max(numbers) - min(numbers):
+            return SPARSE
+        return ROW_COUNTER if sorted(numbers) in (numbers, numbers[::-1]) else SERIAL
 
 
-def unmatched_in(task: TaskConfig, files: Mapping[Stream, OpenSource]) -> Iterator[Finding]:
-    """For `evaluate`, with its open files."""
-    return unmatched(survey(Config(), task, files, _FOR_FILES))
+class Join(NamedTuple):
+    predictions: Key
+    labels: Key
+    shared: int  # values
+
+    @property
+    def paths(self) -> tuple[str, str]:
+        return self.predictions.path, self.labels.path
+
+    @property
+    def are_namesakes(self) -> bool:
+        return words(self.predictions.path) == words(self.labels.path)
+
+    def share_apart(self, other: "Join") -> float:
+        """Of the pairs that it makes, those that the other does not. A few are taken for none."""
+        known = dict(zip(self.predictions.texts, other.predictions.texts, strict=False))
+        ids = zip(self.labels.texts, other.labels.texts, strict=True)
+        differ = [known[own] != theirs for own, theirs in ids if own and theirs and known.get(own)]
+        return sum(differ) / len(differ) if sum(differ) > max(1, len(differ) / 100) else 0
+
+    def settings(self, question: str = "") -> list[Setting]:
+        comment = question or f"{self.shared:,} of its values were found on both sides"
+        paths = zip(STREAMS, self.paths, strict=True)
+        return [
+            Setting(f"{s}.id", path, comment, bool(question)) for s, path in paths if path != OWN
+        ]
 
 
-def _sampled_ids(found: Survey) -> list[set[str]]:
-    return [{event.id.decode() for event in found.side(s).events} for s in STREAMS]
+def without_row(id_: str) -> str:
+    return re.sub(f"{ROW_MARK}[0-9]+$", "", id_) if ROW_MARK in id_ else id_
 
 
-def _rejected(found: Survey, lone: set[str]) -> Iterator[_Cause]:
-    rejected = found.predictions.rejected
-    for reason, _ in rejected.most_common(1):
-        count = len(lone & set(map(text_of, found.samples[0].ids)))
-        detail = found.predictions.examples[reason].detail
-        text = f"The predictions of {count:,} labels are there, but were rejected: {detail}."
-        yield _Cause(count, text)
-
-
-def _other_paths(samples: Sequence[Sample], matched: int) -> Iterator[_Cause]:
-    """Those that `init` would choose, if they differ from the config's."""
-    sides = [_unique(sample) for sample in samples]
-    for *paths, shared in possible_joins(*sides):
-        new = {s.stream: str(p) for s, p in zip(samples, paths, strict=True) if p != _in_force(s)}
-        ids = sides[0][str(paths[0])] & sides[1][str(paths[1])]
-        # Any count or amount shares some values with serial ids.
-        is_named = all(path == OWN or names_an_id(path) for path in new.values())
-        if new and shared > matched and (is_named or not all(map(str.isdigit, ids))):
-            of_predictions, of_labels = (f"`{p}`" if p != OWN else "usual id" for p in paths)
-            text = (
-                f"The predictions' {of_predictions} and the labels' {of_labels} share {shared:,} "
-                f"values, such as {quoted(min(ids))}."
-            )
-            settings = [Setting(f"{s}.id", path) for s, path in new.items() if path != OWN]
-            removes = [f"{s}.id" for s, path in new.items() if path == OWN]
-            yield _Cause(shared - matched, text, Cure(settings, removes))
-            return
-
-
-def _in_force(sample: Sample) -> str:
-    return OWN if sample.config.id.is_default and OWN in sample.columns else sample.config.id.text
-
-
-def _unique(sample: Sample) -> dict[str, set[str]]:
-    """Not a customer's id, which both sides may share without it naming a case."""
-    columns, own = sample.columns, sample.columns.get(_in_force(sample))
+def keys_of(events: Sequence[Fields]) -> dict[str, Key]:
+    columns, keys = columns_of(events), {}
+    for path, values in columns.items():
+        flat = [v for value in values for v in (value if isinstance(value, list) else [value])]
+        ids = {text for value in flat if (text := text_of(value)) and not is_fraction(text)}
+        is_named = path == OWN or rank(path, ID) is not None
+        is_varied = len(ids) > max(MAX_KINDS, len(flat) / 4) and not are_times(values)
+        if ids and (is_named or is_varied) and len(values) >= len(events) / 2:
+            texts = [text_of(event.get(path)) for event in events]
+            keys[path] = Key(path, texts, set(map(without_row, ids)))
+    # The format's own id may come from one of several fields, none of which all events have.
+    own = keys[OWN].values if OWN in keys else set()
     return {
-        path: ids
-        for path, ids in possible_ids(columns, len(sample.events)).items()
-        if len(ids) >= 0.4 * len(columns[path]) and columns[path] != own
-    } | {_in_force(sample): set(sample.cases)}
+        p: k for p, k in keys.items() if not k.values < own or len(columns[p]) >= len(columns[OWN])
+    }
 
 
-def _spellings(task: TaskConfig, predicted: set[str], labelled: set[str]) -> Iterator[_Cause]:
-    starts = (os.path.commonprefix([*ids]) for ids in (predicted, labelled))  # noqa: RUF071
-    longest = sorted((start.rstrip(string.digits) for start in starts), key=len, reverse=True)
-
-    def without_prefix(id_: str) -> str:
-        return next((id_.removeprefix(start) for start in longest if id_.startswith(start)), id_)
-
-    in_batches = (
-        "A message of several rows gives each the id ID#0, ID#1 and so on, so both sides must "
-        "hold the same rows, or send an id for each."
+def possible_joins(predictions: Mapping[str, Key], labels: Mapping[str, Key]) -> list[Join]:
+    """Best first. Names decide among those that share nearly the most values."""
+    pairs = ((p, q) for p in predictions.values() for q in labels.values())
+    joins = [Join(p, q, len(p.values & q.values)) for p, q in pairs]
+    most = max((join.shared for join in joins), default=0)
+    return sorted(
+        joins, key=lambda j: (j.shared < most / 2, j.predictions.rank + j.labels.rank, -j.shared)
     )
-    if task.predictions.rows or task.labels.rows:
-        in_batches += (
-            " If the list at `rows` is one case, write `class` in place of `rows`, with [0] for "
-            "the first of ranked classes."
-        )
-    ways: list[tuple[str, Callable[[str], str], str]] = [
-        ("the row's number in a batch", without_row, in_batches),
-        ("leading zeros", lambda id_: re.sub(r"(?<![0-9])0+(?=[0-9])", "", id_), _AS_TEXT),
-        ("a decimal point", without_zero_fraction, _AS_TEXT),
-        ("letter case", str.casefold, _AS_TEXT),
-        ("a prefix", without_prefix, _AS_TEXT),
-    ]
-    for difference, plain, remedy in ways:
-        known = {plain(id_): id_ for id_ in sorted(predicted, reverse=True)}
-        if pairs := [(known[plain(id_)], id_) for id_ in labelled if plain(id_) in known]:
-            prediction, label = map(quoted, min(pairs))
-            text = (
-                f"The ids differ only by {difference}: a prediction has {prediction} where a label "
-                f"has {label}. {remedy}"
+
+
+def _unknown(question: str, best: Join | None) -> list[Setting]:
+    paths = zip(STREAMS, best.paths if best else (OWN, OWN), strict=True)
+    return [Setting(f"{stream}.id", path or "PATH", question, True) for stream, path in paths]
+
+
+def id_of_rows(sample: Sample) -> Iterator[Advice]:
+    """Each row holds both sides, so an id matters only where it repeats. So may a feature."""
+    rows, config = sample.events, sample.task.predictions
+    keys, versions = keys_of(rows), [path.text for path in (config.model, config.version) if path]
+
+    def count(*paths: str) -> int:
+        return len({tuple(text_of(row.get(own)) for own in (*paths, *versions)) for row in rows})
+
+    for join in possible_joins(keys, keys)[:1]:
+        key, path = join.predictions, join.predictions.path
+        join, repeats = Join(key, key, len(key.values)), len(rows) - count(path)
+        is_shared = len(key.values) < 0.75 * len(rows)  # by the versions
+        is_usual = key.rank <= 1 or re.match(r"id\b", path)
+        if is_usual or (not repeats and (names_an_id(path) or is_shared)):
+            yield from join.settings()
+        elif rank(path, ID) is not None and count(path, sample.path) == count(path):
+            question = (
+                f"If rows with one {field_name(path)} are one case, of which the last row holds, "
+                "confirm this. Without it, each row is a case."
             )
-            yield _Cause(len(pairs), text)
+            text = f"Ids: {repeats:,} rows repeat their {field_name(path)} and its prediction."
+            yield doubt("ids_unsure", text, *join.settings(question))
+
+
+def id_of_streams(predictions: Sample, labels: Sample, pages: Iterable[Sample]) -> Iterator[Advice]:
+    """`pages` has all the predictions. Labels come late, so theirs may lie beyond the first."""
+    predicted, labelled = keys_of(predictions.events), keys_of(labels.events)
+    wanted = set().union(*(key.values for key in labelled.values()))
+    enough = min(ENOUGH_SHARED, max((len(key.values) for key in labelled.values()), default=0))
+
+    def is_settled() -> bool:
+        best, *others = possible_joins(predicted, labelled)
+        is_untried = any(
+            j.shared < enough and j.are_namesakes and j.labels.is_unique for j in others
+        )
+        return best.shared >= enough and not (best.labels.strength == ROW_COUNTER and is_untried)
+
+    for page in pages if predicted and labelled and not is_settled() else ():
+        for path, key in keys_of(page.events).items():
+            predicted.setdefault(path, Key(path, [], set())).values.update(key.values & wanted)
+        if is_settled():
+            break
+    best, *others = possible_joins(predicted, labelled) or [None]
+    if not best or not best.shared:
+        yield from _unknown(
+            "No field's values were found on both sides. Say which names the case.", best
+        )
+        return
+    for other in filter(None, others):
+        is_shared = other.shared >= max(LEAST_SHARED, min(enough, len(other.labels.values) / 2))
+        is_rival = is_shared and _is_rival(best, other)
+        is_default = is_shared and other.paths == ("id", "id")
+        if (is_rival or is_default) and (share := best.share_apart(other)):
+            is_better = other.predictions is not best.predictions and share > 0.5
+            is_sure = not is_rival or (is_better and other.labels.strength == SPARSE)
+            chosen, loser = (other, best) if is_rival else (best, other)
+            name, rival = (field_name(join.labels.path or "id") for join in (chosen, loser))
+            text = (
+                f"Ids: the labels' {name} and {rival} both match values in the predictions, but "
+                f"pair {percent(share)} of them differently. {rival} may only count rows."
+            )
+            question = f"Confirm that the labels' {name} names the case, not {rival}."
+            yield doubt("ids_unsure", text, *chosen.settings("" if is_sure else question))
+            return
+    texts, is_unnamed = best.predictions.given, best.labels.rank >= 10
+    is_feature = all(map(str.isdigit, texts)) and len({*texts}) < len(texts) < 2 * len({*texts})
+    if is_feature and is_unnamed and not names_an_id(best.labels.path):
+        question = "Confirm that this names the case, or give both sides a field that does."
+        text = (
+            f"Ids: only {field_name(best.labels.path)} has the same values on both sides. They are "
+            "numbers that repeat now and then, as a feature's do."
+        )
+        yield doubt("ids_unsure", text, *best.settings(question))
+    else:
+        yield from best.settings()
+
+
+def _is_rival(best: Join, other: Join) -> bool:
+    """Whether the best may share its values by chance, and the other no more so."""
+    own, theirs = best.labels.strength, other.labels.strength
+    is_second = other.predictions is not best.predictions  # otherwise it may be a parent's id
+    may_be_chance = own < SPARSE or (is_second and best.predictions.strength < SPARSE)
+    least = SPARSE if best.labels.rank == 0 else own  # to doubt a name such as `prediction_id`
+    if other.labels is best.labels or not may_be_chance or theirs < least:
+        return False
+    is_text = not any(map(str.isdigit, other.labels.given))
+    is_second &= other.predictions.is_unique and other.shared > len(other.labels.values) / 2
+    is_alike = (is_text or other.are_namesakes or is_second) and theirs > ROW_COUNTER
+    is_unique = other.labels.is_unique or (other.are_namesakes and other.predictions.is_unique)
+    return is_unique and (is_alike or all(map(names_an_id, other.paths)))
 
 
 def reused_ids(found: Survey) -> Iterator[Finding]:
     """The service's finding, with the paths of ids that are unique, if the sample has any."""
-    for doubt in (own for own in found.doubts if own.code == "ids_reused"):
-        shared, *paths = max(_unique_ids(found), default=(0, "", ""))
-        comment = "unique to each case"
-        if is_open := shared < LEAST_SHARED:
-            comment = (
-                f"Ids at `{found.task.predictions.id.text}` are used again. Name a field that is "
-                "unique to each case, or keep that one if the repeats are corrections."
+    events, sides = found.predictions.events, (found.predictions, found.labels)
+
+    def replaced(key: Key) -> float:
+        """A redelivery replaces nothing, and nor does another model version's prediction."""
+        cases = {(id_, e.model, e.time, e.name) for id_, e in zip(key.texts, events, strict=True)}
+        return (len(cases) - len({each[:2] for each in cases})) / len(events)
+
+    for own in (own for own in found.doubts if own.code == "ids_reused"):
+        first, second = (Key(OWN, [e.id.decode() for e in side.events], set()) for side in sides)
+        unique = [
+            join
+            for join in possible_joins(
+                *(keys_of([e.fields for e in side.events]) for side in sides)
             )
-        settings = [
-            Setting(f"{stream}.id", path or "PATH", comment, is_open)
-            for stream, path in zip(STREAMS, paths, strict=True)
-        ]
-        events = found.predictions.events
-        is_sure = not is_open or _replaced(events, [e.id for e in events]) > len(events) / 2
-        text = f"{doubt.summary} {doubt.remedy}"
-        yield finding("critical" if is_sure else "warning", doubt.code, text, settings)
-
-
-def _replaced(events: Sequence[Event], ids: Sequence[object]) -> int:
-    """A redelivery replaces nothing, and nor does another model version's prediction."""
-    different = {(id_, e.model, e.time, e.name) for id_, e in zip(ids, events, strict=True)}
-    return len(different) - len({each[:2] for each in different})
-
-
-def _unique_ids(found: Survey) -> Iterator[tuple[int, str, str]]:
-    """Paths in the predictions and in the labels, after the number of values that they share."""
-    predictions, labels = found.predictions.events, found.labels.events
-    of_labels = _candidates(labels)
-    for path, ids in _candidates(predictions).items():
-        if _replaced(predictions, ids) > found.task.alerts.max_replaced_share * len(predictions):
-            continue
-        old_ids = {id_: event.id for id_, event in zip(ids, predictions, strict=True) if id_}
-        for other, values in of_labels.items():
-            pairs = zip(values, labels, strict=True)
-            agree = [old_ids[value] == label.id for value, label in pairs if value in old_ids]
+            if all(map(names_an_id, join.paths)) and (join.shared or join.are_namesakes)
+            if replaced(join.predictions) <= found.task.alerts.max_replaced_share
             # Two tables' serial keys share values too, but then the old ids differ.
-            if sum(agree) >= 0.9 * len(agree) and (agree or words(path) == words(other)):
-                yield len(agree), path, other
-
-
-def _candidates(events: Sequence[Event]) -> dict[str, list[str | None]]:
-    paths = [p for p in (events[0].fields if events else ()) if p != OWN and is_path(p)]
-    columns = {path: [as_text(event.fields.get(path)) for event in events] for path in paths}
-    return {
-        path: values
-        for path, values in columns.items()
-        if names_an_id(path) and values.count(None) <= len(values) / 100
-    }
+            if join.share_apart(Join(first, second, 0)) <= 0.1
+        ]
+        question = (
+            f"Ids at `{found.task.predictions.id.text}` are used again. Name a field that is "
+            "unique to each case, or keep that one if the repeats are corrections."
+        )
+        best = max(unique, key=lambda join: join.shared, default=None)
+        settings = best.settings() if best and best.shared >= LEAST_SHARED else []
+        severity = "critical" if settings or replaced(first) > 0.5 else own.severity
+        text = f"{own.summary} {own.remedy}"
+        yield finding(severity, own.code, text, *(settings or _unknown(question, best)))

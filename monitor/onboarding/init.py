@@ -16,17 +16,13 @@ from monitor.config.load import load_config, parse_config
 from monitor.errors import UsageError
 from monitor.findings.wording import printable
 from monitor.findings.yaml_text import flow
-from monitor.onboarding.advice import Setting, cure_of
+from monitor.onboarding.advice import Setting, settings_of
 from monitor.onboarding.draft import Answers, Draft, config_text, without_tasks
 from monitor.onboarding.drafting import drafted
 from monitor.onboarding.guess_inputs import guess_inputs
 from monitor.onboarding.history import long_history, proposal
 from monitor.onboarding.reference import baseline, read_reference
-from monitor.onboarding.samples import (
-    Effort,
-    Places,
-    opened,
-)
+from monitor.onboarding.samples import Effort, Places, opened
 from monitor.sources.files.parts import Inputs
 
 _DEFAULT_KAFKA = "kafka:\n  bootstrap_servers: ${KAFKA_BOOTSTRAP_SERVERS:-localhost:9092}\n"
@@ -70,9 +66,9 @@ def init(
         if found and found.matched and not draft.questions:
             task = draft.task()
             on_alerts.append(proposal(task, long_history(config, task, found, effort)))
-    draft.follow(map(cure_of, on_alerts))
+    draft.follow(own for each in on_alerts for own in settings_of(each))
     if found:
-        draft.add(guess_inputs(found.task, [own.fields for own in found.predictions.events]))
+        draft.add(guess_inputs(found, draft.is_open("labels.class")))
     text = f"# Written by `monitor init`. `monitor check` tries it on the events.\n{head}"
     if not re.search(r"(?m)^\W*http:", head):
         text += _OFFER_OF_IDS

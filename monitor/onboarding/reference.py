@@ -18,7 +18,7 @@ from monitor.errors import UsageError
 from monitor.findings.finding import Finding
 from monitor.findings.spellings import bare
 from monitor.findings.wording import counted, decimal, model_title
-from monitor.onboarding.advice import Setting, note, warning
+from monitor.onboarding.advice import Setting, note, offer, warning
 from monitor.onboarding.draft import Draft
 from monitor.onboarding.history import count_events
 from monitor.onboarding.samples import Effort, OpenSource, describe
@@ -99,7 +99,7 @@ def baseline(reference: Reference, task: TaskConfig, found: Survey | None) -> It
     if not (task.is_multilabel or strangers or unseen or len(whole) > MOST_SHARES):
         shares = {name: f"{whole[name].weight / matrix.total:.4f}" for name in sizes}
         why = "Only if the reference has the classes in their real shares, and was not rebalanced:"
-        settings.append(Setting("drift.baseline_shares", shares, why, is_optional=True))
+        settings.append(offer("drift.baseline_shares", shares, why))
     text = (
         f"Reference: {counted(matrix.pairs, 'pair')}, with an accuracy of "
         f"{decimal(matrix.right / matrix.total)}. Each class is held to its recall there from the "
@@ -117,7 +117,7 @@ def baseline(reference: Reference, task: TaskConfig, found: Survey | None) -> It
         text += (
             f" These have under {LEAST_PAIRS} pairs in it, and learn their own: {listed(learners)}."
         )
-    yield note("reference", text, settings)
+    yield note("reference", text, *settings)
     if rows - matrix.pairs > MATERIAL_SHARE * rows:
         yield warning(
             "reference_rows",

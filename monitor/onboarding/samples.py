@@ -7,7 +7,7 @@ import contextlib
 import math
 import sys
 import time
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from dataclasses import replace as replace_field
 from functools import cached_property
@@ -24,9 +24,7 @@ from monitor.config.streams import LabelsConfig, PredictionsConfig, key_in
 from monitor.config.task import TaskConfig
 from monitor.decode.classes import ClassReader
 from monitor.decode.columns import Faults, pick
-from monitor.decode.entries import SCORE_KEYS, first_key
 from monitor.decode.formats import open_decoder, open_reader
-from monitor.decode.formats.message import at, keys_of
 from monitor.decode.outputs import OutputReader
 from monitor.decode.records import Record
 from monitor.decode.rows import Rows, is_among
@@ -38,8 +36,8 @@ from monitor.engine.events import INVALID, Stream
 from monitor.findings.finding import Finding
 from monitor.onboarding import shapes
 from monitor.onboarding.advice import warning
-from monitor.onboarding.fields import text_of
-from monitor.onboarding.shapes import Fields
+from monitor.onboarding.fields import text_of, writable
+from monitor.onboarding.shapes import Fields, Page
 from monitor.sources.files.columns import column_name
 from monitor.sources.files.forms import file_records
 from monitor.sources.files.parts import Inputs, Parts, open_inputs
@@ -47,13 +45,11 @@ from monitor.sources.files.side import SideReader
 from monitor.sources.kafka.connect import outage_as_error
 from monitor.sources.kafka.pages import newest_pages
 from monitor.sources.registry.stage import RegistryStage
-from monitor.syntax.paths import EventPath
 from monitor.syntax.text import NO_VALUE, as_text
 
 Places = Mapping[Stream, str] | Inputs  # topics or files
 OpenSource = str | Parts  # even a pipe can then be read again
-Page = TypeVar("Page")
-MAX_RECORDS = 10_000
+Part = TypeVar("Part")
 
 
 @dataclass(frozen=True)
@@ -138,15 +134,15 @@ def _records_of(batch: Batch, records: Iterator[Record]) -> list[Record]:
     return found
 
 
-class Search(Generic[Page]):
+class Search(Generic[Part]):
     """The pages of a source, until they or the time run out. The first is always read."""
 
-    def __init__(self, pages: Generator[Page, None, None], effort: Effort) -> None:
+    def __init__(self, pages: Generator[Part, None, None], effort: Effort) -> None:
         self._pages = pages
         self._search_s = effort.search_s
         self.is_whole = False
 
-    def __iter__(self) -> Iterator[Page]:
+    def __iter__(self) -> Iterator[Part]:
         deadline = None
         with contextlib.closing(self._pages):
             for page in self._pages:
@@ -160,39 +156,58 @@ class Search(Generic[Page]):
 
 @dataclass
 class Sample:
+    """A page under a task's settings: the fields of its events, and what the decoder reads."""
+
     task: TaskConfig
-    stream: Stream
     source: OpenSource
-    records: Sequence[Record]
+    page: Page
+
+    @property
+    def stream(self) -> Stream:
+        return self.page.stream
 
     @property
     def config(self) -> PredictionsConfig | LabelsConfig:
         return self.task.stream(self.stream)
 
+    @property
+    def path(self) -> str:
+        """That of the class."""
+        return self.config.class_.text
+
     @cached_property
     def events(self) -> list[Fields]:
-        messages = shapes.open_all(self.records[:MAX_RECORDS], self.config.format, self.stream)
+        """Those of this stream's kind, and one for each row if the rows have fields."""
+        events = (row for own in self.page.fields for row in shapes.rows_of(own, self.config.rows))
         where = self.config.where.items()
-        return [
-            fields
-            for fields in map(shapes.fields_of, messages)
-            if all(as_text(fields.get(path.text)) in wanted for path, wanted in where)
-        ]
+        return [e for e in events if all(as_text(e.get(p.text)) in wanted for p, wanted in where)]
 
     @cached_property
     def columns(self) -> dict[str, list[object]]:
-        """The fields of the events, and of their `rows`."""
-        lists = self.config.rows and [event.get(self.config.rows.text) for event in self.events]
-        rows = [row for own in lists or () if isinstance(own, list) for row in own]
-        inner = shapes.columns_of([dict(shapes.flatten(row)) for row in rows])
-        return shapes.columns_of(self.events) | inner
+        return shapes.columns_of(self.events)
 
-    def _read(self, task: TaskConfig) -> Rows:
-        return open_reader(task, self.stream).read(self.records[:MAX_RECORDS], sys.maxsize)[0]
+    def events_at(self, decoded: Rows | Batch) -> list[Fields]:
+        """The fields of each decoded event. It has none if its record is not in the page."""
+        places = ((own.record.partition, own.record.offset) for own in self.page.messages)
+        by_place, events = dict(zip(places, self.page.fields, strict=True)), []
+        wanted = zip(decoded.partitions.tolist(), decoded.offsets.tolist(), strict=True)
+        for place, run in groupby(wanted):
+            whole, count = by_place.get(place, {}), len(list(run))
+            rows = shapes.rows_of(whole, self.config.rows)
+            events += rows if len(rows) == count else [whole] * count
+        return events
+
+    @cached_property
+    def _events_kept(self) -> list[Fields]:
+        return pick(self.events_at(self._rows), self._kept)
+
+    def at(self, path: str) -> list[object]:
+        """Another field's value beside each of `values`."""
+        return [event.get(path) for event in self._events_kept]
 
     @cached_property
     def _rows(self) -> Rows:
-        rows = self._read(self.task)
+        rows, _ = open_reader(self.task, self.stream).read(self.page.records, sys.maxsize)
         if self.is_table:  # as a table's own reader takes them
             empty = {"", *NO_VALUE} - {*(self.task.classes or ())}
             cells = rows.column("class")
@@ -231,7 +246,7 @@ class Sample:
     @property
     def is_table(self) -> bool:
         is_file = not isinstance(self.source, str)
-        return is_file and any(isinstance(record.value, dict) for record in self.records)
+        return is_file and any(isinstance(record.value, dict) for record in self.page.records)
 
     def has(self, key: str) -> bool:
         """Whether any event has the field with this key in `TaskConfig.fields`."""
@@ -253,6 +268,11 @@ class Sample:
         maps = self.config.class_map | self.task.class_map
         marks = {spelling for spelling, name in maps.items() if name is None}
         return [value for value in not_blank(self.values) if text_of(value) not in marks]
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The different single values that are given, sorted."""
+        return sorted(writable(map(text_of, self.given)))
 
     @cached_property
     def classes(self) -> list[str | None]:
@@ -279,21 +299,6 @@ class Sample:
         """What the decoder takes for each prediction's scores."""
         return pick(self._outputs.column("scores"), self._kept)
 
-    @cached_property
-    def offered(self) -> list[object]:
-        """The scores that come with each class, in its object or in another output."""
-        return [at(sent, first_key(keys_of(sent), SCORE_KEYS) or "") for sent in self.sent]
-
-    def values_at(self, paths: Iterable[str]) -> dict[str, list[object]]:
-        """What other paths lead to in each event. Any path is read that `exclude` names."""
-        parsed = {path: EventPath.parse(path) for path in paths}
-        config = replace(self.config, exclude=dict.fromkeys(parsed.values(), ()))
-        rows = self._read(replace(self.task, **{self.stream: config}))
-        return {
-            text: pick(rows.column(key_in("exclude", path)), self._kept)
-            for text, path in parsed.items()
-        }
-
     def reading(self, **keys: object) -> "Sample":
         """With other values for its stream's keys. Raises Conflict."""
         task = replace(self.task, **{self.stream: replace(self.config, **keys)})
@@ -304,27 +309,11 @@ class Sample:
         """Whether a list of classes is taken for a batch."""
         return self.config.rows is not None and self.config.class_.is_default
 
+    @cached_property
     def unsplit(self) -> "Sample":
         """With each such list as one value."""
-        if not self.is_split:
-            return self
-        return self.reading(rows=None, class_=self.config.rows)
+        return self.reading(rows=None, class_=self.config.rows) if self.is_split else self
 
 
 def not_blank(values: Iterable[object]) -> list[object]:
     return [v for v in values if isinstance(v, str | int | float | list | Mapping) and v != ""]
-
-
-def fields_by_event(batch: Batch, sample: Sample) -> list[Fields]:
-    """The single values in each of the batch's events, if its record is in the sample."""
-    config = sample.config
-    by_place = {
-        (message.record.partition, message.record.offset): shapes.fields_of(message)
-        for message in shapes.open_all(sample.records, config.format, sample.stream)
-    }
-    events: list[Fields] = []
-    for place, run in groupby(zip(batch.partitions.tolist(), batch.offsets.tolist(), strict=True)):
-        whole, count = by_place.get(place, {}), len(list(run))
-        rows = shapes.rows_of([whole], config.rows.text) if config.rows else []
-        events += rows if len(rows) == count else [whole] * count
-    return [{p: v for p, v in own.items() if not isinstance(v, list | Mapping)} for own in events]

@@ -10,13 +10,12 @@ import numpy as np
 from monitor.decode.vectors import MAX_OVERSHOOT, SUM_TOLERANCE
 from monitor.engine.columns import Floats, Mask
 from monitor.findings.spellings import bare
-from monitor.onboarding.fields import (
-    are_scores,
-    number_of,
-)
-from monitor.onboarding.samples import not_blank
+from monitor.onboarding.fields import OWN, are_scores, as_outputs, number_of, numbers_of
+from monitor.onboarding.samples import Sample, not_blank
+from monitor.onboarding.traps.rates import names_a_rate
 
 MAX_NAME_CHARS = 100  # of a path that is searched for a class's name
+MAX_VALUES = 300  # looked at, to tell whether a field holds numbers
 _STRAYS = 0.02  # the share of a class's values that may break a rule
 _BOUNDARY = re.compile(r"\b|(?<=_)|(?=_)|(?<=[a-z])(?=[A-Z0-9])|(?<=[0-9])(?=[A-Za-z])|^|$")
 
@@ -28,7 +27,27 @@ def as_numbers(values: Sequence[object]) -> Floats:
     return np.array([number_of(value) for value in values], np.float64)
 
 
-def could_be_probabilities(values: Sequence[object]) -> bool:
+def number_fields(predictions: Sample) -> dict[str, list[object]]:
+    """Each prediction's value at the paths that hold a score or a vector."""
+    found = {}
+    for path, values in predictions.columns.items():
+        if path != OWN and not path.startswith("@") and not names_a_rate(path):
+            some = as_outputs(values[:MAX_VALUES])
+            if are_scores(some) or _could_be_probabilities(some) or any(map(numbers_of, some)):
+                found[path] = as_outputs(predictions.at(path))
+    return found
+
+
+def as_probabilities(fields: Mapping[str, list[object]]) -> dict[str, Floats]:
+    """The fields that could hold one probability each."""
+    return {path: as_numbers(own) for path, own in fields.items() if _could_be_probabilities(own)}
+
+
+def lone_scores(predictions: Sample) -> dict[str, Floats]:
+    return as_probabilities(number_fields(predictions))
+
+
+def _could_be_probabilities(values: Sequence[object]) -> bool:
     numbers = as_numbers(not_blank(values))
     known = numbers[~np.isnan(numbers)]
     return bool(len(known) > len(numbers) / 2 and np.mean(_are_in_range(known)) > 0.95)

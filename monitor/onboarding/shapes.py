@@ -3,8 +3,10 @@
 import contextlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cache, lru_cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+from itertools import chain
 
 from msgspec import UNSET
 
@@ -21,13 +23,18 @@ from monitor.decode.formats.unpacker import PRESETS
 from monitor.decode.records import BadEvent, Record
 from monitor.engine.events import Stream
 from monitor.findings.yaml_text import is_writable
-from monitor.onboarding.fields import is_part_of_one, is_probabilities, numbers_of
+from monitor.onboarding.fields import (
+    OWN,
+    is_part_of_one,
+    is_probabilities,
+    is_tag_map,
+    numbers_of,
+)
 from monitor.syntax.paths import EventPath
 from monitor.syntax.wrapped import is_wrapped, unwrapped
 
 MAX_DEPTH = 5
 MAX_FIELDS = 300  # of one object
-OWN = ""  # stands for the id that the format finds by itself
 
 Fields = dict[str, object]  # by path
 
@@ -73,17 +80,31 @@ def _format_of(record: Record, stream: Stream) -> Format:
     return "json"
 
 
-def open_all(records: Sequence[Record], name: Format, stream: Stream) -> list[Message]:
-    messages = []
-    for record in records:
-        with contextlib.suppress(BadEvent):
-            message = record.value is not None and PRESETS[name](record, _context(stream))
-            if message and not message.is_deletion:
-                messages.append(message)
-    return messages
+@dataclass
+class Page:
+    """Some records of one stream. They are opened once, however many readings are tried."""
+
+    records: Sequence[Record]
+    stream: Stream
+    format: Format
+
+    @cached_property
+    def messages(self) -> list[Message]:
+        messages, preset = [], PRESETS[self.format]
+        for record in self.records:
+            with contextlib.suppress(BadEvent):
+                message = record.value is not None and preset(record, _context(self.stream))
+                if message and not message.is_deletion:
+                    messages.append(message)
+        return messages
+
+    @cached_property
+    def fields(self) -> list[Fields]:
+        """Of each message."""
+        return list(map(_fields_of, self.messages))
 
 
-def fields_of(message: Message) -> Fields:
+def _fields_of(message: Message) -> Fields:
     record = message.record
     fields = {} if isinstance(message.payload, Mapping) else {"@value": message.payload}
     fields |= flatten(message.payload)
@@ -98,10 +119,12 @@ def fields_of(message: Message) -> Fields:
     return fields
 
 
-def rows_of(events: Sequence[Fields], path: str) -> list[Fields]:
-    """One for each entry of the lists at that path, with its event's fields too."""
-    lists = ((event, event.get(path)) for event in events)
-    return [e | dict(flatten(row)) for e, rows in lists if isinstance(rows, list) for row in rows]
+def rows_of(event: Fields, path: EventPath | None) -> list[Fields]:
+    """If that path leads to a list of objects, each with its event's fields. Else the event."""
+    rows = event.get(path.text) if path else None
+    if not (isinstance(rows, list) and rows and isinstance(rows[0], Mapping)):
+        return [event]
+    return [event | dict(flatten(row)) for row in rows]
 
 
 def flatten(value: object, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, object]]:
@@ -137,23 +160,20 @@ def _is_ranking(value: Mapping[str, object]) -> bool:
     return any(named_scores(value.get(key), scores) for key in NAME_KEYS)
 
 
-def is_tag_map(value: object) -> bool:
-    """Whether an object could give each of several tags a flag or a score of its own."""
-    if not isinstance(value, Mapping) or len(value) < 2:
-        return False
-    return all(isinstance(each, int | float) and 0 <= each <= 1 for each in value.values())
-
-
 def columns_of(events: Sequence[Fields]) -> dict[str, list[object]]:
     """The values at each path that a config can name."""
     columns = defaultdict(list)
     for fields in events:
         for path, value in fields.items():
             columns[path].append(value)
-    return {path: values for path, values in columns.items() if path == OWN or is_path(path)}
+    return {path: values for path, values in columns.items() if path == OWN or _is_path(path)}
 
 
-def is_path(text: str) -> bool:
+def paths_of(events: Iterable[Fields]) -> list[str]:
+    return list(filter(_is_path, dict.fromkeys(chain.from_iterable(events))))
+
+
+def _is_path(text: str) -> bool:
     try:
         EventPath.parse(text)
     except ValueError:

@@ -33,19 +33,18 @@ from monitor.findings.finding import Finding
 from monitor.findings.judgement import judgement_of
 from monitor.findings.view import TaskView
 from monitor.onboarding.samples import (
-    MAX_RECORDS,
     Decoded,
     Effort,
     OpenSource,
     Sample,
     Search,
     decoded,
-    fields_by_event,
 )
-from monitor.onboarding.shapes import Fields
+from monitor.onboarding.shapes import Fields, Page
 from monitor.store.rocks import RocksStore
 
 MAX_EVENTS = 50_000  # held of each stream, unless --sample asks for more
+MAX_RECORDS = 10_000  # held of each stream as they were sent
 MAX_FIELDS = 1_000_000  # held of each stream's events together
 MAX_EVENTS_OF_ID = 100  # once a sample is full, or a few ids that name everything would fill it
 LEAST_CASES = 100  # to tell what share of them get a label
@@ -76,6 +75,11 @@ class SideSurvey:
     records: list[Record] = field(default_factory=list)  # some from every part, as they were sent
     batch: Batch = field(default_factory=Batch)
     events: list[Event] = field(default_factory=list)  # those of the batch
+
+    @property
+    def counted(self) -> list[Event]:
+        """The events that are neither excluded nor withdrawn."""
+        return [event for event in self.events if event.name is not None]
 
     def is_full(self, effort: Effort) -> bool:
         most = max(MAX_EVENTS, effort.records)
@@ -159,9 +163,10 @@ class Survey:
         batch, is_kept = _thinned(page.batch, self.one_in)
         places = set(zip(batch.partitions.tolist(), batch.offsets.tolist(), strict=True))
         records = [own for own in records if (own.partition, own.offset) in places]
-        fields = fields_by_event(page.batch, Sample(self.task, stream, side.source, records))
+        whole = compress(self._sample(stream, records).events_at(page.batch), is_kept)
+        fields = ({p: v for p, v in e.items() if not isinstance(v, list | Mapping)} for e in whole)
         models = batch.models.tolist() if batch.models else [None] * len(batch)
-        columns = batch.classes.tolist(), batch.times.tolist(), models, compress(fields, is_kept)
+        columns = batch.classes.tolist(), batch.times.tolist(), models, fields
         side.events += map(Event, batch.ids, *columns)
         side.batch = Batch.joined([side.batch, batch])
         if side.is_full(effort):
@@ -171,11 +176,18 @@ class Survey:
             self.predictions.thin(self.one_in)
             self.labels.thin(self.one_in)
 
+    def _sample(self, stream: Stream, records: list[Record]) -> Sample:
+        page = Page(records, stream, self.task.stream(stream).format)
+        return Sample(self.task, self.side(stream).source, page)
+
     @cached_property
-    def samples(self) -> tuple[Sample, Sample]:
-        sides = ((stream, self.side(stream)) for stream in STREAMS)
-        first, second = (Sample(self.task, s, side.source, side.records) for s, side in sides)
-        return first, second
+    def samples(self) -> list[Sample]:
+        return [self._sample(stream, self.side(stream).records) for stream in STREAMS]
+
+    @cached_property
+    def truths(self) -> dict[bytes, str]:
+        """Each id's last label in the sample."""
+        return {event.id: event.name for event in self.labels.events if event.name is not None}
 
     @cached_property
     def delays_us(self) -> list[int]:
@@ -186,7 +198,7 @@ class Survey:
     @cached_property
     def cohort(self) -> Cohort:
         labels, is_complete = self.labelled, self.labels.is_whole
-        cases = list({e.id: e for e in self.predictions.events if e.name is not None}.values())
+        cases = list({e.id: e for e in self.predictions.counted}.values())
         times = sorted(case.time for case in cases if case.id in labels and case.time > LONG_AGO)
         if times and self.delays_us:
             long_delay = self.delays_us[len(self.delays_us) * 19 // 20]
@@ -260,8 +272,8 @@ def survey(
         found.labels.count(page.batch)
         found.hold("labels", page, effort)
     found.labels.is_whole = labels.is_whole
-    by_time = sorted(found.labels.events, key=lambda event: -event.time)
-    found.labelled = {event.id: event.time for event in by_time if event.name is not None}
+    by_time = sorted(found.labels.counted, key=lambda event: -event.time)
+    found.labelled = {event.id: event.time for event in by_time}
     for page in predictions:
         batch, matched = page.batch, found.matched
         is_searching = is_topic and found.predictions.is_enough(effort)

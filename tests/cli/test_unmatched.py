@@ -3,7 +3,7 @@
 import pytest
 
 from monitor.config.task import TaskConfig
-from monitor.onboarding.ids import unmatched_in
+from monitor.onboarding.unmatched import unmatched_in
 from monitor.sources.files.parts import Inputs, open_inputs
 from tests.cli.test_traps import (
     assert_clean,

@@ -131,7 +131,7 @@ def _on_ids(replay: Replay, view: TaskView) -> Iterator[Finding]:
     if not unmatched or not view.snapshot.models:
         return
     # Imported here, since it brings the Kafka clients with it, which take long to load.
-    from monitor.onboarding.ids import unmatched_in
+    from monitor.onboarding.unmatched import unmatched_in
 
     has_pairs = any(health.delay_counts)
     if not has_pairs or view.config.predictions.is_from_server:

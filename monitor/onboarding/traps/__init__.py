@@ -1,14 +1,17 @@
 """Ways in which a config is accepted and then gives wrong scores.
 
-Each module finds one, and gives the settings that cure it. `init` writes those, and `check` names
+Each function finds one, and gives the settings that cure it. `init` writes those, and `check` names
 them.
 """
 
-from monitor.onboarding.traps.audit import low_coverage, uneven_audit
-from monitor.onboarding.traps.blocked import blocked_cases
 from monitor.onboarding.traps.free_text import free_text
-from monitor.onboarding.traps.rates import rate_fields, unlogged_predictions
-from monitor.onboarding.traps.reports import classless_labels, one_class_labels
+from monitor.onboarding.traps.rates import (
+    low_coverage,
+    rate_fields,
+    uneven_audit,
+    unlogged_predictions,
+)
+from monitor.onboarding.traps.reports import blocked_cases, classless_labels, one_class_labels
 from monitor.onboarding.traps.tags import tag_lists
 
 # These read the two samples. At most one applies: the first that finds anything.

@@ -11,7 +11,7 @@ from monitor.findings.finding import Finding
 from monitor.findings.spellings import bare
 from monitor.findings.wording import percent
 from monitor.findings.yaml_text import is_writable
-from monitor.onboarding.advice import Setting, doubt, finding
+from monitor.onboarding.advice import Setting, ask, doubt, finding
 from monitor.onboarding.fields import are_scores, text_of
 from monitor.onboarding.samples import Sample
 from monitor.syntax.text import as_text, is_name
@@ -30,7 +30,7 @@ def wrapped_answers(predictions: Sample, labels: Sample) -> Iterator[Finding]:
     true = sorted({name for name in labels.classes if name}, key=lambda name: (-len(name), name))
     if len(true) < 2 or len(true) > MAX_SPELLINGS or predictions.task.predictions.class_pattern:
         return
-    known, chosen = set(map(bare, true)), predictions.config.class_.text
+    known, chosen = set(map(bare, true)), predictions.path
     are_words = all(re.fullmatch(r"\w+", name) for name in true)
     answer = r"\w+" if are_words else f"(?i:{'|'.join(map(re.escape, true))})"
     read = sum(
@@ -61,12 +61,12 @@ def wrapped_answers(predictions: Sample, labels: Sample) -> Iterator[Finding]:
                     "pattern does, which raises the scores."
                 )
                 where = "a code fence" if any("```" in text for text in texts) else "a longer text"
-                settings = [
+                yield doubt(
+                    "answers_wrapped",
+                    f"Answers: {percent(gained / len(texts))} hold their class within {where}.",
                     Setting("predictions.class", path, "the whole answer"),
-                    Setting("predictions.class_pattern", pattern, question, True),
-                ]
-                text = f"Answers: {percent(gained / len(texts))} hold their class within {where}."
-                yield doubt("answers_wrapped", text, settings)
+                    ask("predictions.class_pattern", pattern, question),
+                )
                 return
 
 
@@ -81,11 +81,8 @@ def free_text(predictions: Sample, labels: Sample) -> Iterator[Finding]:
         del answers[""]  # these may be the rows of labels
     true = [name for name, _ in Counter(labels.classes).most_common() if name and is_writable(name)]
     classes = {bare(name): name for name in reversed(task.classes or true)}
-    names, wrong = ClassNames(task, "predictions"), Counter[str]()
-    for text, count in answers.items():
-        name = _name(names, text)
-        if name is None or (task.classes is None and name not in true):
-            wrong[text] = count
+    names = ClassNames(task, "predictions")
+    wrong = {t: n for t, n in answers.items() if _name(names, t) not in (task.classes or true)}
     spellings = {text: classes[bare(text)] for text in wrong if bare(text) in classes}
     strays = Counter({text: count for text, count in wrong.items() if text not in spellings})
     if len(classes) < 2 or strays.total() == answers.total():
@@ -131,7 +128,7 @@ def free_text(predictions: Sample, labels: Sample) -> Iterator[Finding]:
         settings.append(Setting("unknown_predictions", "wrong", "any other answer is a mistake"))
     settings += _spelling(predictions, classes, spellings, true)
     is_sure = has_prose or not settings or not all(setting.is_open for setting in settings)
-    yield finding("critical" if is_sure else "warning", "free_text", text, settings)
+    yield finding("critical" if is_sure else "warning", "free_text", text, *settings)
 
 
 def _name(names: ClassNames, text: str) -> str | None:

@@ -3,16 +3,15 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from math import sqrt
 
 from monitor.config.alerting import MATERIAL_SHARE
 from monitor.config.task import TaskConfig
 from monitor.decode.records import field_name, listed, verbatim
 from monitor.findings.finding import Finding
 from monitor.findings.wording import percent
-from monitor.onboarding.advice import Setting, doubt
-from monitor.onboarding.fields import number_of, text_of, words
-from monitor.onboarding.shapes import OWN, is_path
+from monitor.onboarding.advice import ask, doubt
+from monitor.onboarding.fields import chance_if_even, number_of, text_of, words
+from monitor.onboarding.shapes import paths_of
 from monitor.onboarding.survey import Event, Survey
 
 _NULL = re.compile(r"null|nan|\\N|<na>|#n/a|undefined", re.I)  # no class, even if it is predicted
@@ -66,7 +65,7 @@ def no_label_marks(
     yield doubt(
         "no_label_mark",
         f"Labels: {percent(share)} are {names}, which may mark a case without a label.",
-        [Setting("labels.class_map", class_map, question, True)],
+        ask("labels.class_map", class_map, question),
     )
 
 
@@ -74,20 +73,19 @@ def unrelated_labels(found: Survey) -> Iterator[str]:
     """Marks in any language: common labels that are never predicted, and whose cases get the same
     predictions as any others. A real class that the model misses has its own likely mistakes.
     """
-    said = {event.id: event.name for event in found.predictions.events if event.name}
-    true = {e.id: e.name for e in found.labels.events if e.name and e.id in said}
-    predicted, counts = Counter(said[id_] for id_ in true), Counter(true.values())
-    unpredicted, freedom = counts.keys() - predicted.keys(), len(predicted) - 1
-    if predicted.keys() - counts.keys() or len(unpredicted) > min(MAX_MARKS, freedom):
+    said = {event.id: event.name for event in found.predictions.counted}
+    true = {id_: name for id_, name in found.truths.items() if id_ in said}
+    predicted, counts = Counter(map(said.get, true)), Counter(true.values())
+    unpredicted = counts.keys() - predicted.keys()
+    if predicted.keys() - counts.keys() or len(unpredicted) > min(MAX_MARKS, len(predicted) - 1):
         return
     for name in unpredicted:
         own = Counter(said[id_] for id_, label in true.items() if label == name)
-        share = own.total() / len(true)
         is_next_number = name.isdecimal() and {str(int(name) + n) for n in (-1, 1)} & counts.keys()
-        if own.total() >= LEAST_MARKED and share >= LEAST_MARKED_SHARE and not is_next_number:
-            chi_squared = sum((own[each] - share * n) ** 2 / n for each, n in predicted.items())
-            if chi_squared / (share * (1 - share)) < freedom + 4 * sqrt(2 * freedom):
-                yield name
+        is_common = own.total() >= max(LEAST_MARKED, LEAST_MARKED_SHARE * len(true))
+        groups = [(own[each], size) for each, size in predicted.items()]
+        if is_common and not is_next_number and chance_if_even(groups) > 0.005:
+            yield name
 
 
 def _is_mark(name: str, others: set[str]) -> bool:
@@ -100,9 +98,9 @@ def _is_mark(name: str, others: set[str]) -> bool:
     )
 
 
-def label_status(task: TaskConfig, found: Survey) -> Iterator[Finding]:
+def label_status(found: Survey) -> Iterator[Finding]:
     """Beside a prediction, a status is more likely that of the loan or the order."""
-    events = [event for event in found.labels.events if event.name is not None]
+    task, events = found.task, found.labels.counted
     is_beside = found.labels.source == found.predictions.source and not task.labels.where
     of_cases = set().union(*(event.fields for event in found.predictions.events[:100]))
     exclude: dict[str, list[str]] = {}
@@ -125,7 +123,7 @@ def label_status(task: TaskConfig, found: Survey) -> Iterator[Finding]:
         yield doubt(
             "label_status",
             f"Labels: {percent(count / len(events))} have {what}, so they may not be the truth.",
-            [Setting("labels.exclude", exclude, question, True)],
+            ask("labels.exclude", exclude, question),
         )
 
 
@@ -146,12 +144,11 @@ def _is_void(name: str, value: str, is_of_label: bool) -> bool:
     return bool(re.match(void, value, re.I) or (is_status and not is_fine))
 
 
-def several_opinions(task: TaskConfig, found: Survey) -> Iterator[Finding]:
+def several_opinions(found: Survey) -> Iterator[Finding]:
     """A correction comes later, changes the class, and is rare. Opinions often agree."""
-    by_id = defaultdict(list)
-    for event in found.labels.events:
-        if event.name is not None:
-            by_id[event.id].append(event)
+    task, by_id = found.task, defaultdict(list)
+    for event in found.labels.counted:
+        by_id[event.id].append(event)
     repeated = [own for own in by_id.values() if len(own) > 1]
     split = [own for own in repeated if len({event.name for event in own}) > 1]
     if len(split) < max(2, MATERIAL_SHARE * len(by_id)):
@@ -189,16 +186,12 @@ def several_opinions(task: TaskConfig, found: Survey) -> Iterator[Finding]:
         f"Labels: {len(repeated):,} of {len(by_id):,} cases have several{whose}, and those of "
         f"{len(split):,} disagree. If they are opinions and not corrections, their order decides "
         "the scores.",
-        [Setting("labels.where", {**kept, **where}, question, True)],
+        ask("labels.where", {**kept, **where}, question),
     )
 
 
 def _other_fields(task: TaskConfig, events: Sequence[Event]) -> dict[str, list[str]]:
     """Each event's text at the paths that the config does not read."""
-    used = {OWN, *(path.text for path in (*task.paths("labels"), task.predictions.class_))}
-    paths = dict.fromkeys(path for event in events for path in event.fields)
-    return {
-        path: [text_of(event.fields.get(path)) for event in events]
-        for path in paths
-        if path not in used and is_path(path)
-    }
+    used = {path.text for path in (*task.paths("labels"), task.predictions.class_)}
+    paths = (path for path in paths_of(event.fields for event in events) if path not in used)
+    return {path: [text_of(event.fields.get(path)) for event in events] for path in paths}

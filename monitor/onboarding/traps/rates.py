@@ -1,21 +1,22 @@
-"""Streams that hold only a sample of the cases, and fields that say at what rate."""
+"""Streams that hold only a sample of the cases, as an audit does, and fields that give its rate."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from monitor.config.alerting import MATERIAL_SHARE
+from monitor.config.sampling import least_rate
 from monitor.config.task import TaskConfig
 from monitor.config.values import shortest
 from monitor.decode.records import quoted
 from monitor.engine.events import INVALID, STREAMS, Stream
-from monitor.findings.finding import Severity
+from monitor.findings.finding import Finding
 from monitor.findings.wording import percent
-from monitor.onboarding.advice import Advice, Cure, Setting, finding, problem, warning
-from monitor.onboarding.fields import number_of, words
-from monitor.onboarding.shapes import is_path
-from monitor.onboarding.survey import Event, Survey
+from monitor.onboarding.advice import Advice, Setting, ask, finding, problem, remove, warning
+from monitor.onboarding.fields import chance_if_even, number_of, words
+from monitor.onboarding.shapes import paths_of
+from monitor.onboarding.survey import Survey
 
 _ACT = r"(sub|down)?sampl(e|ed|ing)|log(ged|ging)?|audit|review|inclusion|selection|keep"
 _IN_PERCENT = r"pct|perc|percent(age)?"
@@ -37,6 +38,9 @@ _FROZEN = (
 LOW_MATCH_SHARE = 0.9
 MAX_WEIGHTS = 20
 MAX_BAD_SHARE = 0.1  # of a field's values, which may be no rate without hiding the field
+AUDIT_COVERAGE = 0.6  # above this, labels are meant for all
+LEAST_RATIO = 1.5  # of two classes' coverage, for an audit to be uneven
+MAX_CLASSES = 100
 
 
 class _Field(NamedTuple):
@@ -44,93 +48,35 @@ class _Field(NamedTuple):
     path: str
     is_sure: bool
     numbers: list[float | None]  # one for each event
+    rates: Counter[tuple[str, float | None]]  # the events, by predicted class and as a fraction
 
 
-def rate_fields(task: TaskConfig, found: Survey) -> Iterator[Advice]:
+def rate_fields(found: Survey) -> Iterator[Advice]:
     """A label may repeat its prediction's rate, which must count only once."""
-    used = {_last(path.text) for s in STREAMS for path in task.stream(s).fields().values()}
-    fields = {s: _rate_field(_counted(found, s), used) for s in STREAMS}
+    task, unused = found.task, {}
     for stream in STREAMS:
-        config, field = task.stream(stream), fields[stream]
+        config, field = task.stream(stream), _rate_field(found, stream)
         if field and field.is_sure and isinstance(config.sample_rate, dict):
-            yield from _against_mapping(config.sample_rate, stream, field, found)
-        if config.sample_rate or config.weight:
-            fields[stream] = None
+            yield from _against_mapping(config.sample_rate, stream, field)
+        elif field and not (config.sample_rate or config.weight):
+            unused[stream] = field
     if task.join.implied_label is not None:
-        fields["labels"] = None
-    of_predictions, of_labels = fields.values()
-    if of_predictions and _OF_AUDIT.search(_last(of_predictions.path)):
-        if of_labels or task.labels.sample_rate or task.labels.weight:
-            fields["predictions"] = None
-    elif of_predictions and of_labels and _last(of_predictions.path) == _last(of_labels.path):
-        fields["labels"] = None
-    for stream, field in fields.items():
-        if field:
-            yield _advice(task, stream, field, found)
+        unused.pop("labels", None)
+    name = _last(unused["predictions"].path) if "predictions" in unused else ""
+    if _OF_AUDIT.search(name) and (
+        "labels" in unused or task.labels.sample_rate or task.labels.weight
+    ):
+        del unused["predictions"]
+    elif "labels" in unused and name == _last(unused["labels"].path):
+        del unused["labels"]
+    for stream, field in unused.items():
+        yield from _unused(task, stream, field)
 
 
 def names_a_rate(path: str) -> bool:
     """Not `propensity`, which may as well be what the model predicts."""
     name = _last(path)
     return name != "propensity" and any(p.fullmatch(name) for p in (_RATE, _WEIGHT, _PERCENT))
-
-
-def weighs_the_audit(task: TaskConfig) -> bool:
-    paths = task.predictions.fields()
-    of_audit = any(_OF_AUDIT.search(paths[k].text) for k in ("sample_rate", "weight") if k in paths)
-    return bool(task.labels.sample_rate or task.labels.weight or of_audit)
-
-
-def unlogged_predictions(task: TaskConfig, found: Survey) -> Iterator[Advice]:
-    """Reports come for all cases, so those without a prediction show that some are not logged."""
-    usual = task.join.implied_label
-    if (
-        usual is None
-        or task.is_multilabel
-        or task.predictions.sample_rate
-        or task.predictions.weight
-    ):
-        return
-    question = (
-        "If only some predictions are logged, give the share that is, by predicted class. With 1, "
-        "all are."
-    )
-    settings = [Setting("predictions.sample_rate", {usual: "1"}, question, True)]
-    unmatched = len(found.labelled) - len(found.matched)
-    if not found.predictions.is_whole or not 0 < len(found.matched) < LOW_MATCH_SHARE * len(
-        found.labelled
-    ):
-        yield Cure(settings)
-        return
-    cases = found.cohort
-    missed = (
-        cases.by_class().get(usual, (0, 0))[0] * len(found.matched) / max(1, len(cases.labelled))
-    )
-    rate = f"{max(missed, 1) / (max(missed, 1) + unmatched):.1g}"
-    question += " The one below is only an estimate, from the labels that have no prediction."
-    yield warning(
-        "predictions_unlogged",
-        f"Sampling: {percent(unmatched / len(found.labelled))} of the labels have no prediction. "
-        "If that is because only some unflagged cases are logged, recall is too high without "
-        "their rate.",
-        [Setting("predictions.sample_rate", {usual: rate}, question, True)],
-    )
-
-
-def amount_field(task: TaskConfig, found: Survey) -> Iterator[Advice]:
-    events = _counted(found, "predictions")
-    for path in events[0].fields if events and not task.predictions.value else ():
-        if re.fullmatch(r"(.*_)?(amount|amt|price)(_.*)?", words(path)) and is_path(path):
-            numbers = [number_of(event.fields.get(path)) for event in events]
-            if all(number is not None and number >= 0 for number in numbers):
-                comment = "For precision and recall by amount as well:"
-                setting = Setting("predictions.value", path, comment, is_optional=True)
-                yield Cure([setting])
-                return
-
-
-def _counted(found: Survey, stream: Stream) -> list[Event]:
-    return [event for event in found.side(stream).events if event.name is not None]
 
 
 def _last(path: str) -> str:
@@ -141,16 +87,23 @@ def _last(path: str) -> str:
     return name
 
 
-def _rate_field(events: list[Event], used: set[str]) -> _Field | None:
-    fields = []
-    for path in {path for event in events for path in event.fields}:
-        name = _last(path)
+def _rate_field(found: Survey, stream: Stream) -> _Field | None:
+    used = {_last(path.text) for s in STREAMS for path in found.task.stream(s).fields().values()}
+    events, fields = found.side(stream).counted, []
+    predicted = {event.id: event.name for event in found.predictions.events}
+    for path in paths_of(event.fields for event in events):
         is_named = names_a_rate(path) or words(path) in ("weight", "propensity")
-        if not is_named or name in used or _NOT_A_RATE.search(path.lower()) or not is_path(path):
+        if not is_named or _last(path) in used or _NOT_A_RATE.search(path.lower()):
             continue
         numbers = [number_of(event.fields.get(path)) for event in events]
-        if (seen := _usual(numbers)) and (meaning := _meaning(name, seen)):
-            fields.append(_Field(meaning[0], path, meaning[1], numbers))
+        if not ((seen := _usual(numbers)) and (meaning := _meaning(_last(path), seen))):
+            continue
+        fields.append(field := _Field(meaning[0], path, meaning[1], numbers, Counter()))
+        for event, n in zip(events, numbers, strict=True):
+            name = event.name if stream == "predictions" else predicted.get(event.id)
+            rate = n and {"sample_rate": n, "percent": n / 100, "weight": 1 / n}[field.key]
+            if name and (rate is None or 0 < rate <= 1):
+                field.rates[name, rate] += 1
     return min(fields, key=lambda f: (not f.is_sure, f.key, f.path), default=None)
 
 
@@ -186,91 +139,63 @@ def _meaning(name: str, seen: set[float]) -> tuple[str, bool] | None:
     return ("weight", False) if least > 1 and most <= 100 and not seen <= _KILOHERTZ else None
 
 
-def _advice(task: TaskConfig, stream: Stream, field: _Field, found: Survey) -> Advice:
-    key, is_rate = f"{stream}.{field.key}", field.key != "weight"
-    meaning = "the chance that the event was kept" if is_rate else "how many cases each stands for"
+def _unused(task: TaskConfig, stream: Stream, field: _Field) -> Iterator[Advice]:
+    """The field's path if the decoder can read it in every event, or else rates by class."""
+    key, rate_key, is_percent = (
+        f"{stream}.{field.key}",
+        f"{stream}.sample_rate",
+        field.key == "percent",
+    )
+    meaning = "the chance that the event was kept"
+    if field.key == "weight":
+        meaning = "how many cases each stands for"
     if len(set(field.numbers)) == 1:  # one rate for all changes no score, until it changes
-        setting = Setting(key, field.path, meaning, is_optional=not field.is_sure)
-        return Cure([setting] * (field.key != "percent"))
+        if not is_percent:
+            yield Setting(key, field.path, meaning, is_optional=not field.is_sure)
+        return
     text = (
         f"Sampling: `{field.path}` in the {stream} looks like {meaning}"
-        f"{', in percent' * (field.key == 'percent')}. Unweighted, the scores describe the sample "
-        "and not the traffic."
+        f"{', in percent' if is_percent else ''}. Unweighted, the scores describe the sample and "
+        "not the traffic."
     )
-    if field.key == "percent":
-        return _for_percent(task, stream, field, found, text)
-    missing = field.numbers.count(None) / len(field.numbers)
-    if missing < MATERIAL_SHARE and field.is_sure:
-        return problem("rate_unused", text, [Setting(key, field.path, meaning)])
-    if (
-        field.is_sure
-        and stream == "predictions"
-        and (rates := _by_class(task, stream, field, found))
-    ):
-        comment = f"from `{field.path}`, which not every event has. {_FROZEN}"
-        return problem(
-            "rate_unused", f"{text} {_FROZEN}", [Setting(f"{stream}.sample_rate", rates, comment)]
-        )
-    question = f"Confirm that this is {meaning}" + ("." if is_rate else ": 10 is one in ten.")
-    if missing:
-        question += f" {percent(missing)} of events lack it and would be rejected: send it in all."
-    return warning("rate_unused", text, [Setting(key, field.path, question, True)])
-
-
-def _for_percent(
-    task: TaskConfig, stream: Stream, field: _Field, found: Survey, text: str
-) -> Advice:
-    key = f"{stream}.sample_rate"
-    level: Severity = "critical" if field.is_sure else "warning"
-    otherwise = f" If 10 means one in ten instead, set `weight: {field.path}`." * (
-        not field.is_sure
-    )
-    if not (rates := _by_class(task, stream, field, found)):
+    missing, rates = field.numbers.count(None) / len(field.numbers), _by_class(task, field)
+    otherwise = "" if field.is_sure else f" If 10 means one in ten, set `weight: {field.path}`."
+    if field.is_sure and not is_percent and missing < MATERIAL_SHARE:
+        setting = Setting(key, field.path, meaning)
+    elif rates and field.is_sure and (is_percent or stream == "predictions"):
+        setting = Setting(rate_key, rates, f"from `{field.path}`. {_FROZEN}")
+        text += f" {_FROZEN}"
+    elif rates and is_percent:
+        setting = ask(rate_key, rates, f"Confirm that `{field.path}` holds percentages.{otherwise}")
+    elif is_percent:
         question = (
-            "A rate is read as a fraction. Have the producer send 0.1 for 10 %, and name that "
-            f"field.{otherwise}"
+            "A rate is read as a fraction. Have the producer send 0.1 for 10 %, and name that"
         )
-        return finding(level, "rate_unused", text, [Setting(key, "PATH", question, True)])
-    comment = f"from the percentages in `{field.path}`. {_FROZEN}"
-    if not field.is_sure:
-        comment = f"Confirm that `{field.path}` holds percentages.{otherwise}"
-    return finding(
-        level, "rate_unused", f"{text} {_FROZEN}", [Setting(key, rates, comment, not field.is_sure)]
-    )
+        setting = ask(rate_key, "PATH", f"{question} field.{otherwise}")
+    else:
+        question = f"Confirm that this is {meaning}{': 10 is one in ten' if field.key == 'weight' else ''}."
+        if missing:
+            question += (
+                f" {percent(missing)} of events lack it and would be rejected: send it in all."
+            )
+        setting = ask(key, field.path, question)
+    is_proven = field.is_sure and (is_percent or not setting.is_open)
+    yield finding("critical" if is_proven else "warning", "rate_unused", text, setting)
 
 
-def _rates(stream: Stream, field: _Field, found: Survey) -> Iterator[tuple[str, float | None]]:
-    """Each event's predicted class, and the rate that it gives, if any."""
-    predicted = {event.id: event.name for event in found.predictions.events}
-    for event, number in zip(_counted(found, stream), field.numbers, strict=True):
-        name = event.name if stream == "predictions" else predicted.get(event.id)
-        if name is not None and number is None:
-            yield name, None
-        elif name is not None and number and number > 0:
-            rate = {"sample_rate": number, "percent": number / 100, "weight": 1 / number}[field.key]
-            if rate <= 1:
-                yield name, rate
-
-
-def _by_class(
-    task: TaskConfig, stream: Stream, field: _Field, found: Survey
-) -> dict[str, str] | None:
+def _by_class(task: TaskConfig, field: _Field) -> dict[str, str] | None:
     """If each predicted class has one rate. An event without the field was kept for certain."""
-    rates = defaultdict(set)
-    for name, rate in _rates(stream, field, found):
-        rates[name].add(rate or 1)
-    if task.is_multilabel or any(len(own) > 1 for own in rates.values()):
+    rates = sorted({(name, rate or 1) for name, rate in field.rates})
+    if task.is_multilabel or len(dict(rates)) < len(rates):
         return None
-    return {n: shortest(min(own)) for n, own in sorted(rates.items()) if own != {1} or n == INVALID}
+    return {name: shortest(rate) for name, rate in rates if rate != 1 or name == INVALID}
 
 
-def _against_mapping(
-    rates: Mapping[str, float], stream: Stream, field: _Field, found: Survey
-) -> Iterator[Advice]:
+def _against_mapping(rates: Mapping[str, float], stream: Stream, field: _Field) -> Iterator[Advice]:
     """A mapping goes stale when the sampling changes. The events may say so."""
-    given = [(name, rate) for name, rate in _rates(stream, field, found) if rate]
-    wrong = Counter((n, rate) for n, rate in given if abs(rate / rates.get(n, 1) - 1) > 0.01)
-    if not wrong or wrong.total() < MATERIAL_SHARE * len(given):
+    given = {(name, rate): n for (name, rate), n in field.rates.items() if rate}
+    wrong = Counter({k: n for k, n in given.items() if abs(k[1] / rates.get(k[0], 1) - 1) > 0.01})
+    if wrong.total() < max(1, MATERIAL_SHARE * sum(given.values())):
         return
     (name, rate), _ = wrong.most_common(1)[0]
     text = (
@@ -278,12 +203,102 @@ def _against_mapping(
         f"but by `{field.path}` some were kept at {rate:g}. {wrong.total():,} events would have "
         "the wrong weight."
     )
+    settings = [Setting(f"{stream}.{field.key}", field.path)]
     if field.key == "percent" or None in field.numbers:
         text += (
             " Correct the mapping. If the rate varies, have the producer send it as a fraction in "
             "every event, and give that field's path in place of the mapping."
         )
-        yield problem("rate_stale", text)
+        settings = []
+    elif field.key == "weight":
+        settings.append(remove(f"{stream}.sample_rate"))
+    yield problem("rate_stale", text, *settings)
+
+
+def unlogged_predictions(found: Survey) -> Iterator[Advice]:
+    """Reports come for all cases, so those without a prediction show that some are not logged."""
+    task, usual = found.task, found.task.join.implied_label
+    if not usual or task.is_multilabel or task.predictions.sample_rate or task.predictions.weight:
+        return
+    question = (
+        "If only some predictions are logged, give the share that is, by predicted class. With 1, "
+        "all are."
+    )
+    matched, labelled, cases = len(found.matched), len(found.labelled), found.cohort
+    if not found.predictions.is_whole or not 0 < matched < LOW_MATCH_SHARE * labelled:
+        yield ask("predictions.sample_rate", {usual: "1"}, question)
+        return
+    missed = max(1, cases.by_class().get(usual, (0, 0))[0] * matched / max(1, len(cases.labelled)))
+    question += " The one below is only an estimate, from the labels that have no prediction."
+    yield warning(
+        "predictions_unlogged",
+        f"Sampling: {percent(1 - matched / labelled)} of the labels have no prediction. If that is "
+        "because only some unflagged cases are logged, recall is too high without their rate.",
+        ask(
+            "predictions.sample_rate",
+            {usual: f"{missed / (missed + labelled - matched):.1g}"},
+            question,
+        ),
+    )
+
+
+def uneven_audit(found: Survey) -> Iterator[Finding]:
+    task, groups = found.task, found.cohort.by_class()
+    paths = (p.text for k, p in task.predictions.fields().items() if k in ("sample_rate", "weight"))
+    is_weighted = task.labels.sample_rate or task.labels.weight or any(map(_OF_AUDIT.search, paths))
+    if (
+        not _audited(found)
+        or is_weighted
+        or task.is_multilabel
+        or not 1 < len(groups) <= MAX_CLASSES
+    ):
+        return
+    labelled, count = len(found.cohort.labelled), len(found.cohort.cases)
+    shares = {name: max(hits, 0.5) / size for name, (hits, size) in groups.items()}
+    for name in sorted(shares, key=shares.__getitem__, reverse=True):
+        hits, size = groups[name]
+        rest = (labelled - hits) / (count - size)
+        is_clear = chance_if_even([(hits, size), (labelled - hits, count - size)]) < 7e-6
+        is_far = max(shares[name], rest) > LEAST_RATIO * min(shares[name], rest)
+        if is_clear and is_far and max(hits, size * labelled / count) >= 10:
+            break
     else:
-        removes = [f"{stream}.sample_rate"] * (field.key == "weight")
-        yield problem("rate_stale", text, [Setting(f"{stream}.{field.key}", field.path)], removes)
+        return
+    if task.counts_invalid:
+        shares.setdefault(INVALID, labelled / count)
+    question = (
+        "Give the chance that a case is audited, by its predicted class. Those below are only "
+        "the shares in the sample."
+    )
+    yield warning(
+        "audit_uneven",
+        f"Audit: {percent(shares[name])} of the cases predicted as {quoted(name)} have a label, "
+        f"and {percent(rest)} of the others. Unweighted, the scores lean towards those that are "
+        "labelled most.",
+        ask(
+            "labels.sample_rate",
+            {n: f"{share:.2g}" for n, share in sorted(shares.items())},
+            question,
+        ),
+    )
+
+
+def low_coverage(found: Survey) -> Iterator[Finding]:
+    coverage, least = _audited(found), found.task.alerts.min_coverage
+    # The alert's limit is a share of the predictions that the audit should reach.
+    if 0 < (expected := coverage / least_rate(found.task.labels)) < 1.5 * least:
+        half = shortest(float(f"{expected / 2:.1g}"))
+        yield finding(
+            "warning" if expected < least else "info",
+            "coverage_limit",
+            f"Coverage: {percent(coverage)} of the predictions get a label. If that is as planned, "
+            f"as with an audit, alerts.min_coverage ({least:g}) would raise a false alert.",
+            Setting("alerts.min_coverage", half, "half of what the sample's labels would give"),
+        )
+
+
+def _audited(found: Survey) -> float:
+    """The share of the predictions that get a label, if that looks like an audit. Otherwise 0."""
+    coverage = found.cohort.coverage or 0
+    may_be = found.task.join.implied_label is None and len(found.labels.classes) > 1
+    return coverage if may_be and coverage <= AUDIT_COVERAGE else 0
