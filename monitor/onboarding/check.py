@@ -1,6 +1,7 @@
 """`monitor check`: what a config would make of the events and the state, and what to change."""
 
 import difflib
+import math
 import shutil
 import textwrap
 from collections import Counter
@@ -12,16 +13,15 @@ from rich.filesize import decimal as size
 from monitor.config.choice import choose_task
 from monitor.config.schema import Config
 from monitor.config.streams import key_in
-from monitor.config.task import TaskConfig
 from monitor.decode.class_names import ClassNames
 from monitor.decode.records import field_name, listed
 from monitor.engine.events import BAD_VALUE, INVALID, LONG_AGO, SECOND, SEPARATOR, STREAMS, Stream
+from monitor.engine.weights import LEAST_RATE
 from monitor.errors import MonitorError
 from monitor.findings.finding import Finding, Severity
-from monitor.findings.wording import counted, duration, model_title, percent, printable
+from monitor.findings.wording import counted, model_title, percent, printable
 from monitor.onboarding import traps
-from monitor.onboarding.advice import finding, note, problem, settings_of, warning
-from monitor.onboarding.delays import by_outcome, horizon
+from monitor.onboarding.advice import Setting, finding, note, problem, settings_of, warning
 from monitor.onboarding.draft import unanswered
 from monitor.onboarding.fields import OWN
 from monitor.onboarding.guess_classes import LEAST_MISSED, missed
@@ -30,6 +30,7 @@ from monitor.onboarding.ids import reused_ids
 from monitor.onboarding.samples import Effort, assumptions, describe, opened
 from monitor.onboarding.stored import state_findings, stored_history
 from monitor.onboarding.survey import SideSurvey, Survey, survey
+from monitor.onboarding.traps.delays import label_delays
 from monitor.onboarding.traps.rates import LOW_MATCH_SHARE
 from monitor.onboarding.unmatched import unmatched, why_unmatched
 from monitor.sources.files.parts import Inputs
@@ -37,7 +38,6 @@ from monitor.sources.files.table import folded
 from monitor.syntax.text import as_text
 
 DISK_BYTES_PER_ID = 150
-EARLY_US = 900 * SECOND  # no clock is so far out, but a time zone is
 _OPTIONAL = "time", "model", "version", "confidence"  # no event is rejected for lacking these
 _WORDS: dict[Severity, str] = {"critical": "problem", "warning": "warning", "info": "ok"}
 
@@ -106,9 +106,7 @@ def _findings(found: Survey, state_dir: Path) -> Iterator[Finding]:
         on_ids += [_matching(found), *(unmatched(found) if found.matched else ())]
     yield from on_ids
     if found.predictions.accepted and found.labelled:
-        yield from _delays(found.task, found.delays_us)
-        yield from by_outcome(found)
-        yield from horizon(found)
+        yield from label_delays(found)
         if not in_values:  # otherwise the classes are not yet what they should be
             yield _classes(found)
             advice = (own for trap in traps.IN_CASES for own in trap(found))
@@ -216,38 +214,6 @@ def _matching(found: Survey) -> Finding:
     return finding(severity, "labels_unmatched", f"Ids: {text} {cause}", *cure)
 
 
-def _delays(task: TaskConfig, delays: list[int]) -> Iterator[Finding]:
-    if not delays:
-        return
-    if (early_us := -delays[len(delays) // 2]) > EARLY_US:
-        yield warning(
-            "labels_before_predictions",
-            f"Label delay: most labels are dated before their predictions, by a median of "
-            f"{duration(early_us / SECOND)}. Check `predictions.time` and `labels.time`, and "
-            "their zones.",
-        )
-        return
-    median, high, longest = (
-        duration(max(0, delays[round(rank * (len(delays) - 1))]) / SECOND)
-        for rank in (0.5, 0.95, 1)
-    )
-    text = f"Label delay: median {median}, 95% within {high}, longest {longest}."
-    yield note("delays", f"{text} join.horizon is {task.join.horizon.text}.")
-    if task.basis == "prediction":
-        if late := sum(task.settle.us < delay <= task.join.horizon.us for delay in delays):
-            yield warning(
-                "labels_after_settling",
-                f"Windows: {percent(late / len(delays))} of labels come after join.settle "
-                f"({task.settle.text}), so the newest cases are scored without them. Raise it.",
-            )
-    elif short := [w.text for w in task.windows if w.us < delays[len(delays) // 2]]:
-        yield note(
-            "windows",
-            f"Windows: most labels take longer than {', '.join(short)}. Such a window scores the "
-            "labels that came in it, whose predictions are older.",
-        )
-
-
 def _classes(found: Survey) -> Finding:
     """A class of one side only may be a poor model's, so the service finds nothing in it."""
     predicted, true = Counter[str](), Counter[str]()
@@ -278,19 +244,28 @@ def _disk(found: Survey, state_dir: Path) -> Finding:
             f"bytes for each id predicted in {task.join.horizon.text}.",
         )
     per_second = (len(middle) - 1) * SECOND / (middle[-1] - middle[0])
-    held = round(per_second * (task.join.horizon.us + task.join.grace.us) / SECOND)
+    ids = per_second * (task.join.horizon.us + task.join.grace.us) / SECOND
+    held = round(ids * task.join.sample)
     held = round(held, 2 - len(str(held)))  # a sample's rate is good for two digits at most
     text = (
         f"Disk: about {size(held * DISK_BYTES_PER_ID)} for the {held:,} ids of "
         f"{task.join.horizon.text}, at the sample's {per_second * 60:,.1f} a minute."
     )
+    if task.join.sample < 1:
+        text += f" That is the {100 * task.join.sample:g}% that join.sample keeps."
     try:
         place = next(p for p in (state_dir, *state_dir.absolute().parents) if p.exists())
         free = shutil.disk_usage(place).free
     except OSError:
         return note("disk", text)
     if held * DISK_BYTES_PER_ID > free:
+        # Half of what is free, since compaction needs room and traffic grows.
+        fits = max(LEAST_RATE, free / 2 / (ids * DISK_BYTES_PER_ID))
+        unit = 10 ** math.floor(math.log10(fits))
         return warning(
-            "disk", f"{text} Only {size(free)} is free: move state.dir, or lower join.horizon."
+            "disk",
+            f"{text} Only {size(free)} is free: move state.dir, lower join.horizon, or join only "
+            "a sample of the ids.",
+            Setting("join.sample", f"{math.floor(fits / unit) * unit:g}"),
         )
     return note("disk", f"{text} {size(free)} is free.")

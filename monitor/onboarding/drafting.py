@@ -15,13 +15,12 @@ from monitor.errors import MonitorError, UsageError
 from monitor.findings.finding import Finding
 from monitor.findings.wording import percent, printable
 from monitor.logs import may_quote
-from monitor.onboarding import delays, guess_classes, guess_outputs, ids, roles, shapes, traps
+from monitor.onboarding import guess_classes, guess_outputs, ids, roles, shapes, traps
 from monitor.onboarding.advice import Advice, Setting, ask, doubt, remove, settings_of, warning
 from monitor.onboarding.draft import Answers, Draft
 from monitor.onboarding.fields import text_of
 from monitor.onboarding.guess_inputs import amount_field
 from monitor.onboarding.guess_paths import guess_paths
-from monitor.onboarding.guess_scores import guess_scores, largest_score
 from monitor.onboarding.samples import (
     Effort,
     OpenSource,
@@ -191,7 +190,7 @@ def _add_classes(draft: Draft, samples: Callable[[], tuple[Sample, Sample]]) -> 
         return any(draft.follow(step(*samples())) for step in steps)
 
     first_of(guess_outputs.form_by_shape)
-    first_of(roles.class_fields, largest_score, first_of_ranked)
+    first_of(roles.class_fields, guess_outputs.largest_score, first_of_ranked)
     answer = draft.answers.get("predictions.class")
     swapped = partial(roles.swapped_roles, knows_prediction=bool(answer and not answer.is_open))
     first_of(swapped, roles.rival_fields)
@@ -212,7 +211,9 @@ def _add_classes(draft: Draft, samples: Callable[[], tuple[Sample, Sample]]) -> 
     # The probabilities go by the classes' names, which an answer may yet change.
     is_mapped = draft.is_open("class_map", "predictions.class_map")
     knows_names = not is_mapped or samples()[0].classes == predictions.classes
-    draft.follow(guess_scores(*samples(), knows_names, not draft.is_open("predictions.class")))
+    draft.follow(
+        guess_outputs.guess_scores(*samples(), knows_names, not draft.is_open("predictions.class"))
+    )
     first_of(guess_outputs.form_by_trial)
 
 
@@ -236,7 +237,7 @@ def _add_from_cases(
         if found.predictions.is_whole and not found.matched:
             # The best paths have been chosen already, or asked for.
             draft.follow(own for own in unmatched(found) if not settings_of(own))
-        for trap in (*traps.IN_CASES, amount_field, delays.by_outcome, delays.horizon):
+        for trap in (*traps.IN_CASES, amount_field):
             found.task = draft.suggested_task()
             # It would name classes by a pairing that is only a suggestion.
             if not (trap is uneven_audit and draft.is_open("class_map")):

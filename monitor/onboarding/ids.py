@@ -175,13 +175,13 @@ def id_of_streams(predictions: Sample, labels: Sample, pages: Iterable[Sample]) 
             predicted.setdefault(path, Key(path, [], set())).values.update(key.values & wanted)
         if is_settled():
             break
-    best, *others = possible_joins(predicted, labelled) or [None]
-    if not best or not best.shared:
-        yield from _unknown(
-            "No field's values were found on both sides. Say which names the case.", best
-        )
+    joins = possible_joins(predicted, labelled)
+    if not joins or not joins[0].shared:
+        question = "No field's values were found on both sides. Say which names the case."
+        yield from _unknown(question, joins[0] if joins else None)
         return
-    for other in filter(None, others):
+    best, *others = joins
+    for other in others:
         is_shared = other.shared >= max(LEAST_SHARED, min(enough, len(other.labels.values) / 2))
         is_rival = is_shared and _is_rival(best, other)
         is_default = is_shared and other.paths == ("id", "id")

@@ -173,7 +173,8 @@ def _unused(task: TaskConfig, stream: Stream, field: _Field) -> Iterator[Advice]
         )
         setting = ask(rate_key, "PATH", f"{question} field.{otherwise}")
     else:
-        question = f"Confirm that this is {meaning}{': 10 is one in ten' if field.key == 'weight' else ''}."
+        example = ": 10 is one in ten" if field.key == "weight" else ""
+        question = f"Confirm that this is {meaning}{example}."
         if missing:
             question += (
                 f" {percent(missing)} of events lack it and would be rejected: send it in all."
@@ -287,7 +288,7 @@ def low_coverage(found: Survey) -> Iterator[Finding]:
     coverage, least = _audited(found), found.task.alerts.min_coverage
     # The alert's limit is a share of the predictions that the audit should reach.
     if 0 < (expected := coverage / least_rate(found.task.labels)) < 1.5 * least:
-        half = shortest(float(f"{expected / 2:.1g}"))
+        half = f"{float(f'{expected / 2:.1g}'):f}".rstrip("0").rstrip(".")
         yield finding(
             "warning" if expected < least else "info",
             "coverage_limit",

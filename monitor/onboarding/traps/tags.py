@@ -48,7 +48,7 @@ def first_of_ranked(predictions: Sample, labels: Sample) -> Iterator[Finding]:
             )
         yield note(
             "ranked_classes",
-            "Ranked classes: each prediction lists several, and the first is taken for the likeliest.",
+            "Ranked classes: each prediction lists several. The first is taken for the likeliest.",
             Setting("predictions.class", f"{whole.path}[0]", comment, vary),
             remove("predictions.rows"),
         )

@@ -6,13 +6,47 @@ from statistics import median
 
 from monitor.engine.events import DAY_US, LONG_AGO, SECOND
 from monitor.findings.finding import Finding
-from monitor.findings.wording import duration
-from monitor.onboarding.advice import Setting, note
+from monitor.findings.wording import duration, percent
+from monitor.onboarding.advice import Setting, note, warning
 from monitor.onboarding.survey import Survey
 
 MAX_HORIZON_DAYS = 400
+EARLY_US = 900 * SECOND  # no clock is so far out, but a time zone is
 _LEAST_LABELS = 30
 _FAR_APART, _LEAST_DELAY_US = 2, 60 * SECOND  # the ratio of two delays, and the longer of them
+
+
+def label_delays(found: Survey) -> Iterator[Finding]:
+    task, delays = found.task, found.delays_us
+    if not delays:
+        return
+    if (early_us := -delays[len(delays) // 2]) > EARLY_US:
+        yield warning(
+            "labels_before_predictions",
+            f"Label delay: most labels are dated before their predictions, by a median of "
+            f"{duration(early_us / SECOND)}. Check `predictions.time` and `labels.time`, and "
+            "their zones.",
+        )
+        return
+    usual, high, longest = (
+        duration(max(0, delays[round(rank * (len(delays) - 1))]) / SECOND)
+        for rank in (0.5, 0.95, 1)
+    )
+    text = f"Label delay: median {usual}, 95% within {high}, longest {longest}."
+    yield note("delays", f"{text} join.horizon is {task.join.horizon.text}.")
+    if task.basis == "prediction":
+        if late := sum(task.settle.us < delay <= task.join.horizon.us for delay in delays):
+            yield warning(
+                "labels_after_settling",
+                f"Windows: {percent(late / len(delays))} of labels come after join.settle "
+                f"({task.settle.text}), so the newest cases are scored without them. Raise it.",
+            )
+    elif short := [w.text for w in task.windows if w.us < delays[len(delays) // 2]]:
+        yield note(
+            "windows",
+            f"Windows: most labels take longer than {', '.join(short)}. Such a window scores the "
+            "labels that came in it, whose predictions are older.",
+        )
 
 
 def by_outcome(found: Survey) -> Iterator[Finding]:
