@@ -72,8 +72,8 @@ def best(
     fits: Callable[[list[Any]], bool] = bool,
 ) -> str | None:
     ranked = [
-        (own, path.startswith("@"), -len(values), len(path), place, path)
-        for place, (path, values) in enumerate(columns.items())
+        (own, path.startswith("@"), -len(values), len(path), path)
+        for path, values in columns.items()
         if (own := rank(path, patterns)) is not None and fits(values)
     ]
     return min(ranked)[-1] if ranked else None

@@ -184,7 +184,7 @@ def decimal_codes(predictions: Sample, labels: Sample) -> Iterator[Finding]:
         comment = f"Confirm that {examples} are different classes, and add any that are missing."
     if names != set(predictions.task.classes or ()):
         text = f"Classes: codes such as {examples} are taken for {fate}, unless they are listed."
-        setting = Setting("classes", sorted(names, key=natural), comment, not is_sure)
+        setting = Setting("classes", sorted(sorted(names), key=natural), comment, not is_sure)
         yield doubt("decimal_codes", text, setting)
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from monitor.config.streams import NAME_KEYS
@@ -193,20 +193,19 @@ def _class_path(columns: Columns, stream: Stream) -> str | None:
         return are_outputs(values) and not fields.are_scores(as_outputs(values))
 
     names = CLASS[stream]
-    ways: list[tuple[tuple[str, ...], Callable[[list[Any]], bool]]] = [(names, are_no_scores)]
     if stream == "labels":
         columns = {p: values for p, values in columns.items() if not fields.names_a_prediction(p)}
+        found = best(columns, names, are_no_scores)
     else:
-        ways = [
-            (names[:1], lambda own: fields.are_classes(as_outputs(own))),
-            (names[:1], are_no_scores),
-            (
-                (fields.LOOSELY_PREDICTED,),
-                lambda v: fields.are_classes(v) and v.count(v[0]) < len(v),
-            ),
-        ]
-    found = (best(columns, *way) for way in (*ways, (names, are_outputs), (names, are_tag_maps)))
-    return next(filter(None, found), "@value" if "@value" in columns else None)
+        loose = (p for p in columns if fields.rank(p, [fields.LOOSELY_PREDICTED]) == 0)
+        varied = (p for p in loose if len(set(map(as_text, columns[p]))) > 1)
+        found = (
+            best(columns, names[:1], lambda own: fields.are_classes(as_outputs(own)))
+            or best(columns, names[:1], are_no_scores)
+            or next((path for path in varied if fields.are_classes(columns[path])), None)
+        )
+    found = found or best(columns, names, are_outputs) or best(columns, names, are_tag_maps)
+    return found or ("@value" if "@value" in columns else None)
 
 
 def _are_events(values: list[Any], stream: Stream) -> bool:

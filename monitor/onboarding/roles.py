@@ -11,15 +11,7 @@ from monitor.findings.finding import Finding
 from monitor.findings.spellings import bare
 from monitor.onboarding import fields
 from monitor.onboarding.advice import Setting, ask, doubt
-from monitor.onboarding.fields import (
-    CLASS,
-    OWN,
-    are_scores,
-    names_a_prediction,
-    rank,
-    text_of,
-    words,
-)
+from monitor.onboarding.fields import CLASS, OWN, are_scores, names_a_prediction, rank, words
 from monitor.onboarding.samples import Sample, not_blank
 from monitor.onboarding.score_evidence import as_numbers, is_confidence, lone_scores, rises_with
 
@@ -70,9 +62,10 @@ def _may_replace(path: str, predictions: Sample, true: Names) -> bool:
     if not are_scores(predictions.given):
         is_within = path.startswith(f"{predictions.path}.")
         return not predictions.given or is_within or names_a_prediction(path)
-    scores, names = as_numbers(predictions.values), _texts(predictions, path)
-    are_many = len(set().union(*true)) > 2  # one score cannot stand for three classes
-    return bool(are_many or rises_with(scores, names) or is_confidence(scores, names, 2))
+    if len(set().union(*true)) > 2:  # one score cannot stand for three classes
+        return True
+    scores, names = as_numbers(predictions.values), _texts(predictions, [path])[path]
+    return bool(rises_with(scores, names) or is_confidence(scores, names, 2))
 
 
 def _fields(sample: Sample) -> dict[str, Names]:
@@ -166,20 +159,19 @@ def _disagree(one: str | None, other: str | None) -> bool:
     return bool(one and other and one != other)
 
 
-def _texts(sample: Sample, path: str) -> list[str | None]:
-    return [text_of(value) or None for value in sample.at(path)]
+def _texts(sample: Sample, paths: list[str]) -> dict[str, list[str | None]]:
+    return {
+        path: [fields.text_of(v) or None for v in own] for path, own in sample.at(paths).items()
+    }
 
 
 def _class_columns(sample: Sample, path: str) -> dict[str, list[str | None]]:
     """The fields that mostly hold the classes at that path, in the events' order."""
     given = not_blank(sample.columns.get(path, ()))
-    known, columns = set(map(text_of, given)), {}
+    known, paths = set(map(fields.text_of, given)), []
     for other, values in sample.columns.items() if fields.are_classes(given) else ():
-        texts = list(map(text_of, not_blank(values)))
-        if (
-            other != OWN
-            and len(known & {*texts}) > 1
-            and fields.mostly(known.__contains__, texts, 0.9)
-        ):
-            columns[other] = _texts(sample, other)
-    return columns if path in columns else {}
+        texts = list(map(fields.text_of, not_blank(values)))
+        fitting = [text for text in texts if text in known]
+        if other != OWN and len(set(fitting)) > 1 and len(fitting) > 0.9 * len(texts):
+            paths.append(other)
+    return _texts(sample, paths) if path in paths else {}

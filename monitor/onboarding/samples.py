@@ -7,7 +7,7 @@ import contextlib
 import math
 import sys
 import time
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from dataclasses import replace as replace_field
 from functools import cached_property
@@ -22,14 +22,11 @@ from monitor.clock import wall_time
 from monitor.config.schema import Config
 from monitor.config.streams import LabelsConfig, PredictionsConfig, key_in
 from monitor.config.task import TaskConfig
-from monitor.decode.classes import ClassReader
 from monitor.decode.columns import Faults, pick
 from monitor.decode.formats import open_decoder, open_reader
 from monitor.decode.outputs import OutputReader
 from monitor.decode.records import Record
 from monitor.decode.rows import Rows, is_among
-from monitor.decode.scores import ScoreReader
-from monitor.decode.vectors import Values
 from monitor.engine.batch import Batch, gathered
 from monitor.engine.columns import Integers
 from monitor.engine.events import INVALID, Stream
@@ -45,6 +42,7 @@ from monitor.sources.files.side import SideReader
 from monitor.sources.kafka.connect import outage_as_error
 from monitor.sources.kafka.pages import newest_pages
 from monitor.sources.registry.stage import RegistryStage
+from monitor.syntax.paths import EventPath
 from monitor.syntax.text import NO_VALUE, as_text
 
 Places = Mapping[Stream, str] | Inputs  # topics or files
@@ -186,7 +184,7 @@ class Sample:
     def columns(self) -> dict[str, list[object]]:
         return shapes.columns_of(self.events)
 
-    def events_at(self, decoded: Rows | Batch) -> list[Fields]:
+    def events_at(self, decoded: Batch) -> list[Fields]:
         """The fields of each decoded event. It has none if its record is not in the page."""
         places = ((own.record.partition, own.record.offset) for own in self.page.messages)
         by_place, events = dict(zip(places, self.page.fields, strict=True)), []
@@ -197,13 +195,11 @@ class Sample:
             events += rows if len(rows) == count else [whole] * count
         return events
 
-    @cached_property
-    def _events_kept(self) -> list[Fields]:
-        return pick(self.events_at(self._rows), self._kept)
-
-    def at(self, path: str) -> list[object]:
-        """Another field's value beside each of `values`."""
-        return [event.get(path) for event in self._events_kept]
+    def at(self, paths: Collection[str]) -> dict[str, list[object]]:
+        """What other paths lead to, beside each of `values`. Any is read that `exclude` names."""
+        parsed = list(map(EventPath.parse, paths))
+        rows = self.reading(exclude=dict.fromkeys(parsed, ()))._rows
+        return {own.text: pick(rows.column(key_in("exclude", own)), self._kept) for own in parsed}
 
     @cached_property
     def _rows(self) -> Rows:
@@ -275,24 +271,29 @@ class Sample:
         return sorted(writable(map(text_of, self.given)))
 
     @cached_property
+    def _batch(self) -> Batch:
+        """Without the ids and times, which may not be known yet. Each offset is a row's number."""
+        count = len(rows := self._rows)
+        columns = rows.columns | {"id": list(range(count)), "time": [UNSET] * count}
+        rows = replace(rows, offsets=np.arange(count), columns=columns, faults=Faults(rows.faults))
+        return open_decoder(self.task, self.stream).decode_rows(rows, wall_time())
+
+    @cached_property
     def classes(self) -> list[str | None]:
         """Of each event, under the task's settings."""
-        reader = ClassReader(self.task, self.stream)
-        return reader.read(Values(self.values), Faults()).names.tolist()
+        names = dict(zip(self._batch.offsets.tolist(), self._batch.classes.tolist(), strict=True))
+        return list(map(names.get, self._kept.tolist()))
 
     @cached_property
     def misread_share(self) -> float:
         """Of the events with an output, those whose class or scores the decoder cannot use."""
-        rows, faults = self._outputs, Faults()
-        names = ClassReader(self.task, self.stream).read(rows.values("class"), faults).names
-        is_kept = np.isin(np.arange(len(rows)), self._kept) & faults.free(len(rows))
-        if self.stream == "predictions":
-            ScoreReader(self.task).read(rows, names, is_kept, faults)
-        is_bad = ~faults.free(len(rows)) | (names.looked_up(n == INVALID for n in names.names) > 0)
-        has_output = ~self._rows.values("class").are(UnsetType) | ~is_bad
-        unread = sum(fault.reason == "bad_class" for fault in self._rows.faults.values())
-        counted = is_bad[self._kept[has_output[self._kept]]]
-        return (int(counted.sum()) + unread) / max(1, len(counted) + unread)
+        faults = {own.offset for own in (*self._batch.rejections, *self._batch.invalid_scores)}
+        cases = zip(self._kept.tolist(), self.sent, self.classes, strict=True)
+        are_bad = [
+            row in faults or name == INVALID for row, sent, name in cases if sent is not UNSET
+        ]
+        are_bad += [True for fault in self._rows.faults.values() if fault.reason == "bad_class"]
+        return sum(are_bad) / max(1, len(are_bad))
 
     @cached_property
     def scores(self) -> list[object]:

@@ -29,13 +29,13 @@ def as_numbers(values: Sequence[object]) -> Floats:
 
 def number_fields(predictions: Sample) -> dict[str, list[object]]:
     """Each prediction's value at the paths that hold a score or a vector."""
-    found = {}
+    paths = []
     for path, values in predictions.columns.items():
         if path != OWN and not path.startswith("@") and not names_a_rate(path):
             some = as_outputs(values[:MAX_VALUES])
             if are_scores(some) or _could_be_probabilities(some) or any(map(numbers_of, some)):
-                found[path] = as_outputs(predictions.at(path))
-    return found
+                paths.append(path)
+    return {path: as_outputs(own) for path, own in predictions.at(paths).items()}
 
 
 def as_probabilities(fields: Mapping[str, list[object]]) -> dict[str, Floats]:
