@@ -164,7 +164,6 @@ def _unused(task: TaskConfig, stream: Stream, field: _Field) -> Iterator[Advice]
         setting = Setting(key, field.path, meaning)
     elif rates and field.is_sure and (is_percent or stream == "predictions"):
         setting = Setting(rate_key, rates, f"from `{field.path}`. {_FROZEN}")
-        text += f" {_FROZEN}"
     elif rates and is_percent:
         setting = ask(rate_key, rates, f"Confirm that `{field.path}` holds percentages.{otherwise}")
     elif is_percent:
@@ -180,6 +179,8 @@ def _unused(task: TaskConfig, stream: Stream, field: _Field) -> Iterator[Advice]
                 f" {percent(missing)} of events lack it and would be rejected: send it in all."
             )
         setting = ask(key, field.path, question)
+    if isinstance(setting.value, dict):
+        text += f" {_FROZEN}"
     is_proven = field.is_sure and (is_percent or not setting.is_open)
     yield finding("critical" if is_proven else "warning", "rate_unused", text, setting)
 

@@ -8,6 +8,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from pathlib import PurePath
 
 from monitor.config.task import TaskConfig
@@ -219,9 +220,8 @@ def _never_labelled(cases: Cohort) -> Iterator[tuple[bool, float, str, list[str]
                 n * (by_class[name][0] - got[name]) / max(1, by_class[name][1] - n)
                 for name, n in counts.items()
             )
-            is_action = re.fullmatch(_ACTION, words(path)) and not re.match(_PASSED, value, re.I)
             is_telling = expected >= 2 * LEAST_MISSING and counts.total() >= LEAST_CASES
-            if got.total() <= expected / 20 and (says_so or (is_action and is_telling)):
+            if got.total() <= expected / 20 and (says_so or is_telling):
                 stopped[value] = says_so
                 missing, count = missing + expected, count + counts.total()
         if LEAST_CASES <= count < len(cases.cases):
@@ -234,9 +234,15 @@ def _by_value(cases: list[Event], path: str) -> defaultdict[str, Counter[str]]:
     groups = defaultdict[str, Counter[str]](Counter)
     for case in cases:
         text = as_text(value) if isinstance(value := case.fields.get(path), str | int) else None
-        if text and len(text) <= MAX_VALUE_CHARS:
+        if text and len(text) <= MAX_VALUE_CHARS and _could_be_action(path, text):
             groups[text][case.name or ""] += 1
     return groups
+
+
+@lru_cache(4096)
+def _could_be_action(path: str, value: str) -> bool:
+    is_named = re.fullmatch(_ACTION, words(path)) and not re.match(_PASSED, value, re.I)
+    return bool(is_named) or _says_stopped(path, value)
 
 
 def _says_stopped(path: str, value: str) -> bool:
