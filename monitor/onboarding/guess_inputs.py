@@ -36,8 +36,8 @@ _LEAST_EVENTS, _MOST_EVENTS = 20, 2000
 
 def guess_inputs(found: Survey, may_hold_truth: bool) -> Iterator[Setting]:
     """With `may_hold_truth`, it is still a question which field the truth is."""
-    task, events = found.task, found.predictions.events[:_MOST_EVENTS]
-    columns = shapes.columns_of([event.fields for event in events])
+    task, events = found.task, found.samples[0].events[:_MOST_EVENTS]
+    columns = shapes.columns_of(events)
     if task.predictions.is_from_server:
         if any(path.startswith("captureData.endpointInput") for path in columns):
             comment = "To watch the request's fields, if none is personal:"

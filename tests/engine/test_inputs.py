@@ -351,5 +351,5 @@ def test_init_proposes_no_truth_as_an_input_whatever_its_name(has_label, tmp_pat
     rows["retenu"] = is_held.astype(int)
     if has_label:
         rows["label"] = is_held.map({True: "check", False: "ship"})
-    rows.to_csv(path := tmp_path / "cases.csv", index_label="id")
+    (path := tmp_path / "cases.jsonl").write_bytes(b"\n".join(events(rows)))
     assert proposed(path) == FIELDS
