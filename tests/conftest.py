@@ -1,7 +1,11 @@
 import gc
 import os
+from functools import cache, partial
 
 import pytest
+import typer.main
+import typer.testing
+import yaml
 from hypothesis import HealthCheck, settings
 
 from monitor.config.values import Address
@@ -19,6 +23,34 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+gc.set_threshold(100_000)  # as the program does
+
+# Typer would build every command and its parsers again for each call.
+typer.main.get_command = typer.testing._get_command = cache(typer.main.get_command)
+
+# Tests read generated rules hundreds of times, which libyaml does ten times as fast.
+yaml.safe_load = partial(yaml.load, Loader=yaml.CSafeLoader)
+yaml.safe_load_all = partial(yaml.load_all, Loader=yaml.CSafeLoader)
+
+LONGEST = [
+    "test_benchmarks",
+    "test_cluster",
+    "test_security",
+    "test_kafka_failures",
+    "test_changes",
+]
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    """Marks the tests that need Kafka or a browser. Long files go first, so that none ends last."""
+    for item in items:
+        if item.path.parent.name == "integration" or "browser" in item.fixturenames:
+            item.add_marker(pytest.mark.integration)
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: (item.path.stem not in LONGEST, item.path not in slow))
 
 
 def pytest_collection_finish():

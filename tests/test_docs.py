@@ -13,6 +13,7 @@ import shutil
 import tempfile
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import typer
@@ -158,7 +159,8 @@ def parse(arguments):
 
 def commands(pages):
     """All are parsed, and those that need no broker and no service are run."""
-    with tempfile.TemporaryDirectory() as scratch:
+    few_steps = mock.patch("monitor.cli.evaluate.backtest.FEWEST_STEPS", 50)
+    with tempfile.TemporaryDirectory() as scratch, few_steps:
         clone = readers_clone(Path(scratch))
         for path, directory, arguments in monitor_commands(pages):
             try:

@@ -121,7 +121,6 @@ def test_rejections_leave_no_cycle_that_would_keep_their_batch_in_memory(name):
             assert gc.collect() == 0
         finally:
             gc.enable()
-            gc.unfreeze()
 
 
 @pytest.mark.parametrize("name", PRODUCERS)

@@ -41,7 +41,7 @@ def _broker(service, directory, ports):
         moves |= {f"{host}:{old}": f"127.0.0.1:{new}" for host in ("kafka", "127.0.0.1")}
         moves[f"//:{old}"] = f"//127.0.0.1:{new}"
     variables = {name: rewrite(value, moves) for name, value in service["environment"].items()}
-    java = ["java", variables["KAFKA_HEAP_OPTS"], "-XX:TieredStopAtLevel=1"]
+    java = ["java", variables["KAFKA_HEAP_OPTS"], *kafka.QUICK_JVM]
     java += ["-cp", kafka.class_path()]
     setup = ["kafka.docker.KafkaDockerWrapper", "setup"]
     for kind in ("default", "mounted", "final"):

@@ -5,6 +5,7 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from monitor.engine.events import SEPARATOR
 from tests.support.oracle import L, P, batch_join, confusion, in_window
 from tests.support.task import T0, Task
 
@@ -47,6 +48,7 @@ def feed(task, stream, clocks):
 
 def check(task, cases, end, pair_time, replayed=()):
     """The `replayed` cases count as pairs, but not again as predictions."""
+    windows = task.view().windows
     for model in "mn":
         first = [case for case in cases if case.model == model]
         own = first + [case for case in replayed if case.model == model]
@@ -56,9 +58,9 @@ def check(task, cases, end, pair_time, replayed=()):
                 return span is None or in_window(T0 + time, T0 + end, span)
 
             paired = [case for case in own if holds(pair_time(case))]
-            assert task.cells(window, model) == confusion(paired), (window, model)
+            summary = windows[window].get(f"{model}{SEPARATOR}unknown")
+            assert (summary.cells if summary else {}) == confusion(paired), (window, model)
             made = [case for case in own if holds(case.prediction_time)]
-            summary = task.summary(window, model)
             predicted = Counter(case.predicted for case in first if holds(case.prediction_time))
             assert (summary.predicted if summary else {}) == predicted
             assert (summary.labelled if summary else 0) == confusion(made).total()

@@ -12,6 +12,8 @@ from tests.support.commands import monitor
 from tests.support.pages import judgement_in
 from tests.support.service import get
 
+pytestmark = pytest.mark.integration  # all of them, so that they share each scenario's views
+
 
 @pytest.fixture(scope="module")
 def prometheus(tmp_path_factory):

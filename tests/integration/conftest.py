@@ -7,18 +7,21 @@ from tests.support.programs import require
 from tests.support.topics import Topics
 
 
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if "integration" in item.path.parts:
-            item.add_marker(pytest.mark.integration)
-
-
 @pytest.fixture(scope="session")
-def broker(tmp_path_factory):
-    """Apache Kafka. A test may freeze or restart it, and must leave it running."""
+def shared_broker(tmp_path_factory):
     require(*kafka.PROGRAMS)
     with kafka.Broker(tmp_path_factory.mktemp("kafka")) as running:
         yield running
+
+
+@pytest.fixture
+def broker(shared_broker):
+    """Apache Kafka. A test may freeze or restart it, and must leave it running.
+
+    The test's topics are then deleted, or every later client and restart would go through them.
+    """
+    yield shared_broker
+    shared_broker.delete_topics()
 
 
 @pytest.fixture

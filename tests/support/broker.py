@@ -4,6 +4,7 @@
 """
 
 import base64
+import concurrent.futures
 import contextlib
 import fcntl
 import hashlib
@@ -31,6 +32,9 @@ from tests.support.processes import accepts_connections, free_port, wait_for
 POM = Path(__file__).with_name("kafka-pom.xml")
 CACHE = Path(__file__).parents[2] / ".cache"
 PROGRAMS = ("java", "mvn")
+# A test's broker spends more on starting than on serving.
+QUICK_JVM = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
+QUICK_JVM += ["-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote"]
 
 
 def class_path(pom=POM):
@@ -61,7 +65,7 @@ class Broker:
                 ["javac", "-proc:none", "-cp", classes, "-d", compiled, plugins], check=True
             )
             classes += f":{compiled}"
-        self._java = ["java", f"-Xmx{heap}", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+        self._java = ["java", f"-Xmx{heap}", *QUICK_JVM]
         self._java += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", classes]
         controller = self._controller = joins._controller if joins else f"127.0.0.1:{free_port()}"
         properties = {
@@ -73,6 +77,7 @@ class Broker:
             "advertised.listeners": f"PLAINTEXT://{self.address}",
             "log.dirs": self.directory / "data",
             "log.retention.ms": -1,  # tests write old timestamps
+            "metadata.max.idle.interval.ms": 0,  # or it writes a record twice a second when idle
             "log.cleaner.backoff.ms": 1000,
             "log.cleaner.dedupe.buffer.size": 8 << 20,
             "offsets.topic.replication.factor": 1,
@@ -166,6 +171,16 @@ class Broker:
 
         wait_for(lambda: name in self.topics() and has_leaders())
         return name
+
+    def delete_topics(self):
+        """All but Kafka's own."""
+
+        def left():
+            return [name for name in self.topics() if not name.startswith("__")]
+
+        if names := left():
+            concurrent.futures.wait(self.admin.delete_topics(names).values())
+            wait_for(lambda: not set(left()) & set(names))
 
     def settings_of(self, topic):
         resource = ConfigResource("topic", topic)

@@ -52,11 +52,12 @@ def mistakes_first(spread=None):
 
 
 class SortedStorage(MemoryStorage):
-    """Scans go through only the keys that are not cases, of which there can be millions."""
+    """Only the keys that are not cases, of which there can be millions, are kept in order."""
 
     def __init__(self):
         super().__init__()
         self._cases = MemoryStorage()
+        self._cases.data = {}
 
     def get_many(self, keys):
         return (self._cases if keys and keys[0][:2] == b"Tc" else super()).get_many(keys)

@@ -4,6 +4,8 @@ import json
 from collections import Counter
 from functools import partial
 
+from sortedcontainers import SortedDict
+
 from monitor.config.load import parse_config
 from monitor.decode.decoder import LabelDecoder, PredictionDecoder
 from monitor.decode.records import Record
@@ -36,13 +38,13 @@ def record(value, offset=0, partition=0, time_ms=-1, key=None, headers=()):
 
 class MemoryStorage:
     def __init__(self):
-        self.data = {}
+        self.data = SortedDict()
 
     def get_many(self, keys):
         return [self.data.get(key) for key in keys]
 
     def scan(self, start, end):
-        return iter(sorted([(key, self.data[key]) for key in self.data if start <= key < end]))
+        return iter([(key, self.data[key]) for key in self.data.irange(start, end, (True, False))])
 
     def write(self, changes):
         apply(changes, self.data)
