@@ -3,8 +3,9 @@ import threading
 import pytest
 
 from monitor.config.schema import KafkaConfig
+from monitor.sources.kafka.admin import open_admin
 from monitor.sources.kafka.client import Unavailable
-from monitor.sources.kafka.connect import open_admin, open_consumer
+from monitor.sources.kafka.connect import open_consumer
 from tests.support.processes import free_port
 
 

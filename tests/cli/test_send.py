@@ -54,9 +54,9 @@ class Kafka:
 def kafka(monkeypatch, tmp_path):
     kafka = Kafka()
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("monitor.cli.send.topic.open_admin", lambda _: kafka)
-    monkeypatch.setattr("monitor.cli.send.topic.open_consumer", kafka.read)
-    monkeypatch.setattr("monitor.cli.send.command.open_producer", lambda _: kafka)
+    monkeypatch.setattr("monitor.sources.kafka.pages.open_admin", lambda _: kafka)
+    monkeypatch.setattr("monitor.sources.kafka.pages.open_consumer", kafka.read)
+    monkeypatch.setattr("monitor.cli.send.command.ConfluentProducer", lambda _: kafka)
     return kafka
 
 

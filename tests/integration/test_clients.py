@@ -5,12 +5,13 @@ import random
 import socket
 
 import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka import ConsumerGroupTopicPartitions, TopicCollection, TopicPartition
 
 from monitor.config.schema import KafkaConfig
 from monitor.decode.records import Record
+from monitor.sources.kafka.admin import open_admin
 from monitor.sources.kafka.client import Unavailable
-from monitor.sources.kafka.connect import open_admin, open_consumer
+from monitor.sources.kafka.connect import open_consumer
 from tests.support.processes import wait_for
 
 
@@ -20,8 +21,8 @@ def config(broker, client, topics):
 
 
 @pytest.fixture
-def admin(config):
-    with contextlib.closing(open_admin(config)) as admin:
+def admin(broker, topics):
+    with contextlib.closing(open_admin(KafkaConfig(broker.address, topics.labels))) as admin:
         yield admin
 
 
@@ -87,7 +88,7 @@ def test_only_committed_records_are_read_and_markers_are_passed(config, admin, t
 
 def test_a_change_of_the_wait_neither_loses_nor_repeats_a_record(config, topics, monkeypatch):
     """An open transaction withholds records, as slow tiered storage does."""
-    monkeypatch.setattr("monitor.sources.kafka.patience.STARVED_S", 0.2)
+    monkeypatch.setattr("monitor.sources.kafka.connect.STARVED_S", 0.2)
     producer, values = topics.producer(**{"transactional.id": topics.labels}), []
     topics.send(topics.labels, [b"before"], partition=0)
     producer.init_transactions(60)
@@ -128,10 +129,13 @@ def test_asking_about_a_missing_topic_does_not_create_it(admin, topics):
     assert topics.labels in admin.topic_names() and "mistyped" not in topics.broker.topics()
 
 
-def test_both_clients_give_a_topic_the_same_id(admin, topics):
-    with contextlib.closing(open_admin(KafkaConfig(topics.broker.address))) as other:
-        ids = {each.extents([topics.labels])[topics.labels].topic_id for each in (admin, other)}
-    assert [len(topic_id) for topic_id in ids] == [32]
+def test_a_topic_has_the_id_that_the_other_client_sees(admin, topics):
+    """Stored offsets hold ids that either client has read."""
+    (answer,) = topics.broker.admin.describe_topics(TopicCollection([topics.labels])).values()
+    id_ = answer.result(60).topic_id
+    halves = id_.get_most_significant_bits(), id_.get_least_significant_bits()
+    expected = "".join(f"{half % 2**64:016x}" for half in halves)
+    assert admin.extents([topics.labels])[topics.labels].topic_id == expected
 
 
 def test_offsets_are_committed_for_lag_tools(admin, topics):
@@ -145,11 +149,9 @@ def test_offsets_are_committed_for_lag_tools(admin, topics):
     assert wait_for(committed)
 
 
-def test_a_broker_that_never_answers_is_unavailable(client):
+def test_a_broker_that_never_answers_is_unavailable():
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(Unavailable):
-        open_admin(KafkaConfig(f"127.0.0.1:{silent.getsockname()[1]}", client=client)).extents(
-            ["t"]
-        )
+        open_admin(KafkaConfig(f"127.0.0.1:{silent.getsockname()[1]}")).extents(["t"])
 
 
 def test_a_consumer_does_not_bring_back_a_deleted_topic(config, topics):

@@ -8,7 +8,7 @@ from confluent_kafka import Consumer, TopicPartition
 
 from monitor.config.schema import KafkaConfig
 from monitor.sources.kafka.client import ProducerRecord
-from monitor.sources.kafka.connect import open_producer
+from monitor.sources.kafka.confluent import ConfluentProducer
 from tests.support.processes import wait_for
 from tests.support.service import Service
 
@@ -92,7 +92,7 @@ def test_a_producer_creates_no_topic(topics, monkeypatch):
     config = KafkaConfig(topics.broker.address)
     monkeypatch.setattr("monitor.sources.kafka.confluent.DELIVERY_TIMEOUT_S", 2)
     absent, letter = f"absent-{topics.labels}", ProducerRecord(None, b"x", [])
-    with contextlib.closing(open_producer(config)) as producer:
+    with contextlib.closing(ConfluentProducer(config)) as producer:
         wait_for(lambda: producer.write(topics.labels, [letter]) == [None])
         assert all(producer.write(absent, [letter, letter]))
     assert absent not in topics.broker.topics()

@@ -15,8 +15,9 @@ from monitor.service.cluster.kafka import creation
 from monitor.service.cluster.kafka.founding import found_cluster
 from monitor.sources.kafka import confluent
 from monitor.sources.kafka.access import find_denial
+from monitor.sources.kafka.admin import open_admin
 from monitor.sources.kafka.client import Denied, Unavailable
-from monitor.sources.kafka.connect import open_admin, open_consumer
+from monitor.sources.kafka.connect import open_consumer
 from monitor.sources.kafka.watcher import Watcher
 from tests.support import broker as kafka
 from tests.support.certificates import Authority
@@ -219,12 +220,12 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)
-def test_a_mistake_is_named_with_its_remedy(secure, client, mistake, monkeypatch):
+def test_a_mistake_is_named_with_its_remedy(secure, mistake, monkeypatch):
     for timeout in ("REQUEST_TIMEOUT_S", "PLAIN_TIMEOUT_S"):  # a slow answer is no denial
         monkeypatch.setattr(f"monitor.sources.kafka.access.{timeout}", 60)
     keys, message = MISTAKES[mistake]
     with pytest.raises(Denied, match=message) as denial:
-        open_admin(configured(keys(secure), client))
+        open_admin(configured(keys(secure)))
     assert "hunter" not in str(denial.value)
 
 
@@ -258,8 +259,8 @@ def test_send_logs_in_and_says_when_it_may_not_write(secure, client, tmp_path, m
     assert "Left out 1" in monitor("send", "--labels", "labels.csv").said
 
 
-def test_a_topic_without_acls_is_told_apart_from_the_others(secure, client):
-    config = configured(over_tls(secure, "LOGIN", login("SCRAM-SHA-512")), client)
+def test_a_topic_without_acls_is_told_apart_from_the_others(secure):
+    config = configured(over_tls(secure, "LOGIN", login("SCRAM-SHA-512")))
     watcher = Watcher(config, [TOPIC, "mistyped"], dict)
     watcher.start()
     probe = wait_for(lambda: watcher.probe or watcher.failure)
@@ -267,15 +268,15 @@ def test_a_topic_without_acls_is_told_apart_from_the_others(secure, client):
     assert (list(probe.extents), probe.refused) == ([TOPIC], {"mistyped"})
 
 
-def test_read_on_a_topic_does_not_tell_whether_it_is_compacted(secure, client):
-    config = configured(over_tls(secure, "LOGIN", login("PLAIN")), client)
+def test_read_on_a_topic_does_not_tell_whether_it_is_compacted(secure):
+    config = configured(over_tls(secure, "LOGIN", login("PLAIN")))
     with contextlib.closing(patiently(lambda: open_admin(config))) as admin:
         assert admin.cleanup_policy(TOPIC) is None
 
 
-def test_read_on_the_group_is_enough_to_commit(secure, client):
-    group = f"granted-{client}"
-    config = configured(over_tls(secure, "LOGIN", login("PLAIN")) | {"group_id": group}, client)
+def test_read_on_the_group_is_enough_to_commit(secure):
+    group = "granted-lag"
+    config = configured(over_tls(secure, "LOGIN", login("PLAIN")) | {"group_id": group})
 
     def committed():
         with contextlib.closing(open_admin(config)) as admin:
@@ -372,14 +373,21 @@ def test_a_password_changed_mid_run_pauses_reading_until_its_file_follows(
     assert "hunter" not in service.log
 
 
-def test_a_client_outlives_its_first_token(secure, client, endpoint, monkeypatch):
+def test_a_client_outlives_its_first_token(secure, granted, client, endpoint, monkeypatch):
     monkeypatch.setattr("monitor.sources.kafka.security.TOKEN_LEASE_S", 1)
     endpoint.life_s = 3
     keys = {"bootstrap_servers": secure.at["BRIEF"], "sasl": bearer(endpoint.config)}
     config = configured(keys, client)
-    with contextlib.closing(patiently(lambda: open_admin(config))) as admin:
+    with (
+        contextlib.closing(patiently(lambda: open_admin(config))) as admin,
+        contextlib.closing(
+            patiently(lambda: open_consumer(config, {(granted.labels, 0): 0}))
+        ) as consumer,
+    ):
         # Each is fetched halfway through the life of the last, so by the third the first is dead.
-        patiently(lambda: admin.extents([TOPIC]) and len(endpoint.forms) >= 3)
+        patiently(lambda: consumer.poll(1, 0.1) and len(endpoint.forms) >= 3)
+        granted.send(granted.labels, [b"late"], partition=0)
+        assert patiently(lambda: consumer.poll(1, 0.1).records)[granted.labels][0].value == b"late"
         assert patiently(lambda: admin.extents([TOPIC]))[TOPIC].ends == {0: 2}
 
 

@@ -57,7 +57,7 @@ def test_a_mistyped_topic_is_named_and_not_created(topics, client, tmp_path, mon
     typo = topics.labels.replace("labels", "lables")
     Path("config.yaml").write_text(json.dumps(topics.config(client, labels={"topic": typo})))
     outcome = monitor("send", "--labels", ROOT / "examples/labels.csv")
-    assert outcome.status == 2 and f"Did you mean '{topics.labels}'" in outcome.said
+    assert outcome.status == 2 and f"nearest are {topics.labels}" in outcome.said
     assert typo not in topics.broker.topics()
 
 

@@ -30,8 +30,8 @@ def kafka(monkeypatch):
             return fetched._replace(positions=dict(self._positions))
 
     monkeypatch.setattr("monitor.sources.kafka.ingest.open_consumer", connect.open_consumer)
-    monkeypatch.setattr("monitor.sources.kafka.kafka_python.KafkaPythonConsumer", Tiered)
-    monkeypatch.setattr("monitor.sources.kafka.patience.STARVED_S", 0)
+    monkeypatch.setattr("monitor.sources.kafka.connect.KafkaPythonConsumer", Tiered)
+    monkeypatch.setattr("monitor.sources.kafka.connect.STARVED_S", 0)
     return kafka
 
 

@@ -3,7 +3,8 @@ from types import SimpleNamespace
 from unittest.mock import Mock
 
 from monitor.config.schema import KafkaConfig
-from monitor.sources.kafka.client import Extent, TopicExtents, Unavailable, refusal
+from monitor.sources.kafka.admin import TopicExtents
+from monitor.sources.kafka.client import Extent, Unavailable
 from monitor.sources.kafka.watcher import Watcher
 from tests.support.processes import wait_for
 
@@ -60,9 +61,8 @@ def test_a_refused_topic_does_not_hide_the_others_and_is_asked_for_again(monkeyp
     secret = {"b"}
 
     def survey(topics):
-        if secret.intersection(topics):
-            raise refusal("no")
-        return TopicExtents(dict.fromkeys(topics, Extent(None, {0: 0}, {0: 0})), {})
+        extents = dict.fromkeys(set(topics) - secret, Extent(None, {0: 0}, {0: 0}))
+        return TopicExtents(extents, {}, frozenset(secret))
 
     watcher = watching(monkeypatch, survey, "abc")
     probe = wait_for(lambda: watcher.probe, 10)

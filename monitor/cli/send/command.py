@@ -7,17 +7,23 @@ from collections.abc import Iterator, Mapping
 from rich.console import Console
 from rich.progress import Progress
 
-from monitor.cli.send.outgoing import Outgoing, open_outgoing
+from monitor.cli.send.outgoing import MARK_HEADER, Outgoing, open_outgoing
 from monitor.cli.send.side import SideToSend
-from monitor.cli.send.topic import find_extent, marks_in, refuse_schemas
 from monitor.clock import wall_time
 from monitor.config.choice import choose_task
 from monitor.config.schema import Config, KafkaConfig
 from monitor.config.task import TaskConfig
 from monitor.engine.events import Stream
-from monitor.errors import MonitorError
+from monitor.errors import MonitorError, UsageError
 from monitor.sources.files.parts import Inputs, open_inputs
-from monitor.sources.kafka.connect import open_producer, outage_as_error
+from monitor.sources.kafka.client import Extent
+from monitor.sources.kafka.confluent import ConfluentProducer
+from monitor.sources.kafka.connect import outage_as_error
+from monitor.sources.kafka.pages import CutShort, find_extent, read_between
+from monitor.sources.registry.stage import names_schema
+
+STALL_S = 75  # an open transaction holds up reading, by default for a minute at most
+NEWEST_RECORDS = 20  # of each partition, which show what format the topic has
 
 
 def send(config: Config, task: str | None, inputs: Inputs, *, again: bool) -> None:
@@ -33,11 +39,17 @@ def send(config: Config, task: str | None, inputs: Inputs, *, again: bool) -> No
             for stream, side in progress.track(sides.items(), description="Checking"):
                 outgoing.add(stream, side.drafts())
             for stream, topic in topics.items():
-                extent = find_extent(config, name, stream)
-                if config.schema_registry:
-                    refuse_schemas(config.kafka, topic, extent)
-                if not again and sides[stream].events:
-                    outgoing.leave_out(stream, marks_in(config.kafka, topic, extent, progress))
+                extent = find_extent(config.kafka, topic, f"tasks.{name}.{stream}.topic")
+                try:
+                    if config.schema_registry:
+                        _refuse_schemas(config.kafka, topic, extent)
+                    if not again and sides[stream].events:
+                        outgoing.leave_out(stream, _marks_in(config.kafka, topic, extent, progress))
+                except CutShort:
+                    raise MonitorError(
+                        f"The topic {topic!r} cannot be read to its end, so nothing was sent. Try "
+                        "again once Kafka is well, and no producer has a transaction open."
+                    ) from None
             progress.add_task("Sending", total=None)
             _publish(config.kafka, topics, outgoing)
         for stream, side in sides.items():
@@ -49,9 +61,33 @@ def send(config: Config, task: str | None, inputs: Inputs, *, again: bool) -> No
             print(f"Warning: {text}", file=sys.stderr)
 
 
+def _refuse_schemas(config: KafkaConfig, topic: str, extent: Extent) -> None:
+    """The monitor reads JSON among such records, but the topic's other consumers would fail."""
+    starts = {n: max(extent.starts[n], end - NEWEST_RECORDS) for n, end in extent.ends.items()}
+    for records, _ in read_between(config, topic, starts, extent.ends, STALL_S):
+        if any(map(names_schema, records)):
+            raise UsageError(
+                f"The topic {topic!r} holds records in a schema registry's format, and `monitor "
+                "send` writes only plain JSON, which its other consumers could not read. Publish "
+                "the events with your own serializer, or give the task a topic of plain JSON."
+            )
+
+
+def _marks_in(
+    config: KafkaConfig, topic: str, extent: Extent, progress: Progress
+) -> Iterator[bytes]:
+    """Of the records that `monitor send` has put there."""
+    size = sum(extent.ends.values()) - sum(extent.starts.values())
+    bar = progress.add_task("Looking for what was sent before (--again skips this)", total=size)
+    for records, left in read_between(config, topic, extent.starts, extent.ends, STALL_S):
+        progress.update(bar, completed=size - left)
+        for record in records:
+            yield from (mark for name, mark in record.headers if name == MARK_HEADER and mark)
+
+
 def _publish(config: KafkaConfig, topics: Mapping[Stream, str], outgoing: Outgoing) -> None:
     confirmed = 0
-    with contextlib.closing(open_producer(config)) as producer:
+    with contextlib.closing(ConfluentProducer(config)) as producer:
         # An event that is older than the horizon waits for its partner only for join.grace.
         for write in outgoing.writes(by_id=len(topics) > 1):
             for stream, messages in write.items():

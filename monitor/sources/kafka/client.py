@@ -1,8 +1,6 @@
-"""All that the service asks of a Kafka client."""
+"""What the Kafka clients give and raise."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
-from typing import Literal, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from monitor.decode.records import BATCH_RECORDS, Record
 from monitor.errors import MonitorError
@@ -11,10 +9,6 @@ REQUEST_TIMEOUT_S = 5
 CLIENT_ID = "classifier-monitor"
 
 Partition = tuple[str, int]  # topic, number
-DELIVERY_TIMEOUT_S = 10
-MAX_MESSAGE_BYTES = 16 << 20  # the topic's own limit is usually far lower
-
-Codec = Literal["none", "gzip"]
 
 
 class Unavailable(Exception):
@@ -35,15 +29,6 @@ class Extent(NamedTuple):
     topic_id: str | None  # 32 hex digits, new when the topic is recreated; old brokers have none
     starts: dict[int, int]
     ends: dict[int, int]
-
-
-class TopicExtents(NamedTuple):
-    """A topic that does not exist is in neither."""
-
-    extents: dict[str, Extent]
-    # Topics with partitions that gave no offsets, as when they have no leader: the numbers of
-    # those, or none if the broker does not list the topic's partitions.
-    without_offsets: dict[str, list[int]]
 
 
 class Fetched(NamedTuple):
@@ -69,97 +54,20 @@ class Consumer(Protocol):
     def close(self) -> None: ...
 
 
-class TopicLayout(NamedTuple):
-    topic_id: str | None
-    leaders: dict[int, int | None]  # by partition
-
-
-class Admin(ABC):
-    """Every call is a fresh request that raises Unavailable if it fails. None creates a topic."""
-
-    def survey(self, topics: Collection[str]) -> TopicExtents:
-        """Ends include open transactions."""
-        layouts = self._layouts(topics)
-        leaders = {
-            (topic, number): leader
-            for topic, layout in layouts.items()
-            for number, leader in layout.leaders.items()
-            if leader is not None
-        }
-        starts, ends = self._starts_and_ends(leaders) if leaders else ({}, {})
-        if leaders and not (starts and ends):
-            raise Unavailable("no partition gives its offsets")
-        survey = TopicExtents({}, {})
-        for topic, (topic_id, numbers) in layouts.items():
-            silent = [
-                n for n in numbers if min(starts.get((topic, n), -1), ends.get((topic, n), -1)) < 0
-            ]
-            if silent or not numbers:
-                survey.without_offsets[topic] = sorted(silent)
-            else:
-                survey.extents[topic] = Extent(
-                    topic_id,
-                    {n: starts[topic, n] for n in numbers},
-                    {n: ends[topic, n] for n in numbers},
-                )
-        return survey
-
-    def extents(self, topics: Collection[str]) -> dict[str, Extent]:
-        """For a caller that needs every partition. Topics that do not exist are left out."""
-        extents, without_offsets = self.survey(topics)
-        if without_offsets:
-            raise Unavailable(f"a partition of {min(without_offsets)} has no offsets")
-        return extents
-
-    def topic_ids(self, topics: Collection[str]) -> dict[str, str | None]:
-        """Of those that exist, even if they have no leaders."""
-        return {topic: layout.topic_id for topic, layout in self._layouts(topics).items()}
-
-    @abstractmethod
-    def topic_names(self) -> list[str]: ...
-
-    @abstractmethod
-    def cleanup_policy(self, topic: str) -> str | None:
-        """None if the broker does not tell, as without the right to DescribeConfigs."""
-
-    @abstractmethod
-    def commit(self, positions: Mapping[Partition, int]) -> None: ...
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-    @abstractmethod
-    def _layouts(self, topics: Collection[str]) -> dict[str, TopicLayout]:
-        """Of those that exist."""
-
-    @abstractmethod
-    def _starts_and_ends(
-        self, leaders: Mapping[Partition, int]
-    ) -> tuple[dict[Partition, int], dict[Partition, int]]:
-        """Two requests to each leader. A partition that fails is left out."""
-
-
 class Refused(MonitorError):
     """A broker with ACLs answers so for a topic that does not exist, too."""
 
-
-def refusal(detail: str) -> Refused:
-    return Refused(
-        f"Kafka refuses to let this client read a topic ({detail}). Grant it Describe and Read."
-    )
+    def __str__(self) -> str:
+        return (
+            f"Kafka refuses to let this client read a topic ({self.args[0]}). Grant it Describe "
+            "and Read."
+        )
 
 
 class ProducerRecord(NamedTuple):
     key: bytes | None
     value: bytes | None
     headers: list[tuple[str, bytes | None]]
-
-
-class Producer(Protocol):
-    def write(self, topic: str, messages: Sequence[ProducerRecord]) -> list[str | None]:
-        """For each, why it failed, or None once the broker has it. Creates no topic."""
-
-    def close(self) -> None: ...
 
 
 class Bounds(NamedTuple):

@@ -1,37 +1,26 @@
-"""The client interface on confluent-kafka, which reads several times faster."""
+"""confluent-kafka's consumer, which reads several times faster, and its producer."""
 
 import contextlib
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, groupby, repeat
 from operator import itemgetter
 from typing import Any
 
 import confluent_kafka
-from confluent_kafka import KafkaError, KafkaException, Message, TopicCollection, TopicPartition
-from confluent_kafka.admin import (  # type: ignore[attr-defined]
-    AdminClient,
-    ConfigResource,
-    OffsetSpec,
-)
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from monitor.config.schema import KafkaConfig
 from monitor.decode.records import Headers, Record
 from monitor.errors import MonitorError
 from monitor.sources.kafka.client import (
     CLIENT_ID,
-    DELIVERY_TIMEOUT_S,
-    MAX_MESSAGE_BYTES,
-    REQUEST_TIMEOUT_S,
-    Admin,
-    Codec,
     Fetched,
     Partition,
     ProducerRecord,
-    TopicLayout,
+    Refused,
     Unavailable,
-    refusal,
 )
 from monitor.sources.kafka.security import confluent_security
 
@@ -39,7 +28,8 @@ _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 _DAMAGED = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
 # Only a new client reads the credentials again.
 LOGIN_ERRORS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
-_NO_TOPIC_ID = "AAAAAAAAAAAAAAAAAAAAAA"
+DELIVERY_TIMEOUT_S = 10
+MAX_MESSAGE_BYTES = 16 << 20  # the topic's own limit is usually far lower
 # The client decompresses a whole fetch at once, before any bound of its queue applies.
 FETCHES_PER_POLL = 16
 MESSAGES_PER_CALL = 250  # so few, because the next ones can be far larger than the last
@@ -68,7 +58,7 @@ def _translated_errors() -> Iterator[None]:
 
 def _translate(error: KafkaError) -> Exception:
     if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-        return refusal(error.str())
+        return Refused(error.str())
     return Unavailable(error.name())
 
 
@@ -169,110 +159,10 @@ def _headers(message: Any) -> Headers:
         return ()
 
 
-class ConfluentAdmin(Admin):
-    def __init__(self, config: KafkaConfig) -> None:
-        self._config = config
-        self._committer: Any = None
-        self._answers: list[Any] = []  # for each commit, its error or None
-        self._admin: Any = AdminClient(client_settings(config))
-
-    def topic_names(self) -> list[str]:
-        with _translated_errors():
-            return list(self._admin.list_topics(timeout=REQUEST_TIMEOUT_S).topics)
-
-    def cleanup_policy(self, topic: str) -> str | None:
-        resource = ConfigResource(ConfigResource.Type.TOPIC, topic)
-        with contextlib.suppress(KafkaException, KeyError):
-            answers = self._admin.describe_configs([resource], request_timeout=REQUEST_TIMEOUT_S)
-            return str(answers[resource].result()["cleanup.policy"].value)
-        return None
-
-    def commit(self, positions: Mapping[Partition, int]) -> None:
-        """Through a consumer. The admin's call aborts the process if it loses its coordinator."""
-        answers = self._answers
-        answers.clear()
-        offsets = [TopicPartition(*partition, offset) for partition, offset in positions.items()]
-        deadline = time.monotonic() + REQUEST_TIMEOUT_S
-        with _translated_errors():
-            self._committer = self._committer or confluent_kafka.Consumer(
-                client_settings(self._config)
-                | {
-                    "group.id": self._config.group_id,
-                    "enable.auto.commit": False,
-                    "on_commit": lambda error, _: answers.append(error),
-                }
-            )
-            self._committer.commit(offsets=offsets, asynchronous=True)
-            while not answers and time.monotonic() < deadline:
-                self._committer.poll(0.01)
-        if not answers or answers[-1]:
-            raise _translate(answers[-1] if answers else KafkaError(KafkaError._TIMED_OUT))
-
-    def close(self) -> None:
-        # The admin has no other way to be closed, and the consumer's would wait for the broker.
-        self._admin = self._committer = None
-
-    def _layouts(self, topics: Collection[str]) -> dict[str, TopicLayout]:
-        layouts = {}
-        with _translated_errors():
-            answers = self._admin.describe_topics(
-                TopicCollection(list(topics)), request_timeout=REQUEST_TIMEOUT_S
-            )
-            for name, answer in answers.items():
-                code = (error := answer.exception()) and error.args[0].code()
-                if code == KafkaError.LEADER_NOT_AVAILABLE:
-                    layouts[name] = TopicLayout(None, {})
-                elif code != KafkaError.UNKNOWN_TOPIC_OR_PART:
-                    topic = answer.result()
-                    layouts[name] = TopicLayout(
-                        None if str(topic.topic_id) == _NO_TOPIC_ID else _hex(topic.topic_id),
-                        {each.id: _node_id(each.leader) for each in topic.partitions},
-                    )
-        return layouts
-
-    def _starts_and_ends(
-        self, leaders: Mapping[Partition, int]
-    ) -> tuple[dict[Partition, int], dict[Partition, int]]:
-        starts: dict[Partition, int] = {}
-        ends: dict[Partition, int] = {}
-        by_leader: dict[int, list[TopicPartition]] = {}
-        for partition, leader in leaders.items():
-            by_leader.setdefault(leader, []).append(TopicPartition(*partition))
-        specs = OffsetSpec.earliest(), OffsetSpec.latest()  # type: ignore[no-untyped-call]
-        with _translated_errors():
-            # A call for each leader, since one that runs out of time fails for all its partitions.
-            asked = [
-                (offsets, self._ask(partitions, spec))
-                for offsets, spec in zip((starts, ends), specs, strict=True)
-                for partitions in by_leader.values()
-            ]
-        for offsets, answers in asked:
-            for each, answer in answers.items():
-                if not (error := answer.exception()):
-                    offsets[each.topic, each.partition] = answer.result().offset
-                elif error.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-                    raise _translate(error.args[0])
-        return starts, ends
-
-    def _ask(self, partitions: list[TopicPartition], spec: object) -> Any:
-        return self._admin.list_offsets(
-            dict.fromkeys(partitions, spec),
-            isolation_level=confluent_kafka.IsolationLevel.READ_UNCOMMITTED,
-            request_timeout=REQUEST_TIMEOUT_S,
-        )
-
-
-def _node_id(node: Any) -> int | None:
-    return node.id if node and node.id >= 0 else None
-
-
-def _hex(topic_id: Any) -> str:
-    halves = topic_id.get_most_significant_bits(), topic_id.get_least_significant_bits()
-    return "".join(f"{half % 2**64:016x}" for half in halves)
-
-
 class ConfluentProducer:
-    def __init__(self, config: KafkaConfig, codec: Codec) -> None:
+    """Whichever client reads. kafka-python cannot write every null that a record may hold."""
+
+    def __init__(self, config: KafkaConfig, codec: str = "none") -> None:
         self._producer: Any = confluent_kafka.Producer(
             client_settings(config)
             | {
@@ -286,6 +176,7 @@ class ConfluentProducer:
         )
 
     def write(self, topic: str, messages: Sequence[ProducerRecord]) -> list[str | None]:
+        """For each, why it failed, or None once the broker has it. Creates no topic."""
         errors: list[str | None] = ["no answer in time"] * len(messages)
 
         def note(position: int, error: Any, _: object = None) -> None:

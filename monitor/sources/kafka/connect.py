@@ -1,21 +1,18 @@
-"""Opens the client that `kafka.client` names. A client's module is loaded only if it is used."""
+"""Opens the consumer that `kafka.client` names."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Mapping
 
 from monitor.config.schema import KafkaConfig
 from monitor.errors import MonitorError, UsageError
-from monitor.sources.kafka.access import find_denial
-from monitor.sources.kafka.client import (
-    Admin,
-    Bounds,
-    Codec,
-    Consumer,
-    Denied,
-    Producer,
-    Unavailable,
-)
-from monitor.sources.kafka.patience import Offsets, PatientConsumer
+from monitor.sources.kafka.client import Bounds, Consumer, Denied, Fetched, Partition, Unavailable
+from monitor.sources.kafka.kafka_python import KafkaPythonConsumer
+
+STARVED_S = 3  # without any of the records that are owed
+LONG_WAIT_MS = 10_000
+
+Offsets = Mapping[Partition, int]
 
 
 def open_consumer(
@@ -33,34 +30,60 @@ def open_consumer(
 
     def connect(starts: Offsets, wait_ms: int | None) -> Consumer:
         if config.client == "confluent":
-            from monitor.sources.kafka.confluent import ConfluentConsumer
+            from monitor.sources.kafka.confluent import ConfluentConsumer  # slow to load
 
             return ConfluentConsumer(config, starts, with_headers, max_bytes, wait_ms)
-        from monitor.sources.kafka.kafka_python import KafkaPythonConsumer
-
         return KafkaPythonConsumer(config, starts, max_bytes, wait_ms)
 
     return PatientConsumer(connect, positions, ends)
 
 
-def open_admin(config: KafkaConfig) -> Admin:
-    """Raises Unavailable, which is a Denied if TLS or the login is what fails."""
-    if denial := find_denial(config):
-        raise denial
-    if config.client == "confluent":
-        from monitor.sources.kafka.confluent import ConfluentAdmin
+class PatientConsumer:
+    """Reads from tiered storage, without slowing down the reading of anything else.
 
-        return ConfluentAdmin(config)
-    from monitor.sources.kafka.kafka_python import KafkaPythonAdmin
+    Kafka 3.6 and 3.7 cancel a read from tiered storage when the fetch's wait is up, so a short wait
+    may never get those records. A long one is bad too: a partition that a fetch has left out must
+    sit through it. So the wait is long only while records that the broker holds do not come.
+    """
 
-    return KafkaPythonAdmin(config)
+    def __init__(
+        self,
+        connect: Callable[[Offsets, int | None], Consumer],
+        positions: Offsets,
+        ends: Callable[[], Offsets],
+    ) -> None:
+        """`connect` takes the wait, or None for the usual. `ends` is what the broker last said."""
+        self._connect = connect
+        self._ends = ends
+        self._consumer = connect(positions, None)
+        self._is_patient = False
+        self._note_owed(positions)
 
+    def poll(self, max_records: int, timeout_s: float) -> Fetched:
+        fetched = self._consumer.poll(max_records, timeout_s)
+        if time.monotonic() - self._noted_at >= STARVED_S and not fetched.out_of_range:
+            self._adapt(fetched.positions)
+        return fetched
 
-def open_producer(config: KafkaConfig, codec: Codec = "none") -> Producer:
-    """Whichever client reads. kafka-python cannot write every null that a record may hold."""
-    from monitor.sources.kafka.confluent import ConfluentProducer
+    def close(self) -> None:
+        self._consumer.close()
 
-    return ConfluentProducer(config, codec)
+    def _note_owed(self, positions: Offsets) -> None:
+        ends = self._ends()
+        self._owed = {p: range(at, ends.get(p, at)) for p, at in positions.items()}
+        self._noted_at = time.monotonic()
+
+    def _adapt(self, positions: Offsets) -> None:
+        """In an ordinary backlog, some partition that is still behind has moved."""
+        behind = {p: owed for p, owed in self._owed.items() if positions[p] in owed}
+        has_moved = any(positions[p] > owed.start for p, owed in behind.items())
+        is_patient = bool(behind) and (self._is_patient or not has_moved)
+        if is_patient != self._is_patient:
+            with contextlib.suppress(Unavailable):  # the old one goes on, until the next try
+                new = self._connect(positions, LONG_WAIT_MS if is_patient else None)
+                old, self._consumer, self._is_patient = self._consumer, new, is_patient
+                old.close()
+        self._note_owed(positions)
 
 
 @contextlib.contextmanager

@@ -16,8 +16,9 @@ from monitor.config.schema import KafkaConfig
 from monitor.decode.records import Record
 from monitor.engine.events import Rejection, Stream
 from monitor.logs import OnceAMinute
-from monitor.sources.kafka.client import Admin, Codec, Producer, ProducerRecord, Unavailable
-from monitor.sources.kafka.connect import open_admin, open_producer
+from monitor.sources.kafka.admin import Admin, open_admin
+from monitor.sources.kafka.client import ProducerRecord, Unavailable
+from monitor.sources.kafka.confluent import ConfluentProducer
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +76,8 @@ class Outbox:
         self._counts = Counter[tuple[str, str]]()  # by task and outcome
         self._once_a_minute = OnceAMinute()
         self._admin: Admin | None = None
-        self._producer: Producer | None = None
+        self._producer: ConfluentProducer | None = None
+        self._clients = contextlib.ExitStack()  # closes both
 
     def start(self) -> None:
         threading.Thread(target=self._run, name="dead letters", daemon=True).start()
@@ -140,36 +142,33 @@ class Outbox:
                 letters = [self._letters[n] for n in range(min(WRITE_LETTERS, len(self._letters)))]
 
     def _write(self, letters: list[Letter]) -> list[str]:
-        self._admin = self._admin or open_admin(self._config)
+        if not self._admin:
+            self._admin = open_admin(self._config)
+            self._clients.callback(self._admin.close)
         if self._topic not in self._admin.extents([self._topic]):
-            self._close_producer()
+            if self._producer:
+                self._disconnect()
             self._warn(
                 "no_topic", "there is no such topic. Create it, or correct dead_letters.topic"
             )
             return ["no_topic"] * len(letters)
-        # Kafka limits a batch's compressed size, so a record may have fitted only by compression.
-        # Every reader has gzip, but the Standard tier of Event Hubs has no codec.
-        codec: Codec = "none" if self._config.is_event_hubs else "gzip"
-        self._producer = self._producer or open_producer(self._config, codec)
+        if not self._producer:
+            # Kafka limits a batch's compressed size, so a record may have fitted only by
+            # compression. Every reader has gzip, but the Standard tier of Event Hubs has no codec.
+            codec = "none" if self._config.is_event_hubs else "gzip"
+            self._producer = ConfluentProducer(self._config, codec)
+            self._clients.callback(self._producer.close)
         messages = [letter.message for letter in letters]
         errors = self._producer.write(self._topic, messages) if messages else []
         if error := next(filter(None, errors), None):
             self._fail(error)
-            self._close_producer()  # some errors leave an idempotent one unusable
+            self._disconnect()  # some errors leave an idempotent producer unusable
         return ["failed" if error else "written" for error in errors]
 
     def _disconnect(self) -> None:
-        self._close_producer()
-        admin, self._admin = self._admin, None
-        if admin:
-            with contextlib.suppress(Exception):
-                admin.close()
-
-    def _close_producer(self) -> None:
-        producer, self._producer = self._producer, None
-        if producer:
-            with contextlib.suppress(Exception):
-                producer.close()
+        self._admin = self._producer = None
+        with contextlib.suppress(Exception):
+            self._clients.close()
 
     def _fail(self, error: str) -> None:
         self._warn(

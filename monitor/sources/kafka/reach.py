@@ -7,7 +7,8 @@ from typing import NamedTuple
 from monitor.config.schema import KafkaConfig
 from monitor.config.task import TaskConfig
 from monitor.engine.state import State
-from monitor.sources.kafka.connect import open_admin, outage_as_error
+from monitor.sources.kafka.admin import open_admin
+from monitor.sources.kafka.connect import outage_as_error
 from monitor.sources.kafka.pages import oldest_records
 from monitor.sources.kafka.reader import InputOffsets, TopicMark, decode_offsets
 from monitor.syntax.times import format_time

@@ -6,9 +6,11 @@ Every new client reads the files again. The results hold secrets in the clear: n
 import contextlib
 import ssl
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from os.path import expanduser
 from typing import Any
+
+from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from monitor.config.schema import KafkaConfig
 from monitor.config.security import KafkaTls, OAuth, Sasl
@@ -30,7 +32,7 @@ def kafka_python_security(config: KafkaConfig) -> dict[str, Any]:
         if sasl := config.sasl:
             settings["sasl_mechanism"] = sasl.mechanism
             if sasl.oauth:
-                settings["sasl_oauth_token_provider"] = _token_provider(sasl.oauth)
+                settings["sasl_oauth_token_provider"] = _TokenProvider(sasl.oauth)
             else:
                 name = sasl.username or ""
                 if sasl.mechanism != "PLAIN":  # kafka-python leaves out the escapes of RFC 5802
@@ -60,7 +62,7 @@ def confluent_security(config: KafkaConfig) -> dict[str, Any]:
         if sasl := config.sasl:
             settings["sasl.mechanism"] = sasl.mechanism
             if sasl.oauth:
-                settings["oauth_cb"] = _token_callback(sasl.oauth)
+                settings["oauth_cb"] = _TokenProvider(sasl.oauth).for_confluent
             else:
                 settings |= {"sasl.username": sasl.username, "sasl.password": _password(sasl)}
     return settings
@@ -90,37 +92,23 @@ def _password(sasl: Sasl) -> str:
     return read_secret(sasl.password, sasl.password_file, "kafka.sasl.password")
 
 
-def _tokens(oauth: OAuth) -> Callable[[], str]:
-    """Fails now or never, because the clients call the result on threads that lose errors.
+class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
+    """It fails when it is made or never, because the clients call it on threads that lose errors.
 
     Once the broker refuses the last token, the next new client says why there is no other.
     """
-    token = bearer_token(oauth)
 
-    def newest() -> str:
-        nonlocal token
+    def __init__(self, oauth: OAuth) -> None:
+        self._oauth = oauth
+        self._token = bearer_token(oauth)
+
+    def token(self) -> str:
         with contextlib.suppress(CredentialError):
-            token = bearer_token(oauth)
-        return token
+            self._token = bearer_token(self._oauth)
+        return self._token
 
-    return newest
+    def extensions(self) -> dict[str, str]:
+        return self._oauth.extensions
 
-
-def _token_provider(oauth: OAuth) -> object:
-    from kafka.net.sasl.oauth import AbstractTokenProvider
-
-    newest = _tokens(oauth)
-
-    class Provider(AbstractTokenProvider):  # type: ignore[misc]
-        def token(self) -> str:
-            return newest()
-
-        def extensions(self) -> dict[str, str]:
-            return oauth.extensions
-
-    return Provider()
-
-
-def _token_callback(oauth: OAuth) -> Callable[[str], tuple[str, float, str, dict[str, str]]]:
-    newest = _tokens(oauth)
-    return lambda _: (newest(), time.time() + TOKEN_LEASE_S, "", oauth.extensions)
+    def for_confluent(self, _: str) -> tuple[str, float, str, dict[str, str]]:
+        return self.token(), time.time() + TOKEN_LEASE_S, "", self.extensions()

@@ -15,16 +15,8 @@ from monitor.config.schema import KafkaConfig
 from monitor.engine.events import SECOND
 from monitor.errors import MonitorError, UsageError
 from monitor.sources.kafka.access import find_denial
-from monitor.sources.kafka.client import (
-    Admin,
-    Denied,
-    Extent,
-    Partition,
-    Refused,
-    TopicExtents,
-    Unavailable,
-)
-from monitor.sources.kafka.connect import open_admin
+from monitor.sources.kafka.admin import Admin, open_admin
+from monitor.sources.kafka.client import Denied, Extent, Partition, Unavailable
 
 COMMIT_INTERVAL_S = 5
 DENIED_RETRY_S = 5
@@ -36,7 +28,7 @@ class Probe(NamedTuple):
     time: int  # a whole second, not later than the request
     extents: dict[str, Extent]  # of the topics whose partitions all gave their offsets
     missing: dict[str, str | None]  # topics that do not exist, each with the nearest that does
-    without_offsets: Mapping[str, list[int]] = {}  # as in a Survey, once it is no hiccup
+    without_offsets: Mapping[str, list[int]] = {}  # as in TopicExtents, once it is no hiccup
     refused: frozenset[str] = frozenset()  # topics that this client may not describe
 
 
@@ -52,7 +44,6 @@ class Watcher:
         self._topics = sorted(topics)
         self._answered_at = time.monotonic()
         self._silent_since: dict[str, float] = {}  # by topic without offsets
-        self._refused: frozenset[str] = frozenset()
         self._asking_since: float | None = None
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="watcher", daemon=True)
@@ -122,29 +113,11 @@ class Watcher:
 
     def _ask(self, admin: Admin) -> Probe:
         asked = int(time.time()) * SECOND
-        extents, silent = self._survey(admin)
-        absent = sorted(set(self._topics).difference(extents, silent, self._refused))
+        extents, silent, refused = admin.survey(self._topics)
+        absent = sorted(set(self._topics).difference(extents, silent, refused))
         names = admin.topic_names() if absent else []
         missing = {t: next(iter(difflib.get_close_matches(t, names, n=1)), None) for t in absent}
         now = time.monotonic()
         since = self._silent_since = {t: self._silent_since.get(t, now) for t in silent}
         lasting = {topic: silent[topic] for topic in silent if now - since[topic] >= HICCUP_S}
-        return Probe(asked, extents, missing, lasting, self._refused)
-
-    def _survey(self, admin: Admin) -> TopicExtents:
-        """One refused topic fails a whole request, so each that may be is asked for alone."""
-        found, refused = TopicExtents({}, {}), set[str]()
-        groups = [[topic] for topic in self._refused]
-        groups.append([topic for topic in self._topics if topic not in self._refused])
-        while groups:
-            group = groups.pop()
-            try:
-                extents, silent = admin.survey(group) if group else TopicExtents({}, {})
-                found = TopicExtents(found.extents | extents, found.without_offsets | silent)
-            except Refused:
-                if len(group) == 1:
-                    refused.update(group)
-                else:
-                    groups += ([topic] for topic in group)
-        self._refused = frozenset(refused)
-        return found
+        return Probe(asked, extents, missing, lasting, refused)

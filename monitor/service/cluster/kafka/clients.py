@@ -13,8 +13,9 @@ from msgspec.structs import replace
 
 from monitor.config.schema import KafkaConfig
 from monitor.errors import MonitorError
+from monitor.sources.kafka.admin import Admin
 from monitor.sources.kafka.client import Extent, Unavailable
-from monitor.sources.kafka.confluent import ConfluentAdmin, ConfluentConsumer, client_settings
+from monitor.sources.kafka.confluent import ConfluentConsumer, client_settings
 
 TIMEOUT_S = 15
 STALL_S = 20  # a client that hears nothing for this long is replaced, since some never recover
@@ -122,7 +123,7 @@ def read_ranges(
 
 
 def extents_of(config: KafkaConfig, topics: Collection[str]) -> dict[str, Extent]:
-    with contextlib.closing(ConfluentAdmin(config)) as admin:
+    with contextlib.closing(Admin(internal(config))) as admin:
         return admin.extents(topics)
 
 

@@ -15,8 +15,8 @@ from monitor.service.cluster.kafka.clients import internal, translate
 from monitor.service.cluster.kafka.flag_log import Use, read_uses
 from monitor.service.cluster.kafka.founding import has_workers
 from monitor.service.cluster.kafka.topics import KafkaNames
+from monitor.sources.kafka.admin import Admin
 from monitor.sources.kafka.client import Refused, Unavailable
-from monitor.sources.kafka.confluent import ConfluentAdmin
 from monitor.store.flags import RESET_TASK, Flag
 
 SETTLE_S = 30  # for a change of topics to reach every broker
@@ -56,7 +56,7 @@ class Reset:
     def _find_topics(self) -> dict[str, str]:
         """Their names by their ids."""
         try:
-            with contextlib.closing(ConfluentAdmin(self._config.kafka)) as admin:
+            with contextlib.closing(Admin(internal(self._config.kafka))) as admin:
                 ids = admin.topic_ids(self._names.topics)
         except Refused:  # whose advice is for the inputs
             raise translate(KafkaError(KafkaError.TOPIC_AUTHORIZATION_FAILED)) from None
@@ -65,9 +65,7 @@ class Reset:
     def _delete(self, ids: set[str]) -> None:
         if not (doomed := {each: self._topics[each] for each in ids & self._topics.keys()}):
             return
-        from monitor.sources.kafka.kafka_python import KafkaPythonAdmin  # the other takes no ids
-
-        with contextlib.closing(KafkaPythonAdmin(internal(self._config.kafka))) as admin:
+        with contextlib.closing(Admin(internal(self._config.kafka))) as admin:
             for code in admin.delete_topics(doomed):
                 if code not in (0, KafkaError.UNKNOWN_TOPIC_ID, KafkaError.UNKNOWN_TOPIC_OR_PART):
                     raise translate(KafkaError(code))
