@@ -177,7 +177,7 @@ class Admin:
                 except errors.KafkaError as error:
                     responses.append(None)
                     failure = error
-            if failure and responses.count(None) == len(responses):
+            if failure and all(each is None for each in responses):
                 raise failure
             return responses
 
