@@ -26,7 +26,8 @@ from benchmarks.real_streams import flights, hotels, save
 from benchmarks.report import Report
 from benchmarks.shapes import Realistic
 from benchmarks.workload import Numbers, Record
-from monitor.cli.evaluate.backtest import Looks, backtest_files
+from monitor.cli.evaluate.backtest import backtest_files
+from monitor.cli.evaluate.time_order import Looks
 from monitor.engine.events import DAY_US
 from monitor.sources.files.parts import Inputs
 from tests.support.inputs import Feed

@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from rich.progress import Progress
 from river.metrics import ConfusionMatrix
 
 from monitor.cli.evaluate.command import as_text, blocks
 from monitor.cli.evaluate.notes import with_file_findings
-from monitor.cli.evaluate.replay import Replay, open_replay
+from monitor.cli.evaluate.replay import FileJob, Replay, open_replay
 from monitor.cli.options import parsed
 from monitor.config.choice import choose_task
 from monitor.config.load import config_path, load_config, parse_config
@@ -120,12 +119,11 @@ def evaluate(
     name = choose_task(settings, task)
     time = None if at is None else parsed("at", parse_time, str(at))
     allow_quotes(settings.http.show_ids)
-    progress = Progress(disable=True, auto_refresh=False)
     with tempfile.TemporaryDirectory(prefix="monitor-") as scratch:
         inputs = _inputs(predictions, labels, Path(scratch))
-        with open_replay(name, settings.tasks[name], inputs, time, progress) as replay:
-            view = replay.run(progress, shows_ids=settings.http.show_ids)
-            return Report(replay, with_file_findings(replay, view))
+        job = FileJob(name, settings.tasks[name], inputs, time, settings.http.show_ids)
+        with open_replay(job, shows_progress=False) as replay:
+            return Report(replay, with_file_findings(replay, replay.run()))
 
 
 def _config(given: FilePath | Mapping[str, Any] | None) -> Config:

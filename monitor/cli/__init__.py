@@ -2,31 +2,30 @@
 
 import gc
 import logging
+import signal
 import sys
 from typing import Annotated
 
 import typer
 
 from monitor import __version__
-from monitor.cli import asking, files, generate, serving, setup
-from monitor.cli.options import ReadsFiles
+from monitor.cli import commands, serving, setup
+from monitor.cli.options import ReadsFiles, with_files
 from monitor.errors import MonitorError
 from monitor.logs import start_logging
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 app.command()(serving.demo)
-app.command(cls=ReadsFiles)(setup.init)
-app.command(cls=ReadsFiles)(setup.check)
+app.command(cls=ReadsFiles)(with_files(setup.init))
+app.command(cls=ReadsFiles)(with_files(setup.check))
 app.command()(serving.run)
-app.command(cls=ReadsFiles)(files.evaluate)
-app.command(cls=ReadsFiles)(asking.report)
-app.command(cls=ReadsFiles)(files.send)
-app.command(cls=ReadsFiles)(asking.gate)
-app.command()(asking.lookup)
+for _command in (commands.evaluate, commands.report, commands.send, commands.gate):
+    app.command(cls=ReadsFiles)(with_files(_command))
+app.command()(commands.lookup)
 
 _generate = typer.Typer(no_args_is_help=True, help="Print alert rules or a dashboard for a config.")
-_generate.command()(generate.rules)
-_generate.command()(generate.dashboard)
+_generate.command()(commands.rules)
+_generate.command()(commands.dashboard)
 app.add_typer(_generate, name="generate")
 
 
@@ -49,6 +48,7 @@ def main() -> None:
     # Batches make many short-lived objects and no cycles; the default setting scans them all.
     gc.set_threshold(100_000)
     start_logging()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
     try:
         app(prog_name="monitor")
     except MonitorError as error:

@@ -3,17 +3,14 @@
 import json
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from rich.progress import Progress
 
-from monitor.cli.evaluate.notes import naming_open_questions, with_file_findings
-from monitor.cli.evaluate.replay import open_replay
+from monitor.cli.evaluate.notes import with_file_findings
+from monitor.cli.evaluate.replay import FileJob, open_replay
 from monitor.cli.remote import NotNow, RemoteService, Unreachable
 from monitor.config.alerting import AlertsConfig, CompareConfig
-from monitor.config.choice import choose_task
 from monitor.config.schema import Config
 from monitor.errors import UsageError
 from monitor.findings.release import Decision, has_lower_number
@@ -21,7 +18,6 @@ from monitor.findings.wording import model_title, printable
 from monitor.outputs.report import json_alerts, json_report
 from monitor.outputs.schema import AlertsJson, ReportJson, VersionJson
 from monitor.scores.scores import headlines
-from monitor.sources.files.parts import Inputs
 
 POLL_S = 5
 LAGGING_SHADOW_S = 60  # its predictions may come after their labels, and until then look skipped
@@ -42,24 +38,11 @@ class GateAnswer(NamedTuple):
     may_be_lag: bool = False  # it fails for nothing but the ids that a shadow lacks
 
 
-def gate_files(
-    config: Config,
-    task: str | None,
-    inputs: Inputs,
-    at: int | None,
-    question: Question,
-    config_file: Path | None,
-) -> int:
+def gate_files(job: FileJob, question: Question) -> int:
     """Returns the exit status, like the next."""
-    settings = config.tasks[name := choose_task(config, task)]
-    _check_question(question, json_alerts(settings), settings.compare, settings.window_names)
-    with (
-        Progress(disable=True) as progress,
-        naming_open_questions(config_file, name),
-        open_replay(name, settings, inputs, at, progress) as replay,
-    ):
-        view = with_file_findings(replay, replay.run(progress), config_file)
-        report = json_report(view, replay.ignored)
+    _check_question(question, json_alerts(job.config), job.config.compare, job.config.window_names)
+    with open_replay(job, shows_progress=False) as replay:
+        report = json_report(with_file_findings(replay, replay.run()), replay.ignored)
     return _announce(_answer(report, question))
 
 

@@ -3,19 +3,16 @@
 import sys
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
-from rich.console import Console, RenderableType
-from rich.progress import Progress
+from rich.console import RenderableType
 from rich.text import Text
 
-from monitor.cli.evaluate.backtest import Looks, backtest
+from monitor.cli.evaluate.backtest import backtest, with_backlog_read
 from monitor.cli.evaluate.command import as_text, writing
-from monitor.cli.evaluate.notes import naming_open_questions, with_file_findings
-from monitor.cli.evaluate.replay import open_replay
+from monitor.cli.evaluate.notes import with_file_findings
+from monitor.cli.evaluate.replay import FileJob, open_replay
+from monitor.cli.evaluate.time_order import Looks
 from monitor.cli.remote import NotNow, RemoteService
-from monitor.config.choice import choose_task
-from monitor.config.schema import Config
 from monitor.engine.events import DAY_US
 from monitor.errors import UsageError
 from monitor.findings.periods import ReviewedPeriod, Timeline
@@ -27,45 +24,30 @@ from monitor.outputs.page.export import render_review
 from monitor.outputs.review import ReviewJson, json_review
 from monitor.outputs.schema import to_json
 from monitor.outputs.tables import STYLES, table
-from monitor.sources.files.parts import Inputs
 from monitor.syntax.times import format_time
 
 LOOKS = 168  # in the backtest of the period. Alarms and silences are dated exactly all the same
 PATIENCE_S, POLL_S = 120, 2
 
 
-def of_files(
-    config: Config,
-    task: str | None,
-    inputs: Inputs,
-    days: int,
-    at: int | None,
-    config_file: Path | None,
-) -> ReviewJson:
-    name, errors = choose_task(config, task), Console(stderr=True)
-    with (
-        Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress,
-        naming_open_questions(config_file, name),
-        open_replay(name, config.tasks[name], inputs, at, progress) as replay,
-    ):
-        view = with_file_findings(replay, replay.run(progress), config_file)
+def of_files(job: FileJob, days: int) -> ReviewJson:
+    with open_replay(job) as replay:
+        view = with_file_findings(replay, replay.run(detects=False))
         if not view.period:
             raise UsageError(
                 "A report needs events with a time, and none that was counted has one. Check "
                 "`predictions.time`, `labels.time` and --at."
             )
         # An export's labels go on after its predictions, and a period of those alone says nothing.
-        last = (
-            view.snapshot.health.newest_event.get("predictions", view.time) + view.rules.settle_us
-        )
-        period = ReviewedPeriod(Timeline(view, last + DAY_US if at is None else None), days)
-        start, replay.at = (
-            max(period.now.start, view.period.start),
-            min(period.now.end - 1, view.time),
-        )
-        looks = Looks(days * DAY_US // LOOKS, start)
-        episodes = backtest(replay, view, looks, progress).episodes if start <= replay.at else ()
-        return json_review(period, [json_episode(name, own) for own in notable(view, episodes)])
+        newest = view.snapshot.health.newest_event.get("predictions", view.time)
+        until = newest + view.rules.settle_us + DAY_US if job.at is None else None
+        period = ReviewedPeriod(Timeline(view, until), days)
+        start, end = max(period.now.start, view.period.start), min(period.now.end - 1, view.time)
+        # The detectors wait until the period is known, so that they run once for its backtest too.
+        period.task = view = with_backlog_read(replay, view, min(start, end))
+        replay.at, looks = end, Looks(days * DAY_US // LOOKS, start)
+        episodes = backtest(replay, view, looks, resumes=True).episodes if start <= end else ()
+        return json_review(period, [json_episode(job.name, own) for own in notable(view, episodes)])
 
 
 def of_service(service: RemoteService, task: str | None, days: int, at: int | None) -> ReviewJson:
@@ -93,7 +75,6 @@ def show(report: ReviewJson, form: str) -> None:
             sys.stdout.buffer.write(forms.as_csv(report).encode("utf-8-sig"))
         else:
             sys.stdout.buffer.write(forms.as_metrics(report, is_dated=form == "openmetrics"))
-        sys.stdout.flush()
 
 
 def _blocks(report: ReviewJson) -> Iterator[RenderableType]:

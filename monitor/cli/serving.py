@@ -4,52 +4,43 @@ import logging
 import os
 import signal
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from monitor.cli.options import (
-    ConfigOption,
-    StateDirOption,
-    parsed,
-)
-from monitor.config import values
+from monitor.cli.options import ConfigOption, StateDirOption, option, parse_seconds, parsed
 from monitor.config.schema import HttpConfig
-from monitor.config.values import Address, Duration
+from monitor.config.values import Address, parse_servers, parse_topic
 from monitor.errors import UsageError
 from monitor.logs import allow_quotes
 from monitor.service.config_source import ConfigSource
 
 log = logging.getLogger("monitor")
 ListenOption = Annotated[
-    str | None, typer.Option(metavar="HOST:PORT", help="Where to serve HTTP (127.0.0.1:8464).")
+    Address | None,
+    option("--listen HOST:PORT", "Where to serve HTTP (127.0.0.1:8464).", Address.parse),
 ]
-AcceptOption = Annotated[
-    list[str] | None,
-    typer.Option(metavar="TASK", help="Take this task's changes from now on, and keep its counts."),
-]
-RecountOption = Annotated[
-    list[str] | None,
-    typer.Option(metavar="TASK", help="Count this task again, while its old scores serve."),
-]
-ResetOption = Annotated[
-    list[str] | None,
-    typer.Option(metavar="TASK", help="Discard this task's state and count again."),
-]
-LossOption = Annotated[
-    list[str] | None,
-    typer.Option(metavar="TASK", help="Let this task's recount drop what the topics have lost."),
-]
+_Tasks = list[str] | None
+
+
+def _of_task(help_: str) -> Any:
+    return typer.Option(metavar="TASK", help=help_)
 
 
 def run(
     config: ConfigOption = None,
     listen: ListenOption = None,
     state_dir: StateDirOption = None,
-    accept_changes: AcceptOption = None,
-    recount: RecountOption = None,
-    reset_task: ResetOption = None,
-    accept_loss: LossOption = None,
+    accept_changes: Annotated[
+        _Tasks, _of_task("Take this task's changes from now on, and keep its counts.")
+    ] = None,
+    recount: Annotated[
+        _Tasks, _of_task("Count this task again, while its old scores serve.")
+    ] = None,
+    reset_task: Annotated[_Tasks, _of_task("Discard this task's state and count again.")] = None,
+    accept_loss: Annotated[
+        _Tasks, _of_task("Let this task's recount drop what the topics have lost.")
+    ] = None,
 ) -> None:
     """Join predictions with labels from Kafka, and serve the scores. SIGHUP reloads.
 
@@ -57,8 +48,7 @@ def run(
     """
     os.umask(0o077)  # the state holds ids, and its directory may not be ours to close
     should_stop = _stop_on_signal()
-    address = None if listen is None else parsed("--listen", Address.parse, listen)
-    source = ConfigSource(config, state_dir, address)
+    source = ConfigSource(config, state_dir, listen)
     source.reload_on_hangup()
     from monitor.outputs.generate.rules import rule_digests
     from monitor.outputs.guard import Guard
@@ -88,7 +78,9 @@ def demo(
     listen: ListenOption = None,
     bootstrap_servers: Annotated[
         str | None,
-        typer.Option(metavar="HOST:PORT", help="Use this broker instead of the embedded one."),
+        option(
+            "--bootstrap-servers HOST:PORT", "Use this broker, not the embedded one.", parse_servers
+        ),
     ] = None,
     topic_prefix: Annotated[
         str, typer.Option(help="What the names of the two topics start with.")
@@ -96,8 +88,8 @@ def demo(
     fault_after: Annotated[
         str, typer.Option(metavar="DURATION", help="When the model breaks, or up to 10 s later.")
     ] = "25s",
-    duration: Annotated[
-        str | None, typer.Option("--duration", metavar="DURATION", help="Stop after this long.")
+    duration_s: Annotated[
+        float | None, option("--duration DURATION", "Stop after this long.", parse_seconds)
     ] = None,
     traffic_only: Annotated[
         bool, typer.Option("--traffic-only", help="Publish the events, and run no monitor.")
@@ -112,15 +104,12 @@ def demo(
             "--traffic-only publishes to your broker and serves nothing. Give it "
             "--bootstrap-servers, and no --listen."
         )
-    parsed("--topic-prefix", values.parse_topic, f"{topic_prefix}predictions")
-    options = DemoOptions(
-        listen=parsed("--listen", Address.parse, listen) if listen else HttpConfig().listen,
-        bootstrap_servers=bootstrap_servers
-        and parsed("--bootstrap-servers", values.parse_servers, bootstrap_servers),
-        topic_prefix=topic_prefix,
-        fault_after_s=parsed("--fault-after", Duration.parse, fault_after).us / 1e6,
-        duration_s=parsed("--duration", Duration.parse, duration).us / 1e6 if duration else None,
+    parsed("--topic-prefix", parse_topic, f"{topic_prefix}predictions")
+    fault_s, listen = (
+        parsed("--fault-after", parse_seconds, fault_after),
+        listen or HttpConfig().listen,
     )
+    options = DemoOptions(listen, bootstrap_servers, topic_prefix, fault_s, duration_s)
     (run_traffic if traffic_only else run_demo)(options, should_stop)
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 
-from monitor.drift.detectors import runner_with_detectors
+from monitor.drift.detectors import Detectors
 from monitor.engine.batch import Batch
 from monitor.engine.events import Rejection, Stream
 from monitor.engine.rules import Rules
-from monitor.engine.runner import OnMistakes
+from monitor.engine.runner import OnMistakes, TaskRunner
 from monitor.engine.snapshot import Snapshot
 from monitor.engine.storage import Storage
+from monitor.engine.ticks.watch import DriftWatch
 
 PREFIX = b"T"
 
@@ -35,6 +36,11 @@ def _earlier(first: Rejection | None, fault: Rejection) -> Rejection:
     return first
 
 
+class _Unfed(Detectors):
+    def feed(self, *_: object) -> None:
+        """They report as before any pair."""
+
+
 class ScratchTask:
     """Counts batches. It notes their faults afterwards, since the runner may reject more."""
 
@@ -45,8 +51,11 @@ class ScratchTask:
         faults: FirstFaults,
         on_mistakes: OnMistakes | None = None,
         prefix: bytes = PREFIX,
+        detects: bool = True,
     ) -> None:
-        self._runner = runner_with_detectors(rules, store, prefix, on_mistakes)
+        detectors = (Detectors if detects else _Unfed)(rules, store, prefix)
+        watch = DriftWatch(rules, store, prefix, detectors)
+        self._runner = TaskRunner(rules, store, prefix, watch, on_mistakes)
         self._faults = faults
 
     def read(self, batches: Mapping[Stream, Batch], now: int) -> None:

@@ -11,7 +11,8 @@ import msgspec
 import pytest
 
 from monitor.cli.evaluate import time_order
-from monitor.cli.evaluate.backtest import Looks, backtest_files
+from monitor.cli.evaluate.backtest import backtest_files
+from monitor.cli.evaluate.time_order import Looks
 from monitor.decode.decoder import LabelDecoder, PredictionDecoder
 from monitor.drift import detectors
 from monitor.engine.events import DAY_US, SECOND

@@ -8,6 +8,8 @@ import pytest
 from sklearn import metrics
 
 from monitor.cli.evaluate.command import evaluate
+from monitor.cli.evaluate.replay import FileJob
+from monitor.cli.evaluate.time_order import Looks
 from monitor.config.load import parse_config
 from monitor.sources.files.parts import Inputs
 from tests.support.exposition import Metrics
@@ -35,7 +37,8 @@ def run(tmp_path, capfd):
 
     def run(output_format):
         config = parse_config("tasks: {t: {positive_class: fraud}}")
-        evaluate(config, None, Inputs(paths), None, output_format, "all")
+        job = FileJob("t", config.tasks["t"], Inputs(paths))
+        evaluate(job, output_format, "all", None, Looks(), {}, backtests=False)
         return capfd.readouterr()
 
     return run

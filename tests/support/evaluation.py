@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import random
-import signal
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -57,13 +56,10 @@ class Evaluate:
         return path
 
     def run(self, *arguments):
-        handler = signal.getsignal(signal.SIGTERM)
         try:
             app(["evaluate", *map(str, arguments)], standalone_mode=False)
         except MonitorError as error:
             return Result(error.exit_status, self._capsys.readouterr().out, str(error))
-        finally:
-            signal.signal(signal.SIGTERM, handler)
         return Result(0, *self._capsys.readouterr())
 
 

@@ -4,18 +4,14 @@ Events are sorted on disk by the first point that they count for, and one runner
 points in order. It forgets no id, so at each point it has counted what `evaluate --at` would.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 from prometheus_client.utils import floatToGoString
-from rich.progress import Progress
 
 from monitor.cli.evaluate.replay import PART_EVENTS, Replay
-from monitor.cli.evaluate.time_order import TimeOrder
-from monitor.config.values import Duration
+from monitor.cli.evaluate.time_order import Looks, TimeOrder
 from monitor.drift.scratch_task import ScratchTask
 from monitor.engine.batch import gathered
 from monitor.engine.columns import no_integers
@@ -29,25 +25,7 @@ from monitor.syntax.times import format_time
 
 MAX_POINTS = 200_000
 BUFFERED_SAMPLES = 100_000
-
-
-@dataclass(frozen=True)
-class Backfill:
-    step_us: int
-    start: int | None
-    labels: Mapping[str, str]
-
-
-def parse_step(text: str) -> int:
-    if (step := Duration.parse(text).us) < SECOND or step % SECOND:
-        raise ValueError("is not a whole number of seconds. Write it like 30s or 5m")
-    return step
-
-
-def parse_label(text: str) -> tuple[str, str]:
-    if not (match := re.fullmatch(r"(?!__)([a-zA-Z_][a-zA-Z0-9_]*)=([^\ud800-\udfff]+)", text)):
-        raise ValueError("is not NAME=VALUE. Write it like job=classifier-monitor")
-    return match[1], match[2]
+USUAL_STEP_US = 60 * SECOND
 
 
 class SeriesSorter:
@@ -102,40 +80,37 @@ class SeriesSorter:
 
 
 def backfill(
-    replay: Replay, options: Backfill, progress: Progress
+    replay: Replay, looks: Looks, labels: Mapping[str, str]
 ) -> tuple[SeriesSorter, TaskView]:
     """The history, and the task as it stands at `at`."""
     task = ScratchTask(replace(replay.rules, forgets=False), replay.store, replay.faults)
-    points = [point * options.step_us for point in _points(replay, options)]
+    points = _points(replay, looks)
     events = TimeOrder(replay.store, [*points, replay.at])
-    for part in replay.parts(progress, "Sorting"):
+    for part in replay.parts("Sorting"):
         for stream in STREAMS:
             for batch in gathered(replay.batches(part, stream), PART_EVENTS):
                 events.add(stream, replace(batch, rejections=[], invalid_scores=[], passed_over=0))
                 task.read({stream: batch.take(no_integers())}, 0)  # those, which have no time
 
     def view_at(time: int) -> TaskView:
-        for batches in events.up_to(time):
-            task.read(batches, time)
-        return TaskView(replay.name, replay.config, task.advance(time), time)
+        return TaskView(replay.name, replay.config, events.run(task, time), time)
 
-    history = SeriesSorter(replay.store, options.labels)
-    for time in progress.track(points, description="Scoring"):
+    history = SeriesSorter(replay.store, labels)
+    for time in replay.progress.track(points, description="Scoring"):
         history.add(view_at(time))
     history.flush()
     return history, view_at(replay.at)
 
 
-def _points(replay: Replay, options: Backfill) -> range:
-    """In steps since the epoch."""
+def _points(replay: Replay, looks: Looks) -> range:
     if not replay.is_dated:
         raise UsageError(
             "No usable event has a time, so there is no history. Run without --format "
             "openmetrics to see what was read."
         )
     oldest = min(side.oldest for side in replay.sides.values())
-    start = oldest if options.start is None else max(oldest, options.start)
-    points = range(-(-start // options.step_us), replay.at // options.step_us + 1)
+    start, step_us = max(oldest, looks.start or oldest), looks.step_us or USUAL_STEP_US
+    points = range(start + -start % step_us, replay.at + 1, step_us)
     span = f"From {format_time(start)} to {format_time(replay.at)}"
     if not points:
         raise UsageError(f"{span} there is no point. Give a shorter --step, or a later --at.")

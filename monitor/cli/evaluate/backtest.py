@@ -8,20 +8,24 @@ to happen: at each change of drift, and at the end of each long pause.
 
 import dataclasses
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 from msgspec.structs import replace
-from rich.progress import Progress
 
-from monitor.cli.evaluate.replay import PART_EVENTS, Replay, open_replay
-from monitor.cli.evaluate.time_order import TimeOrder
+from monitor.cli.evaluate.replay import PART_EVENTS, FileJob, Replay, open_replay
+from monitor.cli.evaluate.time_order import Looks, TimeOrder
 from monitor.config.task import TaskConfig
 from monitor.config.values import Duration
+from monitor.drift.detectors import Detectors
 from monitor.drift.scratch_task import FirstFaults, ScratchTask
 from monitor.engine.batch import Batch, gathered
 from monitor.engine.columns import no_integers
 from monitor.engine.events import DAY_US, LONG_AGO, STREAMS, Stream
+from monitor.engine.rules import Rules
+from monitor.engine.storage import scan_prefix
 from monitor.errors import UsageError
 from monitor.findings.checks.silence import LABELS_PATIENCE_US, PREDICTIONS_PATIENCE_US
 from monitor.findings.finding import Finding
@@ -38,28 +42,42 @@ MAX_STEPS = 200_000  # with --step
 MAX_PAUSES = 1000  # of each stream. The longest get looks of their own
 LEAST_SILENCES_US = PREDICTIONS_PATIENCE_US, LABELS_PATIENCE_US  # unless the config sets limits
 _SILENCES = "predictions_silent", "labels_silent"
-_PREFIX = b"B"
-
-
-@dataclasses.dataclass(frozen=True)
-class Looks:
-    """When to judge. Each has a default that suits the files."""
-
-    step_us: int | None = None
-    start: int | None = None  # earlier events are read as a backlog
+_PREFIX, _COPY = b"B", b"C"
 
 
 def backtest_files(
     config: TaskConfig, inputs: Inputs, at: int | None = None, looks: Looks | None = None
 ) -> Backtest:
     """For a program, such as a benchmark. It prints nothing."""
-    progress = Progress(disable=True)
-    with open_replay("backtest", config, inputs, at, progress) as replay:
-        return backtest(replay, replay.run(progress), looks or Looks(), progress)
+    with open_replay(FileJob("backtest", config, inputs, at), shows_progress=False) as replay:
+        return backtest(replay, replay.run(), looks or Looks())
 
 
-def backtest(replay: Replay, whole: TaskView, looks: Looks, progress: Progress) -> Backtest:
-    """`whole` is the view of all that the files hold."""
+def with_backlog_read(replay: Replay, whole: TaskView, start: int) -> TaskView:
+    """Gives the detectors' reports to a view that was counted without them.
+
+    They take most of the time, so the events up to `start` go through them only once. A copy of
+    that runner goes on to the end, and a backtest from `start` may resume the runner itself.
+    """
+    rules, store = replay.config.rules(), replay.store
+    stops = sorted({start - _wait_us(rules), start})
+    events = _sorted(replay, [*stops, replay.at], b"R")
+    task = ScratchTask(rules, store, FirstFaults(), prefix=_PREFIX)
+    for time in replay.progress.track(stops, description="Learning what is normal"):
+        events.run(task, time)
+    stored = scan_prefix(store, _PREFIX)
+    while entries := list(islice(stored, 1000)):
+        store.write({_COPY + key.removeprefix(_PREFIX): value for key, value in entries})
+    rules = replace(replay.rules, awaits_more=False)
+    task = ScratchTask(rules, store, FirstFaults(), prefix=_COPY)
+    events.run(task, replay.at)
+    task.advance(replay.at)  # the first may have ended the wait that the backlog began
+    drift = Detectors(rules, store, _COPY).reports(list(whole.snapshot.drift))
+    return dataclasses.replace(whole, snapshot=replace(whole.snapshot, drift=drift))
+
+
+def backtest(replay: Replay, whole: TaskView, looks: Looks, *, resumes: bool = False) -> Backtest:
+    """`whole` is the view of all that the files hold. It `resumes` after `with_backlog_read`."""
     if whole.period is None:
         raise UsageError(
             "--backtest needs events with a time, and none that was counted has one. Check "
@@ -82,9 +100,9 @@ def backtest(replay: Replay, whole: TaskView, looks: Looks, progress: Progress) 
     for report in whole.snapshot.drift.values():
         times.update(map(whole.found_at, report.history))
     if step_us > LOOK_INTERVAL_US:
-        times.update(_ends_of_pauses(replay, start, step_us, progress))
+        times.update(_ends_of_pauses(replay, start, step_us))
     times = {time for time in times if start <= time <= end}
-    episodes = sorted(_episodes(replay, times, progress), key=lambda episode: episode.found)
+    episodes = sorted(_episodes(replay, times, resumes), key=lambda episode: episode.found)
     ignored = replay.config.alerts.ignore_versions
     return Backtest(start, end, step_us, episodes, ignored, _caveat(whole))
 
@@ -98,18 +116,30 @@ def _step_us(whole: TaskView, span_us: int) -> int:
     return next((own for own in round_us if own >= least_us), least_us + -least_us % DAY_US)
 
 
-def _batches(replay: Replay, progress: Progress, title: str) -> Iterator[tuple[Stream, Batch]]:
-    for part in replay.parts(progress, title):
+def _batches(replay: Replay, title: str) -> Iterator[tuple[Stream, Batch]]:
+    for part in replay.parts(title):
         for stream in STREAMS:
             for batch in gathered(replay.dated(part, stream), PART_EVENTS):
                 yield stream, replace(batch, read_times=batch.times)
 
 
-def _ends_of_pauses(replay: Replay, start: int, step_us: int, progress: Progress) -> Iterator[int]:
+def _sorted(replay: Replay, stops: list[int], prefix: bytes) -> TimeOrder:
+    events = TimeOrder(replay.store, stops, prefix)
+    for stream, batch in _batches(replay, "Sorting"):
+        events.add(stream, batch)
+    return events
+
+
+def _wait_us(rules: Rules) -> int:
+    """With an implied label the detectors get only what had been read a grace period earlier."""
+    return 0 if rules.implied_label is None else rules.grace_us
+
+
+def _ends_of_pauses(replay: Replay, start: int, step_us: int) -> Iterator[int]:
     """Just before and after the end of each pause of a stream that might be a silence."""
     alerts, width_us = replay.config.alerts, max(LOOK_INTERVAL_US, step_us // 720)
     slots = {stream: no_integers() for stream in STREAMS}  # the ends of those that have events
-    for stream, batch in _batches(replay, progress, "Finding pauses"):
+    for stream, batch in _batches(replay, "Finding pauses"):
         times = batch.times.clip(start, replay.at)
         slots[stream] = np.union1d(slots[stream], times + -times % width_us)
     limits = alerts.predictions_silent_after, alerts.labels_silent_after
@@ -119,21 +149,18 @@ def _ends_of_pauses(replay: Replay, start: int, step_us: int, progress: Progress
             yield from (end - width_us, end)
 
 
-def _episodes(replay: Replay, looks: set[int], progress: Progress) -> Iterator[Episode]:
+def _episodes(replay: Replay, looks: set[int], resumes: bool) -> Iterator[Episode]:
     """Each as it begins. It is cleared later."""
     config, rules = replay.config, replay.config.rules()
-    # With an implied label the detectors get only what had been read a grace period earlier.
-    waits = {time - rules.grace_us for time in looks if rules.implied_label is not None}
+    waits = {time - wait_us for time in looks} if (wait_us := _wait_us(rules)) else set()
     looked_at = min(looks)
     stops = sorted(looks | {time for time in waits if time > looked_at})
-    events, follower = TimeOrder(replay.store, stops), Follower()
-    for stream, batch in _batches(replay, progress, "Sorting"):
-        events.add(stream, batch)
+    events, follower = _sorted(replay, stops, b"Q"), Follower()
+    if resumes:
+        deque(events.up_to(looked_at), 0)  # which the runner has read
     task = ScratchTask(rules, replay.store, FirstFaults(), prefix=_PREFIX)
-    for time in progress.track(stops, description="Backtesting"):
-        for batches in events.up_to(time):
-            task.read(batches, time)
-        snapshot = task.advance(time)
+    for time in replay.progress.track(stops, description="Backtesting"):
+        snapshot = events.run(task, time)
         if time in waits:
             task.advance(time)  # the first may have ended a wait, and this begins the next
         if time in looks:

@@ -1,25 +1,23 @@
-"""Chooses the task, replays its files and prints the result."""
+"""Replays a task's files and prints the result."""
 
 import io
 import os
 import re
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from rich.console import Console, RenderableType
-from rich.progress import Progress
 from rich.text import Text
 
-from monitor.cli.evaluate.backfill import Backfill, backfill
-from monitor.cli.evaluate.backtest import Looks, backtest
+from monitor.cli.evaluate.backfill import backfill
+from monitor.cli.evaluate.backtest import backtest
 from monitor.cli.evaluate.mistakes_file import mistakes_file
-from monitor.cli.evaluate.notes import naming_open_questions, with_file_findings
-from monitor.cli.evaluate.replay import Replay, open_replay
-from monitor.config.choice import choose_task
-from monitor.config.schema import Config
+from monitor.cli.evaluate.notes import with_file_findings
+from monitor.cli.evaluate.replay import FileJob, Replay, open_replay
+from monitor.cli.evaluate.time_order import Looks
 from monitor.engine.windows import ALL
 from monitor.errors import MonitorError, UsageError
 from monitor.findings.judgement import judgement_of
@@ -32,61 +30,48 @@ from monitor.outputs.metrics import render_metrics
 from monitor.outputs.page.export import render_file
 from monitor.outputs.report import json_report
 from monitor.outputs.schema import to_json
-from monitor.sources.files.parts import Inputs
 from monitor.syntax.times import format_time
 
 UNLIMITED_WIDTH = 200
 
 
 def evaluate(
-    config: Config,
-    task: str | None,
-    inputs: Inputs,
-    at: int | None,
-    output: str | Backfill,
+    job: FileJob,
+    form: str,
     window: str,
-    mistakes: Path | None = None,
-    looks: Looks | None = None,
-    config_file: Path | None = None,
+    mistakes: Path | None,
+    looks: Looks,
+    extra_labels: Mapping[str, str],
+    *,
+    backtests: bool,
 ) -> None:
-    """`output` is table, json, html, prometheus, or how to write the history.
-
-    `looks` asks for a backtest.
-    """
-    name = choose_task(config, task)
-    settings = config.tasks[name]
-    if window not in settings.window_names:
-        raise UsageError(f"--window: {window!r} is not one of {', '.join(settings.window_names)}.")
-    errors, shows_ids = Console(stderr=True), config.http.show_ids
-    with (
-        Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress,
-        naming_open_questions(config_file, name),
-        open_replay(name, settings, inputs, at, progress) as replay,
-    ):
-        if isinstance(output, Backfill):
-            history, view = backfill(replay, output, progress)
+    """`looks` are those of the backtest, or the points of openmetrics."""
+    if window not in (windows := job.config.window_names):
+        raise UsageError(f"--window: {window!r} is not one of {', '.join(windows)}.")
+    with open_replay(job) as replay:
+        if form == "openmetrics":
+            history, counted = backfill(replay, looks, extra_labels)
         else:
             paths = (s.path for side in replay.sides.values() for s in side.source.sources)
-            with mistakes_file(mistakes, settings, paths) if mistakes else nullcontext() as write:
-                view = replay.run(progress, write, shows_ids=shows_ids)
-        counted, view = view, with_file_findings(replay, view, config_file)
-        past = backtest(replay, view, looks, progress) if looks else None
-        if errors.is_terminal:
-            progress.stop()
+            with mistakes_file(mistakes, job.config, paths) if mistakes else nullcontext() as write:
+                counted = replay.run(write)
+        view = with_file_findings(replay, counted)
+        past = backtest(replay, view, looks) if backtests else None
+        if not replay.progress.disable:
+            replay.progress.stop()
         with writing():
-            if isinstance(output, Backfill):
+            if form == "openmetrics":
                 sys.stdout.buffer.writelines(history)
-            elif output == "prometheus":
+            elif form == "prometheus":
                 sys.stdout.buffer.write(render_metrics([counted]))  # as a service would
-            elif output == "html":
+            elif form == "html":
                 sys.stdout.buffer.write(render_file(view, window, past))
-            elif output == "json":
+            elif form == "json":
                 report = json_report(view, replay.ignored)
                 print(to_json(with_backtest(report, past) if past else report, indent=2))
             else:
                 sys.stdout.write(as_text(blocks(replay, view, window, past)))
-            sys.stdout.flush()
-    if output != "table" or not sys.stdout.isatty():
+    if form != "table" or not sys.stdout.isatty():
         _warn(view)
 
 
@@ -103,6 +88,7 @@ def writing() -> Iterator[None]:
         sys.stdout.reconfigure(errors="backslashreplace")  # a class may not fit the locale
     try:
         yield
+        sys.stdout.flush()
     except OSError as error:
         # Python flushes once more on its way out, and would report that failure too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -3,8 +3,6 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
 from monitor.cli.evaluate.replay import Replay
 from monitor.config.alerting import MATERIAL_SHARE
@@ -21,11 +19,10 @@ from monitor.sources.files.dates import YEAR_1980_US
 from monitor.syntax.times import format_time
 
 
-def with_file_findings(replay: Replay, view: TaskView, config_file: Path | None = None) -> TaskView:
+def with_file_findings(replay: Replay, view: TaskView) -> TaskView:
     """Raises if no event of a stream can be used."""
-    looks = _rejections, _on_files, _unsettled, _on_ids
+    looks = _rejections, _on_files, _unsettled, _on_ids, _questions
     found = [f for look in looks for f in look(replay, view)]
-    found += _questions(replay, view, config_file)
     findings = list({each.summary: each for each in found}.values())  # one file may be both streams
     health = view.snapshot.health
     for stream, side in replay.sides.items():
@@ -37,19 +34,7 @@ def with_file_findings(replay: Replay, view: TaskView, config_file: Path | None 
     return dataclasses.replace(view, source_findings=findings)
 
 
-@contextmanager
-def naming_open_questions(config_file: Path | None, name: str) -> Iterator[None]:
-    """A TO DO is the likeliest cause of a refusal."""
-    try:
-        yield
-    except UsageError as error:
-        untold = [f.in_full for f in unanswered(config_file, name) if f.in_full not in str(error)]
-        if not untold:
-            raise
-        raise UsageError("\n".join([*untold, str(error)])) from None
-
-
-def _questions(replay: Replay, view: TaskView, config_file: Path | None) -> Iterator[Finding]:
+def _questions(replay: Replay, view: TaskView) -> Iterator[Finding]:
     """Those that `init` would ask, or has asked in the config."""
     if replay.config is UNCONFIGURED:
         from monitor.onboarding.drafting import doubts  # it brings the slow Kafka clients with it
@@ -59,7 +44,7 @@ def _questions(replay: Replay, view: TaskView, config_file: Path | None) -> Iter
             predicted += Counter(summary.confusion.predicted_pairs)
             true += Counter(summary.confusion.support)
         yield from doubts({s: side.source for s, side in replay.sides.items()}, predicted, true)
-    yield from unanswered(config_file, replay.name)
+    yield from unanswered(replay.job.config_file, replay.name)
 
 
 def _note(code: str, summary: str, remedy: str, count: int | None = None, **labels: str) -> Finding:

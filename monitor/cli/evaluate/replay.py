@@ -12,13 +12,17 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
+from rich.console import Console
 from rich.progress import Progress
 
 from monitor.clock import wall_time
+from monitor.config.choice import choose_task
+from monitor.config.load import config_path
+from monitor.config.schema import Config
 from monitor.config.task import TaskConfig
 from monitor.drift.scratch_task import PREFIX, FirstFaults, ScratchTask
 from monitor.engine import keys
@@ -28,7 +32,9 @@ from monitor.engine.events import LONG_AGO, SECOND, STREAMS, Stream
 from monitor.engine.mistakes import KEPT, Mistakes, RecentMistakes, standing
 from monitor.engine.storage import Step
 from monitor.engine.windows import PARTS
+from monitor.errors import UsageError
 from monitor.findings.view import WHOLE_PERIOD, Archive, FilePeriod, Ids, TaskView
+from monitor.onboarding.draft import unanswered
 from monitor.sources.files.parts import Inputs, Parts, open_inputs
 from monitor.sources.files.side import SideReader
 from monitor.sources.files.source import no_room
@@ -43,6 +49,25 @@ LEAST_SPOOLED_EVENTS = 2000  # at once, so that a file in many small parts is no
 _PARTNER: dict[Stream, Stream] = {"predictions": "labels", "labels": "predictions"}
 
 _decode = decoder(Batch).decode
+
+
+class FileJob(NamedTuple):
+    """One task's files, to be counted as of `at`."""
+
+    name: str
+    config: TaskConfig
+    inputs: Inputs
+    at: int | None = None  # without it, the time of the newest event
+    shows_ids: bool = False
+    config_file: Path | None = None  # which may hold questions that `init` has asked
+
+    @classmethod
+    def of(
+        cls, config: Config, task: str | None, inputs: Inputs, at: int | None, path: Path | None
+    ) -> "FileJob":
+        """From a command's options."""
+        name = choose_task(config, task)
+        return cls(name, config.tasks[name], inputs, at, config.http.show_ids, config_path(path))
 
 
 class Spool:
@@ -95,36 +120,29 @@ class Replay:
     """The decoded files, and the scratch storage on which they are to be counted."""
 
     def __init__(
-        self,
-        name: str,
-        config: TaskConfig,
-        sides: dict[Stream, DecodedSide],
-        store: RocksStore,
-        at: int | None,
+        self, job: FileJob, sides: dict[Stream, DecodedSide], store: RocksStore, progress: Progress
     ) -> None:
-        self.name = name
-        self.config = config
+        self.job = job
+        self.name = job.name
+        self.config = job.config
+        self.progress = progress
         self.sides = sides
         self.store = store
         newest = max(side.newest for side in sides.values())
         self.is_dated = newest > LONG_AGO  # whether any event has a time
-        self.at = at if at is not None else newest if self.is_dated else wall_time()
+        self.at = job.at if job.at is not None else newest if self.is_dated else wall_time()
         self.ignored: dict[str, int] = dict.fromkeys(STREAMS, 0)  # events later than `at`
         self.unsettled = 0  # predictions that are still too young to count at `at`
         self.faults = FirstFaults()
-        self.rules = replace(config.rules(), grace_us=0, retires=False)
+        self.rules = replace(job.config.rules(), grace_us=0, retires=False)
 
     def run(
-        self,
-        progress: Progress,
-        write: Callable[[Mistakes], None] | None = None,
-        *,
-        shows_ids: bool = False,
+        self, write: Callable[[Mistakes], None] | None = None, *, detects: bool = True
     ) -> TaskView:
-        """Count the files, once. `write` gets every mistake, and `shows_ids` keeps a sample."""
+        """Count the files, once. `write` gets every mistake."""
         found: list[Mistakes] = []
         revisable: list[Mistakes] = []  # of stored cases, which a later batch may correct
-        recent = RecentMistakes(self.store, PREFIX, KEPT) if shows_ids else None
+        recent = RecentMistakes(self.store, PREFIX, KEPT) if self.job.shows_ids else None
 
         def note(mistakes: Mistakes, step: Step) -> None:
             if write:
@@ -136,8 +154,9 @@ class Replay:
         if period := self.period():
             spans_us = rules.windows_us | {WHOLE_PERIOD: PARTS * period.bucket_us}
             rules = replace(rules, windows_us=spans_us)
-        task = ScratchTask(rules, self.store, self.faults, note if write or recent else None)
-        for part in self.parts(progress, "Joining"):
+        on_mistakes = note if write or recent else None
+        task = ScratchTask(rules, self.store, self.faults, on_mistakes, detects=detects)
+        for part in self.parts("Joining"):
             if sum(spool.rows for spool in part.values()) <= 2 * PART_EVENTS:
                 whole = {s: Batch.joined(list(self.batches(part, s))) for s in STREAMS}
                 task.read_whole_cases(whole, self.at)
@@ -169,9 +188,9 @@ class Replay:
         unit_us = SECOND * max(s for s in (1, 60, 3600, 86_400) if s == 1 or s * SECOND < least_us)
         return FilePeriod(start, end, least_us + -least_us % unit_us)
 
-    def parts(self, progress: Progress, title: str) -> Iterator[Part]:
+    def parts(self, title: str) -> Iterator[Part]:
         firsts = list(zip(*(side.spools for side in self.sides.values()), strict=True))
-        for number, spools in enumerate(progress.track(firsts, description=title)):
+        for number, spools in enumerate(self.progress.track(firsts, description=title)):
             count = sum(spool.rows for spool in spools) // PART_EVENTS
             split = [_split(spool, count, number, len(firsts)) for spool in spools]
             yield from (dict(zip(self.sides, own, strict=True)) for own in zip(*split, strict=True))
@@ -223,15 +242,32 @@ def _times_by_id(part: Part, stream: Stream) -> dict[bytes, int]:
 
 
 @contextlib.contextmanager
-def open_replay(
-    name: str, config: TaskConfig, inputs: Inputs, at: int | None, progress: Progress
-) -> Iterator[Replay]:
+def _naming_open_questions(job: FileJob) -> Iterator[None]:
+    """A TO DO is the likeliest cause of a refusal."""
+    try:
+        yield
+    except UsageError as error:
+        questions = (each.in_full for each in unanswered(job.config_file, job.name))
+        if not (untold := [text for text in questions if text not in str(error)]):
+            raise
+        raise UsageError("\n".join([*untold, str(error)])) from None
+
+
+@contextlib.contextmanager
+def open_replay(job: FileJob, *, shows_progress: bool = True) -> Iterator[Replay]:
+    """Progress shows on standard error, if that is a terminal."""
+    errors = Console(stderr=True)
+    shows = shows_progress and errors.is_terminal
+    progress = Progress(console=errors, transient=True, disable=not shows, auto_refresh=shows)
     with contextlib.ExitStack() as stack:
+        if shows:
+            stack.enter_context(progress)
+        stack.enter_context(_naming_open_questions(job))
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="monitor-")))
         spool_file = stack.enter_context(open(scratch / "spool", "w+b"))
-        files = stack.enter_context(open_inputs(inputs))
+        files = stack.enter_context(open_inputs(job.inputs))
         # Both headers are checked before the long work begins.
-        first, second = (SideReader(files, config, stream) for stream in STREAMS)
+        first, second = (SideReader(files, job.config, stream) for stream in STREAMS)
         size = sum(source.size for parts in set(files.values()) for source in parts.sources)
         count = min(1 + size // PART_BYTES, MAX_FIRST_PARTS)
         sides = {
@@ -248,4 +284,4 @@ def open_replay(
         for side, reader in zip(sides.values(), (first, second), strict=True):
             side.keys_seen = reader.keys_seen
         store = stack.enter_context(RocksStore(scratch / "state"))
-        yield Replay(name, config, sides, store, at)
+        yield Replay(job, sides, store, progress)

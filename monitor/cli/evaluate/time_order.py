@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from monitor.drift.scratch_task import ScratchTask
 from monitor.engine.batch import Batch, decoder, encode
 from monitor.engine.columns import Integers
 from monitor.engine.events import STREAMS, Rejection, Stream
+from monitor.engine.snapshot import Snapshot
 from monitor.engine.storage import Step, Storage
 from monitor.engine.timeline import Timeline
 
@@ -16,13 +19,20 @@ EVENT_BYTES_PER_READ = 1 << 20
 _decode = decoder(Batch).decode
 
 
+class Looks(NamedTuple):
+    """When to stop. Each has a default that suits the files."""
+
+    step_us: int | None = None
+    start: int | None = None  # earlier events are read as a backlog
+
+
 class TimeOrder:
     """Each event waits for the first stop that is not before its time."""
 
-    def __init__(self, store: Storage, stops: Sequence[int]) -> None:
+    def __init__(self, store: Storage, stops: Sequence[int], prefix: bytes = b"Q") -> None:
         self._store = store
         self._stops = np.array(stops, np.int64)
-        self._queues = {stream: Timeline(store, b"Q" + stream.encode()) for stream in STREAMS}
+        self._queues = {stream: Timeline(store, prefix + stream.encode()) for stream in STREAMS}
         self._serial = 0
 
     def add(self, stream: Stream, batch: Batch) -> None:
@@ -51,6 +61,12 @@ class TimeOrder:
                 is_done &= is_all
             if any(batch.rows_read or batch.passed_over for batch in piece.values()):
                 yield piece
+
+    def run(self, task: ScratchTask, time: int) -> Snapshot:
+        """Takes the task to this stop."""
+        for batches in self.up_to(time):
+            task.read(batches, time)
+        return task.advance(time)
 
     def _placed(self, faults: list[Rejection], batch: Batch) -> Iterator[tuple[int, Rejection]]:
         """A bad row has no time, so it gets one between those of the good rows around it."""
