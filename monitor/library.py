@@ -29,7 +29,7 @@ from monitor.logs import allow_quotes
 from monitor.outputs.page.export import render_file
 from monitor.outputs.report import json_report
 from monitor.outputs.schema import to_json
-from monitor.sources.files.frames import Frame, write_frame
+from monitor.sources.files.parquet import Frame, write_frame
 from monitor.sources.files.parts import Inputs
 
 FilePath = str | os.PathLike[str]

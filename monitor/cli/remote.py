@@ -11,7 +11,7 @@ from monitor.config.schema import HttpConfig
 from monitor.config.security import is_plain_url
 from monitor.credentials.files import read_secret
 from monitor.credentials.tls import context_trusting
-from monitor.credentials.web import NoAnswer, Site, Untrusted
+from monitor.credentials.web import Site
 from monitor.errors import MonitorError, UsageError
 from monitor.findings.wording import printable
 from monitor.outputs.api.description import PREFIX
@@ -48,12 +48,24 @@ class RemoteService:
         if (auth := config.basic_auth) and (is_secure or not config.tls):
             password = read_secret(auth.password, auth.password_file, "http.basic_auth.password")
             login = auth.username or "", password.encode(errors="surrogateescape")
-        self._site = Site(trust, login, "application/json", MAX_ANSWER_BYTES, TIMEOUT_S)
+        self._site = Site(
+            trust,
+            login,
+            MAX_ANSWER_BYTES,
+            name=self.url,
+            to_trust="Give --url a host that it names, and --config a file with its "
+            "http.tls.cert_file, or set SSL_CERT_FILE to its authority.",
+            on_silence=lambda text: Unreachable(
+                f"{text} Check --url, its http or https, and that the service is running."
+            ),
+            timeout_s=TIMEOUT_S,
+        )
 
     def get(self, shape: type[Shape], *path: str, **query: str) -> Shape:
         # Dots too are escaped, or an id such as ".." would be taken for a step up.
         parts = (quote(part, "", errors="surrogateescape").replace(".", "%2E") for part in path)
-        status, body = self._send("/".join(parts) + (f"?{urlencode(query)}" if query else ""))
+        url = "/".join([self.url + PREFIX, *parts])
+        status, body = self._site.ask(f"{url}?{urlencode(query)}" if query else url)
         try:
             if status == 200:
                 return msgspec.convert(json.loads(body), shape)
@@ -75,18 +87,3 @@ class RemoteService:
         """What the service lists of the task that --task means."""
         tasks = {task.task: task for task in self.get(TasksJson, "tasks").tasks}
         return tasks[choose_among(list(tasks), name, "The service")]
-
-    def _send(self, path: str) -> tuple[int, bytes]:
-        try:
-            return self._site.ask(f"{self.url}{PREFIX}/{path}")
-        except Untrusted as error:
-            raise UsageError(
-                f"{self.url} has a certificate that is not trusted ({error}). Give --url a host "
-                "that it names, and --config a file with its http.tls.cert_file, or set "
-                "SSL_CERT_FILE to its authority."
-            ) from None
-        except NoAnswer:
-            raise Unreachable(
-                f"{self.url} does not answer. Check --url, its http or https, and that the service "
-                "is running."
-            ) from None

@@ -13,10 +13,9 @@ from urllib.parse import quote_plus, urlsplit
 import msgspec
 
 from monitor.config.security import OAuth
-from monitor.credentials.aws import signed_token
 from monitor.credentials.files import CredentialError, read_secret
 from monitor.credentials.tls import client_context
-from monitor.credentials.web import NoAnswer, Site, Untrusted
+from monitor.credentials.web import Site
 
 SECTION = "kafka.sasl.oauth"
 RETRY_S = 5
@@ -67,7 +66,7 @@ def bearer_token(oauth: OAuth) -> str:
         held = _held.get(key)
         if held is None or now >= held.renew_at:
             try:
-                token, life_s = signed_token(region) if region else _fetch(oauth)
+                token, life_s = _signed_token(region) if region else _fetch(oauth)
                 held = _Held(token, now + life_s / 2, now + life_s)
             except CredentialError:
                 if held is None or time.time() >= held.expires_at:
@@ -88,21 +87,42 @@ def _grant(oauth: OAuth) -> tuple[object, ...]:
     return oauth.aws_region, oauth.token_url, *client
 
 
+def _signed_token(region: str) -> tuple[str, float]:
+    """For Amazon MSK. AWS's own library signs it with this process's AWS credentials."""
+    key = f"{SECTION}.aws_region"
+    try:
+        from aws_msk_iam_sasl_signer.MSKAuthTokenProvider import generate_auth_token
+    except ImportError:
+        raise CredentialError(
+            f"{key} needs an extra. Install it in the monitor's clone: pip install '.[msk]'"
+        ) from None
+    try:
+        token, expires_ms = generate_auth_token(region)
+    except Exception as error:  # its text can quote the output of a credential_process
+        # The library does not notice that it found no credentials, and trips over None.
+        cause = "none were found" if isinstance(error, AttributeError) else type(error).__name__
+        raise CredentialError(
+            f"Cannot get AWS credentials for {key} ({cause}). Give the monitor an IAM role, or "
+            "set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        ) from None
+    return token, expires_ms / 1000 - time.time()
+
+
 def _fetch(oauth: OAuth) -> tuple[str, float]:
     """A token, and the seconds it has to live."""
     url = urlsplit(oauth.token_url or "")
     endpoint = f"The token endpoint {url.scheme}://{url.netloc}{url.path}"
-    try:
-        status, body = _post(oauth)
-    except Untrusted as cause:
-        raise CredentialError(
-            f"{endpoint} has a certificate that is not trusted ({cause}). Set {SECTION}.ca_file "
-            "to its authority, and check the host in token_url."
-        ) from None
-    except NoAnswer:
-        raise EndpointDown(
-            f"{endpoint} does not answer. Check it, and {SECTION}.token_url."
-        ) from None
+    secret = read_secret(oauth.client_secret, oauth.client_secret_file, f"{SECTION}.client_secret")
+    site = Site(
+        client_context(oauth.ca_file, SECTION),
+        (quote_plus(oauth.client_id or ""), quote_plus(secret)),
+        MAX_ANSWER_BYTES,
+        name=endpoint,
+        to_trust=f"Set {SECTION}.ca_file to its authority, and check the host in token_url.",
+        on_silence=lambda text: EndpointDown(f"{text} Check it, and {SECTION}.token_url."),
+    )
+    form = {"grant_type": "client_credentials", "scope": oauth.scope, "audience": oauth.audience}
+    status, body = site.ask(oauth.token_url or "", {key: own for key, own in form.items() if own})
     try:
         answer = msgspec.json.decode(body, type=_Answer, strict=False)
     except (ValueError, RecursionError):
@@ -121,11 +141,3 @@ def _fetch(oauth: OAuth) -> tuple[str, float]:
         f"{endpoint} gave no token (HTTP {status}). Set {SECTION}.token_url to the provider's "
         "token_endpoint; redirects are not followed."
     )
-
-
-def _post(oauth: OAuth) -> tuple[int, bytes]:
-    secret = read_secret(oauth.client_secret, oauth.client_secret_file, f"{SECTION}.client_secret")
-    login = quote_plus(oauth.client_id or ""), quote_plus(secret)
-    form = {"grant_type": "client_credentials", "scope": oauth.scope, "audience": oauth.audience}
-    site = Site(client_context(oauth.ca_file, SECTION), login, "application/json", MAX_ANSWER_BYTES)
-    return site.ask(oauth.token_url or "", {name: value for name, value in form.items() if value})

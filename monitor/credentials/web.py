@@ -5,20 +5,12 @@ name. The library's own errors are not passed on, because they can quote what wa
 """
 
 import ssl
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from monitor.credentials.files import CredentialError
 
 TIMEOUT_S = 5
-
-
-class NoAnswer(Exception):
-    """Waiting may cure this."""
-
-
-class Untrusted(Exception):
-    """The message says what is wrong with the server's certificate."""
 
 
 @dataclass(frozen=True, repr=False)  # a repr would show the login
@@ -27,8 +19,11 @@ class Site:
 
     trust: ssl.SSLContext
     login: tuple[str | bytes, str | bytes] | None
-    accept: str
     max_bytes: int
+    name: str  # as a message begins
+    to_trust: str  # the remedy if its certificate is not trusted
+    on_silence: Callable[[str], Exception]  # makes the error of a sentence. Waiting may cure it
+    accept: str = "application/json"
     timeout_s: float | None = None  # if it may take longer than usual
 
     def ask(self, url: str, form: Mapping[str, str] | None = None) -> tuple[int, bytes]:
@@ -60,6 +55,9 @@ class Site:
             cause: BaseException | None = error
             while cause:
                 if isinstance(cause, ssl.SSLCertVerificationError):
-                    raise Untrusted(cause.verify_message) from None
+                    raise CredentialError(
+                        f"{self.name} has a certificate that is not trusted "
+                        f"({cause.verify_message}). {self.to_trust}"
+                    ) from None
                 cause = cause.__cause__ or cause.__context__
-            raise NoAnswer from None
+            raise self.on_silence(f"{self.name} does not answer.") from None

@@ -37,7 +37,7 @@ from monitor.onboarding.survey import Survey
 from monitor.scores.late_labels import LateLabels
 from monitor.scores.scores import Score, bounded_headline_scores, headlines
 from monitor.sources.files.parts import Parts
-from monitor.sources.files.side import SideReader
+from monitor.sources.files.stream import SideReader
 from monitor.store.rocks import RocksStore
 
 LEAST_DAYS = 28  # to show how a model varies

@@ -43,7 +43,7 @@ from monitor.onboarding.shapes import Fields
 from monitor.sources.files.columns import column_name
 from monitor.sources.files.forms import file_records
 from monitor.sources.files.parts import Inputs, Parts, open_inputs
-from monitor.sources.files.side import SideReader
+from monitor.sources.files.stream import SideReader
 from monitor.sources.kafka.connect import outage_as_error
 from monitor.sources.kafka.pages import newest_pages
 from monitor.sources.registry.stage import RegistryStage

@@ -21,12 +21,11 @@ from monitor.config.schema import Config
 from monitor.errors import UsageError
 from monitor.onboarding.check import check
 from monitor.onboarding.samples import Effort
-from monitor.sources.files import documents
+from monitor.sources.files import forms
 from monitor.sources.files.forms import file_records
 from monitor.sources.files.parts import Inputs
-from monitor.sources.files.source import open_source
-from monitor.sources.files.stream import FileStream
-from tests.support.decoded import events
+from monitor.sources.files.source import Source
+from tests.support.decoded import events, file_batches
 from tests.support.evaluation import as_csv, as_json_lines
 from tests.support.task import task_config
 
@@ -194,8 +193,8 @@ def test_a_data_frame_without_an_object_for_each_row_is_refused(evaluate, orient
     frame = pd.DataFrame(ROWS)
     content = frame.to_json(orient=orient, indent=indent)
     assert 'to_json(orient="records", lines=True)' in evaluate(content, **SCORED).refusal
-    with open_source(evaluate.directory / "p") as source, pytest.raises(UsageError, match="orient"):
-        file_records(source)
+    with pytest.raises(UsageError, match="orient"):
+        file_records(Source("p", evaluate.directory / "p"))
 
 
 def test_a_config_may_lead_into_a_data_frames_json(evaluate):
@@ -228,8 +227,8 @@ def test_stray_quotes_that_join_rows_are_named(evaluate):
 
 def test_a_header_is_found_above_cells_of_many_lines_by_any_names(evaluate):
     rows = [{"key": n, "reply": "line\n" * 150, "guess": "a"} for n in range(3)]
-    with open_source(evaluate.write("p", as_csv(rows))) as source:
-        assert [record.value["guess"] for record in file_records(source)] == ["a"] * 3
+    source = Source("p", evaluate.write("p", as_csv(rows)))
+    assert [record.value["guess"] for record in file_records(source)] == ["a"] * 3
 
 
 def test_parquet_without_pyarrow_names_the_extra(evaluate, monkeypatch):
@@ -336,22 +335,21 @@ def test_parquet_structs_are_reached_by_their_paths(evaluate):
 def test_rows_keep_every_column_with_decimal_commas_made_points(evaluate):
     path = evaluate.write("p", "Export\nID;Prediction;scores.Cat;x\n1,5;Cat;0,75;a,b\n")
     task = task_config(slices={"x": "x"}, positive_class="Cat")
-    with open_source(path) as source:
-        (batch,) = FileStream(source, task, "predictions").batches(0)
+    (batch,) = file_batches(path, task)
     (event,) = events(batch)
     assert (event.offset, event.id, event.class_, event.slices) == (3, "1,5", "Cat", {"x": "a,b"})
     assert event.probabilities["Cat"] == 0.75
-    with open_source(path) as source:
-        assert list(next(file_records(source)).value) == ["ID", "Prediction", "scores.Cat", "x"]
+    source = Source("p", path)
+    assert list(next(file_records(source)).value) == ["ID", "Prediction", "scores.Cat", "x"]
 
 
 @pytest.mark.parametrize("chunk", [1, 7, 64])
 def test_an_array_is_split_alike_wherever_its_chunks_end(evaluate, monkeypatch, chunk):
     items = [{"id": 10**30, "text": 'a"}],\\é', "nested": [[{}], []]}, {}, [1], {"id": 2.5}]
-    monkeypatch.setattr(documents, "CHUNK_CHARS", chunk)
+    monkeypatch.setattr(forms, "CHUNK_CHARS", chunk)
     path = evaluate.write("p", json.dumps(items, indent=1, ensure_ascii=False))
-    with open_source(path) as source:
-        assert [json.loads(record.value) for record in file_records(source)] == items
+    source = Source("p", path)
+    assert [json.loads(record.value) for record in file_records(source)] == items
 
 
 def test_a_damaged_file_gives_a_result_or_a_message_and_never_a_traceback(evaluate):

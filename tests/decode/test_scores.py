@@ -8,9 +8,7 @@ from hypothesis import strategies as st
 
 from monitor.decode.formats import open_decoder
 from monitor.errors import UsageError
-from monitor.sources.files.source import open_source
-from monitor.sources.files.stream import FileStream
-from tests.support.decoded import events
+from tests.support.decoded import events, file_batches
 from tests.support.evaluation import as_csv
 from tests.support.task import record, task_config
 
@@ -66,8 +64,7 @@ def row(cells):
 def test_every_form_gives_the_same_probabilities(given, settings, tmp_path):
     if isinstance(given, str):
         (tmp_path / "table").write_text(given)
-        with open_source(tmp_path / "table") as source:
-            (batch,) = FileStream(source, task_config(**settings), "predictions").batches(0)
+        (batch,) = file_batches(tmp_path / "table", task_config(**settings))
     else:
         batch = decode([given], **settings)
     assert (batch.rejections, batch.invalid_scores) == ([], [])

@@ -5,8 +5,7 @@ import pytest
 from monitor.engine.batch import Batch
 from monitor.errors import UsageError
 from monitor.sources.files import source
-from monitor.sources.files.stream import FileStream
-from tests.support.decoded import events
+from tests.support.decoded import events, file_batches
 from tests.support.task import task_config
 
 TABLE = """Export
@@ -31,9 +30,7 @@ def read(request, monkeypatch, tmp_path):
 
     def read(content, max_rows=100, **settings):
         (tmp_path / "file").write_text(content)
-        with source.open_source(tmp_path / "file") as file:
-            stream = FileStream(file, task_config(**settings), "predictions")
-            batches = list(stream.batches(0, max_rows))
+        batches = file_batches(tmp_path / "file", task_config(**settings), max_rows)
         assert max(batch.rows_read for batch in batches) <= max_rows
         return Batch.joined(batches)
 

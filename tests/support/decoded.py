@@ -5,6 +5,8 @@ from itertools import islice
 
 from monitor.engine.batch import Probabilities
 from monitor.engine.probabilities.coding import PROBABILITY_UNITS
+from monitor.sources.files.parts import Inputs, open_inputs
+from monitor.sources.files.stream import SideReader
 
 Event = namedtuple("Event", "id time partition offset class_ model slices probabilities")
 
@@ -29,3 +31,9 @@ def events(batch):
         [dict(islice(entries, size)) for size in scores.sizes.tolist()],
     )
     return [Event(*values) for values in zip(*columns, strict=True)]
+
+
+def file_batches(path, task, max_rows=100):
+    """Of a file of predictions."""
+    with open_inputs(Inputs({"predictions": path})) as files:
+        return [batch for _, batch in SideReader(files, task, "predictions").batches(0, max_rows)]

@@ -36,8 +36,8 @@ from monitor.errors import UsageError
 from monitor.findings.view import WHOLE_PERIOD, Archive, FilePeriod, Ids, TaskView
 from monitor.onboarding.draft import unanswered
 from monitor.sources.files.parts import Inputs, Parts, open_inputs
-from monitor.sources.files.side import SideReader
 from monitor.sources.files.source import no_room
+from monitor.sources.files.stream import SideReader
 from monitor.store.rocks import RocksStore
 
 PART_EVENTS = 100_000

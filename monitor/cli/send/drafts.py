@@ -18,8 +18,9 @@ from monitor.decode.columns import Column, pick
 from monitor.decode.documents import document_of
 from monitor.decode.formats import open_decoder
 from monitor.decode.records import Record
+from monitor.decode.rows import Rows
+from monitor.engine.batch import Batch
 from monitor.engine.events import LONG_AGO, Stream
-from monitor.sources.files.stream import Piece
 from monitor.syntax.paths import EventPath, PathStep
 from monitor.syntax.text import as_text, is_encodable
 from monitor.syntax.times import format_exact_time
@@ -35,21 +36,12 @@ class Drafter:
         self._now = now
         self._decoder = open_decoder(task, stream)
 
-    def records(self, piece: Piece, read_as: TaskConfig) -> list[Record]:
-        """One for each record of the file that holds an event, at its place in the file.
-
-        `read_as` is the task as the file's reader has adapted it.
-        """
-        if not piece.batch.ids:
-            return []
-        return list(self._as_they_stand(piece) if piece.records else self._of_cells(piece, read_as))
-
-    def _as_they_stand(self, piece: Piece) -> Iterator[Record]:
-        batch = piece.batch
+    def of_records(self, batch: Batch, read: list[Record]) -> Iterator[Record]:
+        """One for each record of the file that holds an event, at its place in the file."""
         times = dict(zip(batch.offsets.tolist(), batch.times.tolist(), strict=True))
         records = [
             Record(each.partition, each.offset, self._now // 1000, None, _as_bytes(each.value))
-            for each in piece.records
+            for each in read
             if each.offset in times
         ]
         found = self._decoder.decode(records, self._now)
@@ -61,8 +53,8 @@ class Drafter:
                 record.value = _json(_placed(document, path.steps, format_exact_time(time)))
             yield record
 
-    def _of_cells(self, piece: Piece, read_as: TaskConfig) -> Iterator[Record]:
-        batch, rows = piece.batch, piece.rows
+    def of_cells(self, batch: Batch, rows: Rows, read_as: TaskConfig) -> Iterator[Record]:
+        """The same for a table. `read_as` is the task as the file's reader has adapted it."""
         at = rows.offsets.searchsorted(batch.offsets)
         paths = self._task.fields(self._stream)
         paths |= {key_in("where", path): path for path in self._config.where}

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from msgspec.structs import replace
+
 from monitor.cli.send.drafts import Drafter
 from monitor.cli.send.outgoing import RecordDraft
 from monitor.cli.send.proof import first_difference
@@ -14,8 +16,8 @@ from monitor.engine.events import LONG_AGO, STREAMS, Rejection, Stream
 from monitor.errors import UsageError
 from monitor.findings.wording import spoiled_part
 from monitor.sources.files.parts import Parts
-from monitor.sources.files.side import SideReader
 from monitor.sources.files.source import Source
+from monitor.sources.files.stream import SideReader
 from monitor.sources.kafka.client import ProducerRecord
 
 PIECE_ROWS = 5000
@@ -34,22 +36,27 @@ class SideToSend:
         self._drafter = Drafter(task, stream, self._now)
         self._decoders = {each: open_decoder(task, each) for each in STREAMS}
         self._other: Stream = "labels" if stream == "predictions" else "predictions"
-        self._holds_both = files.get(self._other) is self.parts
         self._faults = Counter[str]()  # by what became of the events
         self._first_faults: dict[str, Rejection] = {}
 
     def drafts(self) -> Iterator[RecordDraft]:
         """They can be read once. Raises UsageError for the first that cannot be written."""
-        for source, file in zip(self.parts.sources, self._reader.files(), strict=True):
+        for file in self._reader.files():
             if file.is_numbered:
                 raise UsageError(
-                    f"{source.name} has no ids, and in Kafka its rows would be taken for those of "
-                    "the next such file. Add an `id` to each."
+                    f"{file.source.name} has no ids, and in Kafka its rows would be taken for "
+                    "those of the next such file. Add an `id` to each."
                 )
-            for piece in file.pieces(self._now, PIECE_ROWS):
-                self._count(piece.batch)
-                if records := self._drafter.records(piece, file.task):
-                    yield from self._proven(source, piece.batch, records, bool(piece.records))
+            for rows, read in file.rows(PIECE_ROWS):
+                cells = replace(rows, columns=dict(rows.columns))  # which decoding changes
+                self._count(batch := file.decoded(rows, self._now))
+                if batch.ids:
+                    records = (
+                        self._drafter.of_records(batch, read)
+                        if read
+                        else self._drafter.of_cells(batch, cells, file.task)
+                    )
+                    yield from self._proven(file.source, batch, list(records), bool(read))
         if self._faults and not self.events:
             problem = f"None of the {self._stream} in {self.parts.name} can be sent."
             raise UsageError("\n".join([problem, *self.rejections(), *self._on_format()]))
@@ -98,7 +105,7 @@ class SideToSend:
                 f"{difference[1]}. Nothing was sent. Write the times in ISO 8601, and give each "
                 "field a path of its own",
             )
-        is_both_by_design = self._holds_both and are_verbatim
+        is_both_by_design = self._reader.shares_file and are_verbatim
         if self._task.predictions.topic == self._task.labels.topic and not is_both_by_design:
             for offset in self._decoders[self._other].decode(records, self._now).offsets[:1]:
                 raise source.error(

@@ -43,7 +43,7 @@ def with_inner_columns(table: Table, paths: Sequence[EventPath]) -> Table:
             for count, name in enumerate(outer_names(path), 1):
                 if folded(name) in places:
                     parts[column_name(path)] = places[folded(name)], path.steps[count:]
-    return table.with_parts(parts)
+    return table.with_columns(parts)
 
 
 def spelled_as_configured(

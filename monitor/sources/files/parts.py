@@ -4,6 +4,9 @@ import contextlib
 import glob
 import os
 import re
+import shutil
+import sys
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,9 +15,10 @@ from urllib.parse import unquote
 from monitor.decode.records import listed
 from monitor.engine.events import STREAMS, Rejection, Stream
 from monitor.errors import UsageError
-from monitor.sources.files.source import STANDARD_INPUT, Notes, ReadOptions, Source, open_source
+from monitor.sources.files.source import Notes, ReadOptions, Source, no_room
 from monitor.syntax.text import natural
 
+STANDARD_INPUT = Path("-")
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 _TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 
@@ -68,12 +72,32 @@ def open_inputs(inputs: Inputs) -> Iterator[dict[Stream, Parts]]:
             name = inputs.names.get(given[0]) or listed(map(_name, given), most=2, show=str)
             sides[stream] = parts = Parts(name, [], Notes())
             for number, path in enumerate(paths.values()):
-                source = stack.enter_context(open_source(path, inputs.options))
-                source.number, source.notes = number, parts.notes
-                source.name = inputs.names.get(path, source.name)
-                source.keys = {} if given == [path] else _keys(path)
-                parts.sources.append(source)
+                own, keys = (
+                    inputs.names.get(path, _name(path)),
+                    {} if given == [path] else _keys(path),
+                )
+                kept = _rereadable(path, stack)
+                parts.sources.append(Source(own, kept, inputs.options, number, keys, parts.notes))
         yield sides
+
+
+def _rereadable(path: Path, scratch: contextlib.ExitStack) -> Path:
+    """A pipe can be read only once, so it is copied to a scratch file."""
+    with contextlib.ExitStack() as stack:
+        is_input = path == STANDARD_INPUT
+        try:
+            file = sys.stdin.buffer if is_input else stack.enter_context(open(path, "rb"))
+        except OSError as error:
+            raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        if not is_input and path.is_file():
+            return path
+        try:
+            copy = scratch.enter_context(tempfile.NamedTemporaryFile(prefix="monitor-"))
+            shutil.copyfileobj(file, copy)
+            copy.flush()
+        except OSError as error:
+            raise no_room(error) from None
+        return Path(copy.name)
 
 
 def _name(path: Path) -> str:

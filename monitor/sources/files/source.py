@@ -4,8 +4,6 @@ import codecs
 import contextlib
 import io
 import re
-import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -19,7 +17,6 @@ from xopen import xopen
 
 from monitor.errors import MonitorError, UsageError
 
-STANDARD_INPUT = Path("-")
 MAX_LINE_CHARS = 16 << 20
 BLOCK_CHARS = 1 << 19
 START_BYTES = 1024
@@ -85,8 +82,8 @@ class Source:
     options: ReadOptions = ReadOptions()
     number: int = 0  # its position among the parts
     keys: dict[str, str] = field(default_factory=dict)  # columns that its directories stand for
-    unit: str = "line"  # what a record's offset counts
     notes: Notes = field(default_factory=dict)
+    unit: str = "line"  # what a record's offset counts
     _readers: list[IO[bytes]] = field(default_factory=list)
 
     @property
@@ -224,29 +221,6 @@ class Text:
                 on_values=True,
             )
         return text
-
-
-@contextlib.contextmanager
-def open_source(path: Path, options: ReadOptions | None = None) -> Iterator[Source]:
-    """A pipe can be read only once, so it is copied to a scratch file."""
-    name = "standard input" if path == STANDARD_INPUT else str(path)
-    with contextlib.ExitStack() as stack:
-        try:
-            is_input = path == STANDARD_INPUT
-            file = sys.stdin.buffer if is_input else stack.enter_context(open(path, "rb"))
-        except OSError as error:
-            raise UsageError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
-        if is_input or not path.is_file():
-            try:
-                copy = stack.enter_context(tempfile.NamedTemporaryFile(prefix="monitor-"))
-                shutil.copyfileobj(file, copy)
-                copy.flush()
-            except OSError as error:
-                raise no_room(error) from None
-            path = Path(copy.name)
-        else:
-            stack.close()  # a file may have more parts than can be open at once
-        yield Source(name, path, options or ReadOptions())
 
 
 def no_room(error: OSError) -> MonitorError:

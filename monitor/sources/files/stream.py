@@ -1,9 +1,9 @@
-"""A file read as one stream of a task. JSON is taken as it stands, as the service takes it."""
+"""Files read as one stream of a task. JSON is taken as it stands, as the service takes it."""
 
 import contextlib
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from monitor.config.task import TaskConfig
 from monitor.decode.columns import Column
 from monitor.decode.documents import parse_json
-from monitor.decode.formats import Decoder, open_decoder, open_reader
+from monitor.decode.formats import open_decoder, open_reader
 from monitor.decode.records import BATCH_RECORDS, BadEvent, Record
 from monitor.decode.rows import Rows
 from monitor.engine.batch import NO_NAME, Batch
@@ -20,8 +20,8 @@ from monitor.sources.files import columns
 from monitor.sources.files.cells import CellReader
 from monitor.sources.files.columns import column_name
 from monitor.sources.files.dates import DateReader
-from monitor.sources.files.documents import unless_data_frame
-from monitor.sources.files.forms import open_form
+from monitor.sources.files.forms import open_form, unless_data_frame
+from monitor.sources.files.parts import Parts
 from monitor.sources.files.source import Source
 from monitor.sources.files.table import Table
 from monitor.syntax.paths import EventPath, follow
@@ -35,108 +35,94 @@ _REQUIRED = ("class", "confidence", "exclude", "sample_rate", "weight", "value")
 _NOT_FOR_TABLES = "`format` is for JSON: remove it to read a table"
 
 
-class Piece(NamedTuple):
-    """A batch, with what it was read from."""
+class SideReader:
+    """All the parts of a file. Only one is open at a time.
 
-    batch: Batch
-    rows: Rows  # as they were before the decoder saw them
-    records: list[Record]  # none if the rows are a table's cells
+    It checks the start of the first part when it is made, and of each other when it is reached.
+    """
+
+    def __init__(self, sides: Mapping[Stream, Parts], task: TaskConfig, stream: Stream) -> None:
+        self.parts = sides[stream]
+        self.task = task
+        self.stream = stream
+        self.shares_file = sides.get("predictions") is sides.get("labels")
+        self.dates = DateReader(self.parts.sources[0].options.dates, self._time_columns)
+        self.keys_seen: list[str] = []  # of JSON events that seem to lack an id or a class
+        self.bytes_read = 0  # of those on disk
+        self._first = FileStream(self, self.parts.sources[0])
+
+    def batches(
+        self, now: int, max_rows: int = BATCH_RECORDS, others: Sequence["SideReader"] = ()
+    ) -> Iterator[tuple[Stream, Batch]]:
+        """With those of `others`, which have the same parts. They can be read once.
+
+        Only a message of several rows can take a batch over `max_rows`.
+        """
+        done = 0
+        for files in zip(*(side.files() for side in (self, *others)), strict=True):
+            for file, rows in _rows_of_all(files, max_rows):
+                self.bytes_read = done + file.source.position
+                yield file.stream, file.decoded(rows, now)
+            done += files[0].source.size
+
+    def files(self) -> Iterator["FileStream"]:
+        """In place of the batches."""
+        for source in self.parts.sources:
+            yield FileStream(self, source) if source.number else self._first
+
+    def _time_columns(self) -> Iterator[Column]:
+        """The times as they are written."""
+        for file in (FileStream(self, source) for source in self.parts.sources):
+            if isinstance(file.form, CellReader):
+                yield from file.form.time_columns()
+            else:
+                yield from (rows.column("time") for rows, _ in file.rows(BATCH_RECORDS))
 
 
 class FileStream:
-    """Checks the start of the file when it is made. Its batches can be read once."""
+    """One part. Its start is checked when it is made, and its rows can be read once."""
 
-    def __init__(
-        self,
-        source: Source,
-        task: TaskConfig,
-        stream: Stream,
-        dates: DateReader | None = None,
-        *,
-        shares_file: bool = False,
-    ) -> None:
-        """`shares_file` says that the other stream is read from the same source.
-
-        `dates` is for a file that is one of several parts, which judge their times together.
-        """
+    def __init__(self, side: SideReader, source: Source) -> None:
+        task, stream, shares_file = side.task, side.stream, side.shares_file
         self.task = task
-        self.keys_seen: list[str] = []  # of JSON events that seem to lack an id or a class
-        self._source = source
-        self._stream = stream
+        self._side = side
+        self.source = source
+        self.stream = stream
         self._config = task.stream(stream)
         # If labels have a `where` of their own, the file is a copy of a shared topic.
         self._holds_both = shares_file and task.labels.where in ({}, task.predictions.where)
-        self._shares_file = shares_file
         self.is_numbered = False  # its rows have no ids, and their positions stand in
-        self._dates = dates or DateReader(
-            source.options.dates,
-            lambda: FileStream(source, task, stream, shares_file=shares_file).time_columns(),
-        )
         self._paths = task.paths(stream)
-        self._form: CellReader | Iterator[Record]
+        self.form: CellReader | Iterator[Record]
         known = [path for own in STREAMS for path in task.paths(own)]
         paths = known if shares_file else self._paths
         names = [name for path in paths for name in (column_name(path), *columns.outer_names(path))]
         form = open_form(source, names)
         if self._config.format != "json" or self._config.rows is not None:
             # The paths lead into what the preset unpacks.
-            self._form = form.records(source.number) if isinstance(form, Table) else form
+            self.form = form.records(source.number) if isinstance(form, Table) else form
             if isinstance(form, Table) and self._config.format != "json":
-                self._form = map(_refused, self._form)
+                self.form = map(_refused, self.form)
         elif isinstance(form, Table):
-            self._form = self._table(form)
+            self.form = self._table(form)
         else:
-            self._form = self._json(form)
+            self.form = self._json(form)
+        self._decoder = open_decoder(self.task, stream)
 
-    def batches(self, now: int, max_rows: int = BATCH_RECORDS) -> Iterator[Batch]:
-        """Only a message of several rows can take a batch over `max_rows`."""
-        return (batch for _, batch in self.batches_with([], now, max_rows))
+    def decoded(self, rows: Rows, now: int) -> Batch:
+        rows.times = self._side.dates.read(rows, self.source, now)
+        batch = self._decoder.decode_rows(rows, now)
+        return _labelled(batch) if self._holds_both and self.stream == "labels" else batch
 
-    def batches_with(
-        self, others: Sequence["FileStream"], now: int, max_rows: int = BATCH_RECORDS
-    ) -> Iterator[tuple[Stream, Batch]]:
-        """Those of other streams too. A table that holds them all is parsed only once."""
-        files = [self, *others]
-        readers = [
-            f._form for f in files if f._source is self._source and isinstance(f._form, CellReader)
-        ]
-        if len(readers) < len(files):
-            for file in files:
-                decoder = open_decoder(file.task, file._stream)
-                yield from (file._decoded(decoder, rows, now) for rows, _ in file._rows(max_rows))
+    def rows(self, max_rows: int) -> Iterator[tuple[Rows, list[Record]]]:
+        """With the records that they come from, or none if they are a table's cells."""
+        if isinstance(self.form, CellReader):
+            yield from ((rows, []) for (rows,) in self.form.read(max_rows))
             return
-        decoders = [open_decoder(file.task, file._stream) for file in files]
-        for together in readers[0].read(max_rows, *readers[1:]):
-            for file, decoder, rows in zip(files, decoders, together, strict=True):
-                yield file._decoded(decoder, rows, now)
-
-    def pieces(self, now: int, max_rows: int) -> Iterator[Piece]:
-        """In place of the batches."""
-        decoder = open_decoder(self.task, self._stream)
-        for rows, records in self._rows(max_rows):
-            untouched = replace(rows, columns=dict(rows.columns))
-            yield Piece(self._decoded(decoder, rows, now)[1], untouched, records)
-
-    def time_columns(self) -> Iterator[Column]:
-        """The times as they are written, in place of the batches."""
-        if isinstance(self._form, CellReader):
-            return self._form.time_columns()
-        return (rows.column("time") for rows, _ in self._rows(BATCH_RECORDS))
-
-    def _decoded(self, decoder: Decoder, rows: Rows, now: int) -> tuple[Stream, Batch]:
-        rows.times = self._dates.read(rows, self._source, now)
-        batch = decoder.decode_rows(rows, now)
-        is_beside_prediction = self._holds_both and self._stream == "labels"
-        return self._stream, _labelled(batch) if is_beside_prediction else batch
-
-    def _rows(self, max_rows: int) -> Iterator[tuple[Rows, list[Record]]]:
-        if isinstance(self._form, CellReader):
-            yield from ((rows, []) for (rows,) in self._form.read(max_rows))
-            return
-        reader = open_reader(self.task, self._stream)
-        for chunk in _chunks(self._form, max_rows):
+        reader = open_reader(self.task, self.stream)
+        for chunk in _chunks(self.form, max_rows):
             for record in chunk if self.is_numbered else ():
-                record.key = self._source.row_id(record.offset).encode()
+                record.key = self.source.row_id(record.offset).encode()
             while chunk:
                 rows, used = reader.read(chunk, max_rows)
                 taken, chunk = chunk[:used], chunk[used:]
@@ -146,15 +132,15 @@ class FileStream:
         """A row that holds both sides needs no id, unless the config says that it has one."""
         if self._holds_both and not has_ids and self._config.id.text == "id":
             self.is_numbered = True
-            self.task = replace(self.task, **{self._stream: replace(self._config, id=_KEY)})
-            self._source.note(
-                f"there is no `id`, so each {self._source.unit} is one case",
+            self.task = replace(self.task, **{self.stream: replace(self._config, id=_KEY)})
+            self.source.note(
+                f"there is no `id`, so each {self.source.unit} is one case",
                 "Check that no case has two.",
             )
 
     def _json(self, records: Iterator[Record]) -> Iterator[Record]:
         if [type(step) for step in self._config.class_.steps] == [str]:  # as a column's name is
-            records = unless_data_frame(self._source, records)
+            records = unless_data_frame(self.source, records)
         sample = list(itertools.islice(records, SAMPLE_RECORDS))
         documents: list[Any] = []
         for record in sample:
@@ -168,17 +154,17 @@ class FileStream:
         ]
         keys = list({key: None for d in documents if isinstance(d, dict) for key in d})
         has_class = self._config.class_ in found or self._config.class_ not in self._paths
-        has_class |= self._stream == "predictions" and self.task.predictions.is_class_in_scores
+        has_class |= self.stream == "predictions" and self.task.predictions.is_class_in_scores
         if has_class and sample:
             columns.check_optional(
-                self._source, self.task, self._stream, keys, found, self._shares_file
+                self.source, self.task, self.stream, keys, found, self._side.shares_file
             )
         if not has_class or self._config.id not in found:
-            self.keys_seen = keys
+            self._side.keys_seen = self._side.keys_seen or keys
         for path in self._config.exclude:
             if keys and path.origin == "value" and path not in found:
-                self._source.note(
-                    f"its first events have no `{path.text}`", f"Check `{self._stream}.exclude`."
+                self.source.note(
+                    f"its first events have no `{path.text}`", f"Check `{self.stream}.exclude`."
                 )
         if keys:
             self._number_if_without_ids(self._config.id in found)
@@ -187,7 +173,7 @@ class FileStream:
     def _has_only_scores(self, names: list[str]) -> bool:
         """Whether there is a column for each class, and the largest is to give the prediction."""
         config = self.task.predictions
-        if self._stream == "labels" or column_name(config.class_) in names or not config.scores:
+        if self.stream == "labels" or column_name(config.class_) in names or not config.scores:
             return False
         has_columns = isinstance(config.scores, dict) or any(
             name.startswith(f"{config.scores.text}.") for name in names
@@ -195,7 +181,7 @@ class FileStream:
         return has_columns and (config.class_.is_default or config.is_class_in_scores)
 
     def _table(self, table: Table) -> CellReader:
-        source, config = self._source, self._config
+        source, config = self.source, self._config
         table = columns.with_inner_columns(table, self._paths)
         names = columns.spelled_as_configured(source, table.header, self._paths)
         required = set(_REQUIRED)
@@ -205,17 +191,27 @@ class FileStream:
             required ^= {"class", "scores"} if isinstance(config.scores, dict) else {"class"}
         for key, path in config.fields().items():
             if (setting := key.partition(" ")[0]) in required:
-                columns.require(source, f"{self._stream}.{setting}", path, names)
+                columns.require(source, f"{self.stream}.{setting}", path, names)
         self._number_if_without_ids(column_name(config.id) in names)
         if not self.is_numbered:
-            columns.require(source, f"{self._stream}.id", config.id, names)
+            columns.require(source, f"{self.stream}.id", config.id, names)
         for path in config.where:
-            columns.require(source, f"{self._stream}.where", path, names)
+            columns.require(source, f"{self.stream}.where", path, names)
         found = [path for path in self._paths if column_name(path) in names]
-        columns.check_optional(source, self.task, self._stream, names, found, self._shares_file)
+        columns.check_optional(source, self.task, self.stream, names, found, self._side.shares_file)
         return CellReader(
-            source, table, names, self.task, self._stream, is_numbered=self.is_numbered
+            source, table, names, self.task, self.stream, is_numbered=self.is_numbered
         )
+
+
+def _rows_of_all(files: Sequence[FileStream], max_rows: int) -> Iterator[tuple[FileStream, Rows]]:
+    """They read the same part. If it is a table, it is parsed only once."""
+    readers = [file.form for file in files if isinstance(file.form, CellReader)]
+    if len(readers) < len(files):
+        yield from ((file, rows) for file in files for rows, _ in file.rows(max_rows))
+    else:
+        for together in readers[0].read(max_rows, *readers[1:]):
+            yield from zip(files, together, strict=True)
 
 
 def _refused(row: Record) -> Record:

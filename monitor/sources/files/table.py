@@ -58,36 +58,25 @@ class Table:
     header: list[str]
     chunks: Callable[[Sequence[int]], Iterator[TableRows]]  # of the columns at those places
 
-    def with_constants(self, constants: Mapping[str, str]) -> "Table":
-        """With a column for each, unless the table has one of that name."""
-        own, width = set(map(folded, self.header)), len(self.header)
-        added = {name: value for name, value in constants.items() if folded(name) not in own}
-        values = list(added.values())
+    def with_columns(self, more: Mapping[str, str | tuple[int, Sequence[PathStep]]]) -> "Table":
+        """Each is a constant, or what some steps lead to in the cells at some place."""
+        width, added = len(self.header), dict(enumerate(more.values(), len(self.header)))
 
         def chunks(places: Sequence[int]) -> Iterator[TableRows]:
-            for cells in self.chunks([place for place in places if place < width]):
-                read, count = iter(cells.columns), len(cells.offsets)
-                columns = [next(read) if p < width else [values[p - width]] * count for p in places]
-                yield TableRows(cells.offsets, columns, cells.faults)
-
-        return Table([*self.header, *added], chunks) if added else self
-
-    def with_parts(self, parts: Mapping[str, tuple[int, Sequence[PathStep]]]) -> "Table":
-        """With a column for each: what the steps lead to in the cells at that place."""
-        width, added = len(self.header), list(parts.values())
-
-        def chunks(places: Sequence[int]) -> Iterator[TableRows]:
-            outer = {added[place - width][0] for place in places if place >= width}
+            wanted = {place: added[place] for place in places if place >= width}
+            outer = {how[0] for how in wanted.values() if not isinstance(how, str)}
             read = sorted(outer | {place for place in places if place < width})
             for cells in self.chunks(read):
                 own = dict(zip(read, cells.columns, strict=True))
                 values = {place: list(map(unwrapped, own[place])) for place in outer}
-                for place in set(places) - own.keys():
-                    at, steps = added[place - width]
-                    own[place] = [as_cell(follow(value, steps)) for value in values[at]]
+                for place, how in wanted.items():
+                    if isinstance(how, str):
+                        own[place] = [how] * len(cells.offsets)
+                    else:
+                        own[place] = [as_cell(follow(value, how[1])) for value in values[how[0]]]
                 yield TableRows(cells.offsets, [own[place] for place in places], cells.faults)
 
-        return Table([*self.header, *parts], chunks) if parts else self
+        return Table([*self.header, *more], chunks) if more else self
 
     def records(self, partition: int) -> Iterator[Record]:
         """Each row's cells, by the names in the header."""

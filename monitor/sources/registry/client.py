@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from monitor.config.registry import RegistryConfig
 from monitor.credentials.files import read_secret
 from monitor.credentials.tls import client_context
-from monitor.credentials.web import NoAnswer, Site, Untrusted
+from monitor.credentials.web import Site
 from monitor.decode.records import BadEvent, verbatim
 from monitor.errors import MonitorError, UsageError
 
@@ -82,8 +82,8 @@ class _Error(Struct):
 class RegistryClient:
     def __init__(self, config: RegistryConfig) -> None:
         self._config = config
-        self._name = f"The schema registry at {config.url}"
         self._site = _site(config)
+        self._name = self._site.name
         self._was_admitted = False
 
     def check(self) -> None:
@@ -179,15 +179,7 @@ class RegistryClient:
         return status, body
 
     def _ask(self, url: str) -> tuple[int, bytes]:
-        try:
-            status, body = self._site.ask(url)
-        except Untrusted as cause:
-            raise UsageError(
-                f"{self._name} has a certificate that is not trusted ({cause}). Set "
-                "schema_registry.ca_file, and use the host name that it was issued to."
-            ) from None
-        except NoAnswer:
-            raise RegistryUnavailable(f"{self._name} does not answer.") from None
+        status, body = self._site.ask(url)
         if status == 401:
             fault = "refuses the credentials" if self._config.username else "wants credentials"
             raise UsageError(
@@ -215,9 +207,15 @@ def _site(config: RegistryConfig) -> Site:
     if config.username:
         password = read_secret(config.password, config.password_file, "schema_registry.password")
         login = config.username, password.encode(errors="surrogateescape")
-    trust = client_context(config.ca_file, "schema_registry")
-    accept = "application/vnd.schemaregistry.v1+json, application/json"
-    return Site(trust, login, accept, MAX_ANSWER_BYTES)
+    return Site(
+        client_context(config.ca_file, "schema_registry"),
+        login,
+        MAX_ANSWER_BYTES,
+        name=f"The schema registry at {config.url}",
+        to_trust="Set schema_registry.ca_file, and use the host name that it was issued to.",
+        on_silence=RegistryUnavailable,
+        accept="application/vnd.schemaregistry.v1+json, application/json",
+    )
 
 
 def _references(found: _Found, subject: str) -> list[_Reference]:

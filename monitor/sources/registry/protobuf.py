@@ -2,22 +2,42 @@
 
 Messages become plain values here, not by the library's JSON mapping, which makes text of 64-bit
 numbers, knows no decimals, and fails a whole event for an odd value in a field that nobody reads.
+
+A schema's text is compiled with protoc, because not every registry can. That runs in a process of
+its own, on one file at a time. It gets the files that this one imports as descriptors, so no name
+from a registry becomes a path.
 """
 
+import base64
 import contextlib
-from collections.abc import Callable
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 # Puts the files that registries never list as references in the default pool.
 import confluent_kafka.schema_registry.common.protobuf  # noqa: F401
+import grpc_tools  # noqa: F401  # so that a missing extra is noticed here
 from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.descriptor import FieldDescriptor
-from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
+from google.protobuf.message import DecodeError
 
+from monitor.decode.records import verbatim
 from monitor.decode.scalars import bytes_text, decimal_number, single_float, time_text
-from monitor.sources.registry.client import Schema
-from monitor.sources.registry.protoc import already_compiled, compile_text, imports_in
+from monitor.sources.registry.client import RegistryUnavailable, Schema, Uncompiled
 
+TIMEOUT_S = 30
+
+_FILE = "from-the-registry.proto"
+_IMPORT = re.compile(r"""\bimport\s*(?:public|weak)?\s*["']([^"'\n]+)["']""")
+# Registries write a map as the nested message that it stands for, with an option that protoc
+# keeps for itself. A reserved name takes the option's place until the text is compiled.
+_MAP_ENTRY = re.compile(r"\boption\s+map_entry\s*=\s*true\s*;")
+_WAS_MAP_ENTRY = "option_map_entry"
 _BUILT_IN = ("google/protobuf/", "google/type/", "confluent/")
 
 _Convert = Callable[[Any], object]
@@ -59,13 +79,13 @@ class ProtobufReader:
     def _add(self, name: str, given: str | FileDescriptorProto) -> FileDescriptorProto:
         """Adds the file to the pool, after those that it imports."""
         if isinstance(given, str):
-            given = already_compiled(given) or given
-        for needed in imports_in(given) if isinstance(given, str) else given.dependency:
+            given = _already_compiled(given) or given
+        for needed in _IMPORT.findall(given) if isinstance(given, str) else given.dependency:
             if needed not in self._seen:
                 self._seen.add(needed)
                 if found := _built_in(needed) or self._references.get(needed):
                     self._add(needed, found)
-        file = compile_text(given, self._files) if isinstance(given, str) else given
+        file = _compile(given, self._files) if isinstance(given, str) else given
         file.name = name  # as it is imported, whatever the registry calls it
         self._pool.Add(file)
         self._files.append(file)
@@ -165,3 +185,46 @@ _WELL_KNOWN: dict[str, _Convert] = {
     "google.protobuf.Value": _dynamic,
     "confluent.type.Decimal": lambda m: decimal_number(m.value, m.scale),
 }
+
+
+def _already_compiled(text: str) -> FileDescriptorProto | None:
+    with contextlib.suppress(ValueError, DecodeError):
+        return FileDescriptorProto.FromString(base64.b64decode(text, validate=True))
+    return None
+
+
+def _compile(text: str, imported: Iterable[FileDescriptorProto]) -> FileDescriptorProto:
+    """Raises Uncompiled for a fault of the text, and RegistryUnavailable for any other."""
+    command = [sys.executable, "-P", "-m", "grpc_tools.protoc", "--proto_path=."]
+    command += ["--descriptor_set_in=imported", "--descriptor_set_out=compiled", _FILE]
+    try:
+        with tempfile.TemporaryDirectory() as name:
+            here = Path(name)
+            marked = _MAP_ENTRY.sub(f'reserved "{_WAS_MAP_ENTRY}";', text)
+            (here / _FILE).write_text(marked, encoding="utf-8")
+            (here / "imported").write_bytes(FileDescriptorSet(file=imported).SerializeToString())
+            run = subprocess.run(command, cwd=here, capture_output=True, timeout=TIMEOUT_S)
+            if run.returncode == 0:
+                (file,) = FileDescriptorSet.FromString((here / "compiled").read_bytes()).file
+                _restore_maps(file.message_type)
+                return file
+    except (OSError, subprocess.TimeoutExpired) as error:
+        cause = error.strerror if isinstance(error, OSError) else f"it took over {TIMEOUT_S} s"
+    else:
+        for line in run.stderr.decode(errors="replace").splitlines():
+            if line.startswith(_FILE) and ": warning: " not in line:
+                raise Uncompiled(f"it is not valid Protobuf ({verbatim(line[len(_FILE) + 1 :])})")
+        cause = f"exit status {run.returncode}"
+    raise RegistryUnavailable(
+        f"protoc cannot compile a schema from the schema registry ({cause}). Check that the "
+        "temporary directory, or TMPDIR, can be written to."
+    )
+
+
+def _restore_maps(messages: Any) -> None:
+    for message in messages:
+        # Message indexes count the messages in the text, so those that protoc made up go last.
+        message.nested_type.sort(key=lambda nested: nested.options.map_entry)
+        _restore_maps(message.nested_type)
+        if _WAS_MAP_ENTRY in message.reserved_name:
+            message.options.map_entry = True
