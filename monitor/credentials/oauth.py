@@ -13,6 +13,7 @@ from urllib.parse import quote_plus, urlsplit
 import msgspec
 
 from monitor.config.security import OAuth
+from monitor.credentials.aws import signed_token
 from monitor.credentials.files import CredentialError, read_secret
 from monitor.credentials.tls import client_context
 from monitor.credentials.web import Site
@@ -66,7 +67,7 @@ def bearer_token(oauth: OAuth) -> str:
         held = _held.get(key)
         if held is None or now >= held.renew_at:
             try:
-                token, life_s = _signed_token(region) if region else _fetch(oauth)
+                token, life_s = signed_token(region) if region else _fetch(oauth)
                 held = _Held(token, now + life_s / 2, now + life_s)
             except CredentialError:
                 if held is None or time.time() >= held.expires_at:
@@ -85,27 +86,6 @@ def forget_token(oauth: OAuth) -> None:
 def _grant(oauth: OAuth) -> tuple[object, ...]:
     client = oauth.client_id, oauth.client_secret, oauth.scope, oauth.audience
     return oauth.aws_region, oauth.token_url, *client
-
-
-def _signed_token(region: str) -> tuple[str, float]:
-    """For Amazon MSK. AWS's own library signs it with this process's AWS credentials."""
-    key = f"{SECTION}.aws_region"
-    try:
-        from aws_msk_iam_sasl_signer.MSKAuthTokenProvider import generate_auth_token
-    except ImportError:
-        raise CredentialError(
-            f"{key} needs an extra. Install it in the monitor's clone: pip install '.[msk]'"
-        ) from None
-    try:
-        token, expires_ms = generate_auth_token(region)
-    except Exception as error:  # its text can quote the output of a credential_process
-        # The library does not notice that it found no credentials, and trips over None.
-        cause = "none were found" if isinstance(error, AttributeError) else type(error).__name__
-        raise CredentialError(
-            f"Cannot get AWS credentials for {key} ({cause}). Give the monitor an IAM role, or "
-            "set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
-        ) from None
-    return token, expires_ms / 1000 - time.time()
 
 
 def _fetch(oauth: OAuth) -> tuple[str, float]:

@@ -2,6 +2,7 @@ import copy
 import csv
 import io
 import json
+import random
 import re
 from dataclasses import replace
 from functools import cache
@@ -267,6 +268,30 @@ def test_files_give_the_findings_that_a_service_would_have_had(tmp_path, monkeyp
     assert (report["attention"], report["period"]["complete"]) == ("needed", True)
     assert " ago" not in silence["summary"]
     assert monitor("report", "--config", config).said == "Error: Give either --url or files."
+
+
+@pytest.mark.parametrize("join", [{}, {"implied_label": "a"}])
+def test_a_period_of_files_has_the_episodes_of_a_backtest_of_it(tmp_path, monkeypatch, join):
+    """The report resumes a runner and a copy of it. The backtest reads all from the start."""
+    monkeypatch.setattr("monitor.cli.report.LOOKS", 8)
+    rng, start, paths = random.Random(0), T0 + MONDAY, [tmp_path / "p", tmp_path / "l"]
+    predictions, labels = [], []
+    for n in range(4 * 720 + 200):
+        truth, time = rng.choice("ab"), start + 120 * n
+        said = "a" if rng.random() < (0.8 if n > 3.3 * 720 else 0.05) else truth
+        predictions.append({"id": n, "timestamp": time, "prediction": said})
+        labels.append({"id": n, "timestamp": time + 3 * 3600, "label": truth})
+    for path, rows in zip(paths, (predictions, labels), strict=True):
+        path.write_text(as_json_lines(rows))
+    task = {"join": {"horizon": "4h"} | join}
+    (config := tmp_path / "config.yaml").write_text(json.dumps({"tasks": {"t": task}}))
+    given = "--predictions", paths[0], "--labels", paths[1], "--config", config, "--format", "json"
+    report = json.loads(monitor("report", *given, "--period", "1d", "--at", labels[-1]["timestamp"]).output)
+    span = "--from", report["period"]["from"], "--at", start + 4 * 86_400 - 0.000001
+    past = json.loads(monitor("evaluate", *given, "--backtest", "--step", "3h", *span).output)
+    expected = [own for own in past["episodes"] if own["severity"] != "info"]
+    assert "quality_drift" in [own["code"] for own in expected]
+    assert sorted(report["episodes"], key=str) == sorted(expected, key=str)
 
 
 def test_labels_that_outlast_the_files_predictions_make_no_period(tmp_path, monkeypatch):

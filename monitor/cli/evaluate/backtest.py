@@ -33,6 +33,7 @@ from monitor.findings.judgement import judgement_of
 from monitor.findings.view import Reading, TaskView
 from monitor.outputs.episodes import LOOK_INTERVAL_US, Backtest, Episode, Follower
 from monitor.sources.files.parts import Inputs
+from monitor.store.rocks import RocksStore
 from monitor.syntax.times import format_time
 
 ROUND_STEPS = "10s", "30s", "1m", "2m", "5m", "10m", "15m", "30m", "1h", "2h", "3h", "6h", "12h"
@@ -42,7 +43,7 @@ MAX_STEPS = 200_000  # with --step
 MAX_PAUSES = 1000  # of each stream. The longest get looks of their own
 LEAST_SILENCES_US = PREDICTIONS_PATIENCE_US, LABELS_PATIENCE_US  # unless the config sets limits
 _SILENCES = "predictions_silent", "labels_silent"
-_PREFIX, _COPY = b"B", b"C"
+_PREFIX = b"B"
 
 
 def backtest_files(
@@ -65,14 +66,16 @@ def with_backlog_read(replay: Replay, whole: TaskView, start: int) -> TaskView:
     task = ScratchTask(rules, store, FirstFaults(), prefix=_PREFIX)
     for time in replay.progress.track(stops, description="Learning what is normal"):
         events.run(task, time)
-    stored = scan_prefix(store, _PREFIX)
-    while entries := list(islice(stored, 1000)):
-        store.write({_COPY + key.removeprefix(_PREFIX): value for key, value in entries})
-    rules = replace(replay.rules, awaits_more=False)
-    task = ScratchTask(rules, store, FirstFaults(), prefix=_COPY)
-    events.run(task, replay.at)
-    task.advance(replay.at)  # the first may have ended the wait that the backlog began
-    drift = Detectors(rules, store, _COPY).reports(list(whole.snapshot.drift))
+    # In a store of its own, because what is stored names whole keys, with their prefix.
+    with RocksStore(replay.scratch / "copy") as copy:
+        stored = scan_prefix(store, _PREFIX)
+        while entries := list(islice(stored, 1000)):
+            copy.write(dict(entries))
+        rules = replace(replay.rules, awaits_more=False)
+        task = ScratchTask(rules, copy, FirstFaults(), prefix=_PREFIX)
+        events.run(task, replay.at)
+        task.advance(replay.at)  # the first may have ended the wait that the backlog began
+        drift = Detectors(rules, copy, _PREFIX).reports(list(whole.snapshot.drift))
     return dataclasses.replace(whole, snapshot=replace(whole.snapshot, drift=drift))
 
 

@@ -120,7 +120,7 @@ class Replay:
     """The decoded files, and the scratch storage on which they are to be counted."""
 
     def __init__(
-        self, job: FileJob, sides: dict[Stream, DecodedSide], store: RocksStore, progress: Progress
+        self, job: FileJob, sides: dict[Stream, DecodedSide], store: RocksStore, scratch: Path, progress: Progress
     ) -> None:
         self.job = job
         self.name = job.name
@@ -128,6 +128,7 @@ class Replay:
         self.progress = progress
         self.sides = sides
         self.store = store
+        self.scratch = scratch  # a directory
         newest = max(side.newest for side in sides.values())
         self.is_dated = newest > LONG_AGO  # whether any event has a time
         self.at = job.at if job.at is not None else newest if self.is_dated else wall_time()
@@ -284,4 +285,4 @@ def open_replay(job: FileJob, *, shows_progress: bool = True) -> Iterator[Replay
         for side, reader in zip(sides.values(), (first, second), strict=True):
             side.keys_seen = reader.keys_seen
         store = stack.enter_context(RocksStore(scratch / "state"))
-        yield Replay(job, sides, store, progress)
+        yield Replay(job, sides, store, scratch, progress)
