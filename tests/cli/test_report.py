@@ -286,7 +286,9 @@ def test_a_period_of_files_has_the_episodes_of_a_backtest_of_it(tmp_path, monkey
     task = {"join": {"horizon": "4h"} | join}
     (config := tmp_path / "config.yaml").write_text(json.dumps({"tasks": {"t": task}}))
     given = "--predictions", paths[0], "--labels", paths[1], "--config", config, "--format", "json"
-    report = json.loads(monitor("report", *given, "--period", "1d", "--at", labels[-1]["timestamp"]).output)
+    report = json.loads(
+        monitor("report", *given, "--period", "1d", "--at", labels[-1]["timestamp"]).output
+    )
     span = "--from", report["period"]["from"], "--at", start + 4 * 86_400 - 0.000001
     past = json.loads(monitor("evaluate", *given, "--backtest", "--step", "3h", *span).output)
     expected = [own for own in past["episodes"] if own["severity"] != "info"]

@@ -120,7 +120,12 @@ class Replay:
     """The decoded files, and the scratch storage on which they are to be counted."""
 
     def __init__(
-        self, job: FileJob, sides: dict[Stream, DecodedSide], store: RocksStore, scratch: Path, progress: Progress
+        self,
+        job: FileJob,
+        sides: dict[Stream, DecodedSide],
+        store: RocksStore,
+        scratch: Path,
+        progress: Progress,
     ) -> None:
         self.job = job
         self.name = job.name
