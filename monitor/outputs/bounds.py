@@ -56,11 +56,6 @@ class _Job(Generic[T]):
         self.answer = asyncio.wrap_future(self.future)
 
     def _run(self, render: Callable[[], T]) -> T:
-        # Scores hang in cycles with their view. Left to itself, the collector lets gigabytes of
-        # them pile up, since it goes by the number of objects.
-        if self.lane.uncollected_s > COLLECT_AFTER_S:
-            self.lane.uncollected_s = 0
-            gc.collect()
         token, self.rested_at = _job.set(self), time.monotonic()
         began_s = self.cpu_s = time.thread_time()
         _resting_lanes.update([self.lane] if self.lane.rests else ())
@@ -69,7 +64,12 @@ class _Job(Generic[T]):
         finally:
             _job.reset(token)
             _resting_lanes.discard(self.lane)
+            # Scores hang in cycles with their view. Left to itself, the collector lets many views
+            # pile up, since it goes by the number of objects.
             self.lane.uncollected_s += time.thread_time() - began_s
+            if self.lane.uncollected_s > COLLECT_AFTER_S:
+                self.lane.uncollected_s = 0
+                gc.collect()
 
     def rest(self) -> None:
         worked_s = time.thread_time() - self.cpu_s
