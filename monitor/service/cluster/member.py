@@ -1,26 +1,38 @@
-"""One worker's part in one task: its stages, and the view that they add up to."""
+"""One worker's part in one task: its stages, and the view and the metrics that they add up to."""
 
+import contextlib
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
 
 from monitor.clock import wall_time
 from monitor.config.schema import Config
 from monitor.engine.batch import part_of
+from monitor.engine.events import SECOND
 from monitor.engine.health import Health
 from monitor.engine.lookup import HeldCase
 from monitor.engine.names import Dictionary
 from monitor.engine.snapshot import Snapshot, WindowStatus
-from monitor.findings.view import CAUGHT_UP_WITHIN_US, Archive, Elsewhere, Ids, Reading, TaskView
+from monitor.findings.families import Family, by_label, single
+from monitor.findings.view import (
+    CAUGHT_UP_WITHIN_US,
+    Archive,
+    Elsewhere,
+    Ids,
+    LastSum,
+    Reading,
+    Serving,
+    TaskView,
+)
 from monitor.outputs.rejections import most_recent
-from monitor.service.cluster.forward.forwarder import Forwarder
+from monitor.service.cluster.forwarder import Forwarder
 from monitor.service.cluster.kafka.founding import Cluster
 from monitor.service.cluster.reports import Status
 from monitor.service.cluster.shards.owner import Owner
-from monitor.service.cluster.stages import Stage, TopicWatchdog
-from monitor.service.cluster.summing.gathering import Gathered, judge
-from monitor.service.cluster.summing.sum_reader import SumReader
-from monitor.service.cluster.worker_state import WorkerState
+from monitor.service.cluster.summing.gathering import SumReader, judge
+from monitor.sources.kafka.client import Unavailable
 from monitor.sources.kafka.dead_letters import Outbox
 from monitor.sources.kafka.watcher import Watcher
 from monitor.store.rocks import RocksStore
@@ -28,10 +40,103 @@ from monitor.store.rocks import RocksStore
 log = logging.getLogger(__name__)
 
 QUIET_S = 5  # scores that are withheld no longer than this, as while a shard moves, are no news
-NOTHING_GATHERED = Gathered(None, {}, frozenset(), {})
+CHORES_INTERVAL_S = 5
+VIEW_LASTS_US = 5 * SECOND
+
+
+@dataclass(frozen=True)
+class WorkerState:
+    shards: int  # of the whole cluster
+    withheld: str | None  # why there is no current sum, if there is none
+    last_sum: LastSum | None = None
+    stale: Sequence[int] = ()  # the shards without a recent report
+    has_joined: bool = False
+    awaits_upgrade: bool = False  # it is ready meanwhile, so that a rolling update goes on
+    exports: bool = False  # it is the one whose /metrics has the scores
+    running: Sequence[int] = ()
+    rebuilding: Sequence[int] = ()
+    input_partitions: int = 0
+    forwarded: int = 0  # events, since the worker started
+    applied: int = 0
+    rebuild_s: float | None = None  # of the last shard that it took over
+
+    def serving(self, now: int) -> Serving:
+        return Serving(
+            withheld=self.withheld,
+            last_sum=self.last_sum,
+            exports=self.exports,
+            families=self._families(),
+            note=self._note(),
+            why_unready=self._why_unready(),
+            # It does not wait for other workers, or a rolling restart could not go on.
+            is_ready_while_behind=True,
+            # A worker that wakes from a freeze must not serve the sum that it had before.
+            valid_until=now + VIEW_LASTS_US,
+        )
+
+    def _why_unready(self) -> str | None:
+        if not (self.has_joined or self.awaits_upgrade):
+            return "Joining the cluster."
+        return f"Rebuilding {len(self.rebuilding)} of its shards." if self.rebuilding else None
+
+    def _note(self) -> str:
+        rebuilding = f", is rebuilding {len(self.rebuilding)}" if self.rebuilding else ""
+        return (
+            f"The cluster has {self.shards} shards. This worker runs {len(self.running)} of "
+            f"them{rebuilding} and reads {self.input_partitions} of the input partitions. It is "
+            f"{'' if self.exports else 'not '}the one that exports the scores."
+        )
+
+    def _families(self) -> list[Family]:
+        return [
+            single("shards", "Shards of the cluster", self.shards if self.exports else None),
+            single(
+                "stale_shards",
+                "Shards without a recent report. With any, the scores are withheld",
+                len(self.stale) if self.exports else None,
+            ),
+            single(
+                "worker_exports", "1 on the worker that exports the task's scores", self.exports
+            ),
+            by_label(
+                "worker_shards",
+                "Shards that this worker owns",
+                "state",
+                {"running": len(self.running), "rebuilding": len(self.rebuilding)},
+            ),
+            single(
+                "worker_input_partitions",
+                "Partitions of the task's topics that this worker reads",
+                self.input_partitions,
+            ),
+            single(
+                "worker_forwarded_events_total",
+                "Events that this worker has decoded and sent to their shards",
+                self.forwarded,
+            ),
+            single(
+                "worker_applied_events_total",
+                "Events that this worker's shards have counted",
+                self.applied,
+            ),
+            single(
+                "worker_last_rebuild_seconds",
+                "How long this worker took to open the last shard it was given",
+                self.rebuild_s,
+            ),
+        ]
+
+
+class Stage(Protocol):
+    def turn(self) -> None:
+        """A short round of work. After Unavailable it is closed, and may then turn again."""
+
+    def close(self) -> None: ...
 
 
 class Member:
+    """It is a stage itself, for the chores that would hold up another."""
+
     def __init__(
         self,
         cluster: Cluster,
@@ -46,12 +151,8 @@ class Member:
         self._forwarder = Forwarder(cluster, watcher, outbox)
         self._owner = Owner(cluster, store)
         self._sum_reader = SumReader(cluster, lambda: self._exports or is_page_open())
-        self.stages: list[Stage] = [
-            self._forwarder,
-            self._owner,
-            self._sum_reader,
-            TopicWatchdog(cluster),
-        ]
+        self.stages: list[Stage] = [self._forwarder, self._owner, self._sum_reader, self]
+        self._next_chores = time.monotonic() + CHORES_INTERVAL_S
         self._whole_at = time.monotonic()  # when it last had scores, or needed none
         self._logged: str | None = None
 
@@ -61,18 +162,33 @@ class Member:
 
     @property
     def _exports(self) -> bool:
-        return 0 in self._owner.assigned
+        return 0 in self._owner.placement.assigned
+
+    def turn(self) -> None:
+        time.sleep(0.25)
+        with contextlib.suppress(Unavailable):
+            if time.monotonic() >= self._next_chores:
+                self._next_chores = time.monotonic() + CHORES_INTERVAL_S
+                # It raises if a topic has been deleted, which an idle shard would not notice.
+                self.cluster.extents(*self.cluster.names.topics)
+            if self._exports:
+                self._sum_reader.keep_sum()
+
+    def close(self) -> None:
+        """It keeps no client."""
 
     def view(self, broker_up: bool, problem: str | None) -> TaskView:
         cluster, owner, now = self.cluster, self._owner, wall_time()
-        gathered = self._sum_reader.gathered or NOTHING_GATHERED
+        gathered, placement = self._sum_reader.gathered, owner.placement
         stale_after_us = cluster.config.cluster.stale_after.us
         fresh, stale, withheld = judge(gathered, cluster.shards, now, stale_after_us)
+        last = gathered.sum if gathered.sum and gathered.sum.time < now and not fresh else None
+        shown = fresh or last
         state = WorkerState(
             shards=cluster.shards,
-            has_joined=owner.has_joined,
+            has_joined=placement.has_joined,
             running=sorted(owner.running),
-            rebuilding=sorted(owner.assigned - owner.running.keys()),
+            rebuilding=sorted(placement.assigned - owner.running.keys()),
             input_partitions=len(self._forwarder.partitions),
             forwarded=self._forwarder.forwarded,
             applied=owner.applied,
@@ -80,6 +196,7 @@ class Member:
             exports=self._exports,
             stale=stale,
             withheld=withheld,
+            last_sum=last and LastSum(last.time, placement.rebuilt_at),
         )
         self._log_change(state)
         statuses = list(gathered.statuses.values())
@@ -87,7 +204,7 @@ class Member:
             broker_up=broker_up,
             problem=problem,
             caught_up=bool(fresh and now - fresh.time <= CAUGHT_UP_WITHIN_US and not problem),
-            watermark=fresh.time if fresh else None,
+            watermark=shown.time if shown else None,
             checkpoint_time=min((status.checkpoint_time for status in statuses), default=None),
             lag=self._lag(statuses),
             lost_offsets={
@@ -99,10 +216,11 @@ class Member:
             dead_letters=self._outbox.counts(cluster.name) if self._outbox else {},
             changed_at=max((s.changed_at or 0 for s in statuses), default=0) or None,
         )
-        snapshot = fresh.snapshot if fresh else _empty(cluster.task.window_names)
+        snapshot = shown.snapshot if shown else _empty(cluster.task.window_names)
         ids = self._ids() if cluster.config.http.show_ids else None
         first = owner.running.get(0)
-        archive = Archive(owner.days.open, first.note if first else None)
+        # The days of the shards that still run would be ahead of the others'.
+        archive = Archive(owner.days.open, first.note if first else None) if fresh else None
         given = cluster.name, cluster.task, snapshot, now, reading, state.serving(now), ids
         return TaskView(*given, archive=archive)
 
@@ -112,7 +230,7 @@ class Member:
         def look_up(id_: bytes) -> HeldCase | Elsewhere | None:
             if (number := part_of(id_, shards)) in running:
                 return running[number].look_up(id_)
-            status = (self._sum_reader.gathered or NOTHING_GATHERED).statuses.get(number)
+            status = self._sum_reader.gathered.statuses.get(number)
             return Elsewhere(number, status.worker if status else None)
 
         note = (
