@@ -8,6 +8,7 @@ all instances share its lock, and the counting thread may need it.
 
 import asyncio
 import gc
+import sys
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -30,6 +31,9 @@ WORK_S, NAP_S = 0.05, 0.01
 BUSY_SHARE = 0.1  # of a core. If the other threads use as much during a nap, they have work to do
 REST_FOR_WORK = 3  # so readers together take a quarter of a busy interpreter
 COLLECT_AFTER_S = 2
+# A thread that lets go of the interpreter, as counting does at many calls of numpy and RocksDB,
+# waits this long to get it back from a reader. While there is none, Python's own 5 ms applies.
+SWITCH_INTERVAL_S, _USUAL_INTERVAL_S = 0.0002, sys.getswitchinterval()
 
 T = TypeVar("T")
 
@@ -58,12 +62,14 @@ class _Job(Generic[T]):
     def _run(self, render: Callable[[], T]) -> T:
         token, self.rested_at = _job.set(self), time.monotonic()
         began_s = self.cpu_s = time.thread_time()
-        _resting_lanes.update([self.lane] if self.lane.rests else ())
+        _at_work[self.lane] = self.lane.rests
+        sys.setswitchinterval(SWITCH_INTERVAL_S)
         try:
             return render()
         finally:
             _job.reset(token)
-            _resting_lanes.discard(self.lane)
+            del _at_work[self.lane]
+            sys.setswitchinterval(SWITCH_INTERVAL_S if _at_work else _USUAL_INTERVAL_S)
             # Scores hang in cycles with their view. Left to itself, the collector lets many views
             # pile up, since it goes by the number of objects.
             self.lane.uncollected_s += time.thread_time() - began_s
@@ -73,7 +79,7 @@ class _Job(Generic[T]):
 
     def rest(self) -> None:
         worked_s = time.thread_time() - self.cpu_s
-        for _ in range(round(worked_s * REST_FOR_WORK * len(_resting_lanes) / NAP_S)):
+        for _ in range(round(worked_s * REST_FOR_WORK * sum(_at_work.values()) / NAP_S)):
             before_s = time.process_time()
             time.sleep(NAP_S)
             if time.process_time() - before_s < BUSY_SHARE * NAP_S:
@@ -114,7 +120,7 @@ class Lane(Generic[T]):
 
 
 _job: ContextVar[_Job[Any] | None] = ContextVar("job", default=None)
-_resting_lanes: set[object] = set()  # those that are at work
+_at_work: dict[object, bool] = {}  # lanes, each with whether it rests
 
 
 def give_way() -> None:

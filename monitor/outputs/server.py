@@ -6,7 +6,6 @@ import gzip
 import logging
 import resource
 import socket
-import sys
 import threading
 import time
 from concurrent.futures import Future
@@ -29,9 +28,6 @@ from monitor.outputs.view_cache import ViewCache
 
 log = logging.getLogger(__name__)
 
-# A thread that lets go of the interpreter, as counting does at most calls of numpy and RocksDB,
-# waits this long to get it back from a reader. Python's own 5 ms would all but stop the counting.
-SWITCH_INTERVAL_S = 0.0002
 OPEN_FILES = 4096  # the connections must not use up those that RocksDB needs
 
 PROBES = {
@@ -72,7 +68,6 @@ class HttpServer:
     def __enter__(self) -> Self:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
-        sys.setswitchinterval(SWITCH_INTERVAL_S)
         self._thread.start()
         return self
 
