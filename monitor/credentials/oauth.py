@@ -16,7 +16,7 @@ from monitor.config.security import OAuth
 from monitor.credentials.aws import signed_token
 from monitor.credentials.files import CredentialError, read_secret
 from monitor.credentials.tls import client_context
-from monitor.credentials.web import NoAnswer, Site, Untrusted
+from monitor.credentials.web import Site
 
 SECTION = "kafka.sasl.oauth"
 RETRY_S = 5
@@ -92,17 +92,17 @@ def _fetch(oauth: OAuth) -> tuple[str, float]:
     """A token, and the seconds it has to live."""
     url = urlsplit(oauth.token_url or "")
     endpoint = f"The token endpoint {url.scheme}://{url.netloc}{url.path}"
-    try:
-        status, body = _post(oauth)
-    except Untrusted as cause:
-        raise CredentialError(
-            f"{endpoint} has a certificate that is not trusted ({cause}). Set {SECTION}.ca_file "
-            "to its authority, and check the host in token_url."
-        ) from None
-    except NoAnswer:
-        raise EndpointDown(
-            f"{endpoint} does not answer. Check it, and {SECTION}.token_url."
-        ) from None
+    secret = read_secret(oauth.client_secret, oauth.client_secret_file, f"{SECTION}.client_secret")
+    site = Site(
+        client_context(oauth.ca_file, SECTION),
+        (quote_plus(oauth.client_id or ""), quote_plus(secret)),
+        MAX_ANSWER_BYTES,
+        name=endpoint,
+        to_trust=f"Set {SECTION}.ca_file to its authority, and check the host in token_url.",
+        on_silence=lambda text: EndpointDown(f"{text} Check it, and {SECTION}.token_url."),
+    )
+    form = {"grant_type": "client_credentials", "scope": oauth.scope, "audience": oauth.audience}
+    status, body = site.ask(oauth.token_url or "", {key: own for key, own in form.items() if own})
     try:
         answer = msgspec.json.decode(body, type=_Answer, strict=False)
     except (ValueError, RecursionError):
@@ -121,11 +121,3 @@ def _fetch(oauth: OAuth) -> tuple[str, float]:
         f"{endpoint} gave no token (HTTP {status}). Set {SECTION}.token_url to the provider's "
         "token_endpoint; redirects are not followed."
     )
-
-
-def _post(oauth: OAuth) -> tuple[int, bytes]:
-    secret = read_secret(oauth.client_secret, oauth.client_secret_file, f"{SECTION}.client_secret")
-    login = quote_plus(oauth.client_id or ""), quote_plus(secret)
-    form = {"grant_type": "client_credentials", "scope": oauth.scope, "audience": oauth.audience}
-    site = Site(client_context(oauth.ca_file, SECTION), login, "application/json", MAX_ANSWER_BYTES)
-    return site.ask(oauth.token_url or "", {name: value for name, value in form.items() if value})
