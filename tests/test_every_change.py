@@ -8,15 +8,14 @@ import pytest
 from msgspec.structs import replace
 
 from monitor.config import changes
-from monitor.config.load import parse_config
+from monitor.config.load import parse_config, read_task, write_task
 from monitor.config.schema import Config
 from monitor.config.task import TaskConfig
-from monitor.config.written import read_task, write_task
 from monitor.engine.counts import probabilities
 from monitor.engine.sparse_counts import total
 from monitor.errors import UsageError
 from monitor.outputs.metrics import render_metrics
-from monitor.service.reloads import check_reloadable
+from monitor.service.supervisor import check_reloadable
 from monitor.store.flags import Flags
 from monitor.store.rocks import RocksStore
 from tests.support.exposition import Metrics

@@ -37,7 +37,7 @@ from monitor.onboarding.survey import Survey
 from monitor.scores.late_labels import LateLabels
 from monitor.scores.scores import Score, bounded_headline_scores, headlines
 from monitor.sources.files.parts import Parts
-from monitor.sources.files.side import SideReader
+from monitor.sources.files.stream import SideReader
 from monitor.store.rocks import RocksStore
 
 LEAST_DAYS = 28  # to show how a model varies
@@ -290,4 +290,4 @@ def proposal(task: TaskConfig, history: History) -> Finding:
     values = {name: shortest(least) for name, least in kept.items()}
     setting = Setting("alerts.objectives", values, f"kept on all of {days:,} days. A miss pages")
     advice = "The proposed ones lie under that. If the worst was a fault, raise them."
-    return note("objective", f"{text} {advice}", [setting])
+    return note("objective", f"{text} {advice}", setting)

@@ -189,8 +189,8 @@ def answer(view_cache: ViewCache, path: str, query: Query) -> object:
             return cases.case_report(task, names[1].strip())
         if template.endswith("/mistakes"):
             return _mistakes(task, query)
-        if task.serving.withheld:
-            raise Refusal(503, task.serving.withheld)
+        if task.serving.why_empty:
+            raise Refusal(503, task.serving.why_empty)
         if template.endswith("/history"):
             return history.history(task, query)
         if template.endswith("/review"):

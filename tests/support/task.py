@@ -4,8 +4,10 @@ import json
 from collections import Counter
 from functools import partial
 
+from sortedcontainers import SortedDict
+
 from monitor.config.load import parse_config
-from monitor.decode.decoder import LabelDecoder, PredictionDecoder
+from monitor.decode.formats import open_decoder
 from monitor.decode.records import Record
 from monitor.drift.detectors import runner_with_detectors
 from monitor.engine import keys
@@ -36,13 +38,13 @@ def record(value, offset=0, partition=0, time_ms=-1, key=None, headers=()):
 
 class MemoryStorage:
     def __init__(self):
-        self.data = {}
+        self.data = SortedDict()
 
     def get_many(self, keys):
         return [self.data.get(key) for key in keys]
 
     def scan(self, start, end):
-        return iter(sorted([(key, self.data[key]) for key in self.data if start <= key < end]))
+        return iter([(key, self.data[key]) for key in self.data.irange(start, end, (True, False))])
 
     def write(self, changes):
         apply(changes, self.data)
@@ -114,7 +116,10 @@ class Task:
         self.tell_time()
         if self._decoding != (self.config, paths := self.runner.slice_paths):
             self._decoding, reading = (self.config, paths), self.config.reading_slices(paths)
-            self._decoders = PredictionDecoder(reading), LabelDecoder(self.config)
+            self._decoders = (
+                open_decoder(reading, "predictions"),
+                open_decoder(self.config, "labels"),
+            )
         of_predictions, of_labels = self._decoders
         self.runner.submit(
             of_predictions.decode(predictions, self.now_us),
