@@ -16,7 +16,9 @@ import numpy as np
 from benchmarks.report import Report
 from benchmarks.rivals import Cells, PlainAdwin, Threshold
 from benchmarks.streams import FIFTY, FIVE, Model
-from monitor.drift import Change, Drift, DriftSettings
+from monitor.drift.detector import Drift
+from monitor.engine.drift_settings import DriftSettings
+from monitor.engine.ticks.status import Change
 
 TICK_US = 10_000_000
 HOUR_US = 360 * TICK_US

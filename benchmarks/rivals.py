@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from river.drift import ADWIN
 
-from monitor.drift import Change
+from monitor.engine.ticks.status import Change
 
 Cells = Mapping[tuple[str, str], int]
 

@@ -11,8 +11,9 @@ import numpy as np
 from benchmarks.intervals import BETAS, scores
 from benchmarks.report import Report
 from benchmarks.streams import BINARY, FIVE, Model
-from monitor.drift import Drift, DriftSettings
+from monitor.drift.detector import Drift
 from monitor.engine.confusion import CASE, NO_TAG, Cell, Confusion, WeightSums, wrong
+from monitor.engine.drift_settings import DriftSettings
 from monitor.scores.scores import bounded_class_scores, bounded_headline_scores
 
 TICK_US = 10_000_000

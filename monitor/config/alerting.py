@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from monitor.config import values
 from monitor.config.changes import AT_ONCE, RESTARTS_DETECTORS, STARTS_EMPTY
 from monitor.config.values import ClassName, Conflict, Duration, Name, Share
-from monitor.drift import DriftSettings
+from monitor.engine.drift_settings import DriftSettings
 from monitor.scores.scores import headlines
 
 _DEFAULT = DriftSettings()

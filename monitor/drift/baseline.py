@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from msgspec import Struct
 
-from monitor.drift import normal, records
+from monitor.drift import normal
 from monitor.drift.steps import DriftStep
 from monitor.engine.columns import Floats, Mask, Records
 
@@ -73,7 +73,7 @@ class Baselines(Struct, dict=True):
         # Once the held events far outnumber the baseline's, more of them cannot settle the
         # matter: it is the baseline that is too small, and it must be allowed to grow.
         has_room = rows["held_events"] < MAX_HELD_RATIO * (rows["events"] + rows["support"])
-        is_held = is_held & has_room & (rows["held_s"] < records.PATIENCE_S)
+        is_held = is_held & has_room & (rows["held_s"] < normal.PATIENCE_S)
         for name, added in ("events", events), ("hits", hits):
             held = rows[f"held_{name}"] + added
             rows[name] += held * ~is_held

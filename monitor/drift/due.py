@@ -18,14 +18,13 @@ from msgspec import Struct, field
 from monitor.engine.columns import Floats
 from monitor.engine.confusion import CASE
 from monitor.engine.counts.cohorts import BIN_DELAYS_S, BIN_ENDS_S
-from monitor.engine.events import SECOND
+from monitor.engine.events import DAY_S, HOUR_S, SECOND
 from monitor.engine.rules import Rules
 from monitor.engine.ticks.ticks import PLAIN, TickCounts, TickKey
 
-_HOUR_S, _DAY_S = 3600, 86_400
 _BINS = len(BIN_ENDS_S)
 _POINT_S, _MOST_POINTS = 600, 512  # of a version's traffic
-_LEAST_MEMORY_S, _MOST_MEMORY_S, _BACKLOG_DAYS = 14 * _DAY_S, 90 * _DAY_S, 21
+_LEAST_MEMORY_S, _MOST_MEMORY_S, _BACKLOG_DAYS = 14 * DAY_S, 90 * DAY_S, 21
 _LEAST_LABELS, FAR_APART, _LEAST_DELAY_S = 50, 2.5, 1800  # for delay to depend on the outcome
 _MOST_FACTOR = 2  # beyond which the successes that came are too few to stand for the rest
 _SURE_ERRORS, _RECENT_LABELS = 3, 200
@@ -101,7 +100,7 @@ class DueLabels(Struct, omit_defaults=True):
         reached = np.array(self.reached) * kept + traffic.reach(traffic.learned_until, time_s)
         self.labels, self.reached = labels.ravel().tolist(), reached.tolist()
         self.time_s = traffic.learned_until = time_s
-        shares, age_s, day = self._shares(), time_s - self.began_s, int(time_s // _DAY_S)
+        shares, age_s, day = self._shares(), time_s - self.began_s, int(time_s // DAY_S)
         (wrong, right), late = labels.sum(axis=1), labels[:, age_s / 3 < BIN_ENDS_S].sum(axis=1)
         has_levelled_off = (
             right >= min(_LEAST_LABELS, wrong / 2) and (late <= 0.03 * labels.sum(axis=1)).all()
@@ -134,7 +133,7 @@ class DueLabels(Struct, omit_defaults=True):
         rights = [(key, count) for key, count in held if key.truth == key.predicted]
         wrongs = [(key, count) for key, count in held if key.truth != key.predicted]
         came, mistakes = _cases(rights), _cases(wrongs)
-        shares, reach = self._shares(), traffic.reach(time_s - _HOUR_S, time_s)
+        shares, reach = self._shares(), traffic.reach(time_s - HOUR_S, time_s)
         usual = shares.sum(axis=1).clip(1e-9)
         # The predictions whose labels were due in this hour, if wrong and if right.
         if_wrong, if_right = (shares @ reach / usual).clip(1e-9).tolist()
@@ -155,7 +154,7 @@ class DueLabels(Struct, omit_defaults=True):
             amounts[key] = amounts.get(key, 0) + added * size / cases
         # Rounded up or down by turns, so that no class is favoured.
         rounded = (
-            (key, int(amount + (time_s // _HOUR_S + n) * _GOLDEN % 1))
+            (key, int(amount + (time_s // HOUR_S + n) * _GOLDEN % 1))
             for n, (key, amount) in enumerate(sorted(amounts.items()))
         )
         return wrongs + [each for each in rounded if each[1]]

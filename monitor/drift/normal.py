@@ -5,8 +5,10 @@ whatever the rate counts: a mistake, or an event of one class.
 
 - Each row keeps a few *runs*, one for each size of rise. A run is a CUSUM: it holds the steps since
   the rate was last below half that size. Its *depth* is its mean rise, in log odds.
-- A run is an alarm if it is beyond both sampling error and the row's `records` of earlier runs, by
+- A run is an alarm if it is beyond both sampling error and the row's *records* of earlier runs, by
   a margin that is wide while the past is short. Its *strength* is its depth over that limit.
+- While a run lasts it has a *peak*, which becomes the record for its length once it is over. So a
+  run that goes on, such as a slow decay, is never learned.
 """
 
 import math
@@ -15,10 +17,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.drift import records
-from monitor.drift.records import DAY_S, PATIENCE_S
 from monitor.drift.steps import DriftStep
 from monitor.engine.columns import Floats, Integers, Mask, Records
+from monitor.engine.events import DAY_S, HOUR_S
 
 SIZES = np.log([1.15, 1.5, 2.5, 7, 40])  # of the rises that are looked for, as odds ratios
 # The limit stops narrowing with a run's length at one of these. The shorter is for a class or a
@@ -37,6 +38,15 @@ _CONFIRMING_STEPS = 3  # a blip can straddle two
 _FRESH_SHARE = 0.2  # of the past: a longer suspicion only shows how little that has held
 _PROBATION_S, _PROBATION_SHARE = 3 * DAY_S, 0.05  # the most, and the most of the past
 _RECURS_S = 28 * DAY_S
+PATIENCE_S = 21 * DAY_S  # after which a suspicion that has come to nothing is learned after all
+_GROWTH, _LEAST_REACH = 3.0, 0.1  # one run widens the limit at most so many times
+
+_SHORTEST_S, _LENGTHS = 60.0, 15  # a record is kept for each doubling of a run's length
+_LENGTHS_S = _SHORTEST_S * 2 ** (np.arange(_LENGTHS) + 0.5)
+_HALF_LIFE_S = 2 * 365 * DAY_S  # of a record, so that last year's season still counts
+_DILUTION = 2 / 3  # a run twice as long as a record is taken to reach 2 ** -_DILUTION as deep
+_MARGIN, _RARE_S = 1.3, 30 * 365 * DAY_S
+_FIRST_GUESS = 0.33  # of the depth that an hour can reach. It has mostly faded after a week
 
 # What a step adds to a run. The score is near 0 at the limit, and its mean is depth times INFO.
 SCORE, INFO, VARIANCE, SKEW, DOUBT, EVENTS, HITS, EXPECTED, LIMIT, LENGTH, IN_FAVOUR = range(11)
@@ -46,7 +56,10 @@ TEST = np.dtype(
     [
         ("runs", "<f8", (len(SIZES), _SUMS)),  # all 0 for a run that has not begun
         ("began_us", "<i8", len(SIZES)),
-        *records.fields(len(SIZES)),
+        ("peak_depth", "<f4", len(SIZES)),
+        ("peak_s", "<f4", len(SIZES)),
+        ("records", "<f4", _LENGTHS),
+        ("age_s", "<f8"),  # of its past
         ("probation_s", "<f8"),  # see `end_alarm`. It goes on counting down below 0
         ("fault", "<f8", _SUMS),  # of an alarm that is up. Otherwise 0
         ("recovery", "<f8", _SUMS),  # the run since its depth was last over half the fault's
@@ -120,7 +133,8 @@ def in_alarm(rows: Records) -> Mask:
 def extend(rows: Records, step: DriftStep, sums: Floats, terms: Terms) -> Evidence:
     """Take one step."""
     runs = rows["runs"]
-    records.pass_time(rows, step.length_s, ~in_alarm(rows))
+    rows["age_s"] += step.length_s * ~in_alarm(rows)
+    rows["records"] *= 0.5 ** (step.length_s / _HALF_LIFE_S)
     rows["probation_s"] -= step.length_s
     sums[:, LENGTH] = step.length_s
     is_favoured = _gains(sums[:, None]) > 0
@@ -137,7 +151,9 @@ def extend(rows: Records, step: DriftStep, sums: Floats, terms: Terms) -> Eviden
         is_due = is_off & ~is_held.any(axis=1, keepdims=True)
         is_due[rows["probation_s"] > -step.length_s] = True
         is_due[(rows["probation_s"] > 0) | in_alarm(rows)] = False
-        records.remember_peaks(rows, is_due)
+        peaks = (is_due & (rows["peak_depth"] > 0)).nonzero()
+        remember(rows, peaks[0], rows["peak_depth"][peaks], rows["peak_s"][peaks])
+        rows["peak_depth"][peaks] = 0
     return evidence
 
 
@@ -150,7 +166,7 @@ def _weigh(rows: Records, step: DriftStep, terms: Terms, is_favoured: Mask) -> E
     live, is_quiet = runs[at], ~in_alarm(rows)[at[0]]
     depth, variance = _depth(live, _of(terms.leeway, at[0]))
     reach, margin = _reach(rows, at[0], live[:, LENGTH], step, terms)
-    reach = np.hypot(reach, records.first_guess(live[:, LENGTH], rows["age_s"][at[0]]))
+    reach = np.hypot(reach, _first_guess(live[:, LENGTH], rows["age_s"][at[0]]))
     by_chance = (_ALONE**2 + 2 * np.log(_of(terms.tests, at[0]))) * variance
     limit = np.sqrt(np.maximum(by_chance, _BESIDE_RECORD**2 * variance + reach**2))
     is_real = (depth**2 > by_chance) & (live[:, IN_FAVOUR] >= terms.steps)
@@ -161,10 +177,10 @@ def _weigh(rows: Records, step: DriftStep, terms: Terms, is_favoured: Mask) -> E
 
     record = np.sqrt(np.maximum(0, depth**2 - terms.off_record**2 * variance))
     if not terms.is_learning:
-        record = np.minimum(record, records.most_to_learn(reach, margin))
-    records.note_peaks(rows, at, record, live[:, LENGTH])
+        record = np.minimum(record, _GROWTH * np.maximum(reach, _LEAST_REACH) / margin)
+    _note_peaks(rows, at, record, live[:, LENGTH])
     if (is_season := (live[:, LENGTH] > PATIENCE_S) & is_quiet).any():
-        records.remember_seasons(rows, at[0][is_season], record[is_season], live[is_season, LENGTH])
+        _remember_seasons(rows, at[0][is_season], record[is_season], live[is_season, LENGTH])
     return evidence
 
 
@@ -198,9 +214,9 @@ def _reach(
 ) -> tuple[Floats, Floats]:
     """How deep the records let runs of those lengths go, and the margin that is part of that."""
     lengths_s = np.minimum(lengths_s, _of(terms.longest_s, at))
-    margin = records.margin(np.maximum(lengths_s, step.length_s), rows["age_s"][at])
+    margin = _margin(np.maximum(lengths_s, step.length_s), rows["age_s"][at])
     margin *= _of(terms.caution, at)
-    return records.deepest(rows, at, lengths_s) * margin, margin
+    return _deepest(rows, at, lengths_s) * margin, margin
 
 
 def forget_runs(rows: Records, at: int | list[int]) -> None:
@@ -283,7 +299,7 @@ def clear_alarms(
                 reach *= 2  # a long fault has its good hours
             is_over = gap**2 > _TO_CLEAR**2 * recovery[VARIANCE] / recovery[INFO] ** 2 + reach**2
         if (strength := evidence.strengths[row].max()) < _FADED or is_over:
-            if strength > records.GROWTH and rows["probation_s"][row] < -_RECURS_S:
+            if strength > _GROWTH and rows["probation_s"][row] < -_RECURS_S:
                 rows["peak_depth"][row] = 0  # a rare outage is no bad day
             cleared[row] = _signal(False, rows["recovery_began_us"][row], recovery)
             end_alarm(rows, row)
@@ -301,3 +317,52 @@ def _is_luck(recovery: Floats, fault: Floats) -> bool:
     """Whether sampling explains the good steps, at the rate of the fault, which varies more."""
     rate, gap = fault[HITS] / fault[EVENTS], _excess(fault) - _excess(recovery)
     return bool(gap**2 * recovery[EVENTS] < _TO_CLEAR**2 * rate * (1 - rate))
+
+
+def _deepest(rows: Records, at: Integers, lengths_s: Floats) -> Floats:
+    """What the records of those rows come to for runs of those lengths."""
+    records = rows["records"][at]
+    # What several of its peers have done, a row may do without having done it yet.
+    if (rank := 2 * math.isqrt(len(rows)) + 2) < len(rows):
+        records = np.maximum(records, np.partition(rows["records"], -rank, axis=0)[-rank])
+    # Beyond the length of the past, nothing shows that a run would even out.
+    slowest = 0.5 / (rows["age_s"][at, None] + 1)
+    ratios = (1 / lengths_s[:, None] + slowest) / (1 / _LENGTHS_S + slowest)
+    depths: Floats = (records * np.minimum(ratios, 1) ** _DILUTION).max(axis=1)
+    return depths
+
+
+def _margin(lengths_s: Floats, ages_s: Floats) -> Floats:
+    """The largest of n normal values grows as the root of log n. This carries a record from the
+    spans that the past holds to those of `_RARE_S`, and adds to that for heavier tails.
+    """
+    lengths_s = np.maximum(lengths_s, HOUR_S)
+    ratios: Floats = np.log(_RARE_S / lengths_s) / np.log(1.25 + ages_s / lengths_s)
+    return _MARGIN * np.sqrt(ratios)
+
+
+def _first_guess(lengths_s: Floats, ages_s: Floats) -> Floats:
+    """What runs may reach, for all that a short past can show."""
+    share = DAY_S / (DAY_S + ages_s) * np.minimum(1, HOUR_S / lengths_s + HOUR_S / (ages_s + 1))
+    return _FIRST_GUESS * np.sqrt(share)
+
+
+def _note_peaks(
+    rows: Records, runs: tuple[Integers, ...], depths: Floats, lengths_s: Floats
+) -> None:
+    """A run's peak is the step at which it was the most of both deep and long."""
+    old_depths, old_s = rows["peak_depth"], rows["peak_s"]
+    is_peak = depths**3 * lengths_s > old_depths[runs] ** 3 * old_s[runs]
+    peaks = runs[0][is_peak], runs[1][is_peak]
+    old_depths[peaks], old_s[peaks] = depths[is_peak], lengths_s[is_peak]
+
+
+def _remember_seasons(rows: Records, at: Integers, depths: Floats, lengths_s: Floats) -> None:
+    """A slow swing is usual as far as the model's bad days go. Beyond that it is a decay."""
+    bad_day = rows["records"][at, _LENGTHS_S.searchsorted(DAY_S / 2) :].max(axis=1)
+    remember(rows, at, np.minimum(depths, bad_day), lengths_s)
+
+
+def remember(rows: Records, at: Integers, depths: Floats, lengths_s: Floats) -> None:
+    lengths = np.log2(np.maximum(lengths_s / _SHORTEST_S, 1)).astype(int).clip(max=_LENGTHS - 1)
+    np.maximum.at(rows["records"], (at, lengths), depths)

@@ -14,10 +14,9 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from monitor.drift.steps import HOUR_US
 from monitor.engine.columns import Floats, Integers
 from monitor.engine.confusion import NO_TAG, Cell, Confusion, WeightSums
-from monitor.engine.events import DAY_US, LONG_AGO
+from monitor.engine.events import DAY_US, HOUR_US, LONG_AGO
 from monitor.engine.rules import Rules
 from monitor.engine.ticks.status import Change, ScoreKey, UsualRanges
 from monitor.engine.ticks.ticks import TICK_US, TickCounts

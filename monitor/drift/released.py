@@ -11,12 +11,12 @@ import msgspec
 import numpy as np
 from msgspec import Struct, field
 
-from monitor.drift import normal, records
-from monitor.drift.adwin import Adwin
+from monitor.drift import normal
 from monitor.drift.baseline import EXACT
 from monitor.drift.mix import FALL, RISE, Mix
-from monitor.drift.quality import MISSED, OVERALL, Quality
+from monitor.drift.quality import MISSED, OVERALL, Adwin, Quality
 from monitor.engine.columns import Records
+from monitor.engine.events import DAY_S, HOUR_S
 from monitor.engine.ticks.status import Change
 
 _WANDERS = 2  # standard deviations, which about the worst hour of a day reaches
@@ -90,9 +90,7 @@ def _carry_over(rows: Records, row: int, old: _Baseline) -> None:
     rate = (old.hits + 1) / (old.events + 2) if old.given is None else old.given
     rows["events"][row], rows["hits"][row] = old.events, old.hits
     rows["given"][row], rows["support"][row] = old.given or 0, 0 if old.given is None else EXACT
-    rows["test"]["age_s"][row] = min(records.DAY_S, old.hours.count * records.HOUR_S)
+    rows["test"]["age_s"][row] = min(DAY_S, old.hours.count * HOUR_S)
     depth = _WANDERS * math.sqrt(old.wander / max(rate * (1 - rate), 1e-3))
     if old.hours.count:
-        records.remember(
-            rows["test"], np.array([row]), np.array([depth]), np.array([records.HOUR_S])
-        )
+        normal.remember(rows["test"], np.array([row]), np.array([depth]), np.array([HOUR_S]))

@@ -1,6 +1,7 @@
 """A task runner on scratch storage, whose clock is whatever time it is told."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from monitor.drift.detectors import runner_with_detectors
 from monitor.engine.batch import Batch
@@ -22,17 +23,13 @@ class FirstFaults:
 
     def note(self, stream: Stream, batch: Batch) -> None:
         for fault in batch.rejections:
-            key = stream, fault.reason
-            self.rejections[key] = _earlier(self.rejections.get(key), fault)
+            _keep_first(self.rejections, (stream, fault.reason), fault)
         for fault in batch.invalid_scores:
-            reason = fault.reason
-            self.invalid_scores[reason] = _earlier(self.invalid_scores.get(reason), fault)
+            _keep_first(self.invalid_scores, fault.reason, fault)
 
 
-def _earlier(first: Rejection | None, fault: Rejection) -> Rejection:
-    if first is None or (fault.partition, fault.offset) < (first.partition, first.offset):
-        return fault
-    return first
+def _keep_first(firsts: dict[Any, Rejection], key: object, fault: Rejection) -> None:
+    firsts[key] = min(firsts.get(key, fault), fault, key=lambda own: (own.partition, own.offset))
 
 
 class ScratchTask:

@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 SECOND = 1_000_000
 # Earlier than any real time. It dates an event that has no time, which so lands in `all` only.
 LONG_AGO = -(2**61)
-DAY_US = 86_400 * SECOND
+HOUR_S, DAY_S = 3600, 86_400
+MINUTE_US, HOUR_US, DAY_US = 60 * SECOND, HOUR_S * SECOND, DAY_S * SECOND
 CLOCK_SLACK_US = 60 * SECOND  # clocks that differ by no more than this are taken to agree
 
 Stream = Literal["predictions", "labels"]

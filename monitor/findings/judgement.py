@@ -4,11 +4,12 @@ from functools import cached_property
 from typing import NamedTuple, get_args
 
 from monitor.engine.events import split_model
-from monitor.findings.check import task_check, version_check
+from monitor.findings.check import JudgedVersion, task_check, version_check
 from monitor.findings.checks import healthy
 from monitor.findings.finding import Finding, Sentence, Severity, State, plain
-from monitor.findings.subjects import JudgedTask, JudgedVersion
+from monitor.findings.streams import JudgedTask
 from monitor.findings.view import TaskView
+from monitor.scores.once import once
 
 
 class VersionJudgement(NamedTuple):
@@ -22,18 +23,11 @@ class Judgement:
 
     def __init__(self, view: TaskView) -> None:
         self._task = JudgedTask(view)
-        self._versions: dict[str, VersionJudgement] = {}
 
     @cached_property
     def of_task(self) -> list[Finding]:
         """Those of the task as a whole, worst first. They bear on every version."""
-        found = [f for check in task_check for f in check.findings(self._task, None)]
-        return _worst_first([*found, *self._task.view.source_findings])
-
-    def of_version(self, model: str) -> VersionJudgement:
-        if model not in self._versions:
-            self._versions[model] = self._judge(JudgedVersion(self._task, model))
-        return self._versions[model]
+        return _worst_first([*task_check.findings(self._task), *self._task.view.source_findings])
 
     @property
     def findings(self) -> list[Finding]:
@@ -41,9 +35,10 @@ class Judgement:
         models = self._task.view.snapshot.models
         return _worst_first(self.of_task + [f for m in models for f in self.of_version(m).findings])
 
-    def _judge(self, version: JudgedVersion) -> VersionJudgement:
-        own = [f for check in version_check for f in check.findings(version, version.model)]
-        own = _worst_first(own)
+    @once
+    def of_version(self, model: str) -> VersionJudgement:
+        version = JudgedVersion(self._task, model)
+        own = _worst_first(version_check.findings(version, model))
         if own and own[0].severity == "critical":
             own = [finding for finding in own if finding.code not in healthy.WANTING_PAIRS]
         if split_model(version.model)[1] in version.view.config.alerts.ignore_versions:
@@ -60,10 +55,7 @@ _PRECEDENCE: tuple[State, ...] = "alarm", "idle", "warning", "unknown"
 
 def judgement_of(view: TaskView) -> Judgement:
     """One for each view, so that its outputs share the work."""
-    judgement: Judgement = view.shared.get(Judgement) or view.shared.setdefault(
-        Judgement, Judgement(view)
-    )
-    return judgement
+    return view.shared(Judgement)
 
 
 def state_of(finding: Finding) -> State | None:

@@ -2,15 +2,92 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from statistics import median_low
 
-from monitor.engine.activity import HOUR_US, KEPT_SLOTS, SLOT_US
+import numpy as np
+
+from monitor.engine.activity import HOUR_US, KEPT_SLOTS, SLOT_US, SLOTS_IN_MASK, Activity
+from monitor.engine.columns import Floats, Integers
 from monitor.engine.events import DAY_US, SECOND, STREAMS, Stream
 from monitor.engine.windows import ALL
-from monitor.findings.rhythm import MARGIN, Rhythm
 from monitor.findings.view import TaskView
+from monitor.scores.once import once
 
 LEAST_LABELS = 20  # before their delay, their absence or their ids mean anything
 RECENT_US = 900 * SECOND
+MARGIN = 1.25  # on a usual gap or delay
+RECENT_HOURS = 48  # of those with events
+_FEW_HOURS = 6  # which may be just two batches
+_FEW_DAYS = 3
+_RESUMED = 10  # events that end a pause. Fewer are stragglers, or a slow stream's luck
+_EARLY_US = 2 * HOUR_US  # by which a pause may begin early, as when the clocks change
+_DEVIATIONS = 6  # from the median, for pauses whose length varies
+_DAYS = np.array([day for day in range(-28, 29) if day])  # only files have the later ones
+_SATURDAY = 2  # days after 1 January 1970
+
+
+class Rhythm:
+    """How long one stream usually pauses: at night, at weekends, or between its batches.
+
+    A pause is set beside the same time on other days, and on the same day of other weeks. The
+    median of those decides, so one outage or holiday teaches nothing.
+    """
+
+    def __init__(self, activity: Activity, stream: Stream) -> None:
+        self._by_hour = activity.arrived.get(stream, {})
+        masks = sorted(activity.arrival_masks.get(stream, {}).items())
+        numbers, bits = np.array(masks, np.int64).reshape(-1, 2).T
+        rows, places = (bits[:, None] >> np.arange(SLOTS_IN_MASK) & 1).nonzero()
+        # The start of each slot in which events arrived.
+        self.times: Integers = (numbers[rows] * SLOTS_IN_MASK + places) * SLOT_US
+
+    @cached_property
+    def _so_far(self) -> Floats:
+        """The events before each slot, and after the last. An hour's slots get equal shares."""
+        hours, slots = np.unique(self.times // HOUR_US, return_counts=True)
+        counts = np.array([self._by_hour.get(hour, 0) for hour in hours.tolist()])
+        return np.append(0, (counts / slots).repeat(slots).cumsum())
+
+    def events_between(self, start: int, end: int) -> float:
+        return float(np.diff(self._so_far[self.times.searchsorted([start, end])])[0])
+
+    @cached_property
+    def gap_us(self) -> int:
+        """Between two batches, or 0. Half of the recent time was spent in gaps as long as this."""
+        hours = np.unique(self.times // HOUR_US)[-RECENT_HOURS:]
+        gaps = np.sort(np.diff(self.times[self.times >= hours[0] * HOUR_US] if len(hours) else []))
+        if len(hours) > _FEW_HOURS:
+            gaps = gaps[:-1]  # the longest may be an outage
+        gap = int(gaps[gaps.cumsum().searchsorted(gaps.sum() / 2)]) if len(gaps) else 0
+        return gap if gap > SLOT_US else 0
+
+    def longest_pause_us(self, start: int, most_margin_us: float = np.inf) -> int:
+        """A pause that begins at this time is usual for so long."""
+        days, pauses = self._pauses_on_other_days(start)
+        weekly = pauses[days % 7 == 0]
+        if len(weekly) == 1:  # what was seen only once must look like a weekend
+            weekdays = np.arange(start // DAY_US, (start + weekly[0]) // DAY_US + 1) - _SATURDAY
+            weekly = weekly[(weekly > DAY_US) & (weekdays % 7 < 2).any()]
+        limits = [MARGIN * self.gap_us if len(days) < _FEW_DAYS else 0]
+        for own in filter(len, (pauses, weekly)):
+            usual = median_low(own.tolist())
+            spread = _DEVIATIONS * median_low(abs(own - usual).tolist())
+            limits.append(usual + max(spread, min((MARGIN - 1) * usual, most_margin_us)))
+        return round(max(limits))
+
+    def _pauses_on_other_days(self, start: int) -> tuple[Integers, Integers]:
+        """The days on which events came at about this time, and the pause that followed on each."""
+        starts, times = start + _DAYS * DAY_US, self.times
+        is_alike = times.searchsorted(starts - _EARLY_US) < times.searchsorted(starts + _EARLY_US)
+        delays = np.arange(0, _EARLY_US + 1, SLOT_US)
+        begins = starts[:, None] + delays
+        before = self._so_far[times.searchsorted(begins)]
+        ends = self._so_far.searchsorted(before + _RESUMED) - 1
+        is_alike &= ends[:, -1] < len(times)  # or the pause has not ended
+        waits = times[ends[is_alike]] - begins[is_alike]
+        # A pause that began later ends later, but a steady flow's waits are all alike.
+        waits += np.minimum(delays, waits - waits.min(axis=1, keepdims=True))
+        return _DAYS[is_alike], waits.max(axis=1)
 
 
 def recent(series: Mapping[int, int], least: float, span_us: int = RECENT_US) -> list[int]:
@@ -28,20 +105,19 @@ def total(series: Mapping[int, int], slots: Iterable[int]) -> int:
     return sum(series.get(slot, 0) for slot in slots)
 
 
-class Streams:
-    """In files an event arrives at its own time."""
+class JudgedTask:
+    """What a task's checks are given. In files an event arrives at its own time."""
 
     def __init__(self, view: TaskView) -> None:
-        self._view, self._health = view, view.snapshot.health
+        self.view, self._health = view, view.snapshot.health
         self.activity = self._health.activity
         self.rhythms = {stream: Rhythm(self.activity, stream) for stream in STREAMS}
         self.is_dated = max(self._health.newest_event.values(), default=1) > 0
-        self._last_pairs: dict[str, int | None] = {}
 
     @cached_property
     def read_until(self) -> int | None:
         """All that had arrived by then is counted. None while the monitor is too far behind."""
-        view = self._view
+        view = self.view
         if view.serving.withheld:
             return None
         if view.reading is None or view.reading.caught_up:
@@ -70,7 +146,7 @@ class Streams:
         No delay is seen that is longer than the history, so this errs on the long side, and the
         more so the more the delays vary. Until there are pairs to go by, it is the horizon.
         """
-        view = self._view
+        view = self.view
         summaries = list(view.windows[ALL].values())
         if not summaries or sum(self._health.delay_counts) < LEAST_LABELS:
             return view.rules.horizon_us
@@ -94,7 +170,7 @@ class Streams:
     def labels_due(self) -> int:
         """Earlier predictions should have their labels. It stands still while none arrive."""
         waits_us = 2 * self.label_lag_us + self.label_wait_us
-        return (self.last_arrival("labels") or 0) - min(waits_us, self._view.rules.horizon_us)
+        return (self.last_arrival("labels") or 0) - min(waits_us, self.view.rules.horizon_us)
 
     @cached_property
     def usual_coverage(self) -> float:
@@ -114,7 +190,7 @@ class Streams:
     @property
     def may_be_backdated(self) -> bool:
         """Files whose labels have their cases' times do not tell if more are on their way."""
-        return self._view.reading is None and not self._health.delay_sum_s
+        return self.view.reading is None and not self._health.delay_sum_s
 
     def share_after(self, time: int) -> float:
         """Of the predictions. They are taken to be evenly spread within an hour."""
@@ -129,7 +205,7 @@ class Streams:
     @cached_property
     def ends_in_stragglers(self) -> bool:
         """Files that are judged at a last label, so long after the cases that no pair is recent."""
-        view, newest = self._view, self._health.newest_event
+        view, newest = self.view, self._health.newest_event
         if view.reading or self.window == ALL or newest.get("labels", 0) < view.time:
             return False
         has_ended = newest.get("predictions", 0) < view.time - view.rules.windows_us[self.window]
@@ -140,16 +216,16 @@ class Streams:
         """How far the newest label is behind the predictions, since labels are dated by case."""
         newest = self._health.newest_event
         label = newest.get("labels", 0)
-        if self._view.reading:
+        if self.view.reading:
             came = min(self.last_arrival("labels") or 0, newest.get("predictions", 0))
         else:
             came = newest.get("predictions", 0) if self.may_be_backdated else 0
-        return min(max(0, came - label), self._view.rules.horizon_us)
+        return min(max(0, came - label), self.view.rules.horizon_us)
 
     @cached_property
     def window(self) -> str:
         """The alerts' window, or a longer one if labels come too seldom or too late for that."""
-        view, wanted = self._view, self._view.config.alert_window
+        view, wanted = self.view, self.view.config.alert_window
         if wanted == ALL or not self.is_dated:
             return ALL
         if view.config.basis == "prediction" or view.config.join.implied_label is not None:
@@ -161,7 +237,7 @@ class Streams:
     @cached_property
     def pairs_due(self) -> int:
         """A version that is in use should have pairs up to this time."""
-        view = self._view
+        view = self.view
         if view.config.basis == "prediction" or view.config.join.implied_label is not None:
             return self._expected_until("predictions", view.time - view.rules.settle_us)
         return self._expected_until("labels", view.time) - self._backdated_us
@@ -177,15 +253,14 @@ class Streams:
 
     def last_pair(self, model: str) -> int | None:
         """The end of the newest bucket with a pair, or now. None if no window has one."""
-        if model not in self._last_pairs:
-            self._last_pairs[model] = self._newest(model, "cells")
-        return self._last_pairs[model]
+        return self._newest(model, "cells")
 
     def last_prediction(self, model: str) -> int | None:
         return self._newest(model, "predictions")
 
+    @once
     def _newest(self, model: str, quantity: str) -> int | None:
-        view = self._view
+        view = self.view
         for window in view.timed_windows:
             if getattr(summary := view.windows[window.name][model], quantity):
                 for bucket in reversed(view.buckets(window, model)):
@@ -195,7 +270,7 @@ class Streams:
 
     def has_paused(self, model: str) -> bool:
         """Whether its last pair is older than the labels' rhythm and its own pace explain."""
-        view, spans = self._view, self._view.rules.windows_us
+        view, spans = self.view, self.view.rules.windows_us
         if not spans:  # so nothing is known of its pairs' times, but only of the labels'
             return self.pairs_due - self._health.newest_event.get("labels", 0) > RECENT_US
         if (last := self.last_pair(model)) is None:
@@ -212,5 +287,5 @@ class Streams:
 
     @cached_property
     def _last_prediction_in_use(self) -> int:
-        in_use = (model for model in self._view.snapshot.models if not self.has_paused(model))
+        in_use = (model for model in self.view.snapshot.models if not self.has_paused(model))
         return max((self.last_prediction(model) or 0 for model in in_use), default=0)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 from monitor.config.sampling import least_rate
 from monitor.config.task import TaskConfig
@@ -24,16 +24,18 @@ from monitor.findings.wording import duration, moment
 from monitor.scores.assessment import Assessment, assess
 from monitor.scores.comparison import Comparison, VersionCounts, baseline_of, compare
 from monitor.scores.costs import cost_per_case
+from monitor.scores.estimates import History, due_share
 from monitor.scores.fairness import Gap, gaps
 from monitor.scores.late_labels import LateLabels
+from monitor.scores.once import once
 from monitor.scores.projection import Projection
-from monitor.scores.recency import History, due_share
 from monitor.scores.scores import Score, bounded_headline_scores
 from monitor.scores.summary import Summary, Timing
 from monitor.scores.thresholds import CostCurve, NoAdvice, cost_curve
 
 CAUGHT_UP_WITHIN_US = 15 * SECOND
 WHOLE_PERIOD = "period"  # buckets over all that files hold. It is no window
+_Shared = TypeVar("_Shared")
 
 
 class RecentRejection(NamedTuple):
@@ -143,10 +145,10 @@ class TaskView:
     archive: Archive | None = None
     is_for_later: bool = False  # its findings are kept, so they say neither "ago" nor "now"
 
-    @cached_property
-    def shared(self) -> dict[type, Any]:
+    @once
+    def shared(self, kind: Callable[["TaskView"], _Shared]) -> _Shared:
         """For what later layers work out from it once."""
-        return {}
+        return kind(self)
 
     @cached_property
     def rules(self) -> Rules:
@@ -233,6 +235,9 @@ class TaskView:
             return None
         return self.edge(window, window.first_bucket + position)
 
+    def start_of(self, window: str) -> int | None:
+        return next(self.bucket_start(own) for own in self.snapshot.windows if own.name == window)
+
     def edge(self, window: WindowStatus, number: int) -> int:
         """The time at which the bucket with this number starts."""
         return -(-number * self.rules.windows_us[window.name] // PARTS)
@@ -273,17 +278,17 @@ class TaskView:
 
         return sorted(self.snapshot.models, key=idleness)
 
+    @once
     def assessment(self, model: str, only: str | None = None) -> Assessment | None:
         """What the model's probabilities say, if it has any, in every window or in `only` one."""
         own = self.snapshot.counts.get(model)
-        if (model, only) not in self._assessments and own and own.numbering.scored:
-            config, windows = self.config, self.snapshot.windows
-            histograms = probabilities.read(own.totals, own.numbering, config.is_weighted)
-            starts = {w.name: self.bucket_start(w) for w in windows if only in (None, w.name)}
-            settings = config.positive_class, config.betas, config.estimates.min_pairs
-            found = assess(histograms, self._history(model), starts, *settings)
-            self._assessments[model, only] = found
-        return self._assessments.get((model, only))
+        if not own or not own.numbering.scored:
+            return None
+        config, windows = self.config, self.snapshot.windows
+        histograms = probabilities.read(own.totals, own.numbering, config.is_weighted)
+        starts = {w.name: self.bucket_start(w) for w in windows if only in (None, w.name)}
+        settings = config.positive_class, config.betas, config.estimates.min_pairs
+        return assess(histograms, self._history(model), starts, *settings)
 
     def _history(self, model: str) -> History:
         ever, rules = self.windows[ALL][model], self.rules
@@ -304,10 +309,6 @@ class TaskView:
             wait_us,
             ever.plain,
         )
-
-    @cached_property
-    def _assessments(self) -> dict[tuple[str, str | None], Assessment]:
-        return {}
 
     def cost(self, model: str, window: str) -> Score:
         return cost_per_case(self.windows[window][model].confusion, self.config.costs)
@@ -342,29 +343,25 @@ class TaskView:
         span_us = self.rules.windows_us.get(window)
         return self.late.completeness(model, span_us and self.time - span_us)
 
+    @once
     def projection(self, model: str, window: str) -> Projection | None:
         """What the predictions of a window of that length, ending now, will score."""
-        if (model, window) not in self._projections:
-            ever = self.windows[ALL][model].plain
-            found = self.late.projection(model, window, ever, self.config.betas)
-            self._projections[model, window] = found
-        return self._projections[model, window]
-
-    @cached_property
-    def _projections(self) -> dict[tuple[str, str], Projection | None]:
-        return {}
+        return self.late.projection(
+            model, window, self.windows[ALL][model].plain, self.config.betas
+        )
 
     def baseline_of(self, model: str) -> str | None:
         version = self.config.compare.baseline
         return version and baseline_of(model, version, self.snapshot.counts)
 
+    @once
     def comparison(self, model: str, window: str) -> Comparison | None:
         """None for the baseline itself, or if there is none."""
-        if (baseline := self.baseline_of(model)) and (model, window) not in self._comparisons:
-            own, other = (self._version_counts(each, window) for each in (model, baseline))
-            slices = {name: each.text for name, each in self.config.slices.items()}
-            self._comparisons[model, window] = compare(own, other, self.config.betas, slices)
-        return self._comparisons.get((model, window))
+        if not (baseline := self.baseline_of(model)):
+            return None
+        own, other = (self._version_counts(each, window) for each in (model, baseline))
+        slices = {name: each.text for name, each in self.config.slices.items()}
+        return compare(own, other, self.config.betas, slices)
 
     def _version_counts(self, model: str, window: str) -> VersionCounts:
         spans = self.rules.windows_us
@@ -374,10 +371,6 @@ class TaskView:
             if window == ALL or spans[own.name] <= spans[window]
         ]
         return VersionCounts(model, self.windows[window][model], self.windows[ALL][model], buckets)
-
-    @cached_property
-    def _comparisons(self) -> dict[tuple[str, str], Comparison]:
-        return {}
 
     def classes(self, model: str) -> list[str]:
         """The classes that the model has ever met, or that are configured, largest first.

@@ -3,8 +3,8 @@
 import math
 
 from monitor.config.values import shortest
-from monitor.drift import Change, KindStatus
 from monitor.engine.events import BAD_VALUE, split_model
+from monitor.engine.ticks.status import Change, KindStatus
 from monitor.scores.scores import Score
 from monitor.syntax.times import format_time
 

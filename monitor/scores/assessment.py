@@ -1,19 +1,30 @@
 """Everything that one model version's probabilities say, window by window."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from monitor.engine.confusion import Confusion, WeightSums
 from monitor.engine.events import INVALID
 from monitor.engine.probabilities import layout
 from monitor.engine.probabilities.coding import CHOSEN
 from monitor.engine.probabilities.layout import NO_NUMBER, Counted, ModelHistograms
 from monitor.engine.sparse_counts import SparseCounts, total
 from monitor.engine.windows import ALL
-from monitor.scores.estimates import Calibration, ExpectedConfusion, confusion_matrix
+from monitor.scores.estimates import (
+    Calibration,
+    Cohorts,
+    ExpectedConfusion,
+    History,
+    confusion_matrix,
+)
 from monitor.scores.measures import Ranking, Reliability, ScoredPairs, Threshold
-from monitor.scores.recency import Cohorts, History
-from monitor.scores.scores import Score, estimated_scores, headline_scores, probability_scores
+from monitor.scores.scores import (
+    Score,
+    estimated_scores,
+    headline_scores,
+    of_weights,
+    probability_scores,
+)
 
 
 class CheckedEstimate(NamedTuple):
@@ -56,89 +67,59 @@ def assess(
     """Of the windows in `window_starts`. `all` has no start."""
     if len(histograms.scored) != 2 or positive_class not in histograms.scored:
         positive_class = None
-    assessor = _Assessor(histograms, history, positive_class, betas, min_pairs)
-    return Assessment(
-        positive_class,
-        assessor.recent_pairs.size,
-        assessor.calibration is not None,
-        {name: assessor.window(name, start) for name, start in window_starts.items()},
-    )
+    names = histograms.classes
+    positive = None if positive_class is None else names.index(positive_class)
+    chosen, invalid = (names.index(n) if n in names else NO_NUMBER for n in (CHOSEN, INVALID))
+    counted = partial(Counted.of, is_weighted=histograms.is_weighted)
+    all_counts = total(histograms.pairs[ALL])
+    all_pairs = counted(all_counts)
+    cohorts = Cohorts(histograms, all_pairs, history, min_pairs)
 
+    def calibrate(pairs: Counted) -> Calibration | None:
+        """Labels of a single class are a sign that only one kind of outcome is reported."""
+        support = confusion_matrix(pairs.weighted, len(names)).sum(axis=0)
+        if pairs.size < min_pairs or (support > 0).sum() < 2:
+            return None
+        return Calibration(pairs, len(names), positive)
 
-class _Assessor:
-    def __init__(
-        self,
-        histograms: ModelHistograms,
-        history: History,
-        positive: str | None,
-        betas: Sequence[float],
-        min_pairs: int,
-    ) -> None:
-        self._histograms = histograms
-        self._size = len(histograms.classes)
-        self._positive = None if positive is None else histograms.classes.index(positive)
-        self._betas = betas
-        self._min_pairs = min_pairs
-        number_of = {name: number for number, name in enumerate(histograms.classes)}
-        self._chosen, self._invalid = (number_of.get(name, NO_NUMBER) for name in (CHOSEN, INVALID))
-        self._all = total(histograms.pairs[ALL])
-        self._all_pairs = self._counted(self._all)
-        self._cohorts = Cohorts(histograms, self._all_pairs, history, min_pairs)
-        recent = self._cohorts.since_last_change(history.now)
-        self.recent_pairs = self._all_pairs if recent is None else self._counted(recent)
-        self.calibration = self._calibrate(self.recent_pairs)
+    def estimate(calibration: Calibration | None, made: Counted) -> list[Score]:
+        if calibration is None or not len(made.weighted.keys):
+            return []
+        expected = calibration.expected_matrix(made.weighted)
+        matrix = ExpectedConfusion(expected, made.size, invalid, made.is_full(chosen))
+        return estimated_scores(matrix, betas)
 
-    def window(self, name: str, start: int | None) -> WindowAssessment:
-        predictions = self._counted(total(self._histograms.predictions[name]))
-        counts = self._all if name == ALL else total(self._histograms.pairs[name])
-        pairs = self._all_pairs if name == ALL else self._counted(counts)
-        numbers = range(1, self._size) if self._positive is None else [self._positive]
-        scored = ScoredPairs(pairs, numbers, len(self._histograms.scored) == 2, self._chosen)
-        betas = () if self._positive is None else self._betas
-        return WindowAssessment(
+    def check(counts: SparseCounts, pairs: Counted, start: int) -> list[CheckedEstimate]:
+        if (earlier := cohorts.since_last_change(start)) is None:
+            earlier = total([layout.bands_and_cells(all_counts), -layout.bands_and_cells(counts)])
+        cells = pairs.weighted.entries(layout.CELL)
+        weights = zip(cells.second, cells.first, cells.values.tolist(), strict=True)
+        matrix = of_weights({(names[t], names[p]): weight for t, p, weight in weights})
+        actual = {(s.name, s.beta): s.value for s in headline_scores(matrix, betas)}
+        return [
+            CheckedEstimate(own, value)
+            for own in estimate(calibrate(counted(earlier)), pairs)
+            if (value := actual[own.name, own.beta]) is not None
+        ]
+
+    recent = cohorts.since_last_change(history.now)
+    recent_pairs = all_pairs if recent is None else counted(recent)
+    calibration, windows = calibrate(recent_pairs), {}
+    for name, start in window_starts.items():
+        predictions = counted(total(histograms.predictions[name]))
+        counts = all_counts if name == ALL else total(histograms.pairs[name])
+        pairs = all_pairs if name == ALL else counted(counts)
+        numbers = range(1, len(names)) if positive is None else [positive]
+        scored = ScoredPairs(pairs, numbers, len(histograms.scored) == 2, chosen)
+        ranking = None if positive is None else next(iter(scored.rankings), None)
+        windows[name] = WindowAssessment(
             predictions.size,
             pairs.size,
-            probability_scores(scored, self._betas),
-            [best for beta in betas if (best := scored.rankings[0].best_threshold(beta))],
+            probability_scores(scored, betas),
+            [best for beta in betas if ranking and (best := ranking.best_threshold(beta))],
             scored.curve,
-            self._estimate(self.calibration, predictions),
-            [] if start is None else self._check(counts, pairs, start),
-            None if self._positive is None else next(iter(scored.rankings), None),
+            estimate(calibration, predictions),
+            check(counts, pairs, start) if counts and start is not None else [],
+            ranking,
         )
-
-    def _counted(self, counts: SparseCounts) -> Counted:
-        return Counted.of(counts, self._histograms.is_weighted)
-
-    def _calibrate(self, pairs: Counted) -> Calibration | None:
-        """Labels of a single class are a sign that only one kind of outcome is reported."""
-        support = confusion_matrix(pairs.weighted, self._size).sum(axis=0)
-        if pairs.size < self._min_pairs or (support > 0).sum() < 2:
-            return None
-        return Calibration(pairs, self._size, self._positive)
-
-    def _estimate(self, calibration: Calibration | None, predictions: Counted) -> list[Score]:
-        if calibration is None or not len(predictions.weighted.keys):
-            return []
-        expected, is_full = (
-            calibration.expected_matrix(predictions.weighted),
-            predictions.is_full(self._chosen),
-        )
-        matrix = ExpectedConfusion(expected, predictions.size, self._invalid, is_full)
-        return estimated_scores(matrix, self._betas)
-
-    def _check(self, counts: SparseCounts, pairs: Counted, start: int) -> list[CheckedEstimate]:
-        if not counts:
-            return []
-        if (earlier := self._cohorts.since_last_change(start)) is None:
-            earlier = total([layout.bands_and_cells(self._all), -layout.bands_and_cells(counts)])
-        estimates = self._estimate(self._calibrate(self._counted(earlier)), pairs)
-        names, cells = self._histograms.classes, pairs.weighted.entries(layout.CELL)
-        weights = zip(cells.second, cells.first, cells.values.tolist(), strict=True)
-        weight_sums = {(names[t], names[p]): WeightSums(weight) for t, p, weight in weights}
-        confusion = Confusion(dict.fromkeys(weight_sums, 1), weight_sums)
-        actual = {(s.name, s.beta): s.value for s in headline_scores(confusion, self._betas)}
-        return [
-            CheckedEstimate(estimate, value)
-            for estimate in estimates
-            if (value := actual[estimate.name, estimate.beta]) is not None
-        ]
+    return Assessment(positive_class, recent_pairs.size, calibration is not None, windows)

@@ -34,7 +34,7 @@ class Correction(NamedTuple):
         if self.factors is None:
             return CorrectedConfusion(plain, None, self.unseen)
         factors = self.by_cell(plain)
-        sums = {c: _scaled(plain, c, factor, factor**2) for c, factor in factors.items()}
+        sums = {c: _scaled(plain, c, factor) for c, factor in factors.items()}
         weight = sum(plain.cells[cell] * factor for cell, factor in factors.items())
         return CorrectedConfusion(plain, sums, self.doubt(weight))
 
@@ -59,7 +59,7 @@ class CorrectedConfusion(Confusion):
         mix: Mapping[str, float] = {},
     ) -> None:
         """`mix` is that of the predicted classes among all predictions, if it is known."""
-        own = sums or {cell: _scaled(plain, cell, 1, 1) for cell in plain.cells}
+        own = sums or {cell: _scaled(plain, cell) for cell in plain.cells}
         super().__init__(dict.fromkeys(own, 0) | dict(plain.cells), own, plain.listed_tags)
         self.uncorrected, self.unseen, self._mix = plain if sums else None, unseen, mix
 
@@ -78,7 +78,7 @@ class CorrectedConfusion(Confusion):
         return self._with(worst), self._with(best)
 
     def _with(self, added: Mapping[Cell, float]) -> Confusion:
-        sums = {cell: _scaled(self, cell, 1, 1) for cell in self.cells}
+        sums = {cell: _scaled(self, cell) for cell in self.cells}
         for cell, weight in added.items():
             sums[cell] = sums.get(cell, WeightSums()).plus(WeightSums(weight))
         return Confusion(dict.fromkeys(sums, 0) | dict(self.cells), sums, self.listed_tags)
@@ -185,7 +185,7 @@ def _restated(
     # Too few right pairs cannot tell which classes the others are of. The predictions can.
     most = np.array([np.inf, _LOPSIDED * max(1, weights[0] / max(had[0], 1e-9))])
     factors = _by_cell(plain, outcomes, np.minimum(weights / had.clip(1e-9), most))
-    sums = {cell: _scaled(plain, cell, factor, factor**2) for cell, factor in factors.items()}
+    sums = {cell: _scaled(plain, cell, factor) for cell, factor in factors.items()}
     if weights[1] > had[1] * most[1]:
         so_far = Confusion(plain.cells, sums, plain.listed_tags)
         lacking = _lacking(so_far, mix, so_far.total + weights[1] - had[1] * most[1])
@@ -211,8 +211,8 @@ def _by_cell(plain: Confusion, outcomes: OutcomeNumbers, factors: Floats) -> dic
     return found
 
 
-def _scaled(matrix: Confusion, cell: Cell, factor: float, of_squares: float) -> WeightSums:
-    return WeightSums(matrix.weights[cell] * factor, matrix.squares[cell] * of_squares)
+def _scaled(matrix: Confusion, cell: Cell, factor: float = 1) -> WeightSums:
+    return WeightSums(matrix.weights[cell] * factor, matrix.squares[cell] * factor**2)
 
 
 def _lacking(matrix: Confusion, mix: Mapping[str, float], whole: float) -> dict[str, float]:

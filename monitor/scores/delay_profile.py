@@ -20,11 +20,11 @@ from monitor.engine.counts.cohorts import (
     NAMED_CLASSES,
     CohortCells,
 )
-from monitor.engine.events import SECOND
+from monitor.engine.events import DAY_S, SECOND
 from monitor.engine.rows import NO_DELAY
 from monitor.engine.sparse_counts import SparseCounts
+from monitor.scores.once import once
 
-DAY_S = 86_400
 BINS = len(BIN_ENDS_S)
 BIN_MIDDLES_S = BIN_DELAYS_S.mean(axis=1)
 _LEANING, _LEANING_OF_VERSIONS = 10, 200  # labels that the wider profile is worth
@@ -168,8 +168,6 @@ class DelayProfile:
     def __init__(self, tables: Mapping[str, CohortTable], outcomes: OutcomeNumbers) -> None:
         self.tables = tables
         self.outcomes = outcomes
-        self._curves: dict[str, Curves] = {}
-        self._usual: dict[str, Floats] = {}
 
     @cached_property
     def _labels(self) -> Floats:
@@ -208,11 +206,9 @@ class DelayProfile:
     def wrong_and_right(self) -> Curves:
         return _curves(self._gains[1])
 
+    @once
     def curves(self, model: str) -> Curves:
-        if model not in self._curves:
-            gains = _leaning(self._steps[model], self._gains[2], _LEANING_OF_VERSIONS)
-            self._curves[model] = _curves(gains)
-        return self._curves[model]
+        return _curves(_leaning(self._steps[model], self._gains[2], _LEANING_OF_VERSIONS))
 
     @cached_property
     def depends_on_outcome(self) -> bool:
@@ -238,22 +234,18 @@ class DelayProfile:
         has_both = right >= min(_LEAST_LABELS, wrong / 2) and (wrong or right < _LEAST_RIPE)
         return bool(has_both and (late <= 0.03 * totals).all())
 
+    @once
     def usual(self, model: str) -> Floats:
         """By outcome, the share of its group's predictions that come to have it as their label.
 
         It goes by the half of the past in which most labels came, so a backlog does not lower it.
         """
-        if model not in self._usual:
-            table = self.tables[model]
-            is_old = table.predictions[table.ages_s >= self.overall.age_s(0.5)].sum() >= _LEAST_RIPE
-            self._usual[model] = self._usual_of([model]) if is_old else self._usual_of_task
-        return self._usual[model]
+        table = self.tables[model]
+        is_old = table.predictions[table.ages_s >= self.overall.age_s(0.5)].sum() >= _LEAST_RIPE
+        return self._usual_of(model) if is_old else self._usual_of(*self.tables)
 
-    @cached_property
-    def _usual_of_task(self) -> Floats:
-        return self._usual_of(list(self.tables))
-
-    def _usual_of(self, models: Sequence[str]) -> Floats:
+    @once
+    def _usual_of(self, *models: str) -> Floats:
         tables = [(self.tables[model], self.curves(model)) for model in models]
         ages = np.concatenate([own.ages_s for own, _ in tables])
         came = np.concatenate([own.labelled for own, _ in tables])

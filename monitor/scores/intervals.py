@@ -123,11 +123,8 @@ def balanced_accuracy_slopes(matrix: Confusion, _: float) -> Slopes | None:
 
 
 def macro_fbeta_slopes(matrix: Confusion, beta: float) -> Slopes | None:
-    weight, gains, losses = (
-        beta * beta,
-        defaultdict[str, float](float),
-        defaultdict[str, float](float),
-    )
+    weight = beta * beta
+    gains, losses = defaultdict[str, float](float), defaultdict[str, float](float)
     for name in matrix.classes:
         if size := weight * matrix.true[name] + matrix.predicted[name]:
             gains[name] = (1 + weight) / size / len(matrix.classes)

@@ -11,17 +11,12 @@ import numpy as np
 from monitor.engine.confusion import Confusion
 from monitor.engine.counts import cohorts, coverage
 from monitor.engine.counts.cohorts import BIN_ENDS_S
-from monitor.engine.events import SECOND
+from monitor.engine.events import DAY_S, SECOND
 from monitor.engine.rules import Rules
 from monitor.engine.snapshot import Snapshot
 from monitor.engine.windows import ALL
 from monitor.scores.delay_correction import Correction, Exposures, corrected
-from monitor.scores.delay_profile import (
-    DAY_S,
-    CohortTable,
-    DelayProfile,
-    OutcomeNumbers,
-)
+from monitor.scores.delay_profile import CohortTable, DelayProfile, OutcomeNumbers
 from monitor.scores.projection import Projection, project
 
 Period = tuple[int | None, int | None]  # None is since the start, and until now

@@ -9,17 +9,17 @@ labels are trusted, the width of the interval, and whether there is a projection
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import pairwise
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from monitor.engine.columns import Floats
-from monitor.engine.confusion import Confusion, WeightSums
 from monitor.engine.events import SECOND
 from monitor.engine.rules import Rules
 from monitor.scores.delay_profile import BIN_MIDDLES_S, DelayProfile, OutcomeNumbers
-from monitor.scores.scores import Headline, PerClass, Score, class_scores, headline_scores
+from monitor.scores.scores import Score, class_scores, headline_scores, of_weights
 
 CLASS_SCORES = ("precision", "recall")
 _SETTLED = 0.9  # of a cohort's labels. The rest are projected
@@ -187,58 +187,38 @@ def project(
     # Errors are scaled to the window's size, as if half of a usual one were sampling error.
     sizes = then.made[:, : outcomes.groups].sum(axis=1)
     scales = np.sqrt((1 / size + 1 / np.median(sizes)) / (1 / sizes + 1 / np.median(sizes)))
-    scorer, new = _Scorer(outcomes, weights, betas), novelty(now).item()
-    wanted = scorer.table(final)
-    reaches = _reaches((scorer.table(tries[best]) - wanted) * scales[:, None], checks)
+    score, new = partial(_scores, outcomes, weights, betas), novelty(now).item()
+
+    def table(pairs: Floats) -> Floats:
+        """By window and score. One that is 0/0 is NaN."""
+        return np.array([[each.value for each, _ in score(own)] for own in pairs], float)
+
+    wanted = table(final)
+    reaches = _reaches((table(tries[best]) - wanted) * scales[:, None], checks)
     doubt = max(new, 1 - now.earlier_due.sum() / np.median(then.earlier_due.sum(axis=1)).clip(1))
     if doubt > _LEAST_NOVELTY:
-        trusting = _reaches((scorer.table(tries[-1]) - wanted) * scales[:, None], checks)
+        trusting = _reaches((table(tries[-1]) - wanted) * scales[:, None], checks)
         reaches += doubt * (trusting - reaches).clip(0)
-    values = scorer.table(own.completed(now, _TRUSTS[best] + (1 - _TRUSTS[best]) * new))[0]
+    (projected,) = own.completed(now, _TRUSTS[best] + (1 - _TRUSTS[best]) * new)
     scores, classes = list[Score](), dict[str, list[Score]]()
-    for (score, name), value, reach in zip(scorer.columns, values, reaches, strict=True):
-        if not math.isnan(value) and reach < 1:
-            bounds = max(0.0, float(value - reach)), min(1.0, float(value + reach))
+    for (each, name), reach in zip(score(projected), reaches.tolist(), strict=True):
+        if each.value is not None and reach < 1:
+            bounds = max(0.0, each.value - reach), min(1.0, each.value + reach)
             row = scores if name is None else classes.setdefault(name, [])
-            row.append(score._replace(value=float(value), bounds=bounds))
+            row.append(each._replace(bounds=bounds))
     return Projection(None, errors[best], plain_error, scores, classes)
 
 
-class _Scorer:
-    """Pooled outcomes give only accuracy."""
-
-    def __init__(self, outcomes: OutcomeNumbers, weights: Floats, betas: Sequence[float]) -> None:
-        self._cells = outcomes.cells or [("right", "wrong"), ("right", "right")]
-        self._weights = weights
-        nothing = Confusion({})
-        self.columns: list[tuple[Score, str | None]] = [  # each with its class, if it has one
-            *(
-                (s, None)
-                for s in headline_scores(nothing, betas)
-                if outcomes.cells or s.name == "accuracy"
-            ),
-            *(
-                (s, name)
-                for name in outcomes.classes
-                for s in class_scores(nothing, name, ())
-                if s.name in CLASS_SCORES
-            ),
-        ]
-
-    def table(self, pairs: Floats) -> Floats:
-        """By window and column. A score that is 0/0 is NaN."""
-        rows = []
-        for own in (pairs * self._weights * (pairs >= 0.5)).tolist():
-            sums = {cell: WeightSums(w) for cell, w in zip(self._cells, own, strict=True) if w}
-            matrix = Confusion(dict.fromkeys(sums, 1), sums)
-            rows.append([_value(matrix, *column) for column in self.columns])
-        return np.array(rows, float)
-
-
-def _value(matrix: Confusion, score: Score, name: str | None) -> float | None:
-    if isinstance(score.definition, Headline):
-        return score.definition.formula(matrix, score.beta or 1)
-    return cast(PerClass, score.definition).formula(matrix, name or "", 1)
+def _scores(
+    outcomes: OutcomeNumbers, weights: Floats, betas: Sequence[float], pairs: Floats
+) -> list[tuple[Score, str | None]]:
+    """Each with its class, if it has one. Pooled outcomes give only accuracy."""
+    cells = outcomes.cells or [("right", "wrong"), ("right", "right")]
+    amounts = zip(cells, (pairs * weights * (pairs >= 0.5)).tolist(), strict=True)
+    matrix = of_weights({cell: weight for cell, weight in amounts if weight})
+    whole = [s for s in headline_scores(matrix, betas) if outcomes.cells or s.name == "accuracy"]
+    parts = [(s, name) for name in outcomes.classes for s in class_scores(matrix, name, ())]
+    return [*((s, None) for s in whole), *(own for own in parts if own[0].name in CLASS_SCORES)]
 
 
 def _reaches(errors: Floats, checks: float) -> Floats:

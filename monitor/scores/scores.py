@@ -11,12 +11,12 @@ Scores equal scikit-learn's.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from monitor.engine.confusion import Confusion
+from monitor.engine.confusion import Cell, Confusion, WeightSums
 from monitor.engine.probabilities import layout
 from monitor.scores import intervals
 from monitor.scores.estimates import ExpectedConfusion
@@ -28,9 +28,8 @@ class Definition(Struct, frozen=True, kw_only=True):
     title: str  # as written inside a sentence. A beta is appended to it
     help: str
     takes_beta: bool = False  # it is given once for each of the task's betas. If not, beta is 1
-    from_confidence: bool = (
-        False  # it, or its estimate, needs only the predicted class's probability
-    )
+    # It, or its estimate, needs only the predicted class's probability.
+    from_confidence: bool = False
     for_tags: bool | None = None  # True if only multi-label tasks have it, False if only others
 
     @property
@@ -340,6 +339,12 @@ class Score(NamedTuple):
 
 def _each(kind: type[_Kind], betas: Sequence[float]) -> list[tuple[_Kind, float | None]]:
     return [(d, beta) for d in declared(kind) for beta in d.betas(betas)]
+
+
+def of_weights(weights: Mapping[Cell, float]) -> Confusion:
+    """A matrix to score, whose pairs are not known."""
+    sums = {cell: WeightSums(weight) for cell, weight in weights.items()}
+    return Confusion(dict.fromkeys(sums, 1), sums)
 
 
 def headline_scores(matrix: Confusion, betas: Sequence[float]) -> list[Score]:

@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 import pytest
 
-from monitor.drift import Drift, DriftSettings
+from monitor.drift.detector import Drift
+from monitor.engine.drift_settings import DriftSettings
 
 SECOND = 1_000_000
 MINUTE = 60 * SECOND
@@ -399,7 +400,7 @@ def test_bad_setting_is_refused_by_name(settings):
 
 def test_default_detector_does_not_import_river():
     script = (
-        "import sys; from monitor.drift import Drift, DriftSettings;"
+        "import sys; from monitor.drift.detector import Drift, DriftSettings;"
         "Drift(DriftSettings()).observe_pairs(0, {('a', 'a'): 5000});"
         "sys.exit('river' in sys.modules)"
     )

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.drift import normal
-from monitor.drift.inputs.describe import Description
-from monitor.drift.inputs.usual import BINS, MAX_CATEGORIES, PARTNERS, binned
+from monitor.drift.inputs.usual import BINS, MAX_CATEGORIES, PARTNERS, Description, binned
 from monitor.engine.columns import Floats, Integers, Mask, Records, greatest, is_first
 from monitor.engine.input_values import ABSENT, KIND_BITS, numbers_of
 from monitor.engine.ticks.status import Reason

@@ -1,4 +1,4 @@
-"""What each input is usually like, fitted to a sample of its healthy past.
+"""What each input is usually like, fitted to a sample of its healthy past, and told for people.
 
 Here and in `symptoms`, a table has a row of cells for each field.
 """
@@ -6,7 +6,21 @@ Here and in `symptoms`, a table has a row of cells for each field.
 import numpy as np
 
 from monitor.engine.columns import Floats, Integers, Records
-from monitor.engine.input_values import ABSENT, BLANK, KIND_BITS, NUMBER, NUMERAL, TEXT, numbers_of
+from monitor.engine.input_values import (
+    ABSENT,
+    BLANK,
+    KIND_BITS,
+    NESTED,
+    NUMBER,
+    NUMERAL,
+    SHOWN_COUNT,
+    SHOWN_SHARE,
+    SHOWN_VALUES,
+    TEXT,
+    InputValues,
+    numbers_of,
+)
+from monitor.engine.ticks.status import InputStatus, Spread
 
 MAX_CATEGORIES = 200
 BINS, PARTNERS = 16, 3  # one more bin takes the values of another kind
@@ -36,13 +50,13 @@ USUAL = np.dtype(
 )
 
 
-def usual_kind(cells: Integers) -> int:
+def _usual_kind(cells: Integers) -> int:
     counts = np.bincount(cells & KIND_BITS, minlength=BLANK + 1)
     counts[[ABSENT, BLANK]] = 0
     return int(counts.argmax())
 
 
-def commonest(cells: Integers) -> tuple[Integers, Integers]:
+def _commonest(cells: Integers) -> tuple[Integers, Integers]:
     """The different values, commonest first, and their counts."""
     values, counts = np.unique(cells, return_counts=True)
     order = np.argsort(-counts, kind="stable")
@@ -59,11 +73,11 @@ def fitted(table: Integers) -> Records:
 
 
 def _fit_values(usual: Records, cells: Integers) -> None:
-    kind = usual_kind(cells)
+    kind = _usual_kind(cells)
     cells = cells[cells & KIND_BITS == kind]
     if kind == ABSENT or len(cells) < _LEAST_VALUES:
         return
-    numbers, (values, counts) = np.sort(numbers_of(cells)), commonest(cells)
+    numbers, (values, counts) = np.sort(numbers_of(cells)), _commonest(cells)
     known = values[:MAX_CATEGORIES]
     usual["kind"], usual["known"][: len(known)] = kind, known
     usual["common"] = (counts >= _COMMON_SHARE * len(cells)).sum()
@@ -118,3 +132,60 @@ def _information(joint: Integers, by_chance: Floats) -> Floats:
     freedom = (joint.any(axis=1).sum(axis=1) - 1) * (joint.any(axis=2).sum(axis=1) - 1)
     beyond: Floats = found - freedom / 2 - 2 * np.sqrt(freedom)
     return beyond
+
+
+class Description:
+    """Of some predictions. Their first field is the predicted class."""
+
+    def __init__(self, values: InputValues, usual: Records) -> None:
+        table, self._usual = np.ascontiguousarray(values.table.T), usual
+        self._fields, self._shares = values.fields, _shares(table, usual)
+        self._spreads = [_spread(cells, values.texts) for cells in table[1:]]
+        # For each field, the shares of its commonest value, and of values like the one before.
+        self.top_shares = np.array([0, *((own and own.top_share) or 0 for own in self._spreads)])
+        self.repeats = np.array([_repeats(cells) for cells in table])
+
+    def against(self, before: "Description") -> dict[str, InputStatus]:
+        moved = np.abs(self._shares - before._shares).sum(axis=1) / 2
+        return {
+            self._fields[at]: InputStatus(
+                old,
+                new,
+                round(float(moved[at]), 3),
+                round(float(self._usual["bearing"][at]), 3),
+                self._fields[self._usual["partners"][at, 0]] or None,
+            )
+            for at, (old, new) in enumerate(zip(before._spreads, self._spreads, strict=True), 1)
+        }
+
+
+def _shares(table: Integers, usual: Records) -> Floats:
+    bins = binned(table, usual) + np.arange(len(table))[:, None] * (BINS + 1)
+    counts = np.bincount(bins[table != BLANK], minlength=len(table) * (BINS + 1))
+    counts = counts.reshape(len(table), -1)
+    shares: Floats = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    return shares
+
+
+def _repeats(cells: Integers) -> float:
+    cells = cells[(cells != BLANK) & (cells != ABSENT)]
+    return np.count_nonzero(cells[1:] == cells[:-1]) / max(len(cells) - 1, 1)
+
+
+def _spread(cells: Integers, texts: dict[int, str]) -> Spread | None:
+    if not (count := len(cells := cells[cells != BLANK])):
+        return None
+    kind, missing = _usual_kind(cells), round(1 - int(np.count_nonzero(cells)) / count, 6)
+    cells = cells[cells & KIND_BITS == kind]
+    if kind == ABSENT or len(cells) < SHOWN_COUNT:
+        return Spread(missing)
+    numbers, (values, counts) = np.sort(numbers_of(cells)), _commonest(cells)
+    sizes = np.sort(np.abs(numbers[numbers != 0]))
+    quartiles = [float(f"{numbers[len(cells) * n // 4]:.3g}") for n in (1, 2, 3)]
+    top, least, common = values[:SHOWN_VALUES], max(SHOWN_COUNT, SHOWN_SHARE * count), {}
+    for cell, value, number in zip(top.tolist(), numbers_of(top), counts.tolist(), strict=False):
+        text = texts.get(cell) if kind in (TEXT, NESTED) else f"{value:.12g}"
+        if text is not None and number >= least:
+            common[text] = round(number / len(cells), 3)
+    size = float(sizes[len(sizes) // 2]) if len(sizes) else None
+    return Spread(missing, kind, size, float(counts[0] / len(cells)), tuple(quartiles), common)

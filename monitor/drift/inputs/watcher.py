@@ -18,7 +18,6 @@ from msgspec.structs import replace
 from monitor.drift import normal
 from monitor.drift.baseline import Baselines
 from monitor.drift.inputs import symptoms
-from monitor.drift.inputs.describe import Description
 from monitor.drift.inputs.symptoms import (
     ONE_VALUE,
     REASONS,
@@ -27,12 +26,12 @@ from monitor.drift.inputs.symptoms import (
     SymptomCounter,
     Symptoms,
 )
-from monitor.drift.inputs.usual import USUAL, fitted
+from monitor.drift.inputs.usual import USUAL, Description, fitted
 from monitor.drift.normal import Evidence, Signal, Terms
-from monitor.drift.steps import HOUR_US, DriftStep, Pace
+from monitor.drift.steps import DriftStep, Pace
 from monitor.engine import batch
 from monitor.engine.columns import Floats, Integers, Mask, Records, no_integers
-from monitor.engine.events import DAY_US, LONG_AGO
+from monitor.engine.events import DAY_US, HOUR_US, LONG_AGO
 from monitor.engine.input_values import ABSENT, BLANK, MAX_INPUTS, PREDICTED, InputValues
 from monitor.engine.rules import Rules
 from monitor.engine.ticks.sample import InputSample

@@ -38,7 +38,7 @@ ROW = np.dtype(
         ("information", "<f8"),
         ("pairs", "<f8"),  # in its baseline
         ("errors", "<f8"),
-        ("traffic", "<f8"),  # see `traffic`
+        ("traffic", "<f8"),  # see `expectation.note_traffic`
         ("traffic_lately", "<f8"),
         ("test", TEST),
     ]

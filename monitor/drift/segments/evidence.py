@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.drift import normal, records
+from monitor.drift import normal
 from monitor.drift.baseline import MAX_HELD_RATIO
 from monitor.drift.normal import EVENTS, EXPECTED, HITS, LENGTH, LIMIT, Evidence
 from monitor.drift.segments.catalogue import WHOLE, CellRows
@@ -87,7 +87,7 @@ def suspects(rows: Records, evidence: Evidence) -> Mask:
     """The rows whose pairs should not be learned from. The whole is one of them in an outage."""
     runs = rows["test"]["runs"]
     is_young = runs[..., EVENTS] < MAX_HELD_RATIO * rows["pairs"][:, None]
-    is_young &= runs[..., LENGTH] < records.PATIENCE_S
+    is_young &= runs[..., LENGTH] < normal.PATIENCE_S
     least = np.where(is_young, normal.SUSPICIOUS, _OVERWHELMING)
     return np.asarray((evidence.strengths >= least).any(axis=1))
 

@@ -1,13 +1,14 @@
 """One model version's watch on its segments, and its stored form."""
 
 import zlib
+from heapq import nlargest
 
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from monitor.drift import normal
-from monitor.drift.segments import evidence, expectation, traffic
-from monitor.drift.segments.alarm import Alarm
+from monitor.drift.segments import evidence, expectation
 from monitor.drift.segments.catalogue import (
     ROW,
     WHOLE,
@@ -17,16 +18,18 @@ from monitor.drift.segments.catalogue import (
     rows_of_format_2,
 )
 from monitor.drift.segments.evidence import StepSums
-from monitor.drift.steps import HOUR_US, DriftStep, Pace
+from monitor.drift.steps import DriftStep, Pace
 from monitor.engine import batch
 from monitor.engine.columns import Floats, Mask, Records, combinations, is_last
-from monitor.engine.events import DAY_US
+from monitor.engine.confusion import CASE
+from monitor.engine.events import DAY_US, HOUR_US
 from monitor.engine.rules import Rules
 from monitor.engine.ticks.sliced import Sliced
 from monitor.engine.ticks.status import Change, KindStatus, Segment, SegmentStatus
 from monitor.engine.ticks.ticks import TICK_US, weights_of
 
-MAX_ALARMS = 20
+MAX_ALARMS, _MAX_CLASSES = 20, 50
+_GONE_AFTER_US = DAY_US  # without a pair, which ends a segment's alarm
 _STEP_PAIRS = 400
 _SLOW_STEP_PAIRS, _SLOW_STEP_US = 50, 6 * HOUR_US
 _PROBATION_PAIRS, _BURST_SHARE = 300, 0.02
@@ -35,6 +38,41 @@ _CONFIRMING_STEPS = 2
 _OFF_RECORD = 3.0
 _USUAL_TRAFFIC_US = 7 * DAY_US  # from the start
 _WEIGHT_MEMORY = 0.98  # of the usual weight, from one step to the next
+
+
+class _Alarm(Struct):
+    """A segment in alarm. The numbers of its classes are sums since the fault was found."""
+
+    key: int  # of its row in the catalogue
+    raised: Change
+    seen_us: int
+    excess: dict[str, float] = {}  # by true class: mistakes beyond those expected
+    mistakes: dict[str, dict[str, float]] = {}  # by true class, then predicted
+    pairs: float = 0  # format 2 had these sums in place of a recent rate
+    errors: float = 0
+
+    def __post_init__(self) -> None:
+        if self.raised.recent_rate is None and self.pairs:
+            self.raised = self.raised.following(self.pairs - self.errors, self.pairs)
+
+    def now(self) -> Change:
+        truth = max(sorted(self.mistakes), key=lambda n: round(self.excess[n], 6), default=None)
+        predicted = truth and max(sorted(own := self.mistakes[truth]), key=own.__getitem__)
+        return replace(self.raised, class_name=truth, mistaken_for=predicted)
+
+    def note_classes(self, cells: list[tuple[str, str, float, float]]) -> None:
+        """Each has its true class, predicted class, errors and expected errors."""
+        for truth, predicted, errors, expected in cells:
+            self.excess[truth] = self.excess.get(truth, 0) + errors - expected
+            if errors and truth != CASE:
+                own = self.mistakes.setdefault(truth, {})
+                own[predicted] = own.get(predicted, 0) + errors
+        self.excess = _largest(self.excess)
+        self.mistakes = {n: _largest(own) for n, own in self.mistakes.items() if n in self.excess}
+
+
+def _largest(amounts: dict[str, float]) -> dict[str, float]:
+    return dict(nlargest(_MAX_CLASSES, sorted(amounts.items()), key=lambda item: item[1]))
 
 
 class _SegmentsState(Struct):
@@ -46,7 +84,7 @@ class _SegmentsState(Struct):
     open: Sliced | None = None  # the pairs of the step that is not closed yet
     pace: Pace = field(default_factory=Pace)
     learned_pairs: int = 0
-    alarms: list[Alarm] = []
+    alarms: list[_Alarm] = []
 
 
 _decode = batch.decoder(_SegmentsState).decode
@@ -115,7 +153,7 @@ class SegmentWatcher:
         return SegmentStatus(
             KindStatus("active" if alarms else "quiet", needed, needed, *alarms[:1]),
             alarms,
-            traffic.shift(self._catalogue, settings.tolerance),
+            expectation.shift(self._catalogue, settings.tolerance),
         )
 
     @property
@@ -136,7 +174,7 @@ class SegmentWatcher:
         each = weights_of(pairs.grades)
         weights = counts * each
         is_usual = step.age_us < _USUAL_TRAFFIC_US
-        traffic.note(catalogue, members, members.sums(weights), step.events, is_usual)
+        expectation.note_traffic(catalogue, members, members.sums(weights), step.events, is_usual)
         rows = catalogue.rows[members.rows]
         rows["usual_weight"] = np.maximum(
             _usual_weights(members, weights, each), rows["usual_weight"] * _WEIGHT_MEMORY
@@ -188,7 +226,9 @@ class SegmentWatcher:
                 if not normal.in_alarm(rows["test"])[row]:  # it had lost its row
                     normal.resume(rows["test"], row, *alarm.raised.error_rates)
                 is_its = (members.table == row).any(axis=0)
-                alarm.note_pairs(step, *(float(n[is_its].sum() * scale[row]) for n in cells[:2]))
+                size, errors = (float(own[is_its].sum() * scale[row]) for own in cells[:2])
+                alarm.raised = alarm.raised.following(size - errors, size)
+                alarm.seen_us = step.at_us
                 alarm.note_classes(_by_class(pairs, cells, is_its))
                 in_any |= is_its
         return in_any
@@ -223,14 +263,17 @@ class SegmentWatcher:
         tests["records"] = np.maximum(tests["records"], tests["records"][WHOLE])
         cleared = normal.clear_alarms(tests, step, sums, terms, found)
         ends = {int(rows["key"][row]): signal.began_us for row, signal in cleared.items()}
-        for alarm in filter(lambda alarm: alarm.is_gone(step), state.alarms):
+        for alarm in (own for own in state.alarms if step.began_us - own.seen_us > _GONE_AFTER_US):
             ends[alarm.key], is_its = step.at_us, self._catalogue.rows["key"] == alarm.key
             normal.forget_runs(self._catalogue.rows["test"], np.flatnonzero(is_its).tolist())
-        changes = [a.cleared(ends[a.key], step.at_us) for a in state.alarms if a.key in ends]
+        ended = {
+            own.key: own.raised.accepted(step.at_us) for own in state.alarms if own.key in ends
+        }
+        changes = [replace(own, began_us=ends[key]) for key, own in ended.items()]
         state.alarms = [alarm for alarm in state.alarms if alarm.key not in ends]
         return found, changes
 
-    def _raise(self, step: DriftStep, row: int, signal: normal.Signal) -> Alarm:
+    def _raise(self, step: DriftStep, row: int, signal: normal.Signal) -> _Alarm:
         catalogue, tests = self._catalogue, self._catalogue.rows["test"]
         running = np.flatnonzero(tests["runs"].any(axis=(1, 2)) & ~normal.in_alarm(tests))
         named, *others = catalogue.segments(catalogue.rows["key"][[row, *running]])
@@ -238,7 +281,7 @@ class SegmentWatcher:
         normal.forget_runs(tests, [at for at, other in echoes if _overlap(named, other)])
         rates = round(1 - signal.expected, 6), round(1 - signal.observed, 6)
         raised = Change("slice", None, True, signal.began_us, step.at_us, *rates, segment=named)
-        alarm = Alarm(int(catalogue.rows["key"][row]), raised, step.at_us)
+        alarm = _Alarm(int(catalogue.rows["key"][row]), raised, step.at_us)
         self._state.alarms.append(alarm)
         return alarm
 

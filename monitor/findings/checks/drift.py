@@ -1,4 +1,7 @@
-"""Checks that tell what the detectors have found. A segment or a class says most, so is first."""
+"""Checks that tell what the detectors have found.
+
+A cause comes before its effects, so a broken input is first. Then a segment or a class says most.
+"""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -8,16 +11,56 @@ from msgspec.structs import replace
 from monitor.engine.confusion import Confusion
 from monitor.engine.ticks.status import Change
 from monitor.findings import inputs, segments
-from monitor.findings.check import AlertSpec, version_check
+from monitor.findings.check import AlertSpec, JudgedVersion, version_check
 from monitor.findings.finding import Found, Sentence, plain, say
 from monitor.findings.segments import fall
-from monitor.findings.subjects import JudgedVersion
 from monitor.findings.view import WHOLE_PERIOD, Bucket
 from monitor.findings.wording import percent, what_changed
 
 MAX_EXPLAINED = 10  # classes in alarm, whose commonest mistake is looked up
 LEAST_PAIRS, AMPLE_PAIRS = 10, 200  # to say what an alarm's rate is now
 _FIND_THE_CAUSE = "Find what changed then. If it is here to stay, set `drift.accept_at`."
+_MEND = "Mend the field where it is made. If it is right as it is now, set `drift.accept_at`."
+_IF_MEANT = "Mend the field where it is made. If this version is meant to differ, wait for a day."
+
+
+def _broken(version: JudgedVersion, with_predictions: bool) -> Iterator[Found]:
+    view, mix = version.view, version.drift.prediction_mix.change
+    for change in inputs.alarms(view, version.model) if version.is_predicting else ():
+        # When the traffic moves, so do a slice's values and the predictions, and no harm is done.
+        is_slice = change.input in view.config.only_slices
+        may_harm = not is_slice or change.reason in ("missing", "type")
+        may_harm &= not change.is_from_start
+        if bool(may_harm and mix and inputs.began_together(change, mix)) == with_predictions:
+            text = inputs.sentence(view, version.model, change)
+            if mix and with_predictions:
+                more = what_changed(mix)
+                text = say("{text} The predictions changed with it: {}.", more, text=text)
+            labels = {
+                "input": inputs.name_of(change.input, view.config),
+                "reason": str(change.reason),
+            }
+            share = f"{change.reason}_share"
+            figures = {f"usual_{share}": change.baseline_rate, share: change.recent_rate}
+            remedy = _IF_MEANT if change.is_from_start else None
+            yield Found(text, labels, change.began_us, figures, remedy, grounds=change)
+
+
+@version_check(
+    "harmful_input",
+    "critical",
+    _MEND,
+    alert=AlertSpec("InputHarmful", "An input has broken, and the predictions changed with it."),
+)
+def _(version: JudgedVersion) -> Iterator[Found]:
+    return _broken(version, with_predictions=True)
+
+
+@version_check(
+    "broken_input", "warning", _MEND, alert=AlertSpec("InputBroken", "An input has broken.")
+)
+def _(version: JudgedVersion) -> Iterator[Found]:
+    return _broken(version, with_predictions=False)
 
 
 def _found(
@@ -131,13 +174,8 @@ def _(version: JudgedVersion) -> Iterator[Found]:
 def _mix(version: JudgedVersion, change: Change | None) -> Iterator[Found]:
     if change and version.is_in_use:
         since = version.view.when(change.began_us)
-        yield _found(
-            version,
-            plain(f"The mix moved at about {since}: {what_changed(change)}."),
-            change,
-            {},
-            "share",
-        )
+        text = f"The mix moved at about {since}: {what_changed(change)}."
+        yield _found(version, plain(text), change, {}, "share")
 
 
 @version_check(

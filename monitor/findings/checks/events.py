@@ -10,12 +10,7 @@ from monitor.engine.activity import HOUR_US, KEPT_LAG_SLOTS, LAG_STEP_US, SLOT_U
 from monitor.engine.events import SECOND, STREAMS, Stream
 from monitor.findings.check import AlertSpec, task_check
 from monitor.findings.finding import Found, plain
-from monitor.findings.streams import (
-    LEAST_LABELS,
-    recent,
-    total,
-)
-from monitor.findings.subjects import JudgedTask
+from monitor.findings.streams import LEAST_LABELS, JudgedTask, recent, total
 from monitor.findings.view import TaskView
 from monitor.findings.wording import duration, percent
 
@@ -34,7 +29,7 @@ def _of_what(view: TaskView, events: str) -> str:
 
 
 def rejections(task: JudgedTask, stream: Stream) -> Found | None:
-    view, activity = task.view, task.streams.activity
+    view, activity = task.view, task.activity
     slots = recent(activity.read.get(stream, {}), LEAST_READ)
     read, rejected = (
         total(own.get(stream, {}), slots) for own in (activity.read, activity.rejected)
@@ -70,11 +65,11 @@ def _(task: JudgedTask) -> Iterator[Found]:
     AlertSpec("IdsReused", "Many predictions repeat an id, so the scores may be wrong.", "15m"),
 )
 def _(task: JudgedTask) -> Iterator[Found]:
-    view, series = task.view, task.streams.activity.read.get("predictions", {})
+    view, series = task.view, task.activity.read.get("predictions", {})
     slots = recent(series, LEAST_READ / view.config.join.sample, HOUR_US)
     read = view.snapshot.health.in_sample("predictions", total(series, slots))
     # An excluded prediction may replace one too.
-    replaced = min(total(task.streams.activity.replaced, slots), read)
+    replaced = min(total(task.activity.replaced, slots), read)
     if replaced >= LEAST_FAULTY and replaced > view.config.alerts.max_replaced_share * read:
         text = (
             f"{replaced:,} of {_of_what(view, f'{read:,} predictions')} repeat an id with another "
@@ -93,7 +88,7 @@ def _(task: JudgedTask) -> Iterator[Found]:
 )
 def _(task: JudgedTask) -> Iterator[Found]:
     """A steady lag. In a backlog the records are old too, and in a replay the lag varies."""
-    view, activity, now = task.view, task.streams.activity, task.streams.read_until
+    view, activity, now = task.view, task.activity, task.read_until
     slots = sorted(activity.prediction_lags)[-KEPT_LAG_SLOTS:]
     if now is None or not slots or not view.timed_windows:
         return
@@ -122,7 +117,7 @@ def _unmatched(task: JudgedTask, start: int | None, of_all: bool = False) -> Fou
 
     Where predictions are sampled, the limits are of the labels that should find one.
     """
-    config, health, activity = task.view.config, task.view.snapshot.health, task.streams.activity
+    config, health, activity = task.view.config, task.view.snapshot.health, task.activity
     rate, reasons = least_rate(config.predictions), health.matching_nothing()
     if of_all:
         unmatched, width_us = sum(reasons.values()), HOUR_US
@@ -156,7 +151,7 @@ def _unmatched(task: JudgedTask, start: int | None, of_all: bool = False) -> Fou
 
 
 def surely_unmatched(task: JudgedTask) -> Found | None:
-    start = task.streams.early_labels_end
+    start = task.early_labels_end
     whole = _unmatched(task, start, of_all=True) if task.view.reading is None else None
     return whole or _unmatched(task, start)
 
@@ -169,7 +164,7 @@ def surely_unmatched(task: JudgedTask) -> Found | None:
     AlertSpec("LabelsUnmatched", "Many labels match no prediction.", "15m"),
 )
 def _(task: JudgedTask) -> Iterator[Found]:
-    if task.streams.read_until and (found := surely_unmatched(task)):
+    if task.read_until and (found := surely_unmatched(task)):
         yield found
 
 
@@ -181,7 +176,7 @@ def _(task: JudgedTask) -> Iterator[Found]:
     "doubt",
 )
 def _(task: JudgedTask) -> Iterator[Found]:
-    found = _unmatched(task, None) if task.streams.read_until else None
+    found = _unmatched(task, None) if task.read_until else None
     if found and not surely_unmatched(task):
         yield found
 

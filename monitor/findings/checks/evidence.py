@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from monitor.config.alerting import MATERIAL_SHARE
 from monitor.engine.events import STREAMS
 from monitor.engine.windows import ALL
-from monitor.findings.check import task_check, version_check
+from monitor.findings.check import JudgedVersion, task_check, version_check
 from monitor.findings.checks.events import (
     LEAST_READ,
     commonest_rejection,
@@ -13,7 +13,7 @@ from monitor.findings.checks.events import (
     surely_unmatched,
 )
 from monitor.findings.finding import Found, plain, say
-from monitor.findings.subjects import JudgedTask, JudgedVersion
+from monitor.findings.streams import JudgedTask
 from monitor.findings.view import TaskView
 from monitor.findings.wording import counted, percent
 from monitor.syntax.times import format_time
@@ -41,7 +41,7 @@ def _missing_stream(view: TaskView) -> str | None:
 
 @task_check("no_versions", "info", _TRY, "no_evidence")
 def _(task: JudgedTask) -> Iterator[Found]:
-    if task.streams.read_until and not task.view.snapshot.models:
+    if task.read_until and not task.view.snapshot.models:
         retired = "No model is in use: none has predicted for longer than the longest window."
         yield Found(plain(_missing_stream(task.view) or retired))
 
@@ -77,27 +77,25 @@ def _has_had_pairs(version: JudgedVersion) -> bool:
 
 
 def _has_paused(version: JudgedVersion) -> bool:
-    streams = version.task.streams
-    if not streams.read_until or not streams.is_dated or not _has_had_pairs(version):
+    task = version.task
+    if not task.read_until or not task.is_dated or not _has_had_pairs(version):
         return False
-    return streams.has_paused(version.model) and not streams.ends_in_stragglers
+    return task.has_paused(version.model) and not task.ends_in_stragglers
 
 
 def _is_idle(version: JudgedVersion) -> bool:
-    return _has_paused(version) and version.task.streams.is_idle(version.model)
+    return _has_paused(version) and version.task.is_idle(version.model)
 
 
 def _is_stale(version: JudgedVersion) -> bool:
     """Files are not expected to be up to the minute, but only to reach into some window."""
-    view, streams = version.view, version.task.streams
-    is_excused = view.reading is None and (
-        not view.timed_windows or streams.last_pair(version.model)
-    )
+    view, task = version.view, version.task
+    is_excused = view.reading is None and (not view.timed_windows or task.last_pair(version.model))
     return _has_paused(version) and not is_excused
 
 
 def _last_pair(version: JudgedVersion) -> Found:
-    view, last = version.view, version.task.streams.last_pair(version.model)
+    view, last = version.view, version.task.last_pair(version.model)
     label = view.snapshot.health.newest_event.get("labels", 0)
     if last and label > 0 and view.config.join.implied_label is None:
         last = min(last, label)  # it is known only to the end of its bucket
@@ -110,7 +108,7 @@ def _last_pair(version: JudgedVersion) -> Found:
 @version_check("idle", "info", "Nothing, if it is out of service.", "idle")
 def _(version: JudgedVersion) -> Iterator[Found]:
     if _is_idle(version):
-        last = version.task.streams.last_prediction(version.model)
+        last = version.task.last_prediction(version.model)
         since = f"since {version.view.when(last)}" if last else "in any window"
         yield Found(plain(f"It has made no prediction {since}."), since=last)
 
@@ -129,18 +127,18 @@ def _(version: JudgedVersion) -> Iterator[Found]:
 
 def _lacks_recent_pairs(version: JudgedVersion) -> bool:
     """In files, a pause is no lack if the predictions end there too."""
-    streams, model = version.task.streams, version.model
+    task, model = version.task, version.model
     if not version.summary.cells:
-        return not streams.ends_in_stragglers
+        return not task.ends_in_stragglers
     if not _has_paused(version):
         return False
-    has_ended = (streams.last_prediction(model) or 0) <= (streams.last_pair(model) or 0)
+    has_ended = (task.last_prediction(model) or 0) <= (task.last_pair(model) or 0)
     return version.view.reading is not None or not has_ended
 
 
 @version_check("no_pairs", "info", _TRY, "no_evidence")
 def _(version: JudgedVersion) -> Iterator[Found]:
-    if not version.task.streams.read_until or _is_stale(version) or _is_idle(version):
+    if not version.task.read_until or _is_stale(version) or _is_idle(version):
         return
     if not _has_had_pairs(version):
         yield Found(plain(_why_never_a_pair(version)))
@@ -155,7 +153,7 @@ def _(version: JudgedVersion) -> Iterator[Found]:
 
 @task_check("window_too_short", "info", "Give the alerts a longer one.")
 def _(task: JudgedTask) -> Iterator[Found]:
-    wanted, window = task.view.config.alert_window, task.streams.window
+    wanted, window = task.view.config.alert_window, task.window
     is_filled = any(own.cells for own in task.view.windows[wanted].values())
     if window not in (wanted, ALL) and (task.view.reading or not is_filled):
         text = f"Labels come too seldom or too late to keep the window {wanted} filled."
@@ -199,7 +197,7 @@ def _(task: JudgedTask) -> Iterator[Found]:
             for fate, count in counts.items()
             if count and count >= MATERIAL_SHARE * health.events[stream]
         ]
-        if parts and task.streams.read_until:
+        if parts and task.read_until:
             text = f"Of all the task's {stream}, {' and '.join(parts)}. The scores leave those out."
             yield Found(plain(text), {"stream": stream})
 
@@ -228,9 +226,7 @@ def _(task: JudgedTask) -> Iterator[Found]:
 
 @version_check("scores_qualified", "info", "Bear that in mind when you quote its scores.")
 def _(version: JudgedVersion) -> Iterator[Found]:
-    """A service is asked about the present, and files about all that they hold."""
-    view, config = version.view, version.view.config
-    window = version.window if view.reading and version.summary.cells else ALL
+    view, config, window = version.view, version.view.config, version.shown_window
     summary, k = view.windows[window][version.model], max(config.top_k or [0])
     shares = {
         "of the predictions are excluded, and in no score": summary.excluded_share,

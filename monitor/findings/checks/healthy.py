@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator
 
 from monitor.engine.ticks.status import Change
 from monitor.engine.windows import ALL
-from monitor.findings.check import version_check
+from monitor.findings.check import JudgedVersion, version_check
 from monitor.findings.checks.scores import against, lost_classes
 from monitor.findings.finding import Effect, Found, Sentence, plain, say
-from monitor.findings.subjects import JudgedVersion
 from monitor.findings.wording import counted, decimal, percent
 
 STILL_LOW = 0.05  # under the usual accuracy or recall
@@ -27,8 +26,7 @@ def _ended_faults(version: JudgedVersion) -> Iterator[tuple[Change, Change]]:
 @version_check("recovering", "info", "Wait until the fault has left the window.", "no_evidence")
 def _(version: JudgedVersion) -> Iterator[Found]:
     view, window = version.view, version.judged_window
-    start = next(view.bucket_start(own) for own in view.snapshot.windows if own.name == window)
-    matrix = version.pairs_in(window)
+    start, matrix = view.start_of(window), version.pairs_in(window)
     for fall, end in _ended_faults(version) if start and not version.drift.quality.active else ():
         right, total = matrix.right, matrix.total
         if name := fall.class_name:
@@ -89,7 +87,7 @@ def _(version: JudgedVersion) -> Iterator[Found]:
 
 @_wanting_pairs("reference_untested", "no_evidence")
 def _(version: JudgedVersion) -> Iterator[Found]:
-    is_dated = version.task.streams.is_dated
+    is_dated = version.task.is_dated
     is_untested = not is_dated or version.drift.quality.state == "learning"
     if version.view.config.drift.baseline_recall and is_untested:
         why = "too many labels are still to come" if is_dated else "its events have no times"
@@ -121,16 +119,13 @@ def _(version: JudgedVersion) -> Iterator[Found]:
         yield Found(plain(f"Its {pairs} do not show that it beats guessing."))
 
 
-def _met(version: JudgedVersion) -> int:
-    return sum(each.verdict == "met" for _, each in version.objectives)
-
-
 def why_healthy(version: JudgedVersion) -> Sentence:
     """For a version against which no check has found anything."""
     good = ["quality is steady"] if version.drift.quality.state == "quiet" else []
     if judged := len(version.objectives):
         all_met = "its objective is met" if judged == 1 else "its objectives are met"
-        good.append(all_met if _met(version) == judged else "no objective is missed so far")
+        is_met = all(each.verdict == "met" for _, each in version.objectives)
+        good.append(all_met if is_met else "no objective is missed so far")
     window = version.judged_window
     pairs = counted(version.pairs_in(window).pairs, "pair")
     text = f"{' and '.join(good or ['no fault is found']).capitalize()}, on {pairs} in {window}."

@@ -4,18 +4,12 @@ from collections.abc import Iterator
 
 from monitor.engine.confusion import Confusion
 from monitor.engine.windows import ALL
-from monitor.findings.check import version_check
+from monitor.findings.check import JudgedVersion, version_check
 from monitor.findings.finding import Found, plain
-from monitor.findings.subjects import JudgedVersion
 from monitor.findings.wording import decimal, duration, percent
 from monitor.scores.late_labels import LATE_S
 
 _MATERIAL_SHARE = 0.25  # of the labels. Fewer that are unseen only widen the intervals
-
-
-def _window(version: JudgedVersion) -> str:
-    """A service is asked about the present, and files about all that they hold."""
-    return version.window if version.view.reading and version.summary.cells else ALL
 
 
 def why_corrected(matrix: Confusion, window: str) -> str:
@@ -28,7 +22,7 @@ def why_corrected(matrix: Confusion, window: str) -> str:
 
 @version_check("delay_corrected", "info", "Quote the corrected scores.")
 def _(version: JudgedVersion) -> Iterator[Found]:
-    matrix = version.pairs_in(window := _window(version))
+    matrix = version.pairs_in(window := version.shown_window)
     if matrix.uncorrected:
         figures = {"plain_accuracy": matrix.plain.right / matrix.plain.total}
         yield Found(plain(why_corrected(matrix, window)), {"window": window}, figures=figures)
@@ -41,7 +35,7 @@ def _(version: JudgedVersion) -> Iterator[Found]:
     "no_evidence",
 )
 def _(version: JudgedVersion) -> Iterator[Found]:
-    late, unseen = version.view.late, version.pairs_in(window := _window(version)).unseen
+    late, unseen = version.view.late, version.pairs_in(window := version.shown_window).unseen
     if unseen < _MATERIAL_SHARE or not version.is_current or not version.is_in_use:
         return
     why, remedy = f"Of the labels that were due in {window}, {percent(unseen)} have not come.", None
@@ -59,7 +53,7 @@ def _(version: JudgedVersion) -> Iterator[Found]:
 @version_check("delay_learning", "info", "Wait, or start with `--recount`.")
 def _(version: JudgedVersion) -> Iterator[Found]:
     view, late = version.view, version.view.late
-    start = next(view.bucket_start(w) for w in view.snapshot.windows if w.name == version.window)
+    start = view.start_of(version.window)
     is_late = (view.windows[ALL][version.model].delay_s(0.9) or 0) > LATE_S
     is_relevant = view.reading and version.is_current and late.corrects and is_late
     if is_relevant and start and late.is_learning(version.model, start):

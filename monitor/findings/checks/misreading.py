@@ -10,10 +10,9 @@ from monitor.engine.confusion import Confusion
 from monitor.engine.events import INVALID, SEPARATOR, STREAMS
 from monitor.engine.probabilities.coding import CHOSEN
 from monitor.engine.windows import ALL
-from monitor.findings.check import AlertSpec, version_check
+from monitor.findings.check import AlertSpec, JudgedVersion, version_check
 from monitor.findings.finding import Found, plain, say
 from monitor.findings.spellings import lookalikes, respellings
-from monitor.findings.subjects import JudgedVersion
 from monitor.findings.yaml_text import is_writable
 
 IN_DOUBT = AlertSpec("ScoresInDoubt", "A model's events seem to be misread.", "15m")

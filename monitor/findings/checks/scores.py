@@ -8,10 +8,9 @@ from monitor.config.values import shortest
 from monitor.engine.confusion import Confusion
 from monitor.engine.windows import ALL
 from monitor.findings import verdicts
-from monitor.findings.check import AlertSpec, version_check
+from monitor.findings.check import AlertSpec, JudgedVersion, version_check
 from monitor.findings.checks.drift import taken_for
 from monitor.findings.finding import Found, Sentence, plain, say
-from monitor.findings.subjects import JudgedVersion
 from monitor.findings.verdicts import Objective
 from monitor.findings.wording import decimal, interval, percent, score_title, segment_title
 from monitor.scores.intervals import surprise
@@ -55,7 +54,7 @@ def against(objective: Objective, window: str, side: str) -> Found:
 
 
 def _missed(version: JudgedVersion, in_alert_window: bool) -> Iterator[Found]:
-    own = version.view.config.alert_window if version.task.streams.is_dated else ALL
+    own = version.view.config.alert_window if version.task.is_dated else ALL
     for window, each in version.objectives if version.is_current else ():
         if each.verdict == "missed" and (window == own) == in_alert_window:
             yield against(each, window, "under")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from monitor.engine.events import SECOND
 from monitor.findings.check import task_check
 from monitor.findings.finding import Found, plain
-from monitor.findings.subjects import JudgedTask
+from monitor.findings.streams import JudgedTask
 from monitor.findings.view import TaskView
 from monitor.findings.wording import counted, duration
 from monitor.syntax.times import format_time
