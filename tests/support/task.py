@@ -4,6 +4,8 @@ import json
 from collections import Counter
 from functools import partial
 
+from sortedcontainers import SortedDict
+
 from monitor.config.load import parse_config
 from monitor.decode.decoder import LabelDecoder, PredictionDecoder
 from monitor.decode.records import Record
@@ -11,6 +13,7 @@ from monitor.drift.detectors import runner_with_detectors
 from monitor.engine import keys
 from monitor.engine.days import DayReader
 from monitor.engine.events import SECOND, SEPARATOR
+from monitor.engine.join.codec import LISTED
 from monitor.engine.lookup import look_up
 from monitor.engine.mistakes import RecentMistakes
 from monitor.engine.storage import apply
@@ -35,13 +38,13 @@ def record(value, offset=0, partition=0, time_ms=-1, key=None, headers=()):
 
 class MemoryStorage:
     def __init__(self):
-        self.data = {}
+        self.data = SortedDict()
 
     def get_many(self, keys):
         return [self.data.get(key) for key in keys]
 
     def scan(self, start, end):
-        return iter(sorted([(key, self.data[key]) for key in self.data if start <= key < end]))
+        return iter([(key, self.data[key]) for key in self.data.irange(start, end, (True, False))])
 
     def write(self, changes):
         apply(changes, self.data)
@@ -156,7 +159,12 @@ class Task:
 
     @property
     def cases_held(self):
-        return sum(key.startswith(b"Tc") for key in self.storage.data)
+        """A finished case may be stored for a minute after its end, but is not found."""
+        given = self.config.rules(), self.storage, self.prefix
+        ids = [key[2:] for key in self.storage.data if key.startswith(b"Tc")]
+        return sum(
+            self.storage.data[b"Tc" + id_][0] != LISTED or bool(look_up(*given, id_)) for id_ in ids
+        )
 
 
 def everything_in(view):

@@ -4,18 +4,13 @@ Events are sorted on disk by the first point that they count for, and one runner
 points in order. It forgets no id, so at each point it has counted what `evaluate --at` would.
 """
 
-import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 from msgspec.structs import replace
-from prometheus_client.utils import floatToGoString
-from rich.progress import Progress
 
 from monitor.cli.evaluate.replay import PART_EVENTS, Replay
-from monitor.cli.evaluate.time_order import TimeOrder
-from monitor.config.values import Duration
+from monitor.cli.evaluate.time_order import Looks, TimeOrder
 from monitor.drift.scratch_task import ScratchTask
 from monitor.engine.batch import gathered
 from monitor.engine.columns import no_integers
@@ -23,31 +18,13 @@ from monitor.engine.events import SECOND, STREAMS
 from monitor.engine.storage import Changes, Storage, prefix_end
 from monitor.errors import UsageError
 from monitor.findings.view import TaskView
-from monitor.outputs.exposition import LabelTexts
-from monitor.outputs.metrics import HEALTH_PREFIX, TaskCollector
+from monitor.outputs import metrics
+from monitor.outputs.score_metrics import score_points
 from monitor.syntax.times import format_time
 
 MAX_POINTS = 200_000
 BUFFERED_SAMPLES = 100_000
-
-
-@dataclass(frozen=True)
-class Backfill:
-    step_us: int
-    start: int | None
-    labels: Mapping[str, str]
-
-
-def parse_step(text: str) -> int:
-    if (step := Duration.parse(text).us) < SECOND or step % SECOND:
-        raise ValueError("is not a whole number of seconds. Write it like 30s or 5m")
-    return step
-
-
-def parse_label(text: str) -> tuple[str, str]:
-    if not (match := re.fullmatch(r"(?!__)([a-zA-Z_][a-zA-Z0-9_]*)=([^\ud800-\udfff]+)", text)):
-        raise ValueError("is not NAME=VALUE. Write it like job=classifier-monitor")
-    return match[1], match[2]
+USUAL_STEP_US = 60 * SECOND
 
 
 class SeriesSorter:
@@ -58,34 +35,32 @@ class SeriesSorter:
     def __init__(self, store: Storage, labels: Mapping[str, str]) -> None:
         self._store = store
         self._labels = labels
-        self._help: dict[str, str] = {}
+        self._names: set[str] = set()
         self._buffer: defaultdict[tuple[str, tuple[tuple[str, str], ...]], list[str]]
         self._buffer = defaultdict(list)
         self._samples = self._flushed = 0
 
     def add(self, view: TaskView) -> None:
-        for family in TaskCollector([view], with_findings=False).collect():
-            # The service's own health has no past. The detectors see a correction only if it
-            # comes before their tick is over, so in one pass they could differ from `--at`.
-            if family.name.startswith(HEALTH_PREFIX) or "_drift_" in family.name:
-                continue
-            self._help[family.name] = family.documentation
-            for sample in family.samples:
-                point = f" {floatToGoString(sample.value)} {view.time // SECOND}\n"  # type: ignore[no-untyped-call]
-                self._buffer[family.name, tuple(sample.labels.items())].append(point)
-            self._samples += len(family.samples)
+        for name, labels, value in score_points(view, Counter()):
+            # The detectors see a correction only if it comes before their tick is over, so in one
+            # pass they could differ from `--at`.
+            if "drift_" not in name:
+                point = f" {metrics.number(value)} {view.time // SECOND}\n"
+                self._buffer[name, tuple(labels.items())].append(point)
+                self._names.add(name)
+                self._samples += 1
         if self._samples - self._flushed > BUFFERED_SAMPLES:
             self.flush()
 
     def flush(self) -> None:
         changes: Changes = {}
-        text_of = LabelTexts().__getitem__
         for (name, own), points in self._buffer.items():
             if clash := next((label for label, _ in own if label in self._labels), None):
-                raise UsageError(f"--extra-label: {name} has `{clash}` already. Use another name.")
-            labels = sorted([*own, *self._labels.items()])
-            inside = ",".join(map(text_of, labels))
-            series = f"{name}{{{inside}}}"
+                raise UsageError(
+                    f"--extra-label: {metrics.PREFIX}{name} has `{clash}` already. "
+                    "Use another name."
+                )
+            series = metrics.series(name, {**dict(own), **self._labels})
             key = self._PREFIX + series.encode() + self._samples.to_bytes(8)
             changes[key] = "".join(series + point for point in points).encode()
         self._store.write(changes)
@@ -93,49 +68,47 @@ class SeriesSorter:
         self._flushed = self._samples
 
     def __iter__(self) -> Iterator[bytes]:
-        for name, text in self._help.items():
-            yield f"# HELP {name} {text}\n# TYPE {name} gauge\n".encode()
-            prefix = self._PREFIX + name.encode() + b"{"
+        helps = metrics.helps()
+        for name in sorted(self._names):
+            yield metrics.heading(name, helps[name]).encode()
+            prefix = self._PREFIX + f"{metrics.PREFIX}{name}{{".encode()
             for _, lines in self._store.scan(prefix, prefix_end(prefix)):
                 yield lines
         yield b"# EOF\n"
 
 
 def backfill(
-    replay: Replay, options: Backfill, progress: Progress
+    replay: Replay, looks: Looks, labels: Mapping[str, str]
 ) -> tuple[SeriesSorter, TaskView]:
     """The history, and the task as it stands at `at`."""
     task = ScratchTask(replace(replay.rules, forgets=False), replay.store, replay.faults)
-    points = [point * options.step_us for point in _points(replay, options)]
+    points = _points(replay, looks)
     events = TimeOrder(replay.store, [*points, replay.at])
-    for part in replay.parts(progress, "Sorting"):
+    for part in replay.parts("Sorting"):
         for stream in STREAMS:
             for batch in gathered(replay.batches(part, stream), PART_EVENTS):
                 events.add(stream, replace(batch, rejections=[], invalid_scores=[], passed_over=0))
                 task.read({stream: batch.take(no_integers())}, 0)  # those, which have no time
 
     def view_at(time: int) -> TaskView:
-        for batches in events.up_to(time):
-            task.read(batches, time)
-        return TaskView(replay.name, replay.config, task.advance(time), time)
+        return TaskView(replay.name, replay.config, events.run(task, time), time)
 
-    history = SeriesSorter(replay.store, options.labels)
-    for time in progress.track(points, description="Scoring"):
+    history = SeriesSorter(replay.store, labels)
+    for time in replay.progress.track(points, description="Scoring"):
         history.add(view_at(time))
     history.flush()
     return history, view_at(replay.at)
 
 
-def _points(replay: Replay, options: Backfill) -> range:
-    """In steps since the epoch."""
+def _points(replay: Replay, looks: Looks) -> range:
     if not replay.is_dated:
         raise UsageError(
             "No usable event has a time, so there is no history. Run without --format "
             "openmetrics to see what was read."
         )
     oldest = min(side.oldest for side in replay.sides.values())
-    start = oldest if options.start is None else max(oldest, options.start)
-    points = range(-(-start // options.step_us), replay.at // options.step_us + 1)
+    start, step_us = max(oldest, looks.start or oldest), looks.step_us or USUAL_STEP_US
+    points = range(start + -start % step_us, replay.at + 1, step_us)
     span = f"From {format_time(start)} to {format_time(replay.at)}"
     if not points:
         raise UsageError(f"{span} there is no point. Give a shorter --step, or a later --at.")
