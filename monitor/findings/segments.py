@@ -10,6 +10,8 @@ from monitor.findings.view import TaskView
 from monitor.findings.wording import decimal, percent, what_changed
 from monitor.syntax.times import format_time
 
+_SLIGHT = 0.05  # of the rarer outcome: a smaller fall is not worth a figure
+
 
 class NamedSegment(NamedTuple):
     values: dict[str, str]  # by the name of the slice, in the order of the names
@@ -52,9 +54,10 @@ def fall(task: TaskView, change: Change) -> str:
     """An alarm clears only once a recovery is sure, so the newest pairs may be as good as ever."""
     usual, recent = change.baseline_rate or 0, change.recent_rate or 0
     places = next((n for n in range(2, 6) if round(recent, n) < round(usual, n)), None)
-    text = f"fell from {decimal(usual, max(3, places or 0))} at about {task.when(change.began_us)}"
-    if places is None:
-        return f"{text}, and may have recovered since"
+    began = f"at about {task.when(change.began_us)}"
+    if places is None or usual - recent < _SLIGHT * min(usual, 1 - usual):
+        return f"fell from {decimal(usual)} {began}, and may have recovered since"
+    text = f"fell from {decimal(usual, max(3, places))} {began}"
     return f"{text} {'to' if task.is_for_later else 'and is now'} about {decimal(recent, places)}"
 
 

@@ -46,6 +46,7 @@ def test_an_alarm_has_the_present_figures():
         (0.978, 0.8, r"fell from 0\.978 .* about 0\.80"),
         (0.978, 0.976, r"fell from 0\.978 .* about 0\.976"),
         (0.9999, 0.9996, r"fell from 0\.9999 .* about 0\.9996"),
+        (0.9779, 0.9778, r"fell from 0\.978 .*, and may have recovered since"),
         (0.978, 0.98, r"fell from 0\.978 .*, and may have recovered since"),
     ],
 )
