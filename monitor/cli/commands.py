@@ -17,7 +17,7 @@ from monitor.cli.options import (
     parse_seconds,
     parsed,
 )
-from monitor.config.history import parse_days
+from monitor.config.sections import parse_days
 from monitor.config.values import Duration, parse_time
 from monitor.engine.events import SECOND
 from monitor.errors import UsageError

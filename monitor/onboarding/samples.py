@@ -7,7 +7,7 @@ import contextlib
 import math
 import sys
 import time
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from dataclasses import replace as replace_field
 from functools import cached_property
@@ -22,24 +22,19 @@ from monitor.clock import wall_time
 from monitor.config.schema import Config
 from monitor.config.streams import LabelsConfig, PredictionsConfig, key_in
 from monitor.config.task import TaskConfig
-from monitor.decode.classes import ClassReader
 from monitor.decode.columns import Faults, pick
-from monitor.decode.entries import SCORE_KEYS, first_key
 from monitor.decode.formats import open_decoder, open_reader
-from monitor.decode.formats.message import at, keys_of
 from monitor.decode.outputs import OutputReader
 from monitor.decode.records import Record
 from monitor.decode.rows import Rows, is_among
-from monitor.decode.scores import ScoreReader
-from monitor.decode.vectors import Values
 from monitor.engine.batch import Batch, gathered
 from monitor.engine.columns import Integers
 from monitor.engine.events import INVALID, Stream
 from monitor.findings.finding import Finding
 from monitor.onboarding import shapes
 from monitor.onboarding.advice import warning
-from monitor.onboarding.fields import text_of
-from monitor.onboarding.shapes import Fields
+from monitor.onboarding.fields import text_of, writable
+from monitor.onboarding.shapes import Fields, Page
 from monitor.sources.files.columns import column_name
 from monitor.sources.files.forms import file_records
 from monitor.sources.files.parts import Inputs, Parts, open_inputs
@@ -52,8 +47,7 @@ from monitor.syntax.text import NO_VALUE, as_text
 
 Places = Mapping[Stream, str] | Inputs  # topics or files
 OpenSource = str | Parts  # even a pipe can then be read again
-Page = TypeVar("Page")
-MAX_RECORDS = 10_000
+Part = TypeVar("Part")
 
 
 @dataclass(frozen=True)
@@ -138,15 +132,15 @@ def _records_of(batch: Batch, records: Iterator[Record]) -> list[Record]:
     return found
 
 
-class Search(Generic[Page]):
+class Search(Generic[Part]):
     """The pages of a source, until they or the time run out. The first is always read."""
 
-    def __init__(self, pages: Generator[Page, None, None], effort: Effort) -> None:
+    def __init__(self, pages: Generator[Part, None, None], effort: Effort) -> None:
         self._pages = pages
         self._search_s = effort.search_s
         self.is_whole = False
 
-    def __iter__(self) -> Iterator[Page]:
+    def __iter__(self) -> Iterator[Part]:
         deadline = None
         with contextlib.closing(self._pages):
             for page in self._pages:
@@ -160,39 +154,56 @@ class Search(Generic[Page]):
 
 @dataclass
 class Sample:
+    """A page under a task's settings: the fields of its events, and what the decoder reads."""
+
     task: TaskConfig
-    stream: Stream
     source: OpenSource
-    records: Sequence[Record]
+    page: Page
+
+    @property
+    def stream(self) -> Stream:
+        return self.page.stream
 
     @property
     def config(self) -> PredictionsConfig | LabelsConfig:
         return self.task.stream(self.stream)
 
+    @property
+    def path(self) -> str:
+        """That of the class."""
+        return self.config.class_.text
+
     @cached_property
     def events(self) -> list[Fields]:
-        messages = shapes.open_all(self.records[:MAX_RECORDS], self.config.format, self.stream)
+        """Those of this stream's kind, and one for each row if the rows have fields."""
+        events = (row for own in self.page.fields for row in shapes.rows_of(own, self.config.rows))
         where = self.config.where.items()
-        return [
-            fields
-            for fields in map(shapes.fields_of, messages)
-            if all(as_text(fields.get(path.text)) in wanted for path, wanted in where)
-        ]
+        return [e for e in events if all(as_text(e.get(p.text)) in wanted for p, wanted in where)]
 
     @cached_property
     def columns(self) -> dict[str, list[object]]:
-        """The fields of the events, and of their `rows`."""
-        lists = self.config.rows and [event.get(self.config.rows.text) for event in self.events]
-        rows = [row for own in lists or () if isinstance(own, list) for row in own]
-        inner = shapes.columns_of([dict(shapes.flatten(row)) for row in rows])
-        return shapes.columns_of(self.events) | inner
+        return shapes.columns_of(self.events)
 
-    def _read(self, task: TaskConfig) -> Rows:
-        return open_reader(task, self.stream).read(self.records[:MAX_RECORDS], sys.maxsize)[0]
+    def events_at(self, decoded: Batch) -> list[Fields]:
+        """The fields of each decoded event. It has none if its record is not in the page."""
+        places = ((own.record.partition, own.record.offset) for own in self.page.messages)
+        by_place, events = dict(zip(places, self.page.fields, strict=True)), []
+        wanted = zip(decoded.partitions.tolist(), decoded.offsets.tolist(), strict=True)
+        for place, run in groupby(wanted):
+            whole, count = by_place.get(place, {}), len(list(run))
+            rows = shapes.rows_of(whole, self.config.rows)
+            events += rows if len(rows) == count else [whole] * count
+        return events
+
+    def at(self, paths: Collection[str]) -> dict[str, list[object]]:
+        """What other paths lead to, beside each of `values`. Any is read that `exclude` names."""
+        parsed = list(map(EventPath.parse, paths))
+        rows = self.reading(exclude=dict.fromkeys(parsed, ()))._rows
+        return {own.text: pick(rows.column(key_in("exclude", own)), self._kept) for own in parsed}
 
     @cached_property
     def _rows(self) -> Rows:
-        rows = self._read(self.task)
+        rows, _ = open_reader(self.task, self.stream).read(self.page.records, sys.maxsize)
         if self.is_table:  # as a table's own reader takes them
             empty = {"", *NO_VALUE} - {*(self.task.classes or ())}
             cells = rows.column("class")
@@ -231,7 +242,7 @@ class Sample:
     @property
     def is_table(self) -> bool:
         is_file = not isinstance(self.source, str)
-        return is_file and any(isinstance(record.value, dict) for record in self.records)
+        return is_file and any(isinstance(record.value, dict) for record in self.page.records)
 
     def has(self, key: str) -> bool:
         """Whether any event has the field with this key in `TaskConfig.fields`."""
@@ -255,44 +266,39 @@ class Sample:
         return [value for value in not_blank(self.values) if text_of(value) not in marks]
 
     @cached_property
+    def names(self) -> list[str]:
+        """The different single values that are given, sorted."""
+        return sorted(writable(map(text_of, self.given)))
+
+    @cached_property
+    def _batch(self) -> Batch:
+        """Without the ids and times, which may not be known yet. Each offset is a row's number."""
+        count = len(rows := self._rows)
+        columns = rows.columns | {"id": list(range(count)), "time": [UNSET] * count}
+        rows = replace(rows, offsets=np.arange(count), columns=columns, faults=Faults(rows.faults))
+        return open_decoder(self.task, self.stream).decode_rows(rows, wall_time())
+
+    @cached_property
     def classes(self) -> list[str | None]:
         """Of each event, under the task's settings."""
-        reader = ClassReader(self.task, self.stream)
-        return reader.read(Values(self.values), Faults()).names.tolist()
+        names = dict(zip(self._batch.offsets.tolist(), self._batch.classes.tolist(), strict=True))
+        return list(map(names.get, self._kept.tolist()))
 
     @cached_property
     def misread_share(self) -> float:
         """Of the events with an output, those whose class or scores the decoder cannot use."""
-        rows, faults = self._outputs, Faults()
-        names = ClassReader(self.task, self.stream).read(rows.values("class"), faults).names
-        is_kept = np.isin(np.arange(len(rows)), self._kept) & faults.free(len(rows))
-        if self.stream == "predictions":
-            ScoreReader(self.task).read(rows, names, is_kept, faults)
-        is_bad = ~faults.free(len(rows)) | (names.looked_up(n == INVALID for n in names.names) > 0)
-        has_output = ~self._rows.values("class").are(UnsetType) | ~is_bad
-        unread = sum(fault.reason == "bad_class" for fault in self._rows.faults.values())
-        counted = is_bad[self._kept[has_output[self._kept]]]
-        return (int(counted.sum()) + unread) / max(1, len(counted) + unread)
+        faults = {own.offset for own in (*self._batch.rejections, *self._batch.invalid_scores)}
+        cases = zip(self._kept.tolist(), self.sent, self.classes, strict=True)
+        are_bad = [
+            row in faults or name == INVALID for row, sent, name in cases if sent is not UNSET
+        ]
+        are_bad += [True for fault in self._rows.faults.values() if fault.reason == "bad_class"]
+        return sum(are_bad) / max(1, len(are_bad))
 
     @cached_property
     def scores(self) -> list[object]:
         """What the decoder takes for each prediction's scores."""
         return pick(self._outputs.column("scores"), self._kept)
-
-    @cached_property
-    def offered(self) -> list[object]:
-        """The scores that come with each class, in its object or in another output."""
-        return [at(sent, first_key(keys_of(sent), SCORE_KEYS) or "") for sent in self.sent]
-
-    def values_at(self, paths: Iterable[str]) -> dict[str, list[object]]:
-        """What other paths lead to in each event. Any path is read that `exclude` names."""
-        parsed = {path: EventPath.parse(path) for path in paths}
-        config = replace(self.config, exclude=dict.fromkeys(parsed.values(), ()))
-        rows = self._read(replace(self.task, **{self.stream: config}))
-        return {
-            text: pick(rows.column(key_in("exclude", path)), self._kept)
-            for text, path in parsed.items()
-        }
 
     def reading(self, **keys: object) -> "Sample":
         """With other values for its stream's keys. Raises Conflict."""
@@ -304,27 +310,11 @@ class Sample:
         """Whether a list of classes is taken for a batch."""
         return self.config.rows is not None and self.config.class_.is_default
 
+    @cached_property
     def unsplit(self) -> "Sample":
         """With each such list as one value."""
-        if not self.is_split:
-            return self
-        return self.reading(rows=None, class_=self.config.rows)
+        return self.reading(rows=None, class_=self.config.rows) if self.is_split else self
 
 
 def not_blank(values: Iterable[object]) -> list[object]:
     return [v for v in values if isinstance(v, str | int | float | list | Mapping) and v != ""]
-
-
-def fields_by_event(batch: Batch, sample: Sample) -> list[Fields]:
-    """The single values in each of the batch's events, if its record is in the sample."""
-    config = sample.config
-    by_place = {
-        (message.record.partition, message.record.offset): shapes.fields_of(message)
-        for message in shapes.open_all(sample.records, config.format, sample.stream)
-    }
-    events: list[Fields] = []
-    for place, run in groupby(zip(batch.partitions.tolist(), batch.offsets.tolist(), strict=True)):
-        whole, count = by_place.get(place, {}), len(list(run))
-        rows = shapes.rows_of([whole], config.rows.text) if config.rows else []
-        events += rows if len(rows) == count else [whole] * count
-    return [{p: v for p, v in own.items() if not isinstance(v, list | Mapping)} for own in events]

@@ -11,7 +11,6 @@ from monitor.decode.formats import open_decoder
 from monitor.drift.inputs.usual import fitted
 from monitor.engine.input_values import NUMBER, cells_of, numbers_of
 from monitor.findings.judgement import judgement_of
-from monitor.onboarding.guess_inputs import guess_inputs
 from monitor.outputs.metrics import render_metrics
 from tests.support.commands import monitor
 from tests.support.exposition import Metrics
@@ -314,6 +313,12 @@ def test_whatever_an_input_holds_its_event_is_counted():
     assert task.view().windows["all"][MODEL].predictions == 800 and task.changes() == []
 
 
+def proposed(path):
+    monitor("init", path, "--output", config := path.with_name("new.yaml"))
+    (task,) = yaml.safe_load(config.read_text())["tasks"].values()
+    return task["inputs"]
+
+
 def test_init_proposes_inputs_without_ids_times_the_truth_or_personal_fields(tmp_path):
     rows = orders(0, 300)
     rows = rows.assign(
@@ -329,13 +334,22 @@ def test_init_proposes_inputs_without_ids_times_the_truth_or_personal_fields(tmp
         device=[f"{n % 9:a>32}" for n in rows.index],
         is_ship=rows["prediction"] == "ship",
     )
-    rows.to_csv(tmp_path / "cases.csv", index_label="id")
-    monitor("init", tmp_path / "cases.csv", "--output", tmp_path / "new.yaml")
-    (task,) = yaml.safe_load((tmp_path / "new.yaml").read_text())["tasks"].values()
-    assert task["inputs"] == FIELDS
+    rows.to_csv(path := tmp_path / "cases.csv", index_label="id")
+    assert proposed(path) == FIELDS
 
 
-def test_init_proposes_a_list_of_features_by_place():
-    made = [{"prediction": "a", "features": [n, 0.5]} for n in range(30)]
-    (found,) = guess_inputs(task_config(), made)
-    assert found[:2] == ("inputs.features", "features.*")
+def test_init_proposes_a_list_of_features_by_place(tmp_path):
+    made = [{"prediction": "a", "label": "a", "features": [n, 0.5]} for n in range(30)]
+    (path := tmp_path / "cases.jsonl").write_text("\n".join(map(json.dumps, made)))
+    assert proposed(path) == {"features": "features.*"}
+
+
+@pytest.mark.parametrize("has_label", [True, False])
+def test_init_proposes_no_truth_as_an_input_whatever_its_name(has_label, tmp_path):
+    rows = orders(0, 300)
+    is_held = (rows["prediction"] == "check") ^ (rows.index % 7 == 0)
+    rows["retenu"] = is_held.astype(int)
+    if has_label:
+        rows["label"] = is_held.map({True: "check", False: "ship"})
+    (path := tmp_path / "cases.jsonl").write_bytes(b"\n".join(events(rows)))
+    assert proposed(path) == FIELDS

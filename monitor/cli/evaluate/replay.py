@@ -20,9 +20,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 from monitor.clock import wall_time
-from monitor.config.choice import choose_task
 from monitor.config.load import config_path
-from monitor.config.schema import Config
+from monitor.config.schema import Config, choose_task
 from monitor.config.task import TaskConfig
 from monitor.drift.scratch_task import PREFIX, FirstFaults, ScratchTask
 from monitor.engine import keys

@@ -10,8 +10,7 @@ from rich.progress import Progress
 from monitor.cli.send.outgoing import MARK_HEADER, Outgoing, open_outgoing
 from monitor.cli.send.side import SideToSend
 from monitor.clock import wall_time
-from monitor.config.choice import choose_task
-from monitor.config.schema import Config, KafkaConfig
+from monitor.config.schema import Config, KafkaConfig, choose_task
 from monitor.config.task import TaskConfig
 from monitor.engine.events import Stream
 from monitor.errors import MonitorError, UsageError

@@ -5,7 +5,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from monitor.config.sampling import least_rate
 from monitor.engine.activity import HOUR_US, SLOT_US
 from monitor.engine.events import DAY_US, STREAMS, Stream
 from monitor.engine.snapshot import WindowStatus
@@ -182,7 +181,7 @@ def _due_in(version: JudgedVersion, window: WindowStatus, limit: float) -> tuple
 def _coverages(version: JudgedVersion) -> Iterator[tuple[tuple[int, int], float, float, str]]:
     """Each way to judge: the counts, the least predictions, the least coverage, and whose."""
     view, task, limits = version.view, version.task, version.view.config.alerts
-    rate, ever = least_rate(view.config.labels), view.windows[ALL][version.model]
+    rate, ever = view.config.labels.least_rate, view.windows[ALL][version.model]
     least, limit = limits.min_pairs / rate, limits.min_coverage * rate
     if not view.timed_windows or not task.is_dated:
         is_due = not task.is_dated or task.label_wait_us < RECENT_US
