@@ -23,9 +23,8 @@ from monitor.engine.rules import Rules
 from monitor.engine.runner import OnMistakes, TaskRunner
 from monitor.engine.storage import Changes, Storage, scan_prefix
 from monitor.engine.ticks.sample import InputSample
-from monitor.engine.ticks.sliced import Sliced
 from monitor.engine.ticks.status import Change, DriftReport
-from monitor.engine.ticks.ticks import EARLY, FIRST_DELAY, TICK_US, TickCounts
+from monitor.engine.ticks.ticks import EARLY, FIRST_DELAY, TICK_US, Sliced, TickCounts
 from monitor.engine.ticks.watch import DriftWatch, TickRelease, WatchState
 
 MAX_HISTORY = 200  # changes kept for each model version, and as many of its segments and inputs

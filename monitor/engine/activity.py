@@ -109,9 +109,7 @@ def _count(series: Series, slots: Integers, kept: int, amounts: Integers | None 
 
 
 def _newest(slots: Integers, kept: int) -> list[tuple[int, Integers]]:
-    if len(slots) and slots.min() < slots.max():
-        return list(rows_by_value(slots))[-kept:]
-    return [(int(slots[0]), np.arange(len(slots)))] if len(slots) else []  # as is usual
+    return list(rows_by_value(slots))[-kept:] if len(slots) else []
 
 
 def _trim(series: dict[int, Any], kept: int) -> None:

@@ -5,16 +5,16 @@ processes and through a cluster's topics, so fields may be added, with a default
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from operator import or_
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 from zlib import crc32
 
 import msgspec
 import numpy as np
 from msgspec import Struct, field
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from monitor.engine.columns import (
     Floats,
@@ -71,16 +71,6 @@ class Coded(Struct, array_like=True):
         own = cls.of([name_of(code) if code >= 0 else None for code in used.tolist()])
         return cls(own.codes[positions], own.names)
 
-    @classmethod
-    def joined_by_name(
-        cls, parts: Sequence[tuple[int, Mapping[str, "Coded"]]]
-    ) -> dict[str, "Coded"]:
-        """Each part is its length and its columns. One that it lacks is all None."""
-        return {
-            name: cls.joined([own.get(name) or cls(np.full(size, NO_NAME)) for size, own in parts])
-            for name in sorted({name for _, own in parts for name in own})
-        }
-
     def take(self, rows: Integers) -> "Coded":
         """With only the names that those rows use, in the order in which they first do."""
         codes = self.codes[rows]
@@ -100,6 +90,41 @@ class Coded(Struct, array_like=True):
 
     def tolist(self) -> list[str | None]:
         return list(map([*self.names, None].__getitem__, self.codes.tolist()))
+
+
+class Table(Struct):
+    """Its fields are columns of equal length, or maps of them. The first is no map."""
+
+    def __len__(self) -> int:
+        return len(astuple(self)[0])
+
+    def take(self, rows: Integers | slice) -> Self:
+        at = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
+        return type(self)(*(_taken(column, at) for column in astuple(self)))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """One after the other. Where a map lacks a column of text, that is all None."""
+        sizes, fields = list(map(len, parts)), zip(*map(astuple, parts), strict=True)
+        return cls(*(_joined(columns, sizes) for columns in fields))
+
+
+def _taken(column: Any, rows: Integers) -> Any:
+    if isinstance(column, dict):
+        return {name: own.take(rows) for name, own in column.items()}
+    if isinstance(column, list):
+        return list(map(column.__getitem__, rows.tolist()))
+    return column.take(rows)
+
+
+def _joined(parts: Sequence[Any], sizes: list[int]) -> Any:
+    if isinstance(parts[0], dict):
+        blanks = [(own, Coded(np.full(n, NO_NAME))) for own, n in zip(parts, sizes, strict=True)]
+        names = sorted(set().union(*parts))
+        return {n: _joined([own.get(n, blank) for own, blank in blanks], sizes) for n in names}
+    if isinstance(parts[0], list):
+        return [item for part in parts for item in part]
+    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else parts[0].joined(parts)
 
 
 class Probabilities(Struct, array_like=True):

@@ -13,14 +13,12 @@ The classes that the config names always have room. `answers` keeps those that f
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-import msgspec
-
 from monitor.engine import keys
 from monitor.engine.confusion import MOST_WRONG, NO_TAG, wrong
 from monitor.engine.events import INVALID
-from monitor.engine.recurrence import RECURRING, Refusals
+from monitor.engine.name_codes import RECURRING, Refusals
 from monitor.engine.rules import Rules
-from monitor.engine.storage import Changes, Storage
+from monitor.engine.storage import Keyspace
 
 CLASS_BITS = 17
 WEIGHTED_CLASS_BITS = 14  # which leaves room in a slice's cell for the digits of a weight
@@ -35,13 +33,11 @@ def _most_codes(rules: Rules) -> int:
 class ClassCodes:
     """A name keeps its code for ever, because stored cases and counts refer to it."""
 
-    def __init__(self, rules: Rules, storage: Storage, prefix: bytes) -> None:
-        self._keys = [prefix + keys.CLASSES, prefix + keys.LABELLED_CLASSES]
-        names, labelled = storage.get_many(self._keys)
-        self.names = msgspec.msgpack.decode(names, type=list[str]) if names else []  # by code
-        self.labelled = msgspec.msgpack.decode(labelled, type=list[int]) if labelled else []
+    def __init__(self, rules: Rules, space: Keyspace) -> None:
+        self._space = space
+        self.names = space.load(keys.CLASSES, list[str]) or []  # by code
+        self.labelled = dict.fromkeys(space.load(keys.LABELLED_CLASSES, list[int]) or [])
         self._codes = {name: code for code, name in enumerate(self.names)}
-        self._labelled = set(self.labelled)
         self._refused = Refusals()
         self._saved = self.sizes
         self._configured = {*rules.classes, rules.positive_class, rules.implied_label}
@@ -77,9 +73,8 @@ class ClassCodes:
     def _of_label(self, name: str, room: int) -> int | None:
         has_room = len(self.labelled) < room or name in self._configured
         code = self._admit(name, has_room)
-        if has_room and code is not None and code not in self._labelled:
-            self._labelled.add(code)
-            self.labelled.append(code)
+        if has_room and code is not None:
+            self.labelled[code] = None
         return code
 
     def of_answers(self, names: Iterable[str]) -> list[int | None]:
@@ -103,11 +98,11 @@ class ClassCodes:
         is_welcome = (has_room or name in self._configured) and len(self.names) < self._most
         return self.code(name) if is_welcome or name == INVALID else None
 
-    def save(self, changes: Changes) -> None:
+    def save(self) -> None:
         if self._saved != self.sizes:
             self._saved = self.sizes
-            stored = map(msgspec.msgpack.encode, (self.names, self.labelled))
-            changes.update(zip(self._keys, stored, strict=True))
+            self._space.dump(keys.CLASSES, self.names)
+            self._space.dump(keys.LABELLED_CLASSES, list(self.labelled))
 
 
 def merged(shards: Sequence[tuple[Sequence[str], Iterable[int]]], rules: Rules) -> list[str]:

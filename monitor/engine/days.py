@@ -20,24 +20,25 @@ from msgspec import Struct
 from monitor.engine.batch import NO_NAME
 from monitor.engine.classes import merged
 from monitor.engine.columns import Integers
-from monitor.engine.counts import confusion, coverage, delays, ranks, slices, weights
-from monitor.engine.counts.cells import Layout, NewCodes
+from monitor.engine.counts import confusion, coverage, ranks, slices
+from monitor.engine.counts.cells import NewCodes, only
 from monitor.engine.events import DAY_US, INVALID, LONG_AGO
 from monitor.engine.keys import packed
 from monitor.engine.names import Dictionary, Names
 from monitor.engine.rules import Rules
 from monitor.engine.sparse_counts import LazySum, SparseCounts, plus, total
 from monitor.engine.state import State
-from monitor.engine.storage import Changes, Storage
+from monitor.engine.storage import Changes, Keyspace, Storage
 from monitor.engine.windows import DayPart
 
 NO_DAY = -1  # days are numbered from 1970
 LOWEST_LEVEL_CELLS = 128
 UNSLICED = [
-    *(confusion.LAYOUT, weights.LAYOUT, ranks.LAYOUT, delays.LAYOUT),
-    *(coverage.PREDICTED_LAYOUT, coverage.LABELLED_LAYOUT, coverage.EXCLUDED_LAYOUT),
+    *(confusion.LAYOUT, confusion.WEIGHTS_LAYOUT, ranks.LAYOUT),
+    *(coverage.DELAYS, coverage.PREDICTED, coverage.LABELLED, coverage.EXCLUDED),
 ]
 LAYOUTS = [*UNSLICED, slices.LAYOUT, slices.WEIGHTS_LAYOUT]
+_unsliced, _kept = only(*UNSLICED), only(*LAYOUTS)
 
 # After the prefix.
 _CALENDAR, _CLASSES, _VALUES, _DAY = b"c", b"l", b"v", b"d"  # + nothing, nothing, code, day
@@ -57,8 +58,7 @@ class Calendar(Struct):
 
     @classmethod
     def load(cls, storage: Storage, prefix: bytes) -> "Calendar | None":
-        (stored,) = storage.get_many([prefix + _CALENDAR])
-        return msgspec.msgpack.decode(stored, type=cls) if stored else None
+        return Keyspace(storage, prefix).load(_CALENDAR, cls)
 
     def expired(self, storage: Storage, prefix: bytes) -> Changes:
         """Deletes the days before `since`. No later calendar can have any of those."""
@@ -75,37 +75,22 @@ def note_key(prefix: bytes, day: int, name: bytes) -> bytes:
     return _key(prefix, day) + _NOTES + name
 
 
-def _bounds(layouts: Iterable[Layout]) -> Integers:
-    return np.sort([end for layout in layouts for end in (layout.base, layout.end)])
-
-
-def _within(bounds: Integers, counts: SparseCounts) -> SparseCounts:
-    is_inside = bounds.searchsorted(counts.keys, side="right") % 2 == 1
-    return SparseCounts(counts.keys[is_inside], counts.values[is_inside])
-
-
-_KEPT = _bounds(LAYOUTS)
-
-
 class DayCounter:
     """Adds each step's cells to their days."""
 
-    def __init__(
-        self, rules: Rules, state: State, names: Names, storage: Storage, prefix: bytes
-    ) -> None:
+    def __init__(self, rules: Rules, state: State, names: Names, space: Keyspace) -> None:
         self._rules = rules
         self._state = state
         self._names = names
-        self._storage = storage
-        self._prefix = prefix
-        stored, counted_until = Calendar.load(storage, prefix), LONG_AGO
+        self._space = space
+        stored, counted_until = space.load(_CALENDAR, Calendar), LONG_AGO
         if newest := state.health.newest_event.values():  # a release counted those, without days
             counted_until = max(state.frame.end, max(newest) - rules.settle_us) + 1
         self._calendar = stored or Calendar(state.frame.epoch, counted_until)
-        self._has_changed = stored is None
+        if stored is None:
+            space.dump(_CALENDAR, self._calendar)
         self._named = Dictionary()
         self._fresh = defaultdict[bytes, list[SparseCounts]](list)  # by key, without the level
-        self._unsaved: Changes = {}
 
     def days_of(self, times: Integers, epochs: Integers) -> Integers:
         """For each thing its day, or NO_DAY."""
@@ -120,36 +105,30 @@ class DayCounter:
     def add(self, parts: Iterable[DayPart]) -> None:
         for model, day, counts in parts:
             if day != NO_DAY:
-                key = _key(self._prefix, day) + _COUNTS + self._names.models[model].name.encode()
-                self._fresh[key].append(_within(_KEPT, counts))
+                key = _key(b"", day) + _COUNTS + self._names.models[model].name.encode()
+                self._fresh[key].append(_kept(counts))
         if (names := self._names.dictionary()) is not self._named:
-            encode = msgspec.msgpack.encode
             if (names.classes, names.labelled) != (self._named.classes, self._named.labelled):
-                self._unsaved[self._prefix + _CLASSES] = encode((names.classes, names.labelled))
+                self._space.dump(_CLASSES, (names.classes, names.labelled))
             for code in names.slice_values.keys() - self._named.slice_values.keys():
-                key = self._prefix + _VALUES + packed(code)
-                self._unsaved[key] = encode(names.slice_values[code])
+                self._space.dump(_VALUES + packed(code), names.slice_values[code])
             self._named = names
 
-    def save(self, changes: Changes) -> None:
+    def save(self) -> None:
         for key, vectors in self._fresh.items():
             if counts := total(vectors):
-                self._carry(key, counts, changes)
-        changes |= self._unsaved
-        if self._has_changed:
-            changes[self._prefix + _CALENDAR] = msgspec.msgpack.encode(self._calendar)
+                self._carry(key, counts)
         self._fresh.clear()
-        self._unsaved, self._has_changed = {}, False
 
-    def _carry(self, key: bytes, counts: SparseCounts, changes: Changes) -> None:
+    def _carry(self, key: bytes, counts: SparseCounts) -> None:
         for level in range(256):
             if len(counts) <= (room := LOWEST_LEVEL_CELLS * 4**level):
-                (stored,) = self._storage.get_many([own := key + bytes([level])])
+                (stored,) = self._space.get_many([own := key + bytes([level])])
                 counts = total([SparseCounts.load(stored), counts]) if stored else counts
                 if len(counts) <= room:
-                    changes[own] = counts.dump()
+                    self._space.put(own, counts.dump())
                     return
-                changes[own] = b""
+                self._space.put(own, b"")
 
     def _reach(self, oldest: int, newest: int) -> None:
         """Adds days until the calendar holds both times."""
@@ -164,7 +143,8 @@ class DayCounter:
             edges.insert(0, min(edges[0], midnight(calendar.first)))
         while edges[-1] <= newest:
             edges.append(max(edges[-1], midnight(calendar.first + len(edges))))
-        calendar.oldest, self._has_changed = min(calendar.oldest, oldest), True
+        calendar.oldest = min(calendar.oldest, oldest)
+        self._space.dump(_CALENDAR, calendar)
 
     def _expire(self) -> None:
         """It goes by the events as well, so no wrong clock can end the history."""
@@ -172,11 +152,12 @@ class DayCounter:
         now = min(state.frame.kept_end, max(state.health.newest_event.values(), default=LONG_AGO))
         first = now // DAY_US - self._rules.history_days - 1  # any zone's today is within a day
         if first > 0 and (since := self._rules.midnight(first)) > calendar.since:
-            calendar.since, self._has_changed = since, True
+            calendar.since = since
             if gone := int(np.searchsorted(calendar.edges[1:], since, side="right")):
                 calendar.first += gone
                 del calendar.edges[:gone]
-                self._unsaved |= calendar.expired(self._storage, self._prefix)
+                self._space.waiting |= calendar.expired(self._space.storage, self._space.prefix)
+            self._space.dump(_CALENDAR, calendar)
 
 
 class Counted(NamedTuple):
@@ -219,7 +200,7 @@ class DayReader:
 
     def read(self, days: range, with_slices: bool, takes: Takes = lambda *_: True) -> Counted:
         layouts = LAYOUTS if with_slices else UNSLICED
-        shards = [self._sums(prefix, days, layouts, takes) for prefix in self._prefixes]
+        shards = [self._sums(prefix, days, with_slices, takes) for prefix in self._prefixes]
         # Read after the counts, so they have every code that those have.
         stored = self._storage.get_many([prefix + _CLASSES for prefix in self._prefixes])
         lists = [_decode_classes(own) if own else ([], []) for own in stored]
@@ -240,13 +221,13 @@ class DayReader:
         return Counted(dict(counts), Dictionary(tuple(classes), dict(enumerate(values))))
 
     def _sums(
-        self, prefix: bytes, days: range, layouts: list[Layout], takes: Takes
+        self, prefix: bytes, days: range, with_slices: bool, takes: Takes
     ) -> dict[str, SparseCounts]:
         sums, at = defaultdict[str, LazySum](tuple), len(_key(prefix, 0))
         for key, value in self._storage.scan(_key(prefix, days.start), _key(prefix, days.stop)):
             if value and key[at:].startswith(_COUNTS):
                 model, stored = key[at + 1 : -1].decode(), SparseCounts.load(value)
-                own = stored if layouts is LAYOUTS else total([each.of(stored) for each in layouts])
+                own = stored if with_slices else _unsliced(stored)
                 if takes(model, len(own)):
                     sums[model] = plus(sums[model], own)
         return {model: total(own) for model, own in sums.items()}

@@ -12,7 +12,7 @@ from monitor.engine.join.endings import have_ended
 from monitor.engine.names import Names
 from monitor.engine.rows import NO_CLASS, NO_DELAY, PENDING, REPLAYED_PAIR, SignedRows
 from monitor.engine.rules import Rules
-from monitor.engine.storage import Storage
+from monitor.engine.storage import Keyspace, Storage
 from monitor.engine.weights import weights_of
 
 CountsAs = Literal["right", "wrong", "unsettled", "pending", "expired", "excluded", "replayed"]
@@ -47,7 +47,7 @@ def look_up(rules: Rules, storage: Storage, prefix: bytes, id_: bytes) -> HeldCa
     state = upgrade.decode_state(storage.get_many([prefix + keys.STATE])[0])
     if stored is None:
         return None
-    names = Names(rules, state, storage, prefix)
+    names = Names(rules, state, Keyspace(storage, prefix))
     case = codec.decode([stored], upgrade.CaseUpgrade(state, names))
     if have_ended(case, rules, state.confirmed_watermark)[0]:
         return None

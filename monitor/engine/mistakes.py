@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from msgspec import Struct
 
 from monitor.engine import batch, keys, outcomes
-from monitor.engine.batch import Coded
+from monitor.engine.batch import Coded, Table
 from monitor.engine.columns import Integers, combinations, starts_of
 from monitor.engine.counts import slices
 from monitor.engine.events import SECOND
@@ -21,8 +20,8 @@ _MAX_PARTS = 200
 _NEWEST_SHARE = 8  # a version's newest mistakes count as this many groups
 
 
-class Mistakes(Struct):
-    """Columns of equal length, by name. It is stored, so fields may only be added."""
+class Mistakes(Table):
+    """Classes, versions and values are by name. It is stored, so fields may only be added."""
 
     ids: list[bytes]
     # `sign` is -1 for a mistake that is taken back. The others are named in `of`.
@@ -31,9 +30,6 @@ class Mistakes(Struct):
     truths: Coded  # tags are joined by SEPARATOR, here and in the next
     predicted: Coded
     values: dict[str, Coded]  # by slice
-
-    def __len__(self) -> int:
-        return len(self.ids)
 
     @classmethod
     def of(cls, delta: Delta, names: Names) -> "Mistakes | None":
@@ -57,27 +53,10 @@ class Mistakes(Struct):
             slices.named(slices.table_of(pairs.predictions), names),
         )
 
-    def take(self, rows: Integers) -> "Mistakes":
-        return Mistakes(
-            list(map(self.ids.__getitem__, rows.tolist())),
-            {name: column[rows] for name, column in self.numbers.items()},
-            self.models.take(rows),
-            self.truths.take(rows),
-            self.predicted.take(rows),
-            {path: column.take(rows) for path, column in self.values.items()},
-        )
-
 
 def standing(parts: Sequence[Mistakes]) -> Mistakes:
     """Those that have not been taken back, newest first. The parts are in the order of counting."""
-    whole = Mistakes(
-        [id_ for part in parts for id_ in part.ids],
-        {name: np.concatenate([p.numbers[name] for p in parts]) for name in parts[0].numbers},
-        Coded.joined([part.models for part in parts]),
-        Coded.joined([part.truths for part in parts]),
-        Coded.joined([part.predicted for part in parts]),
-        Coded.joined_by_name([(len(part), part.values) for part in parts]),
-    )
+    whole = Mistakes.joined(parts)
     rows, numbers = np.arange(len(whole)), whole.numbers
     if (numbers["sign"] < 0).any():
         last = dict(

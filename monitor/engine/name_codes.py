@@ -11,8 +11,8 @@ Ids or free text can fill the limit, but do not recur. A name that does is let i
 as many names recur as the limit allows. So at most twice the limit are let in.
 """
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterator
 from heapq import heapify, heappop, heappush
 
 import msgspec
@@ -23,10 +23,12 @@ from monitor.engine.batch import NO_NAME, Coded
 from monitor.engine.columns import Integers, distinct, greatest
 from monitor.engine.events import LONG_AGO, OTHER, SEPARATOR
 from monitor.engine.keys import packed
-from monitor.engine.recurrence import RECURRING, Refusals
-from monitor.engine.storage import Changes, Storage, scan_prefix
+from monitor.engine.storage import Keyspace
 
-# After the prefix.
+RECURRING = 3  # events
+_MOST_NAMES = 20_000  # whose refusals are counted
+
+# The keys of a `NameCodes`.
 _IN_USE, _RETIRED = b"u", b"r"  # + code: its entry
 _CODES, _NEXT_CODE = b"n", b"c"  # + group and name: its code; and the next that is free
 _SAVES_PER_IDLE = 60  # how finely the times of use are stored
@@ -46,15 +48,28 @@ class CodedName(Struct, array_like=True, gc=False):
 _decode = msgspec.msgpack.Decoder(CodedName).decode
 
 
+class Refusals:
+    """How many events each name has had while there was no room for it. It is not stored."""
+
+    def __init__(self) -> None:
+        self._events = Counter[Hashable]()
+
+    def take(self, name: Hashable) -> int:
+        return self._events.pop(name, 0)
+
+    def note(self, name: Hashable, events: int) -> None:
+        self._events[name] = events
+        if len(self._events) > _MOST_NAMES:
+            newest_first = Counter(dict(reversed(self._events.items())))  # which decides ties
+            self._events = Counter(dict(reversed(newest_first.most_common(_MOST_NAMES // 2))))
+
+
 class NameCodes:
     """The names of one sort."""
 
-    def __init__(
-        self, storage: Storage, prefix: bytes, limit: int, idle_us: int | None, codes: int
-    ) -> None:
+    def __init__(self, space: Keyspace, limit: int, idle_us: int | None, codes: int) -> None:
         """A name may make room for another after `idle_us` without use. None is never."""
-        self._storage = storage
-        self._prefix = prefix
+        self._space = space
         self._limit = limit
         self._idle_us = idle_us
         self._grain_us = (idle_us or -LONG_AGO) // _SAVES_PER_IDLE
@@ -66,11 +81,9 @@ class NameCodes:
         self._groups: defaultdict[str, dict[str, CodedName]] = defaultdict(dict)  # in use, by name
         self._was_in_use: dict[int, bool] = {}  # of the entries that are to be saved
         self._loaded: dict[int, CodedName] = {}  # retired ones, until the step ends
-        self._new: dict[bytes, int] = {}
         self._refused = Refusals()
-        (stored,) = storage.get_many([prefix + _NEXT_CODE])
-        self._next_code = int(stored or 0)
-        for _, value in scan_prefix(storage, prefix + _IN_USE):
+        self._next_code = self._first_new = int(space.get_many([_NEXT_CODE])[0] or 0)
+        for _, value in space.scan(_IN_USE):
             entry = _decode(value)
             self.in_use[entry.code] = self._groups[entry.group][entry.name] = entry
 
@@ -81,7 +94,7 @@ class NameCodes:
         """In use or not."""
         if entry := self.in_use.get(code) or self._loaded.get(code):
             return entry
-        (stored,) = self._storage.get_many([self._prefix + _RETIRED + packed(code)])
+        (stored,) = self._space.get_many([_RETIRED + packed(code)])
         entry = self._loaded[code] = _decode(stored or b"")
         return entry
 
@@ -89,13 +102,13 @@ class NameCodes:
         """A name that is new gets a code, but is not yet in use."""
         if entry := self._groups[group].get(name):
             return entry
-        key = self._prefix + _CODES + f"{group}{SEPARATOR}{name}".encode()
-        if key in self._new:
-            return self[self._new[key]]
-        if stored := self._storage.get_many([key])[0]:
+        key = _CODES + f"{group}{SEPARATOR}{name}".encode()
+        if stored := self._space.get_many([key])[0]:
             return self[int(stored)]
-        code = self._new[key] = self._next_code
+        code = self._next_code
         self._next_code += 1
+        self._space.put(key, b"%d" % code)
+        self._space.put(_NEXT_CODE, b"%d" % self._next_code)
         entry = self._loaded[code] = CodedName(code, group, name)
         self._note(entry)
         return entry
@@ -179,26 +192,22 @@ class NameCodes:
 
     def returned(self) -> list[int]:
         """The codes that were retired before this step, and are in use again."""
-        changed, new = self._was_in_use.items(), set(self._new.values())
-        return [
-            code for code, was in changed if not was and code in self.in_use and code not in new
-        ]
+        were_out = (code for code, was_in_use in self._was_in_use.items() if not was_in_use)
+        return [code for code in were_out if code in self.in_use and code < self._first_new]
 
     def retired(self) -> Iterator[CodedName]:
         """Call it between steps."""
-        return (_decode(value) for _, value in scan_prefix(self._storage, self._prefix + _RETIRED))
+        return (_decode(value) for _, value in self._space.scan(_RETIRED))
 
-    def save(self, changes: Changes) -> None:
+    def save(self) -> None:
         for code, was_in_use in self._was_in_use.items():
             entry, is_in_use = self[code], code in self.in_use
             own, other = (_IN_USE, _RETIRED) if is_in_use else (_RETIRED, _IN_USE)
-            changes[self._prefix + own + packed(code)] = msgspec.msgpack.encode(entry)
+            self._space.dump(own + packed(code), entry)
             if was_in_use != is_in_use:
-                changes[self._prefix + other + packed(code)] = None
-        if self._new:
-            changes.update((key, b"%d" % code) for key, code in self._new.items())
-            changes[self._prefix + _NEXT_CODE] = b"%d" % self._next_code
-        self._was_in_use, self._loaded, self._new, self.thinned = {}, {}, {}, set()
+                self._space.put(other + packed(code), None)
+        self._was_in_use, self._loaded, self.thinned = {}, {}, set()
+        self._first_new = self._next_code
 
     def _read(self, entry: CodedName, time: int, events: int) -> int:
         if entry.events < RECURRING:

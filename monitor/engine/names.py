@@ -13,7 +13,7 @@ from monitor.engine.probabilities.numbering import Numberings
 from monitor.engine.rows import NO_CLASS
 from monitor.engine.rules import Rules
 from monitor.engine.state import State
-from monitor.engine.storage import Changes, Storage
+from monitor.engine.storage import Keyspace
 
 VALUE_BITS = 25
 MODEL_BITS = 31
@@ -33,8 +33,8 @@ class Dictionary(NamedTuple):
 class Names:
     """Every table of codes of one task."""
 
-    def __init__(self, rules: Rules, state: State, storage: Storage, prefix: bytes) -> None:
-        self.class_codes = ClassCodes(rules, storage, prefix)
+    def __init__(self, rules: Rules, state: State, space: Keyspace) -> None:
+        self.class_codes = ClassCodes(rules, space)
         self.classes = self.class_codes.names
         self.class_code, self.known_class = self.class_codes.code, self.class_codes.known
         implied = rules.implied_label
@@ -45,10 +45,10 @@ class Names:
         longest = max(state.frame.starts, default=IDLE_WITHOUT_WINDOWS_US)
         idle_us = longest if rules.retires else None
         self.models = NameCodes(
-            storage, prefix + keys.MODELS, rules.max_models, idle_us, 1 << MODEL_BITS
+            space.under(keys.MODELS), rules.max_models, idle_us, 1 << MODEL_BITS
         )
         self.slice_values = NameCodes(
-            storage, prefix + keys.SLICE_VALUES, rules.max_slice_values, idle_us, 1 << VALUE_BITS
+            space.under(keys.SLICE_VALUES), rules.max_slice_values, idle_us, 1 << VALUE_BITS
         )
         # A slice that is added again after its counts have gone is another group, and starts empty.
         self.slice_groups = {
@@ -56,7 +56,7 @@ class Names:
         }
         self.listed_groups = {p: g for p, g in self.slice_groups.items() if p in rules.slice_paths}
         self.scored = Numberings(
-            storage, prefix + keys.SCORED_CLASSES, rules.positive_class, state.scores_epoch
+            space.under(keys.SCORED_CLASSES), rules.positive_class, state.scores_epoch
         )
         self._dictionary, self._dictionary_of = Dictionary(), (0, 0, -1)
 
@@ -91,10 +91,10 @@ class Names:
         self.models.keep_to_limit([MODELS])
         self.slice_values.keep_to_limit(self.slice_groups.values())
 
-    def save(self, changes: Changes) -> None:
-        self.class_codes.save(changes)
+    def save(self) -> None:
+        self.class_codes.save()
         if thinned := self.slice_values.thinned:
             self._state.thinned_slices = sorted({*self._state.thinned_slices, *thinned})
-        self.models.save(changes)
-        self.slice_values.save(changes)
-        self.scored.save(changes, self.models.in_use)
+        self.models.save()
+        self.slice_values.save()
+        self.scored.keep_in_memory(self.models.in_use)

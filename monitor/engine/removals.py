@@ -7,6 +7,8 @@ listed again meanwhile, it is whole.
 from collections.abc import Collection, Iterable
 from typing import TypeVar
 
+from msgspec.structs import astuple
+
 from monitor.engine.events import DAY_US
 from monitor.engine.rules import Rules
 from monitor.engine.state import State
@@ -36,19 +38,11 @@ def reopen(rules: Rules, state: State) -> None:
 
 def are_due(state: State, now: int) -> bool:
     """Dates the new removals, and says whether any has been kept long enough."""
-    removed = state.removed
-    return any(
-        [
-            _are_due(removed.windows, now, state.confirmed_watermark),
-            _are_due(removed.slices, now, state.confirmed_watermark),
-            _are_due(removed.baselines, now, state.confirmed_watermark),
-        ]
-    )
-
-
-def _are_due(kept_until: dict[_Name, int | None], now: int, watermark: int) -> bool:
-    kept_until.update({name: until or now + KEPT_US for name, until in kept_until.items()})
-    return any(until and until < watermark for until in kept_until.values())
+    ends = []
+    for kept_until in astuple(state.removed):
+        kept_until.update({name: until or now + KEPT_US for name, until in kept_until.items()})
+        ends += kept_until.values()
+    return any(end < state.confirmed_watermark for end in ends)
 
 
 def _counted(

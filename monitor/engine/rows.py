@@ -25,6 +25,9 @@ from monitor.engine.columns import (
 
 NO_CLASS = -1
 NO_DELAY = 255
+# The upper bounds of a `delay_bin`, each 1.19 times the last, from 10 ms to four years. A label
+# that precedes its prediction has the delay 0.
+DELAY_BOUNDS_US = np.array([0, *(round(10_000 * 2 ** (step / 4)) for step in range(136))])
 PENDING, EXPIRED, IMPLIED = range(3)  # a prediction's fate: what it means to have no label
 # In place of a fate: it was in a case that has been dropped, without a pair or with one.
 REPLAYED, REPLAYED_PAIR = 3, 4

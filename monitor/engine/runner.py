@@ -32,7 +32,7 @@ from monitor.engine.names import Names
 from monitor.engine.rows import Delta
 from monitor.engine.rules import Rules, ScoresSource
 from monitor.engine.snapshot import ModelCounts, Snapshot, WindowStatus
-from monitor.engine.storage import Changes, Step, Storage
+from monitor.engine.storage import Changes, Keyspace, Step, Storage
 from monitor.engine.ticks.watch import DriftWatch
 from monitor.engine.windows import ALL, first_bucket
 
@@ -53,10 +53,9 @@ class TaskRunner:
         """Open the task whose keys start with `prefix`, or begin it."""
         self._on_mistakes = on_mistakes
         self._rules = rules
-        self._storage = storage
-        self._prefix = prefix
+        self._space = Keyspace(storage, prefix)
         self._watch = watch
-        self._state = upgrade.load_state(rules, storage, prefix)
+        self._state = upgrade.load_state(rules, self._space)
         self._time = ConfirmedTime(self._state)
         self._notes = deque[tuple[bytes, bytes]]()
         self.forgot_probabilities = self._open()
@@ -64,7 +63,7 @@ class TaskRunner:
 
     def _open(self) -> bool:
         """Brings the state in line with the rules. Says whether that cost any probabilities."""
-        rules, state, storage, prefix = self._rules, self._state, self._storage, self._prefix
+        rules, state, space = self._rules, self._state, self._space
         baseline_before, epochs_before = state.baseline, state.baseline_epochs
         removals.reopen(rules, state)
         state.cohorts_epoch = state.cohorts_epoch or state.arrivals_frame.epoch
@@ -72,15 +71,16 @@ class TaskRunner:
         was, state.scores_source = ScoresSource.parse(state.scores_source), rules.scores_source
         if is_other_subject := was.positive_class != rules.positive_class:
             state.scores_epoch = state.arrivals_frame.epoch
-        self._names = Names(rules, state, storage, prefix)
+        self._names = Names(rules, state, space)
         self._admission = Admission(rules, state, self._names)
-        self._join = Join(rules, state, storage, prefix, upgrade.CaseUpgrade(state, self._names))
-        self._aggregator = Aggregator(rules, state, self._names, storage, prefix)
-        self._days = DayCounter(rules, state, self._names, storage, prefix + keys.DAYS)
+        upgraded = upgrade.CaseUpgrade(state, self._names)
+        self._join = Join(rules, state, space.storage, space.prefix, upgraded)
+        self._aggregator = Aggregator(rules, state, self._names, space)
+        self._days = DayCounter(rules, state, self._names, space.under(keys.DAYS))
         has_forgotten = is_other_subject and self._aggregator.forget_probabilities()
-        changes = self._aggregator.follow_baseline(baseline_before, epochs_before)
+        self._aggregator.follow_baseline(baseline_before, epochs_before)
         self._names.begin_step(state.arrivals_frame.kept_end)
-        self._write(changes)
+        self._write({})
         return has_forgotten
 
     @property
@@ -105,7 +105,7 @@ class TaskRunner:
 
     def note(self, day: int, name: bytes, note: bytes) -> None:
         """The next step stores it in the history, with that day. Any thread may call it."""
-        self._notes.append((note_key(self._prefix + keys.DAYS, day, name), note))
+        self._notes.append((note_key(keys.DAYS, day, name), note))
 
     def witness(self, now: int, steady_us: int, newest_stamp: int) -> int:
         """Call it before anything else that is given `now`. Returns the confirmed time."""
@@ -186,7 +186,7 @@ class TaskRunner:
             counts,
             self._names.dictionary(),
             msgspec.msgpack.decode(msgspec.msgpack.encode(state.health), type=Health),
-            self._watch.reports(list(counts)),
+            self._watch.consumer.reports(list(counts)),
             moves_at if stands_still else None,
             {models[code].name: self._aggregator.counts(code) for code in changed},
             self._time.unconfirmed_us if state.health.newest_event else 0,
@@ -243,9 +243,10 @@ class TaskRunner:
 
     def _write(self, changes: Changes) -> None:
         self._names.keep_to_limits()
-        self._aggregator.save(changes)
-        self._days.save(changes)
-        changes.update(self._notes.popleft() for _ in range(len(self._notes)))
-        self._names.save(changes)
-        changes[self._prefix + keys.STATE] = msgspec.msgpack.encode(self._state)
-        self._storage.write(changes)
+        self._aggregator.save()
+        self._days.save()
+        for _ in range(len(self._notes)):
+            self._space.put(*self._notes.popleft())
+        self._names.save()
+        self._space.dump(keys.STATE, self._state)
+        self._space.commit(changes)

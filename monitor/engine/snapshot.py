@@ -22,7 +22,7 @@ class ModelCounts(Struct, frozen=True):
     totals: Mapping[str, LazySum]  # by window name
     buckets: Mapping[str, Mapping[int, LazySum]]  # by window name, then bucket
     numbering: Numbering
-    history: Mapping[int, Mapping[int, LazySum]]  # by span, then bucket: see `calibration_history`
+    history: Mapping[int, Mapping[int, LazySum]]  # by span, then bucket: for a calibration
     events: int  # predictions read, up to `RECURRING` in each shard
 
 

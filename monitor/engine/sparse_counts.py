@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from monitor.engine.columns import Integers, is_first, no_integers
+from monitor.engine.columns import Integers, Mask, is_first, no_integers
 
 _STORED = np.dtype("<i8")
 _MANY = 2000  # keys
@@ -53,6 +53,10 @@ class SparseCounts:
 
     def __neg__(self) -> "SparseCounts":
         return SparseCounts(self.keys, -self.values)
+
+    def take(self, rows: Integers | Mask) -> "SparseCounts":
+        """The rows must be in order."""
+        return SparseCounts(self.keys[rows], self.values[rows])
 
     def between(self, start: int, end: int) -> "SparseCounts":
         """The keys from `start` up to, but not including, `end`."""

@@ -46,5 +46,5 @@ class State(Struct):
     confirmed_watermark: int = field(name="confirmed_progress", default=LONG_AGO)
     dropped_before: int = LONG_AGO  # no prediction of this time or later has been dropped
     fingerprints_epoch: int = 0  # of arrivals: earlier pairs may have no fingerprint
-    calibration_frame: Frame = field(default_factory=Frame)  # see `calibration_history`
+    calibration_frame: Frame = field(default_factory=Frame)  # see `Aggregator._add_to_history`
     cohorts_epoch: int = 0  # of arrivals: earlier predictions are in no cohort. 0 until opened

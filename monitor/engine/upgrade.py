@@ -6,7 +6,7 @@ Format 2 differs only in fields of the `State`.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -16,7 +16,7 @@ from msgspec import Struct, field
 from monitor.engine import keys
 from monitor.engine.aggregator import Aggregator
 from monitor.engine.columns import Integers, owners
-from monitor.engine.counts import confusion, coverage, delays, probabilities, slices
+from monitor.engine.counts import confusion, coverage, probabilities, slices
 from monitor.engine.events import LONG_AGO, SEPARATOR
 from monitor.engine.health import UNMATCHED_REASONS, Health
 from monitor.engine.join import codec
@@ -28,7 +28,7 @@ from monitor.engine.rows import LABEL, NO_CLASS, NO_DELAY, PREDICTION, EventRows
 from monitor.engine.rules import Rules
 from monitor.engine.sparse_counts import SparseCounts
 from monitor.engine.state import FORMAT, State
-from monitor.engine.storage import Changes, Step, Storage, scan_prefix
+from monitor.engine.storage import Keyspace, Step
 from monitor.engine.ticks.ticks import TICK_CELL, TickCounts, file_ticks
 from monitor.engine.ticks.watch import WatchState
 from monitor.engine.timeline import Timeline
@@ -152,24 +152,22 @@ def decode_state(stored: bytes | None) -> State:
     return state
 
 
-def load_state(rules: Rules, storage: Storage, prefix: bytes) -> State:
-    (stored,) = storage.get_many([prefix + keys.STATE])
+def load_state(rules: Rules, space: Keyspace) -> State:
+    (stored,) = space.get_many([keys.STATE])
     state = decode_state(stored)
     if stored and _decode(stored, type=_Format).format == 1:
-        _CountsUpgrade(rules, state, storage, prefix).write(_decode(stored, type=_State1))
+        _CountsUpgrade(rules, state, space).write(_decode(stored, type=_State1))
     return state
 
 
 class _CountsUpgrade:
     """Rewrites everything but the cases, their timers and the drift detectors."""
 
-    def __init__(self, rules: Rules, state: State, storage: Storage, prefix: bytes) -> None:
+    def __init__(self, rules: Rules, state: State, space: Keyspace) -> None:
         self._state = state
-        self._storage = storage
-        self._prefix = prefix
-        self._names = Names(rules, state, storage, prefix)
-        self._aggregator = Aggregator(rules, state, self._names, storage, prefix)
-        self._changes: Changes = {}
+        self._space = space
+        self._names = Names(rules, state, space)
+        self._aggregator = Aggregator(rules, state, self._names, space)
 
     def write(self, old: _State1) -> None:
         self._names_in_use(old)
@@ -178,19 +176,13 @@ class _CountsUpgrade:
         for entry in self._names.slice_values.in_use.values():
             entry.read_at = entry.newest = last_active
         self._probabilities()
-        self._ticks()
-        changes = self._changes
-        self._aggregator.save(changes)
-        self._names.save(changes)
-        changes[self._prefix + keys.WATCH] = msgspec.msgpack.encode(old.drift)
-        changes[self._prefix + keys.STATE] = msgspec.msgpack.encode(self._state)
-        self._storage.write(changes)
-
-    def _take(self, start: bytes) -> Iterator[tuple[bytes, bytes]]:
-        """The rest of each key, and its value. They are deleted."""
-        for key, value in scan_prefix(self._storage, self._prefix + start):
-            self._changes[key] = None
-            yield key[len(self._prefix + start) :], value
+        self._ticks(step := Step(self._state.serial))
+        self._state.serial = step.serial
+        self._aggregator.save()
+        self._names.save()
+        self._space.dump(keys.WATCH, old.drift)
+        self._space.dump(keys.STATE, self._state)
+        self._space.commit(step.changes)
 
     def _model(self, name: str) -> int:
         return self._names.models.named(MODELS, name).code
@@ -202,7 +194,7 @@ class _CountsUpgrade:
             entry.read_at = entry.newest = active_at
         for name, pending in old.health["pending"].items():
             names.models.add_pending(self._model(name), pending)
-        for _, stored in self._take(keys.OLD_NAMES):
+        for _, stored in self._space.take(keys.OLD_NAMES):
             name_codes = _decode(stored, type=_Names1)
             for name in sorted(name_codes.classes):
                 names.class_code(name)
@@ -219,12 +211,12 @@ class _CountsUpgrade:
         by_kind: list[Callable[..., Any]] = [
             lambda truth, predicted: (confusion.LAYOUT, code(truth), code(predicted)),
             slice_cell,
-            lambda delay_bin: (delays.LAYOUT, delay_bin),
-            lambda predicted: (coverage.PREDICTED_LAYOUT, code(predicted)),
-            lambda: (coverage.LABELLED_LAYOUT, 0),
+            lambda delay_bin: (coverage.DELAYS, delay_bin),
+            lambda predicted: (coverage.PREDICTED, code(predicted)),
+            lambda: (coverage.LABELLED, 0),
         ]
         cells: defaultdict[tuple[str, int, int], list[tuple[int, int]]] = defaultdict(list)
-        for key, value in self._take(keys.OLD_COUNTS):
+        for key, value in self._space.take(keys.OLD_COUNTS):
             span, bucket, (kind, model, *fields) = _decode(key)
             layout, *codes = by_kind[kind](*fields)
             cells[model, span, bucket].append((layout.key(*codes), _decode(value)))
@@ -237,7 +229,7 @@ class _CountsUpgrade:
             b"l": (self._aggregator.windows, probabilities.PAIRS_LAYOUT),
             b"p": (self._aggregator.arrival_windows, probabilities.PREDICTIONS_LAYOUT),
         }
-        for key, value in self._take(keys.OLD_PROBABILITIES):
+        for key, value in self._space.take(keys.OLD_PROBABILITIES):
             side, place = key[4:5], key[5:]  # after the epoch
             if side == b"c":
                 self._names.scored[self._model(place.decode())] = _decode(value, type=Numbering)
@@ -260,25 +252,16 @@ class _CountsUpgrade:
         else:
             windows.add_to_all(self._model(model), counts)
 
-    def _ticks(self) -> None:
-        old = Timeline(self._storage, self._prefix + keys.OLD_TICKS)
-        taken, _ = old.take(-LONG_AGO, _OLD_TICKS_PER_TAKE, self._changes)
+    def _ticks(self, step: Step) -> None:
+        storage, prefix, names = self._space.storage, self._space.prefix, self._names
+        old, new = (Timeline(storage, prefix + own) for own in (keys.OLD_TICKS, keys.TICKS))
+        taken, _ = old.take(-LONG_AGO, _OLD_TICKS_PER_TAKE, step.changes)
         cells = [
-            (
-                tick,
-                self._model(model),
-                _class(self._names, truth),
-                _class(self._names, name),
-                0,
-                count,
-            )
+            (tick, self._model(model), _class(names, truth), _class(names, name), 0, count)
             for tick, payload in taken
             for (model, truth, name, *_), count in _decode(payload, type=TickCounts)
         ]
-        new = Timeline(self._storage, self._prefix + keys.TICKS)
-        file_ticks(new, np.array(cells, TICK_CELL), step := Step(self._state.serial))
-        self._state.serial = step.serial
-        self._changes |= step.changes
+        file_ticks(new, np.array(cells, TICK_CELL), step)
 
 
 class CaseUpgrade:

@@ -21,12 +21,12 @@ from monitor.engine.columns import Integers, combinations, rows_by_value
 from monitor.engine.events import CLOCK_SLACK_US, LONG_AGO
 from monitor.engine.keys import packed
 from monitor.engine.sparse_counts import LazySum, SparseCounts, plus, total
-from monitor.engine.storage import Changes, Storage, scan_prefix
+from monitor.engine.storage import Keyspace
 
 ALL = "all"
 PARTS = 60
 
-# After the prefix. Each key ends in the position of its counts in their `LazySum`.
+# Each key ends in the position of its counts in their `LazySum`.
 _ALL, _BUCKETS = b"a", b"b"  # + model, and + _PLACE
 _PLACE = struct.Struct(">Iqq")  # model, span, bucket
 _MAX_LEVELS = 32  # since each is under half the size of the one before
@@ -123,18 +123,17 @@ class _Window:
 class Windows:
     """The counts of one frame's windows. Only the buckets are always in memory."""
 
-    def __init__(self, frame: Frame, storage: Storage, prefix: bytes) -> None:
+    def __init__(self, frame: Frame, space: Keyspace) -> None:
         """The frame's owner moves it, and then calls `follow`."""
-        self._storage = storage
-        self._prefix = prefix
+        self._space = space
         self._all: dict[int, LazySum] = {}  # by model, read from the store when first needed
         self._unsaved: dict[bytes, SparseCounts | None] = {}
         self._changed: set[int] = set()  # models
         self._windows = {span: _Window(frame, span) for span in frame.starts}
-        for key, value in scan_prefix(storage, prefix + _BUCKETS):
-            model, span, bucket = _PLACE.unpack_from(key, len(prefix + _BUCKETS))
+        for key, value in space.scan(_BUCKETS):
+            model, span, bucket = _PLACE.unpack_from(key)
             if (window := self._windows.get(span)) is None:
-                self._unsaved[key] = None  # it is no longer counted
+                space.put(_BUCKETS + key, None)  # it is no longer counted
                 continue
             counts, buckets = SparseCounts.load(value), window.buckets.setdefault(model, {})
             buckets[bucket] = (*buckets.get(bucket, ()), counts)
@@ -186,9 +185,7 @@ class Windows:
 
         They are added to `into`, which must have the same frame.
         """
-        start = self._prefix + _ALL
-        stored = {key[len(start) : -1] for key, _ in scan_prefix(self._storage, start)}
-        for model in map(int.from_bytes, stored):
+        for model in {int.from_bytes(key[:-1]) for key, _ in self._space.scan(_ALL)}:
             if (taken := self.take_from_all(model, choose)) and into:
                 into.add_to_all(model, taken)
         for span, window in self._windows.items():
@@ -211,8 +208,8 @@ class Windows:
 
     def since_start(self, model: int) -> LazySum:
         if model not in self._all:
-            key = self._prefix + _ALL + packed(model)
-            stored = self._storage.get_many([key + bytes([level]) for level in range(_MAX_LEVELS)])
+            key = _ALL + packed(model)
+            stored = self._space.get_many([key + bytes([level]) for level in range(_MAX_LEVELS)])
             self._all[model] = tuple(map(SparseCounts.load, filter(None, stored)))
         return self._all[model]
 
@@ -221,10 +218,10 @@ class Windows:
         changed, self._changed = self._changed, set()
         return changed
 
-    def save(self, changes: Changes, in_use: Collection[int]) -> None:
+    def save(self, in_use: Collection[int]) -> None:
         """Once the changes are written, `all` is in memory only for the models in use."""
         for key, vector in self._unsaved.items():
-            changes[key] = None if vector is None else vector.dump()
+            self._space.put(key, None if vector is None else vector.dump())
         self._unsaved.clear()
         self._all = {model: counts for model, counts in self._all.items() if model in in_use}
 
@@ -272,7 +269,7 @@ class Windows:
 
     def _set_bucket(self, window: _Window, model: int, bucket: int, counts: LazySum) -> None:
         buckets = window.buckets.setdefault(model, {})
-        key = self._prefix + _BUCKETS + _PLACE.pack(model, window.span_us, bucket)
+        key = _BUCKETS + _PLACE.pack(model, window.span_us, bucket)
         self._note(key, buckets.pop(bucket, ()), counts)
         if counts:
             buckets[bucket] = counts
@@ -280,7 +277,7 @@ class Windows:
             del window.buckets[model]
 
     def _set_all(self, model: int, counts: LazySum) -> None:
-        self._note(self._prefix + _ALL + packed(model), self.since_start(model), counts)
+        self._note(_ALL + packed(model), self.since_start(model), counts)
         self._all[model] = counts
         self._changed.add(model)
 

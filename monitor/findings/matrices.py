@@ -1,7 +1,7 @@
 """Confusion matrices of some buckets, read only as far as one segment or class needs."""
 
 from monitor.engine.confusion import Confusion
-from monitor.engine.counts import confusion, weights
+from monitor.engine.counts import confusion
 from monitor.engine.names import Dictionary
 from monitor.engine.sparse_counts import LazySum, SparseCounts, total
 from monitor.findings.view import TaskView
@@ -23,7 +23,7 @@ def of_class(task: TaskView, counts: LazySum, name: str) -> Confusion:
     """Its row and its column, which is all that its scores go by."""
     classes, kept = task.snapshot.dictionary.classes, []
     code = classes.index(name) if name in classes else -1
-    for layout in (confusion.LAYOUT, weights.LAYOUT):
+    for layout in (confusion.LAYOUT, confusion.WEIGHTS_LAYOUT):
         own = total([layout.of(vector) for vector in counts])
         truths, predicted, *_ = layout.read((own,))
         is_kept = (truths == code) | (predicted == code)

@@ -24,9 +24,8 @@ from monitor.engine.events import DAY_US, LONG_AGO, STREAMS, Stream, split_model
 from monitor.engine.runner import TaskRunner
 from monitor.engine.snapshot import Snapshot
 from monitor.engine.storage import Changes
-from monitor.engine.ticks.sliced import Sliced
 from monitor.engine.ticks.status import DriftReport, ScoreKey
-from monitor.engine.ticks.ticks import PLAIN, TICK_US, TickCounts, TickKey
+from monitor.engine.ticks.ticks import PLAIN, TICK_US, Sliced, TickCounts, TickKey
 from monitor.engine.ticks.watch import DriftWatch, TickRelease, WatchState
 from monitor.findings import verdicts
 from monitor.findings.finding import Finding

@@ -7,7 +7,7 @@ from itertools import product
 
 from monitor.decode.decoder import MISSING
 from monitor.engine.events import INVALID, OTHER, split_model
-from monitor.engine.recurrence import RECURRING
+from monitor.engine.name_codes import RECURRING
 from monitor.engine.windows import ALL
 from monitor.findings.view import TaskView
 

@@ -16,7 +16,8 @@ import numpy as np
 
 from monitor.engine.columns import combinations
 from monitor.engine.confusion import CASE, Confusion
-from monitor.engine.counts import slices, weights
+from monitor.engine.counts import slices
+from monitor.engine.counts.cells import SQUARE, WEIGHT
 from monitor.engine.names import Dictionary
 from monitor.engine.sparse_counts import LazySum
 
@@ -98,7 +99,7 @@ def by_slice(
     weight = squared = amounts.astype(float)
     if is_weighted:
         (codes, truths, predicted, measures), sums = slices.WEIGHTS_LAYOUT.read_sums(counts)
-        weight, squared = sums * (measures == weights.WEIGHT), sums * (measures == weights.SQUARE)
+        weight, squared = sums * (measures == WEIGHT), sums * (measures == SQUARE)
     if plain := matrix.uncorrected:
         scales = {cell: matrix.weights.get(cell, 0) / w for cell, w in plain.weights.items() if w}
         cells = zip(truths.tolist(), predicted.tolist(), strict=True)

@@ -6,10 +6,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from monitor.engine.confusion import Confusion, WeightSums
-from monitor.engine.counts import comparisons, confusion, coverage, delays, ranks, weights
+from monitor.engine.counts import comparisons, confusion, coverage, ranks
 from monitor.engine.counts.confusion import Matrix
 from monitor.engine.counts.slices import Slices
-from monitor.engine.delays import quantile_s
 from monitor.engine.names import Dictionary
 from monitor.engine.rules import Rules
 from monitor.engine.sparse_counts import LazySum
@@ -69,13 +68,15 @@ class Summary:
     @cached_property
     def plain(self) -> Confusion:
         rules, classes = self._rules, self._dictionary.classes
-        weight_sums = weights.read_weight_sums(self.counts, classes) if rules.is_weighted else None
+        weight_sums = (
+            confusion.read_weight_sums(self.counts, classes) if rules.is_weighted else None
+        )
         return Confusion(self.cells, weight_sums, rules.listed_tags)
 
     @cached_property
     def amounts(self) -> Confusion:
         """The matrix in which each pair weighs its weight times its amount."""
-        values = weights.read_values(self.counts, self._dictionary.classes)
+        values = confusion.read_values(self.counts, self._dictionary.classes)
         weight_sums = {cell: WeightSums(value) for cell, value in values.items()}
         return self.corrected(Confusion(self.cells, weight_sums, self._rules.listed_tags))
 
@@ -97,7 +98,7 @@ class Summary:
 
     @cached_property
     def labelled(self) -> int:
-        return coverage.read_total(coverage.LABELLED, self.counts)
+        return coverage.LABELLED.count(self.counts)
 
     @property
     def predictions(self) -> int:
@@ -110,7 +111,7 @@ class Summary:
 
     @property
     def excluded(self) -> int:
-        return coverage.read_total(coverage.EXCLUDED, self.counts)
+        return coverage.EXCLUDED.count(self.counts)
 
     @property
     def excluded_share(self) -> float | None:
@@ -121,7 +122,7 @@ class Summary:
     @property
     def implied_share(self) -> float | None:
         """Of the pairs."""
-        pairs, stated = self.plain.pairs, sum(delays.read(self.counts).values())
+        pairs, stated = self.plain.pairs, coverage.DELAYS.count(self.counts)
         return (pairs - stated) / pairs if pairs else None
 
     @property
@@ -130,7 +131,7 @@ class Summary:
         return self.plain.invalid / self.plain.total if self.plain.total else None
 
     def delay_s(self, share: float) -> float | None:
-        return quantile_s(delays.read(self.counts), share)
+        return coverage.delay_quantile_s(self.counts, share)
 
     def slices(self, path: str, most: int | None = None) -> dict[str, Confusion]:
         """The matrices of the `most` largest values, largest first."""

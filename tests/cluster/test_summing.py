@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from monitor.engine import aggregator
-from monitor.engine.counts import KINDS, cells
-from monitor.engine.counts.cells import CLASS, Cells, Field, Kind, Layout
+from monitor.engine.counts import COUNTERS, cells
+from monitor.engine.counts.cells import CLASS, Cells, Field, Layout
 from monitor.outputs.metrics import render_metrics
 from monitor.service.cluster.summing import sums
 from monitor.service.cluster.summing.gathering import judge
@@ -98,12 +98,13 @@ def test_dozens_of_new_kinds_of_count_are_kept_apart_and_summed(monkeypatch):
         yield Cells(layout.key(pairs.column("truth")), None, np.full(len(pairs.signs), amount))
 
     before = everything_in(count(Task()).view())
-    monkeypatch.setattr(cells, "_prefixes", list(cells._prefixes))
+    declared = list(cells.LAYOUTS)
+    for module in (cells, sums):
+        monkeypatch.setattr(module, "LAYOUTS", declared)
     prefixes = [(7, 14), *((4, first, second) for first in (13, 14, 15) for second in range(16))]
     layouts = [Layout(*prefix, truth=CLASS) for prefix in prefixes]
-    kinds = [Kind(own, "pairs", partial(cells_of, own, n)) for n, own in enumerate(layouts, 1)]
-    for module in (aggregator, sums):
-        monkeypatch.setattr(module, "KINDS", [*KINDS, *kinds])
+    kinds = [("pairs", partial(cells_of, own, n)) for n, own in enumerate(layouts, 1)]
+    monkeypatch.setattr(aggregator, "COUNTERS", [*COUNTERS, *kinds])
     lone, cluster = count(Task()), count(PaperCluster())
     lone.restart()
     assert everything_in(lone.view()) == before

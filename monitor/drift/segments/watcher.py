@@ -22,9 +22,8 @@ from monitor.engine import batch
 from monitor.engine.columns import Floats, Mask, Records, combinations, is_last
 from monitor.engine.events import DAY_US
 from monitor.engine.rules import Rules
-from monitor.engine.ticks.sliced import Sliced
 from monitor.engine.ticks.status import Change, KindStatus, Segment, SegmentStatus
-from monitor.engine.ticks.ticks import TICK_US, weights_of
+from monitor.engine.ticks.ticks import TICK_US, Sliced, weights_of
 
 MAX_ALARMS = 20
 _STEP_PAIRS = 400

@@ -1,12 +1,14 @@
-"""What a kind of count is: a way to turn signed rows into cells, and the layout of their keys."""
+"""Cells: how a kind of count lays out their keys, makes them, and reads them again."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from monitor.engine.classes import CLASS_BITS, WEIGHTED_CLASS_BITS
-from monitor.engine.columns import Floats, Integers, Mask, mapped
-from monitor.engine.names import VALUE_BITS, Names
-from monitor.engine.rows import SignedRows
+from monitor.engine.columns import Floats, Integers, Mask, Records, mapped, runs
+from monitor.engine.confusion import WeightSums
+from monitor.engine.names import VALUE_BITS
 from monitor.engine.sparse_counts import LazySum, SparseCounts, total
 from monitor.engine.weights import PLACE_BITS, digits, summed
 
@@ -14,9 +16,6 @@ KEY_BITS = 63  # a negative key stands for no cell
 DIGIT_BITS = 4  # of a layout's prefix
 
 Codes = Literal["classes", "slice values", "scored classes"]
-# The signed rows of a `Delta`. "compared" are its pairs, and "shared" those that a baseline has
-# too, both from when that baseline was set.
-Rows = Literal["pairs", "labelled", "settled", "excluded", "arrivals", "compared", "shared"]
 NewCodes = Mapping[Codes, Callable[[int], int]]
 
 
@@ -29,9 +28,17 @@ CLASS = Field(CLASS_BITS, "classes")
 FEW_CLASSES = Field(WEIGHTED_CLASS_BITS, "classes")
 SLICE_VALUE = Field(VALUE_BITS, "slice values")
 PLACE = Field(PLACE_BITS)  # of a digit: see `weights`
+WEIGHT, SQUARE, VALUE = range(3)  # in a field `measure`: what is summed
+
+LAYOUTS: list["Layout"] = []  # every one that has been declared
 
 
-_prefixes: list[tuple[int, ...]] = []  # of every layout
+class Cells(NamedTuple):
+    """What some rows add. The amounts are as for sign +1."""
+
+    keys: Integers
+    rows: Integers | None = None  # each cell's row; None if there is one for each row
+    amounts: Integers | None = None  # None if each is 1
 
 
 class Layout:
@@ -47,20 +54,33 @@ class Layout:
         bits, room = [field.bits for field in self._fields], KEY_BITS - DIGIT_BITS * len(prefix)
         if sum(bits) > room or not all(0 <= digit < 1 << DIGIT_BITS for digit in prefix):
             raise ValueError(f"The layout {prefix} does not fit in a key.")
-        for other in _prefixes:
+        for other in (layout._prefix for layout in LAYOUTS):
             if other[: len(prefix)] == prefix[: len(other)]:
                 raise ValueError(f"The layout {prefix} overlaps the layout {other}.")
-        _prefixes.append(prefix)
+        LAYOUTS.append(self)
+        self._prefix: tuple[int, ...] = prefix
         self.base = sum(digit << DIGIT_BITS * n for n, digit in enumerate(prefix[::-1])) << room
         self.end = self.base + (1 << room)
         self._room = room
         self._shifts = [sum(bits[position + 1 :]) for position in range(len(bits))]
 
-    def key(self, first: Integers, *others: Integers) -> Integers:
+    def key(self, first: Integers, *others: Integers | int) -> Integers:
         keys = first << self._shifts[0] | self.base
         for column, shift in zip(others, self._shifts[1:], strict=True):
             keys |= column << shift
         return keys
+
+    def in_digits(
+        self, rows: Integers, numbers: Floats, first: Integers, *others: Integers | int
+    ) -> Cells:
+        """Cells that add these numbers, given every field but the last, which is PLACE."""
+        owners, places, amounts = digits(numbers)
+        return Cells(self.key(first, *others, 0)[owners] | places, rows[owners], amounts)
+
+    def weighed(self, rows: Integers, weights: Floats, *fields: Integers) -> Iterator[Cells]:
+        """Cells that add the weights and their squares, given the fields before `measure`."""
+        for measure, numbers in (WEIGHT, weights), (SQUARE, weights * weights):
+            yield self.in_digits(rows, numbers, fields[0], *fields[1:], measure)
 
     def of(self, counts: SparseCounts) -> SparseCounts:
         """The cells of this kind."""
@@ -74,6 +94,9 @@ class Layout:
         """A column for each field, and then the amounts."""
         vector = total([self.of(each) for each in counts])
         return [*self._split(vector.keys), vector.values]
+
+    def count(self, counts: LazySum) -> int:
+        return sum(int(self.of(each).values.sum()) for each in counts)
 
     def read_sums(self, counts: LazySum) -> tuple[list[Integers], Floats]:
         """A column for each field but the last, which is PLACE, and the sums of their digits."""
@@ -102,22 +125,31 @@ class Layout:
         return [keys >> shift & (1 << field.bits) - 1 for field, shift in places]
 
 
-class Cells(NamedTuple):
-    """What some rows add. The amounts are as for sign +1."""
+def only(*layouts: Layout) -> Callable[[SparseCounts], SparseCounts]:
+    """A function that picks out the cells of these kinds."""
+    firsts = np.sort([layout.base for layout in layouts])
+    lasts = np.sort([layout.end - 1 for layout in layouts])
 
-    keys: Integers
-    rows: Integers | None = None  # each cell's row; None if there is one for each row
-    amounts: Integers | None = None  # None if each is 1
+    def of(counts: SparseCounts) -> SparseCounts:
+        starts = counts.keys.searchsorted(firsts)
+        return counts.take(runs(starts, counts.keys.searchsorted(lasts, side="right") - starts))
 
-
-def in_digits(keys: Integers, rows: Integers, numbers: Floats) -> Cells:
-    """Cells that add these numbers. The keys' last field is PLACE, and is 0."""
-    owners, places, amounts = digits(numbers)
-    return Cells(keys[owners] | places, rows[owners], amounts)
+    return of
 
 
-class Kind(NamedTuple):
-    layout: Layout
-    rows: Rows
-    cells: Callable[[SignedRows, Names], Iterable[Cells]]
-    by_bucket: bool = False  # a cluster sums it for each bucket too, so its cells must be few
+def by_name(
+    columns: Sequence[Records], rows: Mask | slice, classes: Sequence[str]
+) -> dict[Any, Any]:
+    """Of columns of classes and a last one of amounts: those rows' amounts, by their names."""
+    *codes, amounts = (column[rows].tolist() for column in columns)
+    names = zip(*(map(classes.__getitem__, own) for own in codes), strict=True)
+    return dict(zip(names, amounts, strict=True))
+
+
+def weight_sums(
+    columns: Sequence[Records], rows: Mask | slice, classes: Sequence[str]
+) -> dict[Any, WeightSums]:
+    """The same for what `Layout.weighed` has added. The measures stand before the amounts."""
+    *codes, measures, sums = (column[rows] for column in columns)
+    weights, squares = (by_name([*codes, sums], measures == m, classes) for m in (WEIGHT, SQUARE))
+    return {cell: WeightSums(weight, squares.get(cell, 0)) for cell, weight in weights.items()}

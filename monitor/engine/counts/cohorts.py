@@ -13,19 +13,18 @@ import numpy as np
 
 from monitor.engine.columns import Integers, rows_by_value
 from monitor.engine.counts.cells import Field, Layout
-from monitor.engine.delays import BOUNDS_US
 from monitor.engine.events import SECOND
 from monitor.engine.names import Names
-from monitor.engine.rows import NO_DELAY, Delta, SignedRows
+from monitor.engine.rows import DELAY_BOUNDS_US, NO_DELAY, Delta, SignedRows
 from monitor.engine.sparse_counts import LazySum, SparseCounts, total
 from monitor.engine.windows import Windows
 
 # Outcomes keep their classes while a task has no more. Beyond that, only `is_right` holds.
 NAMED_CLASSES = 5
 UNIT_BITS, _SLOT_BITS, _SLOTS_IN_A_LEVEL = 24, 28, 32  # the narrowest slot is 17 seconds
-FIRST_BIN = int(BOUNDS_US.searchsorted(1 << UNIT_BITS))  # it takes every shorter delay too
+FIRST_BIN = int(DELAY_BOUNDS_US.searchsorted(1 << UNIT_BITS))  # it takes every shorter delay too
 # From that one on: the age at which each bin ends, and eight delays that stand for it.
-BIN_ENDS_S = BOUNDS_US[FIRST_BIN:] / SECOND
+BIN_ENDS_S = DELAY_BOUNDS_US[FIRST_BIN:] / SECOND
 BIN_DELAYS_S = BIN_ENDS_S[:, None] * 2 ** ((np.arange(8) - 7.5) / 32)
 BIN_DELAYS_S[0] = 0
 _REST_BITS = 15  # of the fields after the slot

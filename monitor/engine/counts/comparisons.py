@@ -21,21 +21,22 @@ from monitor.engine import outcomes
 from monitor.engine.classes import CLASS_BITS
 from monitor.engine.columns import Integers, mapped
 from monitor.engine.confusion import CASE, NO_TAG, WeightSums
-from monitor.engine.counts import weights
 from monitor.engine.counts.cells import (
     CLASS,
     FEW_CLASSES,
     PLACE,
     Cells,
     Field,
-    Kind,
     Layout,
-    in_digits,
+    by_name,
+    only,
+    weight_sums,
 )
 from monitor.engine.events import SECOND, split_model
 from monitor.engine.names import Names
+from monitor.engine.outcomes import Outcomes
 from monitor.engine.rows import SignedRows
-from monitor.engine.sparse_counts import LazySum, SparseCounts, total
+from monitor.engine.sparse_counts import LazySum, total
 from monitor.engine.weights import weights_of
 
 MINUTE_US, _MINUTE_BITS = 60 * SECOND, 32
@@ -57,6 +58,10 @@ _HOURLY = {"hour": Field(_MINUTE_BITS), "group": Field(8)}
 OWN_HOURS_LAYOUT = Layout(7, 15, 0, **_HOURLY)
 SHARED_HOURS_LAYOUT = Layout(7, 15, 1, is_kin=Field(1), is_baseline=Field(1), **_HOURLY)
 _CLASS_GROUPS = 127
+of_all_kinds = only(
+    *(JOINT_LAYOUT, WEIGHTS_LAYOUT, UNEVEN_LAYOUT),
+    *(OWN_LAYOUT, SHARED_LAYOUT, OWN_HOURS_LAYOUT, SHARED_HOURS_LAYOUT),
+)
 
 Triple = tuple[str, str, str]  # the true class, the baseline's prediction and the other's
 
@@ -82,120 +87,63 @@ def _minutes(signed: SignedRows) -> Integers:
     return (signed.column("time") // MINUTE_US).clip(0, (1 << _MINUTE_BITS) - 1)
 
 
-def _is_kin(shared: SignedRows, baseline: SignedRows, names: Names) -> Integers:
+def _groups(found: Outcomes, names: Names) -> Integers:
+    return mapped(lambda *codes: outcome_group(*(names.classes[n] for n in codes)), *found[1:])
+
+
+def own_cells(pairs: SignedRows, names: Names) -> Iterator[Cells]:
+    minutes, found = _minutes(pairs), outcomes.of_pairs(pairs, names)
+    yield Cells(OWN_LAYOUT.key(minutes))
+    yield Cells(OWN_HOURS_LAYOUT.key(minutes[found.rows] // 60, _groups(found, names)), found.rows)
+
+
+def shared_cells(shared: SignedRows, names: Names) -> Iterator[Cells]:
     def is_one_model(*codes: int) -> bool:
         return len({split_model(names.models[code].name)[0] for code in codes}) == 1
 
-    return mapped(is_one_model, shared.column("model"), baseline.column("model"))
-
-
-def _own(pairs: SignedRows, _: Names) -> Iterator[Cells]:
-    yield Cells(OWN_LAYOUT.key(_minutes(pairs)))
-
-
-def _shared(shared: SignedRows, names: Names) -> Iterator[Cells]:
-    if baseline := shared.baseline:
-        yield Cells(SHARED_LAYOUT.key(_is_kin(shared, baseline, names), _minutes(baseline)))
-
-
-def _groups(pairs: SignedRows, names: Names) -> tuple[Integers, Integers]:
-    """Each outcome's row and group."""
-    rows, *classes = outcomes.of_pairs(pairs, names)
-    return rows, mapped(lambda *codes: outcome_group(*(names.classes[n] for n in codes)), *classes)
-
-
-def _own_hours(pairs: SignedRows, names: Names) -> Iterator[Cells]:
-    rows, groups = _groups(pairs, names)
-    yield Cells(OWN_HOURS_LAYOUT.key(_minutes(pairs)[rows] // 60, groups), rows)
-
-
-def _shared_hours(shared: SignedRows, names: Names) -> Iterator[Cells]:
-    if baseline := shared.baseline:
-        is_kin, hours = _is_kin(shared, baseline, names), _minutes(baseline) // 60
-        for is_baseline, side in enumerate((shared, baseline)):
-            rows, groups = _groups(side, names)
-            whose = is_kin[rows], np.full(len(rows), is_baseline)
-            yield Cells(SHARED_HOURS_LAYOUT.key(*whose, hours[rows], groups), rows)
-
-
-def _uneven(shared: SignedRows, names: Names) -> Iterator[Cells]:
-    if (baseline := shared.baseline) and names.is_weighted:
-        differs = ~np.isclose(weights_of(shared).own, weights_of(baseline).own)
-        keys = UNEVEN_LAYOUT.key(_is_kin(shared, baseline, names))
-        yield Cells(keys, None, differs.astype(np.int64))
-
-
-def _triples(shared: SignedRows, baseline: SignedRows, names: Names) -> tuple[Integers, ...]:
-    """Each outcome's row, and the fields that both layouts begin with."""
+    if not (baseline := shared.baseline):
+        return
+    is_kin = mapped(is_one_model, shared.column("model"), baseline.column("model"))
+    minutes = _minutes(baseline)
+    yield Cells(SHARED_LAYOUT.key(is_kin, minutes))
     first, other = outcomes.of_pairs(baseline, names), outcomes.of_pairs(shared, names)
-    rows, classes = first.rows, [first.truths, first.predicted, other.predicted]
-    if names.is_multilabel:  # a tag has an outcome wherever either version has one
-        no_tag = names.class_code(NO_TAG)
-        places = [
-            own.rows << CLASS_BITS | np.where(own.truths == no_tag, own.predicted, own.truths)
-            for own in (first, other)
-        ]
-        either = np.union1d(*places)
-        rows, table = either >> CLASS_BITS, np.full((3, len(either)), no_tag)
-        for line, own, at in zip((1, 2), (first, other), places, strict=True):
-            table[0, either.searchsorted(at)] = own.truths
-            table[line, either.searchsorted(at)] = own.predicted
-        classes = list(table)
-    return rows, _is_kin(shared, baseline, names)[rows], *classes
+    for is_baseline, side in enumerate((other, first)):
+        fields = is_baseline, minutes[side.rows] // 60, _groups(side, names)
+        yield Cells(SHARED_HOURS_LAYOUT.key(is_kin[side.rows], *fields), side.rows)
+    rows, *classes = _triples(first, other, names)
+    yield Cells(JOINT_LAYOUT.key(is_kin[rows], *classes), rows)
+    if names.is_weighted:
+        weights = weights_of(baseline)
+        yield from WEIGHTS_LAYOUT.weighed(rows, weights.as_pair[rows], is_kin[rows], *classes)
+        differs = ~np.isclose(weights_of(shared).own, weights.own)
+        yield Cells(UNEVEN_LAYOUT.key(is_kin), None, differs.astype(np.int64))
 
 
-def _joint(shared: SignedRows, names: Names) -> Iterator[Cells]:
-    if baseline := shared.baseline:
-        rows, *fields = _triples(shared, baseline, names)
-        yield Cells(JOINT_LAYOUT.key(*fields), rows)
-
-
-def _weights(shared: SignedRows, names: Names) -> Iterator[Cells]:
-    if (baseline := shared.baseline) and names.is_weighted:
-        rows, first, *others = _triples(shared, baseline, names)
-        own = weights_of(baseline).as_pair[rows]
-        for measure, numbers in ((weights.WEIGHT, own), (weights.SQUARE, own * own)):
-            rest = np.full(len(rows), measure), np.zeros_like(rows)
-            yield in_digits(WEIGHTS_LAYOUT.key(first, *others, *rest), rows, numbers)
-
-
-KINDS = [
-    Kind(JOINT_LAYOUT, "shared", _joint),
-    Kind(WEIGHTS_LAYOUT, "shared", _weights),
-    Kind(OWN_LAYOUT, "compared", _own),
-    Kind(SHARED_LAYOUT, "shared", _shared),
-    Kind(UNEVEN_LAYOUT, "shared", _uneven),
-    Kind(OWN_HOURS_LAYOUT, "compared", _own_hours),
-    Kind(SHARED_HOURS_LAYOUT, "shared", _shared_hours),
-]
-
-
-def of_all_kinds(counts: SparseCounts) -> SparseCounts:
-    return total([kind.layout.of(counts) for kind in KINDS])
+def _triples(first: Outcomes, other: Outcomes, names: Names) -> tuple[Integers, ...]:
+    """Each outcome's row, and the codes of its `Triple`."""
+    if not names.is_multilabel:
+        return *first, other.predicted
+    no_tag = names.class_code(NO_TAG)  # a tag has an outcome wherever either version has one
+    places = [
+        own.rows << CLASS_BITS | np.where(own.truths == no_tag, own.predicted, own.truths)
+        for own in (first, other)
+    ]
+    either = np.union1d(*places)
+    table = np.full((3, len(either)), no_tag)
+    for line, own, at in zip((1, 2), (first, other), places, strict=True):
+        table[0, either.searchsorted(at)] = own.truths
+        table[line, either.searchsorted(at)] = own.predicted
+    return either >> CLASS_BITS, *table
 
 
 def read_joint(counts: LazySum, classes: Sequence[str], is_kin: bool, is_weighted: bool) -> Joint:
-    *fields, pairs = (column.tolist() for column in JOINT_LAYOUT.read(counts))
-    cells = {
-        (classes[truth], classes[first], classes[other]): count
-        for kin, truth, first, other, count in zip(*fields, pairs, strict=True)
-        if kin == is_kin
-    }
-    weight_sums = None
+    kin, *columns = JOINT_LAYOUT.read(counts)
+    cells, weights = by_name(columns, kin == is_kin, classes), None
     if is_weighted:
-        columns, sums = WEIGHTS_LAYOUT.read_sums(counts)
-        found = {
-            (classes[truth], classes[first], classes[other], measure): amount
-            for kin, truth, first, other, measure, amount in zip(
-                *(column.tolist() for column in (*columns, sums)), strict=True
-            )
-            if kin == is_kin
-        }
-        weight_sums = {
-            cell: WeightSums(*(found.get((*cell, m), 0) for m in (weights.WEIGHT, weights.SQUARE)))
-            for cell in cells
-        }
-    return Joint(dict(sorted(cells.items())), weight_sums)
+        (kin, *columns), sums = WEIGHTS_LAYOUT.read_sums(counts)
+        found = weight_sums([*columns, sums], kin == is_kin, classes)
+        weights = {cell: found.get(cell, WeightSums()) for cell in cells}
+    return Joint(dict(sorted(cells.items())), weights)
 
 
 def own_hours(counts: LazySum) -> Hourly:

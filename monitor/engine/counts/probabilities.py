@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.engine.columns import Floats, Integers, Mask, Records, mapped, owners, starts_of
-from monitor.engine.counts.cells import PLACE, Cells, Field, Kind, Layout
+from monitor.engine.counts.cells import PLACE, Cells, Field, Layout, only
 from monitor.engine.events import INVALID
 from monitor.engine.names import Names
 from monitor.engine.probabilities import layout
@@ -27,7 +27,7 @@ from monitor.engine.probabilities.coding import (
 from monitor.engine.probabilities.layout import NO_NUMBER, TENTHS, UNNAMED, ModelHistograms, key
 from monitor.engine.probabilities.numbering import Numbering
 from monitor.engine.rows import NO_CLASS, Extra, SignedRows
-from monitor.engine.sparse_counts import LazySum, SparseCounts, total
+from monitor.engine.sparse_counts import LazySum, SparseCounts
 from monitor.engine.weights import digits, weights_of
 
 _SCORED = Field(6, "scored classes")
@@ -167,20 +167,16 @@ def _weighted(
         yield Cells(cells.keys[owner] | places << layout.KEY_BITS, cells.rows[owner], own)
 
 
-def _excluded_cells(excluded: SignedRows, names: Names) -> Iterator[Cells]:
+def excluded_cells(excluded: SignedRows, names: Names) -> Iterator[Cells]:
     _, sizes, bins = excluded.predictions.extra(EXCLUDED_BIN)
     rows = sizes.nonzero()[0]
     is_valid = excluded.column("arrival_epoch")[rows] >= names.scored.since_epoch
     yield Cells(EXCLUDED_LAYOUT.key(bins[is_valid].astype(np.int64)), rows[is_valid])
 
 
-EXCLUDED = Kind(EXCLUDED_LAYOUT, "excluded", _excluded_cells)
-PAIRS = Kind(PAIRS_LAYOUT, "pairs", partial(_weighted, _pair_cells))
-PREDICTIONS = Kind(PREDICTIONS_LAYOUT, "arrivals", partial(_weighted, _prediction_cells))
-
-
-def of_all_kinds(counts: SparseCounts) -> SparseCounts:
-    return total([kind.layout.of(counts) for kind in (PAIRS, PREDICTIONS, EXCLUDED)])
+pair_cells = partial(_weighted, _pair_cells)
+prediction_cells = partial(_weighted, _prediction_cells)
+of_all_kinds = only(PAIRS_LAYOUT, PREDICTIONS_LAYOUT, EXCLUDED_LAYOUT)
 
 
 def read_excluded(counts: LazySum) -> Floats:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from monitor.engine.columns import owners, starts_of
-from monitor.engine.counts.cells import PLACE, Cells, Field, Kind, Layout, in_digits
+from monitor.engine.counts.cells import PLACE, Cells, Field, Layout
 from monitor.engine.events import INVALID
 from monitor.engine.names import Names
 from monitor.engine.rows import NO_CLASS, Extra, SignedRows
@@ -18,7 +18,7 @@ _CUT_SHORT = 31  # a rank: the label is not in the list, which is shorter than t
 RANKED = Extra(5, np.dtype("<i4"))  # the likeliest classes in order, filled up with NO_CLASS
 
 
-def _cells(pairs: SignedRows, names: Names) -> Iterator[Cells]:
+def cells(pairs: SignedRows, names: Names) -> Iterator[Cells]:
     if not pairs.predictions.has_extras:
         return
     _, depths, classes = pairs.predictions.extra(RANKED)
@@ -32,11 +32,7 @@ def _cells(pairs: SignedRows, names: Names) -> Iterator[Cells]:
         ranks[rows[is_short & (classes[starts] != names.known_class(INVALID))]] = _CUT_SHORT
         hits = np.flatnonzero(classes == pairs.column("truth")[owner])
         ranks[owner[hits]] = hits - starts_of(depths)[owner[hits]] + 1
-        keys = LAYOUT.key(depths[rows], ranks[rows], np.zeros_like(rows))
-        yield in_digits(keys, rows, weights_of(pairs).as_pair[rows])
-
-
-KIND = Kind(LAYOUT, "pairs", _cells)
+        yield LAYOUT.in_digits(rows, weights_of(pairs).as_pair[rows], depths[rows], ranks[rows])
 
 
 def cut_short_share(counts: LazySum) -> float | None:

@@ -32,12 +32,12 @@ from monitor.engine.columns import (
     runs,
     starts_of,
 )
-from monitor.engine.delays import bins_of
 from monitor.engine.events import CLOCK_SLACK_US, LONG_AGO, Stream
 from monitor.engine.health import UNMATCHED_REASONS
 from monitor.engine.join.sharing import Standing, shared
 from monitor.engine.order import in_order
 from monitor.engine.rows import (
+    DELAY_BOUNDS_US,
     EXPIRED,
     IMPLIED,
     LABEL,
@@ -291,7 +291,7 @@ def _match(cases: Cases, chosen: Mask, terms: Terms) -> Integers:
     np.copyto(rows["truth"], truths, "unsafe", changing)
     np.copyto(rows["pair_time"], pair_times, "unsafe", changing)
     np.copyto(rows["delay_bin"], NO_DELAY, "unsafe", changing)
-    rows["delay_bin"][is_stated] = bins_of(delays[is_stated])
+    rows["delay_bin"][is_stated] = DELAY_BOUNDS_US.searchsorted(delays[is_stated])
     if terms.tells_labels or cases.labels.has_extras:
         numbers = np.zeros(len(rows), np.int64)
         numbers[prediction[last]] = label[near][last] - starts[case[prediction[last]]] + 1

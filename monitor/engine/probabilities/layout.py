@@ -66,8 +66,7 @@ def is_band_or_cell(keys: Integers) -> Mask:
 
 
 def bands_and_cells(counts: SparseCounts) -> SparseCounts:
-    is_needed = is_band_or_cell(counts.keys)
-    return SparseCounts(counts.keys[is_needed], counts.values[is_needed])
+    return counts.take(is_band_or_cell(counts.keys))
 
 
 class Sums(NamedTuple):

@@ -2,13 +2,12 @@
 
 from collections.abc import Collection, Sequence
 
-import msgspec
 from msgspec import Struct
 
 from monitor.engine.keys import packed
 from monitor.engine.probabilities.coding import CHOSEN, MAX_CLASSES, REST
 from monitor.engine.probabilities.layout import NO_NUMBER, UNNAMED
-from monitor.engine.storage import Changes, Storage, scan_prefix
+from monitor.engine.storage import Keyspace
 
 
 class Numbering(Struct, frozen=True):
@@ -25,25 +24,20 @@ class Numbering(Struct, frozen=True):
 class Numberings:
     """By the model's code. They are read from the store when first needed."""
 
-    def __init__(
-        self, storage: Storage, prefix: bytes, positive_class: str | None, since_epoch: int
-    ) -> None:
+    def __init__(self, space: Keyspace, positive_class: str | None, since_epoch: int) -> None:
         self.since_epoch = since_epoch  # of arrivals: when they last started afresh
-        self._storage = storage
-        self._prefix = prefix
+        self._space = space
         self._positive_class = positive_class or REST
         self._known: dict[int, Numbering] = {}
-        self._unsaved: Changes = {}
 
     def __getitem__(self, model: int) -> Numbering:
         if model not in self._known:
-            (stored,) = self._storage.get_many([self._prefix + packed(model)])
-            self._known[model] = msgspec.msgpack.decode(stored or b"\x80", type=Numbering)
+            self._known[model] = self._space.load(packed(model), Numbering) or Numbering()
         return self._known[model]
 
     def __setitem__(self, model: int, numbering: Numbering) -> None:
         self._known[model] = numbering
-        self._unsaved[self._prefix + packed(model)] = msgspec.msgpack.encode(numbering)
+        self._space.dump(packed(model), numbering)
 
     def positive_number(self, model: int) -> int:
         return self[model].number(self._positive_class) or NO_NUMBER
@@ -66,11 +60,8 @@ class Numberings:
 
     def forget(self) -> bool:
         """Says whether there were any."""
-        self._unsaved = {key: None for key, _ in scan_prefix(self._storage, self._prefix)}
         self._known.clear()
-        return bool(self._unsaved)
+        return bool(self._space.take(b""))
 
-    def save(self, changes: Changes, in_use: Collection[int]) -> None:
-        changes.update(self._unsaved)
-        self._unsaved.clear()
+    def keep_in_memory(self, in_use: Collection[int]) -> None:
         self._known = {model: own for model, own in self._known.items() if model in in_use}

@@ -8,28 +8,24 @@ from collections.abc import Iterator, Sequence
 from zlib import crc32
 
 import numpy as np
-from msgspec import Struct
 
 from monitor.engine import batch
-from monitor.engine.batch import Batch, Coded
-from monitor.engine.columns import Integers, is_first, spans
+from monitor.engine.batch import Batch, Coded, Table
+from monitor.engine.columns import Integers, is_first
 from monitor.engine.input_values import InputValues
-from monitor.engine.ticks.ticks import TICKS_PER_RUN
+from monitor.engine.ticks.ticks import TICKS_PER_RUN, in_runs
 
 TICK_ROWS = 1000  # of each model version
 _CELLS_PER_RUN = 40_000
 
 
-class InputSample(Struct, array_like=True):
-    """Columns of equal length, in the order of the ticks. It is stored, and sent between shards."""
+class InputSample(Table, array_like=True):
+    """In the order of the ticks. It is stored, and sent between shards."""
 
     ticks: Integers
     ranks: Integers
     models: Coded
     values: InputValues
-
-    def __len__(self) -> int:
-        return len(self.ticks)
 
     @classmethod
     def of(cls, predictions: Batch, ticks: Integers) -> "InputSample":
@@ -37,20 +33,9 @@ class InputSample(Struct, array_like=True):
         ranks = np.fromiter(map(crc32, predictions.ids), np.int64, len(predictions))
         return cls(ticks, ranks, predictions.models, predictions.inputs)
 
-    def take(self, rows: Integers | slice) -> "InputSample":
-        at = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
-        return InputSample(
-            self.ticks[rows], self.ranks[rows], self.models.take(at), self.values.take(rows)
-        )
-
     @classmethod
     def joined(cls, parts: Sequence["InputSample"]) -> "InputSample":
-        return cls(
-            np.concatenate([part.ticks for part in parts]),
-            np.concatenate([part.ranks for part in parts]),
-            Coded.joined([part.models for part in parts]),
-            InputValues.joined([part.values for part in parts]),
-        ).thinned(np.arange(sum(map(len, parts))))
+        return super().joined(parts).thinned(np.arange(sum(map(len, parts))))
 
     def thinned(self, rows: Integers) -> "InputSample":
         """Of those rows, the ones that their ticks keep."""
@@ -62,9 +47,7 @@ class InputSample(Struct, array_like=True):
     def runs(self, ticks_per_run: int = TICKS_PER_RUN) -> Iterator["InputSample"]:
         """In pieces of a size to store or to send."""
         most = _CELLS_PER_RUN // len(self.values.fields)
-        for _, span in spans(self.ticks // ticks_per_run):
-            for start in range(span.start, span.stop, most):
-                yield self.take(slice(start, min(span.stop, start + most)))
+        return map(self.take, in_runs(self.ticks, ticks_per_run, most))
 
 
 decode_sample = batch.decoder(InputSample).decode

@@ -1,29 +1,20 @@
 """Counts by ten-second tick: as cells with codes, which are stored, and by name."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from monitor.engine.batch import NO_NAME, Coded
-from monitor.engine.columns import (
-    Floats,
-    Integers,
-    Records,
-    combinations,
-    joined,
-    spans,
-    sums,
-)
+from monitor.engine.batch import NO_NAME, Coded, Table
+from monitor.engine.columns import Floats, Integers, Records, combinations, joined, spans, sums
 from monitor.engine.confusion import CASE
 from monitor.engine.counts import slices
 from monitor.engine.events import SECOND
 from monitor.engine.names import Names
 from monitor.engine.rows import SignedRows
 from monitor.engine.storage import Step
-from monitor.engine.ticks.sliced import Sliced
 from monitor.engine.timeline import Timeline
 
 TICK_US = 10 * SECOND
@@ -94,13 +85,32 @@ class TickKey(NamedTuple):
 TickCounts = list[tuple[TickKey, int]]
 
 
+class Sliced(Table, array_like=True):
+    """Counts of pairs with all their slice values, in the order of the ticks.
+
+    It is stored, and is by name so that several shards' can be joined.
+    """
+
+    ticks: Integers
+    grades: Integers  # see TICK_CELL
+    counts: Integers
+    models: Coded
+    truths: Coded
+    predicted: Coded
+    values: dict[str, Coded]  # by slice. A prediction from before its slice was added has none
+
+
+def in_runs(ticks: Integers, ticks_per_run: int, most_rows: int) -> Iterator[slice]:
+    for _, span in spans(ticks // ticks_per_run):
+        for start in range(span.start, span.stop, most_rows):
+            yield slice(start, min(span.stop, start + most_rows))
+
+
 def file_ticks(timeline: Timeline, cells: Records, step: Step) -> None:
     """The cells are in the order of their ticks. If they have values, a last byte says how many."""
     width = len(_value_fields(cells))
-    for _, span in spans(cells["tick"] // TICKS_PER_RUN):
-        for start in range(span.start, span.stop, CELLS_PER_RUN):
-            run = cells[start : min(span.stop, start + CELLS_PER_RUN)]
-            timeline.put(int(run["tick"][0]), run.tobytes() + bytes([width] * bool(width)), step)
+    for run in map(cells.__getitem__, in_runs(cells["tick"], TICKS_PER_RUN, CELLS_PER_RUN)):
+        timeline.put(int(run["tick"][0]), run.tobytes() + bytes([width] * bool(width)), step)
 
 
 def loaded(payload: bytes) -> Records:
@@ -145,17 +155,14 @@ def sliced(cells: Records, names: Names) -> Sliced | None:
     )
     cells = cells.take(np.flatnonzero(is_pair & (cells["count"] > 0)))
     values = slices.named(np.array([cells[field] for field in fields], np.int64), names)
-    ticks, grades, counts, models, truths, predicted = (
-        cells[field].astype(np.int64)
-        for field in ("tick", "grade", "count", "model", "truth", "predicted")
-    )
+    column = {field: cells[field].astype(np.int64) for field in (*_CELL_FIELDS, "count")}
     return Sliced(
-        ticks,
-        grades,
-        counts,
-        Coded.naming(models, lambda code: names.models[code].name),
-        Coded.naming(truths, names.classes.__getitem__),
-        Coded.naming(predicted, names.classes.__getitem__),
+        column["tick"],
+        column["grade"],
+        column["count"],
+        Coded.naming(column["model"], lambda code: names.models[code].name),
+        Coded.naming(column["truth"], names.classes.__getitem__),
+        Coded.naming(column["predicted"], names.classes.__getitem__),
         values,
     )
 

@@ -6,6 +6,7 @@ has gone joins the next.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Protocol
 
 import msgspec
@@ -14,24 +15,18 @@ from msgspec import Struct
 
 from monitor.engine import batch, keys, outcomes
 from monitor.engine.batch import Batch
-from monitor.engine.columns import (
-    Floats,
-    Integers,
-    Mask,
-    Records,
-)
+from monitor.engine.columns import Floats, Integers, Mask, Records
 from monitor.engine.counts.cohorts import BIN_ENDS_S, FIRST_BIN
 from monitor.engine.events import CLOCK_SLACK_US, LONG_AGO
 from monitor.engine.names import Names
 from monitor.engine.outcomes import Outcomes
 from monitor.engine.rows import NO_DELAY, Delta, SignedRows
 from monitor.engine.rules import Rules
-from monitor.engine.storage import Changes, Step, Storage
+from monitor.engine.storage import Changes, Keyspace, Step, Storage
 from monitor.engine.ticks import ticks
 from monitor.engine.ticks.sample import InputSample, decode_sample
-from monitor.engine.ticks.sliced import Sliced
 from monitor.engine.ticks.status import DriftReport
-from monitor.engine.ticks.ticks import TICK_CELL, TICK_US, TickCounts, file_ticks
+from monitor.engine.ticks.ticks import TICK_CELL, TICK_US, Sliced, TickCounts, file_ticks
 from monitor.engine.timeline import Timeline
 from monitor.engine.weights import weights_of
 
@@ -72,22 +67,15 @@ class DriftWatch:
         self, rules: Rules, storage: Storage, prefix: bytes, consumer: TickConsumer
     ) -> None:
         self._rules = rules
-        self._storage = storage
-        self._consumer = consumer
-        self._key = prefix + keys.WATCH
+        self._space = Keyspace(storage, prefix + keys.WATCH)
+        self.consumer = consumer
         self._ticks = Timeline(storage, prefix + keys.TICKS)
         self._samples = Timeline(storage, prefix + keys.SAMPLES)
-        self._loaded: WatchState | None = None
 
-    @property
+    @cached_property
     def _state(self) -> WatchState:
         """Read on first use, by when the runner has upgraded what is stored."""
-        if self._loaded is None:
-            (stored,) = self._storage.get_many([self._key])
-            self._loaded = (
-                msgspec.msgpack.decode(stored, type=WatchState) if stored else WatchState()
-            )
-        return self._loaded
+        return self._space.load(b"", WatchState) or WatchState()
 
     def record(self, delta: Delta, labels_from: int, names: Names, step: Step) -> None:
         """File what was counted, each thing under the watermark at which it is complete."""
@@ -127,12 +115,9 @@ class DriftWatch:
         release = TickRelease(
             ticks.named(cells, names), through, models, ticks.sliced(cells, names), sample
         )
-        self._consumer.feed(release, state, step.changes)
-        step.changes[self._key] = msgspec.msgpack.encode(state)
+        self.consumer.feed(release, state, step.changes)
+        step.changes[self._space.prefix] = msgspec.msgpack.encode(state)
         return state.is_drained
-
-    def reports(self, models: Sequence[str]) -> Mapping[str, DriftReport]:
-        return self._consumer.reports(models)
 
     def _cells(
         self, signed: SignedRows, found: Outcomes, is_fair: Mask | bool, are_pairs: bool = False

@@ -12,13 +12,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from monitor.engine.counts import KINDS
+from monitor.engine.counts import of_a_bucket
 from monitor.engine.health import Health
 from monitor.engine.names import Dictionary
 from monitor.engine.probabilities.numbering import Numbering
 from monitor.engine.rules import Rules
 from monitor.engine.snapshot import ModelCounts, Snapshot, WindowStatus
-from monitor.engine.sparse_counts import SparseCounts, total
+from monitor.engine.sparse_counts import SparseCounts
 from monitor.engine.ticks.status import DriftReport
 from monitor.findings.view import RecentRejection
 
@@ -46,7 +46,7 @@ class Status(Struct):
 
 class ModelParts(Struct, array_like=True):
     totals: dict[str, list[Part]]  # by window name
-    buckets: dict[str, dict[int, list[Part]]]  # only the kinds that are `by_bucket`
+    buckets: dict[str, dict[int, list[Part]]]  # only the kinds that are `of_a_bucket`
     numbering: Numbering
     history: dict[int, dict[int, list[Part]]]
     events: int
@@ -152,4 +152,4 @@ class ReportWriter:
 
 
 def _dump_bucket(counts: SparseCounts) -> bytes:
-    return total([kind.layout.of(counts) for kind in KINDS if kind.by_bucket]).dump()
+    return of_a_bucket(counts).dump()

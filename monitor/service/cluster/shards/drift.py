@@ -13,9 +13,8 @@ from monitor.engine.columns import spans
 from monitor.engine.rules import Rules
 from monitor.engine.storage import Changes, Storage
 from monitor.engine.ticks.sample import InputSample, decode_sample
-from monitor.engine.ticks.sliced import Sliced
 from monitor.engine.ticks.status import DriftReport
-from monitor.engine.ticks.ticks import TickCounts
+from monitor.engine.ticks.ticks import Sliced, TickCounts
 from monitor.engine.ticks.watch import TickRelease, WatchState
 from monitor.service.cluster.messages import Ticks
 from monitor.service.cluster.shards import keys

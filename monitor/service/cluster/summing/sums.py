@@ -12,8 +12,7 @@ from msgspec.structs import astuple
 from monitor.drift.detectors import before_any_pair
 from monitor.engine.batch import NO_NAME
 from monitor.engine.classes import merged
-from monitor.engine.counts import KINDS, cohorts
-from monitor.engine.counts.cells import NewCodes
+from monitor.engine.counts.cells import LAYOUTS, NewCodes
 from monitor.engine.events import INVALID
 from monitor.engine.health import NOT_SUMMED
 from monitor.engine.names import Dictionary
@@ -182,8 +181,7 @@ class Adder:
                 "slice values": lambda code: values.get(code, NO_NAME),
                 "scored classes": numbers.__getitem__,
             }
-            layouts = [*(kind.layout for kind in KINDS), cohorts.LAYOUT]
-            return total([layout.recoded(counts, new_codes) for layout in layouts])
+            return total([layout.recoded(counts, new_codes) for layout in LAYOUTS])
 
         return self._remembered((part, translation.key, numbers, is_all), lambda: cache(work))
 
