@@ -13,32 +13,31 @@ from rich.filesize import decimal as size
 from monitor.config.choice import choose_task
 from monitor.config.schema import Config
 from monitor.config.streams import key_in
-from monitor.config.task import TaskConfig
 from monitor.decode.class_names import ClassNames
 from monitor.decode.records import field_name, listed
 from monitor.engine.events import BAD_VALUE, INVALID, LONG_AGO, SECOND, SEPARATOR, STREAMS, Stream
 from monitor.engine.weights import LEAST_RATE
 from monitor.errors import MonitorError
 from monitor.findings.finding import Finding, Severity
-from monitor.findings.wording import counted, duration, model_title, percent, printable
+from monitor.findings.wording import counted, model_title, percent, printable
 from monitor.onboarding import traps
-from monitor.onboarding.advice import Setting, cure_of, finding, note, problem, warning
-from monitor.onboarding.class_names import LEAST_MISSED, missed
-from monitor.onboarding.delays import by_outcome, horizon
+from monitor.onboarding.advice import Setting, finding, note, problem, settings_of, warning
 from monitor.onboarding.draft import unanswered
+from monitor.onboarding.fields import OWN
+from monitor.onboarding.guess_classes import LEAST_MISSED, missed
 from monitor.onboarding.history import count_events, long_history, objective_findings, proposal
-from monitor.onboarding.ids import reused_ids, unmatched, why_unmatched
+from monitor.onboarding.ids import reused_ids
 from monitor.onboarding.samples import Effort, assumptions, describe, opened
-from monitor.onboarding.shapes import OWN
 from monitor.onboarding.stored import state_findings, stored_history
 from monitor.onboarding.survey import SideSurvey, Survey, survey
+from monitor.onboarding.traps.delays import label_delays
 from monitor.onboarding.traps.rates import LOW_MATCH_SHARE
+from monitor.onboarding.unmatched import unmatched, why_unmatched
 from monitor.sources.files.parts import Inputs
 from monitor.sources.files.table import folded
 from monitor.syntax.text import as_text
 
 DISK_BYTES_PER_ID = 150
-EARLY_US = 900 * SECOND  # no clock is so far out, but a time zone is
 _OPTIONAL = "time", "model", "version", "confidence"  # no event is rejected for lacking these
 _WORDS: dict[Severity, str] = {"critical": "problem", "warning": "warning", "info": "ok"}
 
@@ -85,7 +84,7 @@ def _print(own: Finding) -> None:
     code = "" if own.severity == "info" else f"[{own.code}]"
     text = " ".join(filter(None, [f"{who}{own.summary}", own.remedy, code]))
     lines = textwrap.wrap(printable(text), 88, break_on_hyphens=False)
-    questions = {each.key: each.comment for each in cure_of(own).settings if each.is_open}
+    questions = {each.key: each.comment for each in settings_of(own) if each.is_open}
     for key, line in zip(own.settings, own.setting_lines, strict=True):
         lines.append(printable(f"Set `{line}`"))
         lines += (f"  {part}" for part in textwrap.wrap(printable(questions.get(key, "")), 86))
@@ -107,12 +106,10 @@ def _findings(found: Survey, state_dir: Path) -> Iterator[Finding]:
         on_ids += [_matching(found), *(unmatched(found) if found.matched else ())]
     yield from on_ids
     if found.predictions.accepted and found.labelled:
-        yield from _delays(found.task, found.delays_us)
-        yield from by_outcome(found.task, found)
-        yield from horizon(found.task, found)
+        yield from label_delays(found)
         if not in_values:  # otherwise the classes are not yet what they should be
             yield _classes(found)
-            advice = (own for trap in traps.IN_CASES for own in trap(found.task, found))
+            advice = (own for trap in traps.IN_CASES for own in trap(found))
             yield from (own for own in advice if isinstance(own, Finding))
     for doubt in found.doubts:
         if not (in_values and doubt.model) and all(doubt.code != own.code for own in on_ids):
@@ -217,38 +214,6 @@ def _matching(found: Survey) -> Finding:
     return finding(severity, "labels_unmatched", f"Ids: {text} {cause}", *cure)
 
 
-def _delays(task: TaskConfig, delays: list[int]) -> Iterator[Finding]:
-    if not delays:
-        return
-    if (early_us := -delays[len(delays) // 2]) > EARLY_US:
-        yield warning(
-            "labels_before_predictions",
-            f"Label delay: most labels are dated before their predictions, by a median of "
-            f"{duration(early_us / SECOND)}. Check `predictions.time` and `labels.time`, and "
-            "their zones.",
-        )
-        return
-    median, high, longest = (
-        duration(max(0, delays[round(rank * (len(delays) - 1))]) / SECOND)
-        for rank in (0.5, 0.95, 1)
-    )
-    text = f"Label delay: median {median}, 95% within {high}, longest {longest}."
-    yield note("delays", f"{text} join.horizon is {task.join.horizon.text}.")
-    if task.basis == "prediction":
-        if late := sum(task.settle.us < delay <= task.join.horizon.us for delay in delays):
-            yield warning(
-                "labels_after_settling",
-                f"Windows: {percent(late / len(delays))} of labels come after join.settle "
-                f"({task.settle.text}), so the newest cases are scored without them. Raise it.",
-            )
-    elif short := [w.text for w in task.windows if w.us < delays[len(delays) // 2]]:
-        yield note(
-            "windows",
-            f"Windows: most labels take longer than {', '.join(short)}. Such a window scores the "
-            "labels that came in it, whose predictions are older.",
-        )
-
-
 def _classes(found: Survey) -> Finding:
     """A class of one side only may be a poor model's, so the service finds nothing in it."""
     predicted, true = Counter[str](), Counter[str]()
@@ -301,6 +266,6 @@ def _disk(found: Survey, state_dir: Path) -> Finding:
             "disk",
             f"{text} Only {size(free)} is free: move state.dir, lower join.horizon, or join only "
             "a sample of the ids.",
-            [Setting("join.sample", f"{math.floor(fits / unit) * unit:g}")],
+            Setting("join.sample", f"{math.floor(fits / unit) * unit:g}"),
         )
     return note("disk", f"{text} {size(free)} is free.")
