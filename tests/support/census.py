@@ -9,18 +9,15 @@ import time
 from collections import Counter, defaultdict
 
 from monitor.engine.counts import (
-    KINDS,
     cohorts,
     comparisons,
     confusion,
     coverage,
-    delays,
     probabilities,
     ranks,
     slices,
-    weights,
 )
-from monitor.engine.counts.cells import PLACE
+from monitor.engine.counts.cells import LAYOUTS, PLACE, SQUARE, VALUE, WEIGHT
 from monitor.engine.days import LAYOUTS as DAILY
 from monitor.engine.events import SEPARATOR
 from monitor.engine.probabilities import layout as parts
@@ -117,7 +114,11 @@ class Census:
             ]
             places += [(d, c.counts.get(model, ()), c.dictionary, [d]) for d, c in daily.items()]
             for place, sums, dictionary, span in places:
-                layouts = DAILY if place in daily else [kind.layout for kind in KINDS]
+                layouts = (
+                    DAILY
+                    if place in daily
+                    else [own for own in LAYOUTS if own is not cohorts.LAYOUT]
+                )
                 for layout in [*layouts, cohorts.LAYOUT] if place == "all" else layouts:
                     wanted = sum((own[layout, day] for day in span), Counter())
                     found = _stored(layout, sums, dictionary, counts.numbering.names, now)
@@ -130,7 +131,7 @@ class Census:
                     checked += len(wanted)
         reached = {key[0] for own in expected.values() for key, cells in own.items() if cells}
         # The one that is left is only for a task with two classes.
-        assert [kind for kind in KINDS if kind.layout not in reached] == [probabilities.EXCLUDED]
+        assert set(LAYOUTS) - reached == {probabilities.EXCLUDED_LAYOUT}
         return checked
 
     def _day(self, time_s):
@@ -151,17 +152,17 @@ def _cells(case, baseline, has_expired, now):
     event, made, truth, at = case.predicted, case.prediction_time, case.truth, case.pair_time
     said, weight, scores = event["prediction"], event["weight"], event["scores"]
     if event["is_trial"]:
-        yield coverage.EXCLUDED_LAYOUT, made, (0,), 1
+        yield coverage.EXCLUDED, made, (0,), 1
         return
     slot = _slot(made, now)
-    yield coverage.PREDICTED_LAYOUT, made, (said,), 1
+    yield coverage.PREDICTED, made, (said,), 1
     yield cohorts.LAYOUT, made, (slot, 255, 1, said, said), 1
     for kind, amount in ("plain", 1), ("weighted", weight):
         yield SCORED[1], made, (kind, parts.CELL, said, "", 0, 0), amount
         for name, chance in scores.items():
             yield SCORED[1], made, (kind, parts.BAND, said, name, 0, chance), amount
     if truth:
-        yield delays.LAYOUT, at, (_delay_bin(at - made),), 1
+        yield coverage.DELAYS, at, (_delay_bin(at - made),), 1
         yield (
             cohorts.LAYOUT,
             made,
@@ -173,12 +174,12 @@ def _cells(case, baseline, has_expired, now):
     else:
         return
 
-    yield coverage.LABELLED_LAYOUT, made, (0,), 1
+    yield coverage.LABELLED, made, (0,), 1
     yield confusion.LAYOUT, at, (truth, said), 1
     yield slices.LAYOUT, at, (event["shop"], truth, said), 1
-    yield weights.LAYOUT, at, (truth, said, weights.VALUE), weight * event["amount"]
-    for measure, power in (weights.WEIGHT, 1), (weights.SQUARE, 2):
-        yield weights.LAYOUT, at, (truth, said, measure), weight**power
+    yield confusion.WEIGHTS_LAYOUT, at, (truth, said, VALUE), weight * event["amount"]
+    for measure, power in (WEIGHT, 1), (SQUARE, 2):
+        yield confusion.WEIGHTS_LAYOUT, at, (truth, said, measure), weight**power
         yield slices.WEIGHTS_LAYOUT, at, (event["shop"], truth, said, measure), weight**power
     yield ranks.LAYOUT, at, (2, (1 + list(scores).index(truth)) % 3), weight
     for cell, amount in _scored_cells(scores, said, truth, weight):
@@ -192,8 +193,8 @@ def _cells(case, baseline, has_expired, now):
     if baseline:
         triple, usual = (1, truth, baseline["prediction"], said), baseline["weight"]
         yield comparisons.JOINT_LAYOUT, at, triple, 1
-        yield comparisons.WEIGHTS_LAYOUT, at, (*triple, weights.WEIGHT), usual
-        yield comparisons.WEIGHTS_LAYOUT, at, (*triple, weights.SQUARE), usual**2
+        yield comparisons.WEIGHTS_LAYOUT, at, (*triple, WEIGHT), usual
+        yield comparisons.WEIGHTS_LAYOUT, at, (*triple, SQUARE), usual**2
         yield comparisons.SHARED_LAYOUT, at, (1, made // 60), 1
         yield comparisons.UNEVEN_LAYOUT, at, (1,), usual != weight
         for side, predicted in enumerate((said, baseline["prediction"])):
