@@ -10,8 +10,7 @@ from pathlib import Path
 
 from rich.filesize import decimal as size
 
-from monitor.config.choice import choose_task
-from monitor.config.schema import Config
+from monitor.config.schema import Config, choose_task
 from monitor.config.streams import key_in
 from monitor.decode.class_names import ClassNames
 from monitor.decode.records import field_name, listed

@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from monitor.config.join import JoinConfig
 from monitor.config.schema import Config
+from monitor.config.sections import JoinConfig
 from monitor.config.task import TaskConfig
 from monitor.engine.events import STREAMS, Stream
 from monitor.errors import MonitorError, UsageError

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from monitor.config.alerting import MATERIAL_SHARE
-from monitor.config.sampling import least_rate
 from monitor.config.task import TaskConfig
 from monitor.config.values import shortest
 from monitor.decode.records import quoted
@@ -288,7 +287,7 @@ def uneven_audit(found: Survey) -> Iterator[Finding]:
 def low_coverage(found: Survey) -> Iterator[Finding]:
     coverage, least = _audited(found), found.task.alerts.min_coverage
     # The alert's limit is a share of the predictions that the audit should reach.
-    if 0 < (expected := coverage / least_rate(found.task.labels)) < 1.5 * least:
+    if 0 < (expected := coverage / found.task.labels.least_rate) < 1.5 * least:
         half = f"{float(f'{expected / 2:.1g}'):f}".rstrip("0").rstrip(".")
         yield finding(
             "warning" if expected < least else "info",
