@@ -24,9 +24,8 @@ from monitor.engine.columns import Floats, Mask, Records, combinations, is_last
 from monitor.engine.confusion import CASE
 from monitor.engine.events import DAY_US, HOUR_US
 from monitor.engine.rules import Rules
-from monitor.engine.ticks.sliced import Sliced
 from monitor.engine.ticks.status import Change, KindStatus, Segment, SegmentStatus
-from monitor.engine.ticks.ticks import TICK_US, weights_of
+from monitor.engine.ticks.ticks import TICK_US, Sliced, weights_of
 
 MAX_ALARMS, _MAX_CLASSES = 20, 50
 _GONE_AFTER_US = DAY_US  # without a pair, which ends a segment's alarm
