@@ -153,9 +153,9 @@ class TaskRunner:
         self._slide_settled(confirmed)
         while True:
             with self._step(now) as step:
-                due, done = self._join.take_due(confirmed, step)
+                due, done = self._join.take_due(terms := self._terms(now, confirmed), step)
                 if due:
-                    self._count(self._join.age(due, self._terms(now, confirmed), step), now, step)
+                    self._count(self._join.age(due, terms, step), now, step)
                 # The watch reads from the store, so what it has just been told must be there.
                 elif done and (
                     done := self._watch.advance(now, watermark, confirmed, self._names, step)

@@ -71,6 +71,14 @@ def test_a_replay_is_known_as_soon_as_a_shorter_horizon_has_ended_its_case():
     assert task.cells() == {("a", "a"): 1}
 
 
+def test_cases_read_while_the_clock_was_ahead_leave_unread_too():
+    task = Task(WatchedStorage(), join=JOIN | {"horizon": "7d"})
+    task.clock_error = 3600
+    task.read(P("1", 0, "a"), L("1", 0, "a"))
+    task.restart(join=JOIN)
+    assert ids_read_to_expire(task) == set()
+
+
 def test_an_id_that_is_used_again_outlives_its_finished_case():
     task = Task(join=JOIN)
     task.read(P("1", 0, "a"), L("1", 0, "a"))

@@ -66,7 +66,8 @@ class Join:
         for first, own_keys, stored, held in self._loaded((self._prefix + ids).tolist()):
             new, own_hashes = _of_cases(events, case - first, held.size), hashes[first:]
             self._endings.strike_off(own_keys, held, step)
-            if (has_ended := have_ended(held, self._rules, terms.watermark)).any():
+            has_ended = have_ended(held, self._rules, terms.watermark, terms.unconfirmed_us)
+            if has_ended.any():
                 left = [None if gone else own for own, gone in zip(stored, has_ended, strict=True)]
                 held = codec.decode(left, self._upgrade)
             added = cases.add(held, *new, terms)
@@ -87,10 +88,10 @@ class Join:
         aged = cases.age(added.cases, terms)
         return [delta._replace(case_keys=ids.tolist()) for delta in (added.delta, aged.delta)]
 
-    def take_due(self, watermark: int, step: Step) -> tuple[list[bytes], bool]:
+    def take_due(self, terms: Terms, step: Step) -> tuple[list[bytes], bool]:
         """Drops some cases that are over. Returns the keys of some to `age`, and if that is all."""
-        self._fingerprints.sweep(watermark, step)
-        over, unsure, has_ended_all = self._endings.take(watermark, step)
+        self._fingerprints.sweep(watermark := terms.watermark, step)
+        over, unsure, has_ended_all = self._endings.take(terms, step)
         fired, has_fired_all = self._timers.take(watermark, step)
         step.changes.update(dropped := dict.fromkeys(sorted(over)))
         self._note_dropping(watermark)

@@ -18,7 +18,7 @@ import numpy as np
 from monitor.engine import keys
 from monitor.engine.columns import Integers, Mask, combinations, rows_by_value
 from monitor.engine.events import LONG_AGO, SECOND
-from monitor.engine.join.cases import Cases
+from monitor.engine.join.cases import Cases, Terms
 from monitor.engine.rules import Rules
 from monitor.engine.storage import Step, Storage
 from monitor.engine.timeline import Timeline
@@ -68,12 +68,12 @@ class Endings:
                 self._timeline.put(slot, _encode(_List(number, read_time, own)), step, number)
         return cases._replace(listed=numbers)
 
-    def take(self, watermark: int, step: Step) -> tuple[list[bytes], list[bytes], bool]:
+    def take(self, terms: Terms, step: Step) -> tuple[list[bytes], list[bytes], bool]:
         """Keys of cases that are over, keys of some that must be read, and whether that is all.
 
         They must be read if one of their list is in its grace period, as after a change of waits.
         """
-        last_slot = (watermark - self._horizon_us) // SLOT_US
+        last_slot = (terms.watermark - self._horizon_us) // SLOT_US
         taken, done = self._timeline.take(last_slot, BYTES_PER_STEP, step.changes)
         lists = [(slot, _decode(payload)) for slot, payload in taken]
         struck = defaultdict[tuple[int, int], set[bytes]](set)
@@ -83,14 +83,15 @@ class Endings:
                 struck[slot, number].update(own)
             else:
                 left = filterfalse(struck[slot, number].__contains__, own)
-                (over if read_time + self._grace_us < watermark else unsure).extend(left)
+                grace_end = read_time - terms.unconfirmed_us + self._grace_us
+                (over if grace_end < terms.watermark else unsure).extend(left)
         return over, unsure, done
 
 
-def have_ended(held: Cases, rules: Rules, watermark: int) -> Mask:
+def have_ended(held: Cases, rules: Rules, watermark: int, unconfirmed_us: int = 0) -> Mask:
     if (has_ended := held.listed > 0).any():
         has_ended &= _newest(held, "time") + rules.horizon_us < watermark
-        has_ended &= _newest(held, "read_time") + rules.grace_us < watermark
+        has_ended &= _newest(held, "read_time") - unconfirmed_us + rules.grace_us < watermark
     return has_ended
 
 
