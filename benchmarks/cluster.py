@@ -29,6 +29,8 @@ TARGET = 1.6
 SHARDS = 16
 PACED_EVENTS_PER_S = 10_000
 PACED_S = 20
+PACED_SLACK = 1.1  # times as long as that, publishing may take
+IDLE_S = 10
 TIMEOUT_S = 1800
 
 
@@ -125,7 +127,7 @@ def _paced(run: Run) -> Cost:
     with _metered(run, costs), ThreadPoolExecutor() as pool:
         streams = map(in_steps, (workload.predictions, workload.labels))
         list(pool.map(partial(publish_records, run.broker.address), workload.topics, streams))
-        if time.monotonic() - start > 1.1 * PACED_S:
+        if time.monotonic() - start > PACED_SLACK * PACED_S:
             sys.exit(f"This machine could not publish {PACED_EVENTS_PER_S:,} events a second.")
     return costs[0]
 
@@ -148,27 +150,28 @@ def _spread(run: Run, name: str) -> str:
     return ", ".join(f"{100 * count / sum(counts):.0f}" for count in counts)
 
 
+# By whether the load is paced, and by client: each run's workers and shards. The first is lone.
+SETTINGS = {
+    (False, "confluent"): [(0, 1), (1, SHARDS), (2, SHARDS), (4, SHARDS), (1, 64)],
+    (False, "kafka-python"): [(0, 1), (2, SHARDS)],
+    (True, "confluent"): [(0, 1), (2, 4), (2, SHARDS)],
+}
+
+
 def measure_cpu(broker: Broker, cases: int, repeats: int) -> bool:
     """Settings take turns, so that a change in the machine's speed falls on all of them."""
     paced_cases = PACED_EVENTS_PER_S * PACED_S // 2
-    settings = {  # workers, shards, client, how
-        "Backlog, `confluent`": [(n, SHARDS, "confluent", _burst) for n in (0, 1, 2, 4)]
-        + [(1, 64, "confluent", _burst)],
-        "Backlog, `kafka-python`": [(n, SHARDS, "kafka-python", _burst) for n in (0, 2)],
-        f"{PACED_EVENTS_PER_S:,} events/s, `confluent`": [
-            (n, shards, "confluent", _paced) for n, shards in ((0, 1), (2, 4), (2, SHARDS))
-        ],
-    }
     report = Report(
         *("Load", "Workers", "Shards", "µs an event", "Times lone", "Broker µs"),
         *("% read by each", "% counted by each", "CPU % of each", "Peak MB of one"),
     )
-    for load, variants in settings.items():
+    for (is_paced, client), variants in SETTINGS.items():
+        load = f"{PACED_EVENTS_PER_S:,} events/s" if is_paced else "Backlog"
+        how, size = (_paced, paced_cases) if is_paced else (_burst, cases)
         costs: dict[tuple, list[Cost]] = {variant: [] for variant in variants}
         notes = {}
         for variant in variants * repeats:
-            workers, shards, client, how = variant
-            size = cases if how is _burst else paced_cases
+            workers, shards = variant
             with Run(broker, size, workers, shards, client).ready() as run:
                 before = [cpu_seconds(service.pids) for service in run.services]
                 costs[variant].append(how(run))
@@ -181,10 +184,10 @@ def measure_cpu(broker: Broker, cases: int, repeats: int) -> bool:
                 ]
         medians = {v: Cost(*map(statistics.median, zip(*c, strict=True))) for v, c in costs.items()}
         for variant, cost in medians.items():
-            workers, shards = variant[:2]
+            workers, shards = variant
             ratio = cost.monitor / medians[variants[0]].monitor
             report.row(
-                *(load, str(workers or "lone"), str(shards if workers else "")),
+                *(f"{load}, `{client}`", str(workers or "lone"), str(shards if workers else "")),
                 *(f"{cost.monitor:.1f}", f"{ratio:.2f}", f"{cost.broker:.1f}", *notes[variant]),
                 target=f"At most {TARGET}" if workers else "",
                 met=ratio <= TARGET,
@@ -209,8 +212,8 @@ def measure_state(broker: Broker, cases: int) -> None:
     for workers, words in ((0, "lone"), (1, f"{SHARDS} shards")):
         with Run(broker, cases, workers, SHARDS, "confluent").ready() as run:
             before = run.cpu_s()
-            time.sleep(10)
-            report.row(f"Idle, {words}", f"{(run.cpu_s() - before) * 10:.1f} % of a core")
+            time.sleep(IDLE_S)
+            report.row(f"Idle, {words}", f"{100 * (run.cpu_s() - before) / IDLE_S:.1f} % of a core")
             _burst(run)
             report.row(f"Expiry, for each event, {words}", f"{_expiry(run):.1f} µs")
 

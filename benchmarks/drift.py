@@ -83,8 +83,8 @@ class Trial:
 
 
 class Benchmark:
-    def __init__(self, seed: int) -> None:
-        self.seed = seed
+    def __init__(self, seed: int, shrink: int) -> None:
+        self.seed, self.shrink = seed, shrink
         self.report = Report("Scenario", *DETECTORS)
 
     def trials(self, title: str, column: int, per_hour: int, runs: int) -> Iterator[Trial]:
@@ -92,6 +92,9 @@ class Benchmark:
         for run in range(runs):
             rng = np.random.default_rng([self.seed, zlib.crc32(title.encode()), run])
             yield Trial(list(DETECTORS.values())[column](), per_hour, rng)
+
+    def fewer(self, runs: int) -> int:
+        return math.ceil(runs / self.shrink)
 
     def row(self, title: str, cells: list[str], target: str = "", met: bool = True) -> None:
         blanks = [""] * (len(DETECTORS) - len(cells))
@@ -113,7 +116,8 @@ class Benchmark:
         title = f"{title}, {RATES[per_hour]}"
         cells, rates, mix_alarms = [], [], 0
         for column in range(len(DETECTORS)):
-            count, length = (1, rival_hours) if column else (runs, hours)
+            count, length = (1, rival_hours) if column else (self.fewer(runs), hours)
+            length /= self.shrink
             alarms = pairs = 0
             for trial in self.trials(title, column, per_hour, count):
                 kinds = [change.kind for change in trial.changes(schedule, length) if change.raised]
@@ -141,16 +145,17 @@ class Benchmark:
         most: int | None = None,
     ) -> None:
         """The median delay: in pairs at the low rate, in minutes at the high one."""
+        history /= self.shrink
         title = f"{title}, {RATES[per_hour]}, after {history:g} h"
         unit = "pairs" if per_hour == LOW else "min"
         cells, medians = [], []
         for column in range(len(DETECTORS) if rivals else 1):
-            runs = {LOW: (61, 11), HIGH: (15, 3)}[per_hour][column > 0]
+            runs = self.fewer({LOW: (61, 11), HIGH: (15, 3)}[per_hour][column > 0])
             delays = []
             for trial in self.trials(title, column, per_hour, runs):
                 trial.warm_up(before, history)
                 time_us, pairs = trial.time_us, trial.pairs
-                found = next(trial.alarms(after, patience), None)
+                found = next(trial.alarms(after, patience / self.shrink), None)
                 minutes = (trial.time_us - time_us) / 60e6
                 delay = trial.pairs - pairs if per_hour == LOW else minutes
                 delays.append(delay if found else math.inf)
@@ -162,12 +167,13 @@ class Benchmark:
         target = "" if most is None else f"at most {most:,}"
         self.row(title, cells, target, most is None or medians[0] <= most)
 
-    def mix_shift(self, per_hour: int, history: int, hours: int) -> None:
-        title = f"Class mix shifts, {RATES[per_hour]}, after {history} h"
+    def mix_shift(self, per_hour: int, history: float, hours: float) -> None:
+        history, hours = history / self.shrink, hours / self.shrink
+        title = f"Class mix shifts, {RATES[per_hour]}, after {history:g} h"
         shifted = steady(FIVE.with_shares(0.5, 0.2, 0.15, 0.1, 0.05))
         cells, alarmed, delays = [], [], []
         for column in range(len(DETECTORS)):
-            runs = 5 if column else 30
+            runs = self.fewer(5 if column else 30)
             alarmed.append(0)
             for trial in self.trials(title, column, per_hour, runs):
                 start_us = trial.warm_up(steady(FIVE), history).time_us
@@ -177,19 +183,22 @@ class Benchmark:
                     times = [change.at_us for change in raised if change.kind == "class_mix"]
                     delays.append((min(times, default=math.inf) - start_us) / 60e6)
             cells.append(f"{alarmed[-1]} of {runs}")
-        self.row(f"{title}: runs with a quality alarm in {hours} h", cells, "none", not alarmed[0])
+        self.row(
+            f"{title}: runs with a quality alarm in {hours:g} h", cells, "none", not alarmed[0]
+        )
         self.row(f"{title}: `class_mix` delay", [f"{statistics.median(delays):.1f} min"])
 
-    def life_of_an_alarm(self, title: str, fault: Model, per_hour: int, hours: int) -> None:
-        title = f"{title} for {hours} h, {RATES[per_hour]}, after 24 h"
-        dating, clearing, flaps, runs = [], [], 0, 31 if per_hour == LOW else 11
+    def life_of_an_alarm(self, title: str, fault: Model, per_hour: int, hours: float) -> None:
+        history, hours = DAY / self.shrink, hours / self.shrink
+        title = f"{title} for {hours:g} h, {RATES[per_hour]}, after {history:g} h"
+        dating, clearing, flaps, runs = [], [], 0, self.fewer(31 if per_hour == LOW else 11)
         for trial in self.trials(title, 0, per_hour, runs):
-            start_us = trial.warm_up(steady(FIVE), DAY).time_us
+            start_us = trial.warm_up(steady(FIVE), history).time_us
             changes = _quality(trial.changes(steady(fault), hours))
             dating.append(abs(changes[0].began_us - start_us) / 60e6 if changes else math.inf)
             flaps += 0 in itertools.accumulate(1 if change.raised else -1 for change in changes)
             start_us, cleared = trial.time_us, math.inf
-            for _ in trial.changes(steady(FIVE), WEEK):
+            for _ in trial.changes(steady(FIVE), WEEK / self.shrink):
                 if not trial.detector.status().quality.active:
                     cleared = (trial.time_us - start_us) / 60e6
                     break
@@ -285,8 +294,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=2026)
     parser.add_argument("--only", choices=parts, help="run one part")
+    parser.add_argument("--shrink", type=int, default=1, help="divides runs and hours, for a trial")
     arguments = parser.parse_args()
-    bench = Benchmark(arguments.seed)
+    bench = Benchmark(arguments.seed, arguments.shrink)
     for name in [arguments.only] if arguments.only else parts:
         parts[name](bench)
     return int(bench.report.missed)

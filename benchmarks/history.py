@@ -157,5 +157,9 @@ def measure(scratch: Path) -> Report:
     return report
 
 
-if __name__ == "__main__":
+def main() -> None:
     harness.conduct(measure)
+
+
+if __name__ == "__main__":
+    main()

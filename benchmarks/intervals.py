@@ -11,6 +11,7 @@ from monitor.engine.confusion import Confusion
 from monitor.scores.scores import bounded_headline_scores
 
 BETAS = (0.5, 2.0)
+SAMPLES = 10_000
 
 
 def scores(matrix: np.ndarray) -> list[float]:
@@ -42,10 +43,10 @@ def main() -> int:
     rng = np.random.default_rng(parser.parse_args().seed)
     report = Report("Stream", "Pairs", "Accuracy", "Balanced", "Macro-F1", "F0.5", "F2")
     for name, model, samples, has_target in (
-        ("5 classes", FIVE, 10_000, True),
-        ("2 % positives, recall 0.8", BINARY, 10_000, True),
-        ("2 % positives, recall 0.95", BINARY.with_recall(1, 0.95), 10_000, False),
-        ("50 classes", FIFTY, 2_000, False),
+        ("5 classes", FIVE, SAMPLES, True),
+        ("2 % positives, recall 0.8", BINARY, SAMPLES, True),
+        ("2 % positives, recall 0.95", BINARY.with_recall(1, 0.95), SAMPLES, False),
+        ("50 classes", FIFTY, SAMPLES // 5, False),
     ):
         for pairs in 100, 1_000, 3_000, 10_000, 100_000:
             percent = coverage(model, pairs, samples, rng)

@@ -38,6 +38,10 @@ SHAPES = {"exponential": None, "lognormal": 0.5}
 SETTINGS = {"join": {"horizon": "14d"}, "alerts": {"objectives": {"accuracy": 0.85}}}
 # In hours. A launch, then a surge to five times the traffic, then a lull at a fifth.
 PHASES = {"first day": 0, "learning": 24, "launch": 240, "surge": 312, "lull": 408, "end": 480}
+READING_H = 3  # between readings
+BACKLOG_DAY = 20  # on which labels fall behind. As many days follow
+LEAST_PAIRS, LEAST_CASES = 1000, 50  # in a simulated and in a real window that is judged
+PAYMENTS_A_DAY, HEALTHY_DAYS = 1500, 455
 
 
 def critical(view: TaskView) -> set[str]:
@@ -72,7 +76,7 @@ def traffic(report: Report, rng: np.random.Generator, options: argparse.Namespac
     for title, model, spread in [*runs, ("50 classes, exponential", FIFTY, None)]:
         task, rows, pages = unsteady(rng, model, mistakes_first(spread), options.rate), [], set()
         truth = true_scores(model.confusion())
-        for hour, view, version in readings(task, range(1, PHASES["end"], 3)):
+        for hour, view, version in readings(task, range(1, PHASES["end"], READING_H)):
             pages |= critical(view)
             for window in ("1h", "24h"):
                 matrix = view.windows[window][version].confusion
@@ -86,7 +90,7 @@ def traffic(report: Report, rng: np.random.Generator, options: argparse.Namespac
         text = f"{wrong} of {(hours <= 24).sum()} intervals miss by over 0.02"
         report.row(f"{title}: first day", text, target="none", met=not wrong)
         for phase, end in zip(list(PHASES)[2:], list(PHASES.values())[3:], strict=False):
-            own = (hours > PHASES[phase]) & (hours <= end) & (pairs >= 1000)
+            own = (hours > PHASES[phase]) & (hours <= end) & (pairs >= LEAST_PAIRS)
             worst, within = np.abs(errors[own]).max(), (np.abs(errors[own]) <= 0.02).mean()
             text = (
                 f"worst error {worst:.3f} (plain {np.abs(plain[own]).max():.3f}), {within:.1%} of "
@@ -98,7 +102,7 @@ def traffic(report: Report, rng: np.random.Generator, options: argparse.Namespac
         gaps = np.abs([np.subtract(true_scores(own), truth)[[0, 2]] for own in draws])
         text = f"{(gaps <= 0.02).mean():.1%} within 0.02"
         report.row(f"{title}: to compare, 1,500 pairs without any delay", text)
-        share = (outside <= 0)[(hours > PHASES["launch"]) & (pairs >= 1000)].mean()
+        share = (outside <= 0)[(hours > PHASES["launch"]) & (pairs >= LEAST_PAIRS)].mean()
         report.row(f"{title}: intervals", f"{share:.1%} cover", target="90 %", met=share >= 0.9)
         text = f"{len(raised(view))} of quality; critical: {', '.join(sorted(pages)) or 'none'}"
         report.row(f"{title}: alarms", text, target="none", met=not pages and not raised(view))
@@ -111,7 +115,7 @@ def independent(report: Report, rng: np.random.Generator, options: argparse.Name
     task = unsteady(rng, THREE, delays, options.rate // 4)
     same = [
         own[version].confusion.weights == own[version].plain.weights
-        for _, view, version in readings(task, range(1, PHASES["end"], 3))
+        for _, view, version in readings(task, range(1, PHASES["end"], READING_H))
         for own in view.windows.values()
     ]
     text = f"{np.mean(same):.1%} of {len(same):,} readings are the plain scores"
@@ -119,19 +123,20 @@ def independent(report: Report, rng: np.random.Generator, options: argparse.Name
 
 
 def backlog(report: Report, rng: np.random.Generator, options: argparse.Namespace) -> None:
+    hours = 2 * BACKLOG_DAY * 24
     for title, holds_mistakes in (("all labels", True), ("successes", False)):
 
         def delays(rng, truth, predicted, made, holds_mistakes=holds_mistakes):
             waits = mistakes_first()(rng, truth, predicted, made)
-            is_held = (made + waits > 20 * DAY) & ((truth == predicted) | holds_mistakes)
+            is_held = (made + waits > BACKLOG_DAY * DAY) & ((truth == predicted) | holds_mistakes)
             return waits + 7 * DAY * is_held
 
-        cases = simulated(rng, THREE.confusion(), np.full(40 * 24, options.rate // 4), delays)
+        cases = simulated(rng, THREE.confusion(), np.full(hours, options.rate // 4), delays)
         task, told, pages = LateTask(cases, **SETTINGS | {"join": {"horizon": "30d"}}), [], set()
-        for hour in range(7, 40 * 24, 7):
+        for hour in range(7, hours, 7):
             pages |= critical(view := task.run(hour * HOUR).view())
             codes = {finding.code for finding in judgement_of(view).findings}
-            told += [hour / 24 - 20] * ("delay_changed" in codes)
+            told += [hour / 24 - BACKLOG_DAY] * ("delay_changed" in codes)
         text = (
             f"told after {min(told, default=np.inf):.1f} d; critical: {', '.join(pages) or 'none'}"
         )
@@ -140,13 +145,13 @@ def backlog(report: Report, rng: np.random.Generator, options: argparse.Namespac
 
 
 def frauds(rng: np.random.Generator, days: int, fault_day: float) -> LateTask:
-    """150 a day among 1,500 payments. Recall is 0.7 and then half that, and precision 0.6."""
+    """A tenth of the payments. Recall is 0.7 and then half that, and precision 0.6."""
 
     def delays(rng, truth, predicted, made):
         return np.where(truth == 1, rng.lognormal(np.log(10 * DAY), 0.7, len(made)), np.inf)
 
     matrix = np.array([[1280, 70], [45, 105]])
-    cases = simulated(rng, matrix, np.full(days * 24, 1500 / 24), delays)
+    cases = simulated(rng, matrix, np.full(days * 24, PAYMENTS_A_DAY / 24), delays)
     is_missed = (cases.truth == 1) & (cases.made > fault_day * DAY)
     cases.predicted[is_missed & (rng.random(len(is_missed)) < 0.5)] = 0
     return LateTask(cases, join={"horizon": "60d", "implied_label": "c0"}, windows=["7d", "28d"])
@@ -165,8 +170,8 @@ def fraud(report: Report, rng: np.random.Generator, options: argparse.Namespace)
             errors[state].append((score.value - truth, score.bounds[0] <= truth <= score.bounds[1]))
         errors[state] += [(np.nan, np.nan)] * 2 * bool(found.withheld)
 
-    task = frauds(rng, 455, np.inf)
-    for day in range(90, 455, 5):
+    task = frauds(rng, HEALTHY_DAYS, np.inf)
+    for day in range(90, HEALTHY_DAYS, 5):
         note(task.run(day * DAY, 5 * DAY), "healthy")
     alarms = len(raised(task.view()))
     report.row("Fraud: a healthy year", f"{alarms} alarms", target="at most 1", met=alarms <= 1)
@@ -212,7 +217,7 @@ def real(report: Report, rng: np.random.Generator, options: argparse.Namespace) 
         for time in np.arange(10 * span, made[-1] - 6 * span, step):
             view, own = task.run(time, step).view(), slice(*made.searchsorted([time - span, time]))
             summary = view.windows[window].get(FIRST)
-            if own.stop - own.start >= 50 and summary and (plain := summary.plain).pairs:
+            if own.stop - own.start >= LEAST_CASES and summary and (plain := summary.plain).pairs:
                 final, found = (truth == predicted)[own].mean(), view.projection(FIRST, window)
                 row = plain.right / plain.total - final, np.nan, np.nan
                 for score in found.scores[:1] if found else ():

@@ -33,6 +33,8 @@ MAX_MB = 600
 SCRAPE_S = 2
 SETTLE_S = 5
 IDLE_S = 15
+TASKS = 50
+VERSIONS_GRACE = "2s"
 
 
 class Figure(NamedTuple):
@@ -80,7 +82,8 @@ def backlog(stage: Stage) -> Iterator[Figure]:
 def tasks(stage: Stage) -> Iterator[Figure]:
     """Each has topics of its own. Nothing is scraped while they are idle."""
     workloads = {
-        f"task-{n}": Workload(40_000 // stage.shrink, seed=n, **stage.topics()) for n in range(50)
+        f"task-{n}": Workload(40_000 // stage.shrink, seed=n, **stage.topics())
+        for n in range(TASKS)
     }
     with ThreadPoolExecutor(10) as pool:  # most of the time is spent waiting for the broker
         list(pool.map(lambda own: own.publish(stage.broker), workloads.values()))
@@ -98,8 +101,8 @@ def tasks(stage: Stage) -> Iterator[Figure]:
             before = cpu_seconds(service.pids)
             time.sleep(IDLE_S)
             share = (cpu_seconds(service.pids) - before) / IDLE_S
-            yield peak(f"50 tasks, each {workload.events:,} events behind, {client}", service)
-            yield Figure(f"50 tasks idle, {client}", 100 * share, "% of a core", 15)
+            yield peak(f"{TASKS} tasks, each {workload.events:,} events behind, {client}", service)
+            yield Figure(f"{TASKS} tasks idle, {client}", 100 * share, "% of a core", 15)
 
 
 @dataclass(frozen=True)
@@ -163,7 +166,10 @@ class Versioned(Scored):
 
     @property
     def task(self) -> dict[str, Any]:
-        return super().task | {"windows": ["2s"], "join": {"horizon": "1s", "grace": "2s"}}
+        return super().task | {
+            "windows": ["2s"],
+            "join": {"horizon": "1s", "grace": VERSIONS_GRACE},
+        }
 
     def _prediction_records(self, numbers: Numbers) -> Iterable[Record]:
         field = b'"model_version":"%b"'

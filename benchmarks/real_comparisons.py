@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.real_streams import RealStream, flights, hotels
+from benchmarks.real_streams import SAMPLE, RealStream, flights, hotels
 from benchmarks.report import Report
 from monitor.engine.batch import Batch
 from monitor.engine.events import SECOND, SEPARATOR
@@ -52,7 +52,7 @@ def shadow(key: str) -> Answers:
 def prepared(stream: RealStream) -> pd.DataFrame:
     """The rival is trained alike, on other cases. A group is booked at once, by one agent."""
     cases, inputs = stream.scored(), stream.inputs
-    sample = cases.sample(30_000, random_state=1)
+    sample = cases.sample(SAMPLE, random_state=1)
     rival = type(stream.model)(random_state=1).fit(sample[inputs], sample["is_second"])
     day = cases["prediction_time"].dt.floor("D")
     return cases.assign(

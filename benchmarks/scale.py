@@ -4,6 +4,7 @@ import argparse
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 from benchmarks.report import Report
@@ -13,6 +14,7 @@ from tests.support.broker import CACHE, Broker
 from tests.support.service import Service
 
 COMPACTION_WAIT_S = 60
+MILLION = 1_000_000
 
 
 def disk_bytes(service: Service) -> int:
@@ -55,8 +57,8 @@ def measure(pending: int, scratch: Path) -> Report:
             rate, peak = grow_and_time(service, broker.address, workload, second, labelled[1])
             metrics = service.metrics()
             assert metrics.value("monitor_pending_predictions") == pending
-            expected = [workload.expected_confusion(part) for part in labelled]
-            assert metrics.confusion() == {c: n + expected[1][c] for c, n in expected[0].items()}
+            expected = (Counter(workload.expected_confusion(part)) for part in labelled)
+            assert metrics.confusion() == sum(expected, Counter())
             disk = disk_bytes(service)
 
             service.kill()
@@ -102,7 +104,7 @@ def main() -> None:
     parser.add_argument("--millions", type=int, default=20, help="pending at the end (20)")
     CACHE.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="scale-", dir=CACHE) as scratch:
-        report = measure(parser.parse_args().millions * 1_000_000, Path(scratch))
+        report = measure(parser.parse_args().millions * MILLION, Path(scratch))
     sys.exit(report.missed)
 
 

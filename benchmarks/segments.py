@@ -16,6 +16,7 @@ from benchmarks.report import Report
 from tests.support.segments import Trial, World, named
 
 AFTER = 40_000  # pairs that are watched once something has changed
+STEADY = 1_000_000  # pairs in each run in which nothing does
 
 
 @cache
@@ -88,9 +89,9 @@ def steady(report: Report, options: argparse.Namespace) -> None:
         world = World.drawn(rng := np.random.default_rng([options.seed, 1 << 20, run]))
         trial = Trial(rng)
         for _ in range(10):
-            trial.run(world, 100_000)
+            trial.run(world, STEADY // 10)
         alarms += len(trial.raised)
-    result = f"{alarms} false alarms in {options.millions} million pairs"
+    result = f"{alarms} false alarms in {options.millions * STEADY:,} pairs"
     report.row(
         "Nothing changes", result, target="0.1 a million", met=alarms <= options.millions / 10
     )

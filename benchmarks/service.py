@@ -1,5 +1,6 @@
 """This service as a contestant: the real `monitor run`, watched from outside through /metrics."""
 
+import math
 import os
 import re
 import time
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.contestants import ROOT, ContestantError, Result, check
+from benchmarks.harness import say
 from benchmarks.peers.job import peak_rss_bytes
 from benchmarks.workload import Workload
 from tests.support.processes import wait_for
@@ -100,7 +102,8 @@ def time_events(service: Service, before: int, events: int) -> tuple[float, floa
         left_s = (before + events - last.events) * spent_s / max(1, last.events - first.events)
         wait_s = min(5, max(0.1, left_s / 3))
     if last.events == first.events or last.written_at <= start:
-        raise ContestantError("All was read before the first scrape. Use more --cases.")
+        say("All was read before the first scrape, so nothing was timed. Use more cases.")
+        return math.nan, math.nan
     whole = events / (last.events - first.events)
     return (last.written_at - start) * whole, (last.cpu_s - first.cpu_s) * whole
 

@@ -40,5 +40,9 @@ def cost(workload: Realistic, **settings: object) -> tuple[float, int]:
         return seconds, sum(len(key) + len(value) for key, value in store.scan(b"T", b"U"))
 
 
-if __name__ == "__main__":
+def main() -> None:
     print(cost(Realistic(CASES, end_ms=T0 * 1000))[0])
+
+
+if __name__ == "__main__":
+    main()

@@ -8,6 +8,7 @@ from tests.support.topics import Topics
 from tests.support.turmoil import survive
 
 EVENTS, ROUNDS = 1_000_000, 5
+PER_WAVE, PAUSE_S = 4000, 3
 
 
 def main() -> None:
@@ -15,7 +16,8 @@ def main() -> None:
         topics = Topics(
             broker, broker.create_topic("predictions", 3), broker.create_topic("labels", 5)
         )
-        outcome = survive(topics, Path(directory), EVENTS, ROUNDS, per_wave=4000, pause_s=3)
+        outcome = survive(topics, Path(directory), EVENTS, ROUNDS, PER_WAVE, PAUSE_S)
+    assert outcome.scrapes > 10 and outcome.withheld > 0, f"too little was seen: {outcome}"
     print(
         f"{EVENTS:,} events, {ROUNDS} rounds: the counts of all {outcome.pairs:,} pairs, in "
         f"{outcome.cells:,} cells of every kind, equal a batch join's, "

@@ -17,6 +17,8 @@ from monitor.engine.drift_settings import DriftSettings
 from monitor.scores.scores import bounded_class_scores, bounded_headline_scores
 
 TICK_US = 10_000_000
+TICKS_BEFORE, TICKS_AFTER = 360, 1080
+TAG_POPULATION = 3_000_000  # cases, whose scores count as the true ones
 TAG_SHARES = np.array([0.4, 0.3, 0.2, 0.1, 0.1, 0.05])
 
 
@@ -73,7 +75,7 @@ def tag_coverage(cases: int, samples: int, rng: np.random.Generator) -> np.ndarr
     def bounded(matrix: Confusion) -> list:
         return [*bounded_headline_scores(matrix, BETAS), *bounded_class_scores(matrix, "t1", ())]
 
-    truth = [score.value for score in bounded(draw(3_000_000))]
+    truth = [score.value for score in bounded(draw(TAG_POPULATION))]
     return _percent_within(truth, (bounded(draw(cases)) for _ in range(samples)))
 
 
@@ -127,11 +129,8 @@ def interval_report(samples: int, rng: np.random.Generator) -> Report:
 
 
 def drift_report(runs: int, rng: np.random.Generator) -> Report:
-    report, before, after = (
-        Report("Stream", "Change", "Quality alarms", "Mix alarms", "Median cases"),
-        360,
-        1080,
-    )
+    report = Report("Stream", "Change", "Quality alarms", "Mix alarms", "Median cases")
+    before, after = TICKS_BEFORE, TICKS_AFTER
     for name, model, spread in (
         ("5 classes", FIVE, 0),
         ("2 % positives", BINARY, 0),

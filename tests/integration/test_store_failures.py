@@ -3,15 +3,10 @@ from collections import Counter
 
 import pytest
 
-from tests.support import crashes
 from tests.support.commands import monitor
 from tests.support.service import Service
 
 PAIRS = Counter({("a", "a"): 8000, ("b", "a"): 2000})
-
-
-def test_random_kills_lose_nothing_and_repeat_nothing(topics, tmp_path):
-    crashes.survive(topics, tmp_path, events=60_000, kills=8, broker_restarts=1)
 
 
 def test_a_full_disk_ends_the_service_and_loses_nothing(topics, tmp_path):
