@@ -127,8 +127,8 @@ class StreamConfig(Struct, frozen=True):
     def fields(self) -> dict[str, EventPath]:
         """The paths that are read from each event, by config key. For several, see `key_in`."""
         paths = {}
-        for each in msgspec.structs.fields(self):
-            key, setting = each.encode_name, getattr(self, each.name)
+        settings = msgspec.structs.astuple(self)  # `fields` would work out every type again
+        for key, setting in zip(self.__struct_encode_fields__, settings, strict=True):
             if isinstance(setting, EventPath):
                 paths[key] = setting
             elif isinstance(setting, Mapping) and key != "where":
