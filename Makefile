@@ -2,17 +2,25 @@ PYTHON ?= $(shell command -v python3.11 || command -v python3)
 PORT ?= 9092
 BIN := .venv/bin
 
-.PHONY: demo test lint kafka deploy bench
+.PHONY: demo test quick lint kafka deploy bench
 
 demo: .venv/installed
 	$(BIN)/monitor demo $(ARGS)
 
-# The slow tests mostly wait for servers, so four at once suit even two cores. They start hundreds
-# of processes, none of which should compile the source again or start threads for numpy.
-test: export PYTHONDONTWRITEBYTECODE =
-test: export OPENBLAS_NUM_THREADS = 1
+# The tests start hundreds of processes, none of which should compile the source again or start
+# threads for numpy.
+test quick lint: export PYTHONDONTWRITEBYTECODE =
+test quick: export OPENBLAS_NUM_THREADS = 1
+test quick: export OMP_NUM_THREADS = 1
+PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
+
+# The longest tests mostly wait for servers, so four at once suit even two cores.
 test: .venv/installed-dev
-	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -n 4 $(ARGS)
+
+# With nothing on PATH, a test that needs any installed program skips by itself.
+quick: .venv/installed-dev
+	PATH=/nonexistent $(PYTEST) -n auto --maxprocesses 8 -rfE -m 'not integration and not slow' $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -42,6 +50,7 @@ bench: .venv/installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
 	touch $@
 
+# Most modules of these packages are never imported, so each is compiled only on first use.
 .venv/installed-dev: .venv/installed
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --editable '.[dev]'
 	touch $@

@@ -36,6 +36,7 @@ yaml.safe_load_all = partial(yaml.load_all, Loader=yaml.CSafeLoader)
 
 LONGEST = [
     "test_benchmarks",
+    "test_scenarios",
     "test_cluster",
     "test_security",
     "test_kafka_failures",
@@ -47,7 +48,7 @@ LONGEST = [
 def pytest_collection_modifyitems(items):
     """Marks the tests that need Kafka or a browser. Long files go first, so that none ends last."""
     for item in items:
-        if item.path.parent.name == "integration" or "browser" in item.fixturenames:
+        if item.path.parent.name == "integration" or {"browser", "page"} & {*item.fixturenames}:
             item.add_marker(pytest.mark.integration)
     slow = {item.path for item in items if item.get_closest_marker("slow")}
     items.sort(key=lambda item: (item.path.stem not in LONGEST, item.path not in slow))

@@ -21,6 +21,7 @@ def evaluate(tmp_path, capsys):
     return Evaluate(tmp_path, capsys)
 
 
+@pytest.mark.slow
 def test_no_rejection_and_no_file_repeats_a_marker(evaluate):
     reasons = set()
     for settings, *sides in marked.tasks(T0).values():

@@ -47,6 +47,7 @@ def without_places(report):
     return report | {"findings": found}
 
 
+@pytest.mark.slow
 def test_every_kind_of_table_gives_the_commands_report(tmp_path, capfd):
     given, config, path = rows(), tmp_path / "config.yaml", tmp_path / "rows.csv"
     config.write_text(json.dumps({"tasks": {"default": TASK}}))

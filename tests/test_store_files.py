@@ -72,6 +72,7 @@ def killed_store(directory, sessions=2, flushes=4):
     return saved, written
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("made", ["state-1", "state-2", "killed", "stopped", "reopened", "young"])
 def test_every_cut_of_the_manifest_gives_the_whole_state_or_touches_nothing(tmp_path, made):
     directory = tmp_path / "state"
@@ -129,6 +130,7 @@ def test_a_log_that_lost_its_end_is_not_followed_by_the_next(tmp_path, caplog):
     assert caplog.text.count("ends early, as after a power cut") == 4
 
 
+@pytest.mark.slow
 def test_no_kill_or_power_cut_is_refused(tmp_path):
     live, said, chance = tmp_path / "live", tmp_path / "said", random.Random(0)
     live.mkdir()

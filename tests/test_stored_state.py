@@ -71,6 +71,7 @@ def test_the_keys_that_an_upgrade_may_need_are_not_refused(stored):
     assert now.confusion("all") == then.confusion("all", task="live")
 
 
+@pytest.mark.slow
 def test_its_drift_alarm_and_baselines_go_on(stored):
     task = stored[0]["live"]
 
@@ -172,6 +173,7 @@ class Killed(Exception):
     pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
 def test_a_migration_is_whole_whichever_write_is_its_last(version, tmp_path):
     """The counts are converted when a task is opened, and a case when it is next loaded."""

@@ -183,6 +183,7 @@ def edges(report):
     return sorted(found, key=str)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STORIES)
 def test_the_episodes_are_those_of_the_services_log(evaluate, name):
     report = run(evaluate, name, "--backtest", "--from", iso(TICK_S)).report
@@ -193,6 +194,7 @@ def test_the_episodes_are_those_of_the_services_log(evaluate, name):
     assert STORIES[name][2] <= counts.keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STORIES)
 def test_a_long_step_dates_drift_and_silence_as_the_service_does(evaluate, name):
     def serious(found):
@@ -205,6 +207,7 @@ def test_a_long_step_dates_drift_and_silence_as_the_service_does(evaluate, name)
     assert all(abs(a[3] - b[3]) <= grace_s for a, b in zip(ours, theirs, strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["fault", "late labels", "implied label"])
 def test_plain_evaluate_dates_a_change_when_the_service_knew_of_it(evaluate, name):
     (model,) = run(evaluate, name).report["models"]
@@ -232,6 +235,7 @@ def test_an_implied_label_that_comes_after_its_case_has_settled_is_not_known_soo
     assert 1500 + 240 + 30 < seconds(first["at"]) < 1500 + 240 + 200
 
 
+@pytest.mark.slow
 def test_pieces_of_any_size_give_the_same_episodes(evaluate, monkeypatch):
     options = "--backtest", "--step", "5m"
     whole = run(evaluate, "fault", *options).report["episodes"]
@@ -240,6 +244,7 @@ def test_pieces_of_any_size_give_the_same_episodes(evaluate, monkeypatch):
     assert run(evaluate, "fault", *options).report["episodes"] == whole
 
 
+@pytest.mark.slow
 def test_every_output_shows_the_incident_and_leaves_the_scores_as_they_are(evaluate, tmp_path):
     options = "--backtest", "--step", "5m"
     report = run(evaluate, "fault", *options).report
@@ -260,6 +265,7 @@ def test_every_output_shows_the_incident_and_leaves_the_scores_as_they_are(evalu
     ]
 
 
+@pytest.mark.slow
 def test_no_output_cuts_the_list_of_changes(evaluate, monkeypatch):
     monkeypatch.setattr(detectors, "MAX_HISTORY", 1)
     monkeypatch.setitem(render._environment.globals, "MAX_HISTORY", 1)

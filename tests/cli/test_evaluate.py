@@ -120,6 +120,7 @@ def test_ids_and_classes_are_text_across_json_and_csv(evaluate):
     assert result.report["unmatched_labels"]["no_prediction"] == 2
 
 
+@pytest.mark.slow
 def test_drift_over_history_says_when_the_change_began(evaluate):
     rng, fault = random.Random(3), 18_000
     predictions, labels = [], []
@@ -206,6 +207,7 @@ def test_a_terminal_is_shown_progress_and_the_output_stays_clean(evaluate):
     assert b"Reading predictions" in shown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("output", ["json", "openmetrics"])
 @pytest.mark.parametrize("untidiness", ["none", "undated labels", "one busy id"])
 def test_files_too_large_for_one_part_give_the_same_result(

@@ -31,6 +31,7 @@ def points(result):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

@@ -14,6 +14,7 @@ def written(path):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part_events", [100_000, 50, 2], ids=["whole", "split", "stored"])
 def test_the_file_of_mistakes_holds_every_wrong_case_once(
     evaluate, tmp_path, monkeypatch, part_events

@@ -352,6 +352,7 @@ def test_an_array_is_split_alike_wherever_its_chunks_end(evaluate, monkeypatch, 
     assert [json.loads(record.value) for record in file_records(source)] == items
 
 
+@pytest.mark.slow
 def test_a_damaged_file_gives_a_result_or_a_message_and_never_a_traceback(evaluate):
     rng, statuses = random.Random(5), Counter()
     for content in [*FORMS.values()] * 3:

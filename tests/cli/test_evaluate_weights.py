@@ -17,6 +17,7 @@ def in_cells(rows):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["WEIGHTED", "AUDITED", "WEIGHTED_TAGS"])
 @pytest.mark.parametrize("write", [as_json_lines, in_cells])
 def test_files_give_scikit_learns_scores(evaluate, name, write):

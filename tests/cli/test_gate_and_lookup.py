@@ -80,6 +80,7 @@ def test_the_baseline_is_judged_by_its_objectives_and_only_when_it_is_named(gate
     assert gate(task).status == 4
 
 
+@pytest.mark.slow
 def test_without_a_version_one_that_is_older_than_the_baseline_is_not_judged(gate):
     began_first = Versions().read(10, vx=True)
     began_first.task.advance(300)
@@ -295,6 +296,7 @@ def test_lookup_names_the_key_that_shows_ids(server):
     assert (result.status, "`http.show_ids: true`" in result.said) == (2, True)
 
 
+@pytest.mark.slow
 def test_wait_gives_a_shadow_that_seems_to_skip_ids_a_while_to_send_them(server, monkeypatch):
     versions = shadow(gained=100).read(200, v1=True)
     lagging = versions.task.view()

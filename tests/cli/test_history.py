@@ -61,6 +61,7 @@ def written():
     return load_config(CONFIG).tasks["default"]
 
 
+@pytest.mark.slow
 def test_check_counts_the_days_on_which_each_objective_would_have_been_missed():
     cases = history()
     alerts = {
@@ -82,6 +83,7 @@ def test_check_counts_the_days_on_which_each_objective_would_have_been_missed():
     assert (outcome.status, marked(outcome)) == (0, {"objective_often_missed": "warning"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("labels", ["implied", "undated"])
 def test_the_history_has_implied_labels_and_needs_dated_ones(labels):
     cases = history().reset_index(names="id")
@@ -101,6 +103,7 @@ def test_the_history_has_implied_labels_and_needs_dated_ones(labels):
         assert "was not tried" in said and "some labels have no time" in said
 
 
+@pytest.mark.slow
 def test_mistakes_that_are_only_labelled_sooner_miss_no_objective():
     matrix = np.array([[0.62, 0.08], [0.04, 0.26]])
     cases = simulated(np.random.default_rng(0), matrix, np.full(240, 30), mistakes_first(0.3))
@@ -127,6 +130,7 @@ def test_an_objective_with_too_few_pairs_is_judged_on_all_as_its_alert_is():
     assert "0.99 would have been missed on 27 of 27 days" in said
 
 
+@pytest.mark.slow
 def test_init_proposes_objectives_that_check_finds_kept():
     cases = history()
     assert monitor("init", "events.csv").status == 0
@@ -136,11 +140,13 @@ def test_init_proposes_objectives_that_check_finds_kept():
     assert outcome.said.count("missed on 0 of") == 2 and "No problems found" in outcome.said
 
 
+@pytest.mark.slow
 def test_check_proposes_objectives_to_a_config_that_has_none():
     history()
     assert "Set `alerts.objectives: {accuracy: 0.6" in check().said
 
 
+@pytest.mark.slow
 def test_a_short_history_is_called_so_and_gives_no_objective():
     history(days=3)
     assert "to show how the model varies" in monitor("init", "events.csv").said
@@ -148,6 +154,7 @@ def test_a_short_history_is_called_so_and_gives_no_objective():
     assert "to show how the model varies" in check(alerts={"objectives": {"accuracy": 0.5}}).said
 
 
+@pytest.mark.slow
 def test_the_stored_state_is_a_history(tmp_path):
     settings = {"alerts": {"objectives": {"accuracy": 0.9}}, "windows": ["1h"]}
     config = Config(state=StateConfig(dir="state"), tasks={"t": task_config(**settings)})
@@ -200,6 +207,7 @@ def test_rows_of_a_reference_that_do_not_count_are_told_of(column):
     assert "500 of its 1,000 rows are left out" in init_with_reference().said
 
 
+@pytest.mark.slow
 def test_a_weighted_reference_gives_weighted_recalls_and_less_support():
     rates = np.resize([1, 1, 0.1], 1000)
     cases = reference(sample_rate=rates)
@@ -210,6 +218,7 @@ def test_a_weighted_reference_gives_weighted_recalls_and_less_support():
     assert drift.baseline_support["cat"] == round(weights.sum() ** 2 / (weights**2).sum())
 
 
+@pytest.mark.slow
 def test_a_reference_of_tags_gives_each_tags_recall():
     rows = [
         {"id": n, "label": ["a", "b"][: 1 + n % 2], "prediction": ["a", "b"][: 1 + (n % 4 == 1)]}

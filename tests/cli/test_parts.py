@@ -126,6 +126,7 @@ def test_a_place_without_usable_parts_is_refused(run, path, words):
     assert words in run(path).refusal
 
 
+@pytest.mark.slow
 def test_no_part_stays_open(run):
     write({f"d/{n}": "prediction,label\na,a\n" for n in range(100)})
     before = len(os.listdir("/dev/fd"))

@@ -42,6 +42,7 @@ def accuracy(rows):
     return accuracy_score([row.truth for row in rows], [row.predicted for row in rows])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weights", [{}, {"weight": "w"}], ids=["plain", "weighted"])
 def test_after_a_change_every_mode_learns_from_the_late_labels_since_then(evaluate, weights):
     periods = [binary(n, 1500) for n in range(4)] + [worse(n, 700) for n in (5, 6)]
@@ -56,6 +57,7 @@ def test_after_a_change_every_mode_learns_from_the_late_labels_since_then(evalua
     assert estimate(views[0]) == pytest.approx(accuracy(newest), abs=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", [120, 3600, 10 * DAY])
 def test_a_steady_stream_keeps_all_its_pairs_and_each_change_is_followed(step):
     task = Task(**FRAUD)
@@ -69,6 +71,7 @@ def test_a_steady_stream_keeps_all_its_pairs_and_each_change_is_followed(step):
         assert estimate(task.view()) == pytest.approx(accuracy(model(0, 20_000)), abs=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("late", ["mistakes", "successes"])
 def test_outcomes_that_are_reported_late_do_not_pass_for_a_change(late):
     task, due = Task(**FRAUD), {}

@@ -52,11 +52,13 @@ def fraud_scores(monkeypatch):
     return jobs.single_scores(pairs, ["ok", "fraud"])
 
 
+@pytest.mark.slow
 def test_the_fraud_recipe_scores_the_payments_that_went_through(monkeypatch):
     at = re.search(r"--at \S+", PAGES["fraud"])[0].split()
     assert_scores(fraud_scores(monkeypatch), ["ok", "fraud"], ["precision 1", "recall 1"], *at)
 
 
+@pytest.mark.slow
 def test_evaluate_says_why_young_predictions_are_in_no_score_and_how_to_include_them(monkeypatch):
     expected = fraud_scores(monkeypatch)
     for options in (), ("--at", "2025-03-31T12:00:00Z"):
@@ -66,6 +68,7 @@ def test_evaluate_says_why_young_predictions_are_in_no_score_and_how_to_include_
     assert_scores(expected, ["ok", "fraud"], [], *advice)
 
 
+@pytest.mark.slow
 def test_a_weighted_class_shows_how_little_its_recall_rests_on(monkeypatch):
     recall = fraud_scores(monkeypatch)["recall 1"]
     lines = evaluate("--at", "2025-04-01").stdout.splitlines()
@@ -74,6 +77,7 @@ def test_a_weighted_class_shows_how_little_its_recall_rests_on(monkeypatch):
     assert low < recall < high and high - low > 0.25  # 0.13 if each miss were ten
 
 
+@pytest.mark.slow
 def test_implied_labels_do_not_hide_that_no_id_matches(monkeypatch, tmp_path):
     _, chargebacks = go_to("fraud", monkeypatch)
     other = tmp_path / "labels.jsonl"
@@ -84,6 +88,7 @@ def test_implied_labels_do_not_hide_that_no_id_matches(monkeypatch, tmp_path):
     assert "No label has the id of a prediction" in result.stderr
 
 
+@pytest.mark.slow
 def test_the_llm_recipe_counts_refusals_as_mistakes(monkeypatch):
     answers, audit = go_to("llm", monkeypatch)
     said = {
@@ -93,6 +98,7 @@ def test_the_llm_recipe_counts_refusals_as_mistakes(monkeypatch):
     assert_scores(jobs.single_scores(pairs, jobs.INTENTS), jobs.INTENTS, ["accuracy"])
 
 
+@pytest.mark.slow
 def test_the_tagger_recipe_ignores_the_order_of_tags(monkeypatch):
     predictions, labels = go_to("tagger", monkeypatch)
     pairs = [(label["label"], predictions[id_]["prediction"]) for id_, label in labels.items()]

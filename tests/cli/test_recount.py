@@ -127,6 +127,7 @@ def test_the_old_state_goes_on_counting_by_its_own_settings_until_the_recount_is
     assert not machine.metrics().select("monitor_settings_changed_timestamp_seconds")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("with_flag", [True, False])
 def test_a_recount_survives_a_kill_before_any_write(tmp_path, monkeypatch, with_flag):
     with RocksStore(tmp_path / "fresh") as store:
@@ -233,6 +234,7 @@ def test_a_reload_cannot_change_a_task_under_its_recount(machine):
     assert machine.run().metrics().confusion() == {("ok", "ok"): 40}
 
 
+@pytest.mark.slow
 def test_a_recount_waits_for_its_implied_labels(machine):
     settings = OLD | {"join": {"implied_label": "ok", "horizon": "1s", "grace": "10s"}}
     settings["join"]["horizon"] = "200s"  # which passes while nothing is written

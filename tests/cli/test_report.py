@@ -50,6 +50,7 @@ def codes(report):
     return [own.code for own in report.findings]
 
 
+@pytest.mark.slow
 def test_an_ordinary_week_needs_no_attention_and_has_the_right_scores():
     report, lines = reviewed(after(week(PAST)))
     assert report.verdict == "Nothing needs attention." and not report.findings
@@ -128,6 +129,7 @@ def with_slow_successes(surge, **settings):
     return reviewed(task)[0]
 
 
+@pytest.mark.slow
 def test_a_surge_whose_successes_are_still_to_be_labelled_is_no_fall():
     surge = pd.DataFrame(rows := week(9, pairs=3000))
     report = with_slow_successes(rows)
@@ -210,6 +212,7 @@ def test_labels_that_are_still_to_come_and_a_missed_objective_are_told():
     assert any("75.0% of the week's predictions have one" in line for line in lines)
 
 
+@pytest.mark.slow
 def test_a_service_keeps_its_alarms_and_reports_in_every_format(tmp_path):
     stakes = {"positive_class": "a", "fairness": ["shop"], "costs": {"a": {"c": 10}}}
     task, notices = after(week(PAST), **stakes, alerts={"labels_silent_after": "1h"}), Notices()

@@ -143,6 +143,7 @@ FRAUD_VARIANTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", FRAUD_VARIANTS)
 def test_fraud_goes_from_init_to_the_true_scores(variant):
     of_predictions, of_labels, form, name, answers, classes = FRAUD_VARIANTS[variant]
@@ -153,6 +154,7 @@ def test_fraud_goes_from_init_to_the_true_scores(variant):
     assert_scores(files, jobs.single_scores(FRAUD.pairs, NAMES), classes)
 
 
+@pytest.mark.slow
 def test_a_rate_that_only_sampled_events_have_becomes_a_rate_by_class():
     events = [
         {k: v for k, v in p.items() if (k, v) != ("sample_rate", 1)} for p in FRAUD.predictions
@@ -162,12 +164,14 @@ def test_a_rate_that_only_sampled_events_have_becomes_a_rate_by_class():
     assert_scores(files, jobs.single_scores(FRAUD.pairs, NAMES), NAMES)
 
 
+@pytest.mark.slow
 def test_init_mentions_exclusion_when_no_field_marks_blocked_cases():
     files = save(renamed(FRAUD.predictions, action=None), FRAUD.labels, labels_name="chargebacks")
     assert "`predictions.exclude`" in set_up(files, {}).said
     assert not written().predictions.exclude and "# exclude: " in CONFIG.read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["an unknown code", "every flagged case"])
 def test_init_asks_before_it_excludes_what_it_is_not_sure_of(case):
     if case == "an unknown code":
@@ -224,6 +228,7 @@ LLM_VARIANTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", LLM_VARIANTS)
 def test_an_llm_goes_from_init_to_the_true_scores(variant):
     options, of_predictions, of_labels, form, answers = LLM_VARIANTS[variant]
@@ -239,6 +244,7 @@ def test_an_llm_goes_from_init_to_the_true_scores(variant):
     assert_scores(files, jobs.single_scores(job.pairs, INTENTS), INTENTS)
 
 
+@pytest.mark.slow
 def test_refusals_without_an_answer_field_are_not_passed_over():
     job = jobs.llm(refusals=[None])
     events = [
@@ -306,6 +312,7 @@ TAG_VARIANTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variant", TAG_VARIANTS)
 def test_a_tagger_goes_from_init_to_the_true_scores(variant):
     prediction, label, form, answers = TAG_VARIANTS[variant]
@@ -400,6 +407,7 @@ def test_check_names_the_answers_that_a_list_of_classes_lacks(classes, status, w
     assert "Invalid answers: " in outcome.said and "The commonest: " in outcome.said
 
 
+@pytest.mark.slow
 def test_check_gives_the_share_of_invalid_answers_and_foresees_a_coverage_alert():
     files = save(*jobs.llm()[:2])
     assert_clean(outcome := check(files, LLM_TASK))
@@ -457,6 +465,7 @@ def test_init_and_check_prefer_a_unique_id_even_if_few_labels_have_it():
     assert_scores(files, {"pairs": len(labels[::7])})
 
 
+@pytest.mark.slow
 def test_redeliveries_and_other_versions_are_no_reuse():
     predictions, labels = ordinary()
     shadow = [p | {"model_version": 2, "timestamp": p["timestamp"] + 1} for p in predictions]
@@ -486,6 +495,7 @@ def test_an_ordinary_job_raises_no_alarm_and_gets_no_new_key(options):
     assert not (task.is_weighted or task.is_multilabel or task.predictions.exclude or task.classes)
 
 
+@pytest.mark.slow
 def test_labels_that_have_yet_to_come_are_no_audit():
     predictions, labels = ordinary(3000)
     late = [label | {"timestamp": label["timestamp"] + 2700} for label in labels[:300]]
@@ -572,6 +582,7 @@ def test_flags_that_could_be_tags_or_rows_are_a_question():
     assert_scores(files, jobs.tag_scores(pairs))
 
 
+@pytest.mark.slow
 def test_blocked_cases_are_found_by_a_code():
     events = renamed(FRAUD.predictions, action=("auth_code", {"declined": 5, "approved": 0}.get))
     files = save(events, FRAUD.labels, labels_name="chargebacks")
@@ -583,12 +594,14 @@ def test_blocked_cases_are_found_by_a_code():
     )
 
 
+@pytest.mark.slow
 def test_top_scores_that_never_get_a_label_are_a_question():
     events = [p | {"score": 0.999} if p["action"] == "declined" else p for p in FRAUD.predictions]
     files = save(renamed(events, action=None), FRAUD.labels, labels_name="chargebacks")
     assert " predictions.exclude: If those cases are blocked" in monitor("init", *files).said
 
 
+@pytest.mark.slow
 def test_kinds_of_fraud_are_not_paired_with_the_classes():
     labels = renamed(FRAUD.labels, reason=("category", lambda reason: f"{reason} case"))
     files = save(FRAUD.predictions, labels)
@@ -596,6 +609,7 @@ def test_kinds_of_fraud_are_not_paired_with_the_classes():
     assert_scores(files, jobs.single_scores(FRAUD.pairs, NAMES), NAMES)
 
 
+@pytest.mark.slow
 def test_answers_in_markdown_count_as_their_class_only_once_confirmed():
     job = jobs.llm(cases=1500)
     assert "which raises the scores" in monitor("init", *save(*job[:2])).said
@@ -604,6 +618,7 @@ def test_answers_in_markdown_count_as_their_class_only_once_confirmed():
     assert " predictions.class_map: " in said and not written().predictions.class_map
 
 
+@pytest.mark.slow
 def test_answers_that_are_json_are_read_by_their_field():
     job = jobs.llm()
     events = [

@@ -2,6 +2,7 @@
 
 from unittest.mock import patch
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,6 +16,7 @@ keys = st.sampled_from([b"a1", b"a2", b"a3", b"e1", b"e2", b"e3"])
 changes = st.dictionaries(keys, st.none() | st.binary(min_size=1, max_size=12), max_size=4)
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(changes, st.booleans()), min_size=1, max_size=25), st.randoms())
 def test_compaction_at_any_moment_leaves_only_true_maps_and_the_newest(entries, rng):
     whole, had, log, writer = {}, [], [], JournalWriter()
@@ -46,6 +48,7 @@ def test_a_journal_has_few_keys_however_long_it_runs():
     assert len(used) == journal.MAX_CHAIN_FRAMES
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(changes, st.booleans()), max_size=12))
 def test_staged_storage_reads_like_a_plain_one_and_leaves_the_disk_alone(steps):
     plain, disk = MemoryStorage(), MemoryStorage()

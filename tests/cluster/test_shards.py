@@ -2,6 +2,7 @@
 
 from unittest.mock import patch
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -33,6 +34,7 @@ def health(cluster):
     return cluster.sum.snapshot.health
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(st.lists(st.tuples(predictions | labels, st.integers(0, 1), mishaps), max_size=25))
 def test_the_sum_equals_a_batch_join_whatever_befalls_forwarders_and_owners(story):
@@ -130,6 +132,7 @@ def still_needed(owner):
     }
 
 
+@pytest.mark.slow
 def test_a_rebuild_needs_only_the_last_horizon_and_ends_like_no_rebuild():
     settings = {"join": SILENT, "windows": ["1m"], "drift": {"baseline_events": 100}}
     steady, rebuilt = PaperCluster(**settings), PaperCluster(**settings)

@@ -11,6 +11,7 @@ from tests.support.paper_cluster import PaperShard
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_cluster_goes_on_from_stored_topics_as_if_it_had_written_them(version):
     stored = topics_fixture.load(FIXTURES / f"topics-{version}.msgpack")
@@ -25,6 +26,7 @@ def test_a_cluster_goes_on_from_stored_topics_as_if_it_had_written_them(version)
     assert topics_fixture.metrics(stored, version) == topics_fixture.metrics(fresh, version)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
 def test_a_migration_is_whole_though_killed_before_and_after_every_commit(version, monkeypatch):
     def run_between_kills(shard):

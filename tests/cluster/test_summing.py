@@ -34,6 +34,7 @@ def assert_same_metrics(cluster, lone):
     return {key[0].removeprefix("classifier_") for key in ours}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", ["ab", "abcd"])
 @pytest.mark.parametrize("join", [{}, {"implied_label": "a"}], ids=["live", "settled"])
 def test_every_series_equals_a_lone_instances_as_the_windows_slide(classes, join):
@@ -72,6 +73,7 @@ def test_every_series_equals_a_lone_instances_as_the_windows_slide(classes, join
             assert everything_in(cluster.view())[1] == everything_in(lone.view())[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_backlog", [False, True])
 def test_drift_is_found_on_the_sum_exactly_as_by_a_lone_instance(is_backlog):
     events, cluster = history(), PaperCluster(4)
@@ -179,6 +181,7 @@ def test_a_shard_with_other_windows_is_not_added():
     assert (gathered.sum, gathered.other_config) == (None, {1})
 
 
+@pytest.mark.slow
 def test_a_model_that_is_idle_in_some_shards_keeps_their_counts():
     settings = {"windows": ["10s"], "join": {"horizon": "5s", "grace": "1s"}}
     cluster, lone, scores = PaperCluster(**settings), Task(**settings), {"a": 0.7, "b": 0.3}

@@ -85,6 +85,7 @@ def test_odd_records_keep_their_places_in_a_long_batch(own):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("large", ["7" * 100_000, [0.5] * 20_000])
 @pytest.mark.parametrize("field", ["id", "timestamp", "scores", "model", "country"])
 def test_a_large_value_is_not_copied_for_each_row_of_its_message(field, large):

@@ -85,6 +85,7 @@ def test_a_value_that_an_update_left_out_is_no_class():
     assert "REPLICA IDENTITY FULL" in refusal("labels", OWN, update)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("time", [{}, {"time": "made"}], ids=["commit time", "own time"])
 @pytest.mark.parametrize(
     ("connector", "is_flat"),

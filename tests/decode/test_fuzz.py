@@ -91,6 +91,7 @@ def mutants(name, stream, count, seed):
         yield Record(3, offset, chance.choice([-1, T0 * 1000]), key, value, headers)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PRODUCERS)
 @pytest.mark.parametrize("stream", STREAMS)
 def test_every_damaged_record_is_accounted_for(name, stream):

@@ -136,6 +136,7 @@ values = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(
     st.lists(values | values.map(json.dumps), min_size=1, max_size=5), st.sampled_from([{}, FRAUD])
 )

@@ -21,6 +21,7 @@ digits = st.from_regex(r"[0-9]{1,20}(\.[0-9]{0,10})?", fullmatch=True)
 numbers = st.integers(-1, 10**20) | st.floats(0, 1e20) | st.floats(1e9, 2e12) | st.floats()
 
 
+@pytest.mark.slow
 @given(st.lists(iso | digits | numbers | st.text(min_size=1), min_size=1))
 @example(["2024-02-29", "2023-02-29", "1970-01-01T00:30+01:00", "1969-12-31T23:30-01:00"])
 @example(["1700000000.0000005", "1700000000.0000015", "1700000000000.0025", "9" * 19, "1\n2"])

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -70,6 +71,7 @@ clock_lists = st.lists(st.integers(0, 300), min_size=40, max_size=40)
 JOIN = {"horizon": f"{HORIZON}s", "grace": "1000s", "max_future": "1h"}
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(streams(), clock_lists, st.integers(300, 420))
 def test_windows_by_label_time(stream, clocks, end):
@@ -80,6 +82,7 @@ def test_windows_by_label_time(stream, clocks, end):
     assert task.health.pending == sum(case.truth is None for case in cases)
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(streams(), clock_lists, st.integers(300, 420), st.sampled_from([0, 50, 100, 150]))
 def test_windows_by_prediction_time_hold_only_settled_cases(stream, clocks, watermark, settle):
@@ -92,6 +95,7 @@ def test_windows_by_prediction_time_hold_only_settled_cases(stream, clocks, wate
     check(task, settled, watermark - settle, lambda case: case.prediction_time)
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(streams(), clock_lists, st.sampled_from([None, "a"]))
 def test_expiry_frees_everything_and_changes_only_unlabelled_cases(stream, clocks, implied):
@@ -107,6 +111,7 @@ def test_expiry_frees_everything_and_changes_only_unlabelled_cases(stream, clock
     assert not any(key.startswith(b"Tt") for key in task.storage.data)
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(streams())
 def test_a_label_delay_is_observed_once_when_a_batch_first_ends_with_that_pair(stream):

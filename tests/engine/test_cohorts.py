@@ -51,6 +51,7 @@ def counted(view, is_named=True):
     return found
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(streams(), clock_lists, st.sampled_from([{}, {"implied_label": "a"}]))
 def test_cohorts_hold_the_stated_labels_at_once_whatever_the_time_basis(stream, clocks, join):
@@ -77,6 +78,7 @@ def joined(events):
     return batch_join(*([e for e in events if isinstance(e, kind)] for kind in (P, L)), 20 * DAY)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classes", ["abc", "abcdefghijkl"])
 def test_a_cluster_with_kills_sums_to_the_same_cohorts(classes, monkeypatch):
     monkeypatch.setattr(cohorts, "_LEAST_TO_MERGE", 100)
@@ -92,6 +94,7 @@ def test_a_cluster_with_kills_sums_to_the_same_cohorts(classes, monkeypatch):
     assert counted(cluster.view(), is_named) == expected(joined(placed), 30 * DAY, is_named)
 
 
+@pytest.mark.slow
 def test_the_stored_cells_are_bounded_in_time_and_in_classes(monkeypatch):
     monkeypatch.setattr(cohorts, "_LEAST_TO_MERGE", 100)
     task, sizes = Task(classes=[f"c{n}" for n in range(200)], join={"horizon": "1h"}), []

@@ -73,6 +73,7 @@ def sklearn_scores(truths, said, weights, is_multilabel):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", [lone, sharded])
 @pytest.mark.parametrize(
     "story",
@@ -248,12 +249,14 @@ def test_skipping_even_a_few_ids_cannot_earn_a_pass(groups, verdict, why):
     assert standing == verdict and why in reason
 
 
+@pytest.mark.slow
 def test_a_stated_share_of_skipped_ids_is_not_held_against_a_shadow():
     groups = *BETTER, (9300, 0, "a", "a", None), (1600, 0, "b", "b", None)
     settings = {"compare": {"baseline": "1", "max_missing_share": 0.6}}
     assert having_read(settings, *groups)[2]["accuracy"][0] == "better"
 
 
+@pytest.mark.slow
 def test_a_canary_is_compared_only_over_the_period_in_which_both_ran():
     hard_morning = (5000, 0, "a", "b", None), (5000, 0, "a", "a", None)
     later = [

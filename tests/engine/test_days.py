@@ -52,6 +52,7 @@ def in_mode(tmp_path, capsys):
         yield count
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("zone", ["UTC", "America/New_York"])
 def test_days_and_weeks_equal_a_join_across_both_changes_of_the_clock(in_mode, mode, zone):
@@ -144,6 +145,7 @@ def test_a_wrong_clock_deletes_no_day():
     assert cells(task.view(), at=str(T0)) == [{("a", "a"): 1}]
 
 
+@pytest.mark.slow
 def test_a_step_does_not_rewrite_a_large_day():
     class Metered(MemoryStorage):
         written = 0

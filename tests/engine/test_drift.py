@@ -92,11 +92,13 @@ def test_learning_shows_its_progress_and_ends_on_time():
     assert stream.status.watched_classes == ("a", "b", "rare")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("pairs", "ticks"), [(2, 30_000), (300, 3000), (1_000_000, 500)])
 def test_steady_stream_is_quiet_at_any_volume(pairs, ticks):
     assert Stream().run(HEALTHY, ticks, pairs) == []
 
 
+@pytest.mark.slow
 def test_hourly_wander_is_quiet_but_a_fault_within_it_is_not():
     stream = Stream()
     for drop in np.random.default_rng(1).normal(0, 0.01, 300):
@@ -136,6 +138,7 @@ def test_alarm_holds_when_the_traffic_changes_during_its_fault(pairs):
     assert quality(changes) == [(None, True), ("b", True)]
 
 
+@pytest.mark.slow
 def test_mild_class_alarms_clear_with_the_overall_one():
     stream = trained()
     stream.hours(HEALTHY, 24)
@@ -167,6 +170,7 @@ def test_shift_to_harder_classes_is_a_mix_alarm_only(detector):
     assert states(stream) == ["quiet"] * 3
 
 
+@pytest.mark.slow
 def test_trivial_mix_shift_is_quiet_at_high_volume():
     stream = Stream()
     stream.hours(HEALTHY, 48, 60_000_000)
@@ -221,6 +225,7 @@ def test_one_nightly_batch_can_raise_an_alarm_and_one_can_clear_it(trickle):
     assert night(HEALTHY) == [("rare", False)]
 
 
+@pytest.mark.slow
 def test_gradual_decay_is_not_learned_as_normal():
     stream = Stream()
     for hour in range(4 * 24):
@@ -235,6 +240,7 @@ def test_a_lasting_improvement_is_learned_so_that_its_loss_is_found():
     assert (None, True) in quality(stream.days(HEALTHY, 1))
 
 
+@pytest.mark.slow
 def test_a_decay_of_a_point_a_month_is_found_before_it_has_cost_four():
     stream = Stream()
     stream.days(HEALTHY, 30)
@@ -242,6 +248,7 @@ def test_a_decay_of_a_point_a_month_is_found_before_it_has_cost_four():
     assert days < 120
 
 
+@pytest.mark.slow
 def test_a_weekly_dip_is_soon_usual_and_a_deeper_or_longer_one_is_not():
     stream, weekend = Stream(), worse_by(0.04)
     weeks = [quality(stream.days(HEALTHY, 5) + stream.days(weekend, 2)) for _ in range(12)]
@@ -255,6 +262,7 @@ def test_a_weekly_dip_is_soon_usual_and_a_deeper_or_longer_one_is_not():
     assert quality(stream.days(weekend, 21))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("outages", "days_apart"), [(2, 5), (7, 30)])
 def test_an_outage_does_not_hide_the_next_one_or_a_lasting_fall(outages, days_apart):
     stream = Stream()
@@ -303,6 +311,7 @@ def test_class_with_a_few_pairs_is_not_watched_yet():
     assert "stray" not in stream.status.watched_classes
 
 
+@pytest.mark.slow
 def test_one_class_in_a_thousand_is_singled_out():
     model = {f"c{index}": (0.001, 0.9) for index in range(1000)}
     stream = Stream()
@@ -339,6 +348,7 @@ def test_tolerance_sets_the_smallest_fault():
     assert quality(trained().hours(worse_by(0.08), 1))
 
 
+@pytest.mark.slow
 @both_detectors
 def test_restart_after_every_tick_changes_nothing(detector):
     def history(restarting):
@@ -375,6 +385,7 @@ def test_stored_state_may_lack_fields_or_have_unknown_ones():
     assert Drift(DriftSettings(), saved).status().quality.events == 700
 
 
+@pytest.mark.slow
 def test_stored_state_does_not_grow_with_time():
     stream = Stream()
     stream.hours(HEALTHY, 30 * 24)

@@ -38,6 +38,7 @@ def live(task, events, restart=False):
     return task
 
 
+@pytest.mark.slow
 def test_a_collapse_names_its_class_and_when_it_began():
     task = live(Task(), history())
     assert abs(report(task).status.class_alarms["rare"].began_us / SECOND - T0 - FAULT_S) <= 60
@@ -48,6 +49,7 @@ def test_a_collapse_names_its_class_and_when_it_began():
     assert classes == {"rare": 1, "ok": 0}
 
 
+@pytest.mark.slow
 def test_restarts_and_a_backlog_read_in_any_order_change_nothing():
     events = history()
     expected = report(live(Task(), events))
@@ -68,6 +70,7 @@ def test_the_prediction_mix_needs_no_labels():
     assert (status.prediction_mix.state, status.quality.state) == ("active", "learning")
 
 
+@pytest.mark.slow
 def test_a_correction_counts_until_its_tick_has_been_fed():
     events = history(fault=False)
     wrong = [L(e.id, e.time, "other") for e in events if isinstance(e, L) and e.time > FAULT_S]
@@ -98,6 +101,7 @@ def test_the_detectors_skip_a_stretch_in_which_no_label_could_be_implied():
     assert report(task).history == () and report(task).status.class_mix.state == "quiet"
 
 
+@pytest.mark.slow
 def test_accepting_clears_the_alarms_once():
     task = live(Task(), history())
     task.restart(drift={"accept_at": T0 + END_S + 100})
@@ -130,6 +134,7 @@ def sampled(task, rate_at, recall_at, minutes=40):
     return [change for change in report(task).history if change.raised]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("detector", ["cusum", "adwin"])
 def test_a_change_of_sample_rate_is_no_change_of_the_model(detector):
     story = (lambda minute: 0.02 if minute < 25 else 0.3), (lambda _: 0.8)
@@ -140,6 +145,7 @@ def test_a_change_of_sample_rate_is_no_change_of_the_model(detector):
     assert "quality" in {change.kind for change in sampled(Task(), *story)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("detector", ["cusum", "adwin"])
 def test_a_fall_under_sampling_is_found_and_told_in_true_rates(detector):
     task = Task(predictions={"sample_rate": "rate"}, drift={"detector": detector})
@@ -150,6 +156,7 @@ def test_a_fall_under_sampling_is_found_and_told_in_true_rates(detector):
     assert 0.3 < found.recent_rate < 0.7  # unweighted, it would be 0.87
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "named"),
     [

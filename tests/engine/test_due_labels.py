@@ -40,6 +40,7 @@ def alarms(view):
     ]
 
 
+@pytest.mark.slow
 def test_a_launch_a_surge_and_a_lull_raise_no_alarm():
     cases = stream([120] * 96 + [600] * 12 + [120] * 24 + [24] * 12 + [120] * 12, launch=72 * HOUR)
     view = LateTask(cases).run(156 * HOUR, DAY).view()
@@ -47,6 +48,7 @@ def test_a_launch_a_surge_and_a_lull_raise_no_alarm():
     assert [own.status.quality.state for own in view.snapshot.drift.values()] == ["quiet"] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("holds_mistakes", [False, True])
 def test_labels_that_fall_behind_raise_no_alarm(holds_mistakes):
     def delays(rng, truth, predicted, made):
@@ -58,12 +60,14 @@ def test_labels_that_fall_behind_raise_no_alarm(holds_mistakes):
     assert alarms(LateTask(stream([100] * 8 * 24, delays)).run(8 * DAY, DAY).view()) == []
 
 
+@pytest.mark.slow
 def test_a_fall_during_a_surge_is_found_within_hours():
     cases = spoil(stream([120] * 96 + [600] * 6), 96 * HOUR, every=4)
     (hour, _), *_ = alarms(LateTask(cases).run(102 * HOUR, DAY).view())
     assert 96 < hour < 101
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_broken", [False, True])
 def test_a_segment_is_named_for_its_own_fault_and_not_for_its_own_surge(is_broken):
     cases, rng = stream([120] * 96 + [120 if is_broken else 600] * 36), np.random.default_rng(1)
@@ -92,6 +96,7 @@ def judged(view):
     return own.state, {finding.code for finding in own.findings}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_a_model_as_good_as_its_reference_is_unknown_until_its_labels_are_in(seed):
     cases = simulated(np.random.default_rng(seed), MATRIX, np.full(144, 100), mistakes_first())
@@ -108,6 +113,7 @@ def test_a_model_far_under_its_reference_is_in_alarm_on_its_first_day():
     assert state == "alarm" and "quality_drift" in codes
 
 
+@pytest.mark.slow
 def test_quick_mistakes_on_the_first_day_miss_no_objective_and_mix_up_no_classes():
     matrix = np.array([[0.52, 0.18], [0.07, 0.23]])
     cases = simulated(np.random.default_rng(0), matrix, np.full(36, 100), mistakes_first(0.5))
@@ -122,6 +128,7 @@ def reported(rng, truth, predicted, made):
 IMPLIED = {"join": {"horizon": "3d", "implied_label": "c0"}}
 
 
+@pytest.mark.slow
 def test_with_an_implied_label_a_fall_in_recall_is_found_before_it_settles():
     cases = stream([80] * 7 * 24, reported)
     cases.predicted[(cases.made > 6 * DAY) & (np.arange(len(cases.made)) % 2 == 0)] = 0
@@ -130,6 +137,7 @@ def test_with_an_implied_label_a_fall_in_recall_is_found_before_it_settles():
     assert all(6 * 24 < hour < 7 * 24 for hour, _ in found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, IMPLIED], ids=["by label time", "implied"])
 def test_neither_the_order_of_reading_nor_shards_change_what_is_found(settings):
     settings = settings | {"drift": {"baseline_events": 300}}

@@ -123,6 +123,7 @@ def story(seed):
     return shown, everything_in(task.view())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_all_is_counted_as_if_every_case_were_read(seed, monkeypatch):
     monkeypatch.setattr("monitor.engine.join.endings.BYTES_PER_STEP", 1)

@@ -22,6 +22,7 @@ def published(task):
     return Metrics(render_metrics([task.view()]))
 
 
+@pytest.mark.slow
 def test_the_estimate_falls_on_an_input_shift_before_any_label_arrives():
     task = Task()
     read_scored(task, multiclass(1, 10_000, overconfidence=2), at=0)
@@ -34,6 +35,7 @@ def test_the_estimate_falls_on_an_input_shift_before_any_label_arrives():
     assert by_name(assessed(task, "5m").estimates) == pytest.approx(actual(harder), abs=0.025)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0.5, 0.03])
 def test_calibration_corrects_a_model_that_is_far_too_sure(share):
     def too_sure(logits):
@@ -45,6 +47,7 @@ def test_calibration_corrects_a_model_that_is_far_too_sure(share):
     assert by_name(assessed(task, "5m").estimates) == pytest.approx(actual(later), abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_error_rises_when_the_right_answers_change_and_the_estimate_does_not_see_it():
     task = Task(**FRAUD)
     read_scored(task, binary(5, 10_000), at=0)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -69,6 +70,7 @@ class PlainJoin:
         )
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(
     streams(),

@@ -69,6 +69,7 @@ def test_a_season_and_one_new_category_are_shown_and_raise_nothing():
     assert fields["price"].bearing > 0.3 > fields["country"].bearing
 
 
+@pytest.mark.slow
 def test_a_date_a_counter_a_rollout_and_moving_traffic_raise_nothing():
     task = Feed(["date", "later", "count", "country"], slices={"app": "app"})
     rows, rng = orders(0, 12_000), np.random.default_rng(0)
@@ -94,6 +95,7 @@ def test_a_slice_pages_only_if_traffic_cannot_explain_it(value, code):
     assert [own.code for own in found_in(task) if "input" in own.labels] == [code]
 
 
+@pytest.mark.slow
 def test_a_slight_tie_is_not_counted_beside_a_strong_one():
     rng = np.random.default_rng(0)
     rare = rng.random(2000) < 0.1
@@ -101,6 +103,7 @@ def test_a_slight_tie_is_not_counted_beside_a_strong_one():
     assert fitted(cells_of(table, NUMBER))["partners"][1].tolist() == [2, 0, 0]
 
 
+@pytest.mark.slow
 def test_a_lasting_fault_is_never_learned_until_it_is_accepted():
     task, fault = having_learned(), ("price", lambda own: own * 60)
     task.read_rows(damaged(3000, 8000, *fault))
@@ -134,6 +137,7 @@ def test_a_version_whose_input_is_broken_from_its_start_is_warned_of_until_mende
     assert of_version(task, "2") == ([], [True, False])
 
 
+@pytest.mark.slow
 def test_a_field_that_a_version_changed_never_pages_and_is_learned_after_a_day():
     task, change = having_learned(), ("price", lambda own: own * 100)
     task.read_rows(damaged(3000, 2000, *change).assign(model_version="2", prediction="ship"))
@@ -211,6 +215,7 @@ def test_no_value_is_in_the_metrics_or_a_finding_and_no_rare_text_is_stored():
     )
 
 
+@pytest.mark.slow
 def test_new_keys_and_values_in_every_event_take_bounded_room():
     task, sizes = Feed({"all": "extra.*"}), []
     for start in range(0, 6000, 1500):
@@ -241,6 +246,7 @@ def busy():
     return rows, task
 
 
+@pytest.mark.slow
 def test_a_cluster_finds_exactly_what_a_lone_instance_does(busy):
     (rows, task), cluster = busy, PaperCluster(3, inputs=FIELDS)
     for start in range(0, len(rows), 1200):
@@ -253,6 +259,7 @@ def test_a_cluster_finds_exactly_what_a_lone_instance_does(busy):
     assert summed.history == alone.history and summed.status.inputs == alone.status.inputs
 
 
+@pytest.mark.slow
 def test_a_backtest_of_a_table_has_the_same_changes_as_episodes(busy, tmp_path):
     (rows, task), config = busy, tmp_path / "config.yaml"
     table = rows.rename(columns={name: f"order.{name}" for name in FIELDS}).assign(label=None)
@@ -319,6 +326,7 @@ def proposed(path):
     return task["inputs"]
 
 
+@pytest.mark.slow
 def test_init_proposes_inputs_without_ids_times_the_truth_or_personal_fields(tmp_path):
     rows = orders(0, 300)
     rows = rows.assign(

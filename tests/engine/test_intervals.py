@@ -95,6 +95,7 @@ def test_interval_holds_its_estimate_and_stays_between_zero_and_one(estimate, er
     assert 0 <= lower <= estimate <= upper <= 1
 
 
+@pytest.mark.slow
 def test_smoothing_does_not_swamp_accuracy_when_classes_are_many():
     # A dense matrix of these classes would have 400 million cells.
     cells = {(str(i), str(i)): 9 for i in range(20_000)}
@@ -115,6 +116,7 @@ def test_balanced_accuracy_is_covered_with_twenty_positives():
     assert 0.93 <= covered / 4000 <= 0.97
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [FIVE, BINARY])
 def test_intervals_of_a_sampled_log_cover_the_true_scores(model):
     percent = coverage(Log(model, rate=0.1), 30_000, 2000, np.random.default_rng(0))

@@ -145,6 +145,7 @@ def test_ids_that_differ_only_by_zero_bytes_at_their_end_are_different_cases():
     assert task.cells() == {("a", "a"): 1, ("b", "b"): 1}
 
 
+@pytest.mark.slow
 def test_label_delay_is_known_within_a_tenth():
     task = Task()
     for n in range(1, 101):

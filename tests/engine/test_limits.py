@@ -167,6 +167,7 @@ def test_an_idle_slice_value_stays_in_all_while_there_is_room():
     assert pairs_by_value(task) == {"x": 1, "y": 1}
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_retired_versions_and_slice_values(tmp_path):
     settings = {"slices": {"shop": "shop"}, "limits": {"slice_values": 3}, "windows": ["10s"]}
     held = []

@@ -21,6 +21,7 @@ def held(task, id_):
     return case and to_builtins(cases.case_report(task.view(), id_))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("story", [stories.WEIGHTED, stories.TAGS], ids=["classes", "tags"])
 def test_mistakes_and_look_ups_equal_a_batch_join_after_corrections_and_restarts(story):
     rng = random.Random(1)
@@ -56,6 +57,7 @@ def test_mistakes_and_look_ups_equal_a_batch_join_after_corrections_and_restarts
     assert len(expected) > 100
 
 
+@pytest.mark.slow
 def test_a_small_segment_and_a_rare_class_keep_their_examples_in_a_bounded_sample():
     task = Task(kept_mistakes=200, slices={"shop": "shop"})
     task.read_pairs({("a", "b"): 3}, shop="small")

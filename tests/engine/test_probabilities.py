@@ -51,6 +51,7 @@ REPORTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0.5, 0.01])
 @pytest.mark.parametrize("report", REPORTS)
 def test_binary_scores_equal_scikit_learns(report, share, request):
@@ -156,6 +157,7 @@ def contents(task, model):
     }
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(streams(), clock_lists, st.integers(300, 420), st.sampled_from([None, 0, 50, 150]))
 def test_any_order_with_corrections_and_restarts_leaves_the_counts_of_the_final_cases(

@@ -5,6 +5,8 @@ import pytest
 from benchmarks.real_drift import CARRIER, Reader
 from benchmarks.real_streams import flights
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def reader():

@@ -58,6 +58,7 @@ def configure(system, settings):
     (system.restart if isinstance(system, Task) else system.configure)(**settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [Task, PaperCluster])
 @pytest.mark.parametrize("slip", SLIPS)
 def test_putting_the_old_config_back_gives_what_never_changing_it_does(make, slip):
@@ -109,6 +110,7 @@ def test_the_three_days_begin_when_the_service_runs_without_it():
     assert task.cells("30d") == {("a", "a"): 1}
 
 
+@pytest.mark.slow
 def test_a_slice_that_is_put_back_has_its_alarm_and_what_its_detector_had_learned():
     rng = np.random.default_rng(0)
     world = World.drawn(rng)

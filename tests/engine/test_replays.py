@@ -101,6 +101,7 @@ def test_fingerprints_are_deleted_in_bounded_steps_after_their_time(monkeypatch)
     assert fingerprint_bytes(task.storage.data) == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("per_step, models", [(1, "m"), (1000, "m"), (1000, "mn")])
 def test_an_id_takes_at_most_16_bytes_however_often_it_comes(per_step, models):
     task = Task(join=SHORT)
@@ -114,6 +115,7 @@ def test_an_id_takes_at_most_16_bytes_however_often_it_comes(per_step, models):
     assert 7 * ids.stop < fingerprint_bytes(task.storage.data) <= 16 * ids.stop
 
 
+@pytest.mark.slow
 def test_ended_cases_take_at_most_16_bytes_each_on_disk(tmp_path):
     with RocksStore(tmp_path) as store:
         task = Task(store, join=SHORT)
@@ -130,6 +132,7 @@ def test_ended_cases_take_at_most_16_bytes_each_on_disk(tmp_path):
 replays = st.lists(st.tuples(st.sets(st.integers(0, 23)), st.sampled_from([1, 30, 500, DAY])))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [Task, PaperCluster])
 @settings(max_examples=25)
 @given(replays.map(lambda rounds: rounds[:6]))
@@ -149,6 +152,7 @@ def test_whatever_is_replayed_and_when_the_counts_are_those_of_a_batch_join(make
         assert system.cells("all", model) == confusion(c for c in cases if c.model == model)
 
 
+@pytest.mark.slow
 def test_a_shard_rebuilt_from_the_recent_part_of_its_topic_knows_a_month_of_ids(monkeypatch):
     monkeypatch.setattr("monitor.service.cluster.shards.rewriting.BYTES_PER_COMMIT", 100)
     cluster, days = PaperCluster(2, join=SHORT), range(0, 30 * DAY, DAY)

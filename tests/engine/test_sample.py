@@ -39,6 +39,7 @@ def test_the_sample_is_independent_of_shards_fingerprints_and_the_inputs_sample(
         assert np.bincount([part(id_) % 4 for id_ in kept]) == pytest.approx(1000, abs=120)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["WEIGHTED", "WEIGHTED_TAGS"])
 def test_an_instance_and_a_cluster_score_the_sample_and_count_every_event(name):
     rng, settings = random.Random(3), getattr(stories, name)
@@ -76,6 +77,7 @@ def test_a_cluster_forwards_nothing_that_an_event_outside_the_sample_says():
     assert [b"<%d>" % n in sent for n in range(40)] == [is_kept(f"<{n}>") for n in range(40)]
 
 
+@pytest.mark.slow
 def test_files_give_a_batch_join_of_the_sample_and_every_command_says_so(tmp_path, capsys):
     evaluate, events = Evaluate(tmp_path, capsys), untidy_events(1)
     files = [as_json_lines(rows_of(own)) for own in events]
@@ -131,6 +133,7 @@ def spoiled(events, stream, every, **fields):
         yield event._replace(value=event.value | fields) if is_hit else event
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("share", "change", "expected"),
     [

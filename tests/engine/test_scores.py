@@ -25,6 +25,7 @@ def close(expected):
     return None if math.isnan(expected) else pytest.approx(expected, abs=1e-9)
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(pair_lists, betas)
 def test_scores_equal_scikit_learns(pairs, beta):

@@ -41,6 +41,7 @@ def segments_raised(trial):
     return [change.segment for change in trial.raised]
 
 
+@pytest.mark.slow
 def test_a_crossed_segment_is_named_alone_with_its_start_size_and_mistake(trial, world):
     began_us = trial.task.now_us
     trial.run(world.losing(0.6, **CORNER), 20_000)
@@ -52,6 +53,7 @@ def test_a_crossed_segment_is_named_alone_with_its_start_size_and_mistake(trial,
     assert trial.report.status.quality.state == "quiet"  # it costs only a point overall
 
 
+@pytest.mark.slow
 def test_the_accuracy_before_leaves_out_the_first_faulty_pairs_that_a_young_baseline_learned():
     task = shop.payments(np.random.default_rng(15))
     series = Metrics(render_metrics([shop.view(task)]))
@@ -63,6 +65,7 @@ def test_one_value_is_named_and_not_the_crossed_segments_within_it(trial, world)
     assert segments_raised(trial.run(world.losing(0.3, country=0), 20_000)) == [named(country=0)]
 
 
+@pytest.mark.slow
 def test_the_chance_runs_of_a_young_past_do_not_hide_a_modest_fault():
     world = World.drawn(rng := np.random.default_rng([0, 0]))
     trial = Trial(rng).run(world, 100_000).run(world.losing(0.1, country=0), 24_000)
@@ -70,6 +73,7 @@ def test_the_chance_runs_of_a_young_past_do_not_hide_a_modest_fault():
     assert trial.pairs_by(trial.raised[0].at_us) < 112_000
 
 
+@pytest.mark.slow
 def test_a_few_lucky_steps_of_a_small_segment_do_not_clear_its_alarm():
     world = World.drawn(rng := np.random.default_rng([0, 4]))
     trial = Trial(rng).run(world, 100_000).fork([0, 4, 5000])
@@ -82,6 +86,7 @@ def test_a_value_with_most_of_the_traffic_is_named(trial, world):
     assert segments_raised(trial) == [named(channel=0)]
 
 
+@pytest.mark.slow
 def test_two_faults_are_both_named_and_each_clears_with_its_own_recovery(trial, world):
     one = world.losing(0.5, device=3)
     trial.run(one.losing(0.6, **CORNER), 20_000)
@@ -103,6 +108,7 @@ def test_a_segment_that_falls_during_a_general_fall_is_still_named(trial, world)
     assert segments_raised(trial) == [named(**CORNER)]
 
 
+@pytest.mark.slow
 def test_traffic_that_moves_to_a_hard_segment_is_reported_as_that():
     rng = np.random.default_rng(2)
     world = World.drawn(rng).losing(0.5, **CORNER)  # from the first pair
@@ -114,6 +120,7 @@ def test_traffic_that_moves_to_a_hard_segment_is_reported_as_that():
     assert shift.accuracy < 0.5 < 0.85 < shift.accuracy_elsewhere
 
 
+@pytest.mark.slow
 def test_a_change_of_sample_rate_names_nothing_and_a_fault_under_sampling_is_found():
     rng = np.random.default_rng(3)
     world, trial = World.drawn(rng), Trial(rng, 100, predictions={"weight": "w"})
@@ -140,6 +147,7 @@ def test_an_alarm_ends_when_it_is_accepted_or_its_segment_has_gone(trial, world)
     assert not trial.run(without, 1000).status.alarms
 
 
+@pytest.mark.slow
 def test_a_segment_in_alarm_is_exported_past_every_cap(trial, world):
     trial.run(world.losing(0.8, country=19, channel=3), 60_000)
     trial.task.restart(**SLICES, windows=[], export={"slice_values": 2, "series": 1})
@@ -149,6 +157,7 @@ def test_a_segment_in_alarm_is_exported_past_every_cap(trial, world):
     assert series.value("finding", code="segment_drift", **labels) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_many_values_are_watched_singly_and_crossed_within_the_bound():
     rng, sizes = np.random.default_rng(4), dict.fromkeys("abcde", 150)
@@ -172,6 +181,7 @@ def events_of(world, rng, first, count, per_second):
         )
 
 
+@pytest.mark.slow
 def test_a_cluster_and_a_restarted_instance_find_the_same_as_one_pass(world):
     rng = np.random.default_rng(5)
     events = [*events_of(world, rng, 0, 5000, 100)]

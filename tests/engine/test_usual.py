@@ -58,6 +58,7 @@ def past_of(task):
     return past
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["plain", "weights", "tags", "many classes"])
 def test_past_scores_equal_scikit_learns(kind):
     answer, size, settings = {
@@ -83,6 +84,7 @@ def test_past_scores_equal_scikit_learns(kind):
             assert value == pytest.approx(score(*columns, sample_weight=weights, **options), 1e-5)
 
 
+@pytest.mark.slow
 def test_the_range_is_the_same_in_every_mode_and_is_published(tmp_path, capsys):
     evaluate = Evaluate(tmp_path, capsys)
     cases = hours(30)
@@ -101,6 +103,7 @@ def test_the_range_is_the_same_in_every_mode_and_is_published(tmp_path, capsys):
         assert view.usual(view.models[0], "1h") == views[0].usual(view.models[0], "1h")
 
 
+@pytest.mark.slow
 def test_accepting_starts_the_range_again():
     cases = hours(50)
     task = served(cases[cases["hour"] < 25], Task())
@@ -145,6 +148,7 @@ def test_a_bad_day_is_usual_and_a_lasting_fault_never_becomes_so(length):
         assert (lower < 0.8 if length < 1 else lower == 0.9) and upper == 0.9
 
 
+@pytest.mark.slow
 def test_only_the_last_half_year_is_kept():
     past = fed(400, lambda day: 0.5 if day < 200 else 0.9)
     assert past.usual()[DAY_US][ACCURACY] == (0.9, 0.9)
@@ -167,6 +171,7 @@ def test_a_clock_that_is_set_back_takes_its_readings_along():
     assert (np.diff(ends) > 0).all() and ends[-1] == 294 * HOUR_US
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_cyclic", [False, True])
 def test_the_range_holds_most_days_that_follow(is_cyclic):
     cases = simulated(is_cyclic, days=250, daily=300)

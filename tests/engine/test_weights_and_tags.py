@@ -44,6 +44,7 @@ def told(rng, settings, events, **join):
     return task
 
 
+@pytest.mark.slow
 @each_task
 @pytest.mark.parametrize("seed", range(4))
 def test_every_window_equals_scikit_learn(name, seed):
@@ -57,6 +58,7 @@ def test_every_window_equals_scikit_learn(name, seed):
     assert task.health.events == {s: sum(own == s for own, _ in events) for s in task.health.events}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "implied"), [("WEIGHTED", "a"), ("WEIGHTED_TAGS", ["a"])])
 def test_implied_labels_go_to_every_silent_prediction_but_the_excluded(name, implied):
     rng, settings = random.Random(5), getattr(stories, name) | {"labels": {"weight": "w"}}
@@ -69,6 +71,7 @@ def test_implied_labels_go_to_every_silent_prediction_but_the_excluded(name, imp
     assert (task.health.pending, task.health.expired, task.cases_held) == (0, 0, 0)
 
 
+@pytest.mark.slow
 @each_task
 def test_a_cluster_gives_the_same(name):
     rng, settings = random.Random(7), getattr(stories, name)
@@ -166,6 +169,7 @@ def calibration_error(claims, hits, weights):
     return np.abs(gaps).sum() / np.sum(weights)
 
 
+@pytest.mark.slow
 def test_estimates_of_a_sampled_log_are_those_of_all_traffic():
     def sampled(rows):
         return [row for n, row in enumerate(rows) if row.predicted == "fraud" or n % 10 == 0]
@@ -202,6 +206,7 @@ def of_many(seed, size, spread):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("listed", [True, False])
 def test_a_hundred_classes_have_top_k_calibration_and_an_estimate(shape, listed):

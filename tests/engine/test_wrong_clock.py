@@ -73,6 +73,7 @@ def drive(system, story, error_of):
     return system.view()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [Task, PaperCluster])
 @settings(max_examples=15)
 @given(
@@ -150,6 +151,7 @@ def test_labels_that_were_skipped_under_a_wrong_clock_end_at_the_confirmed_time(
     assert (task.health.expired, task.health.implied) == (1, 1)
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(st.lists(st.tuples(st.integers(0, 3000), st.integers(0, 5), st.booleans()), max_size=25))
 def test_when_kafkas_times_jump_too_no_window_holds_more_than_it_should_or_less_than_nothing(story):

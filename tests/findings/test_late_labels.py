@@ -58,6 +58,7 @@ def launched():
     return LateTask(cases, compare={"baseline": "1"}, **SETTINGS).run(8 * DAY, DAY).view()
 
 
+@pytest.mark.slow
 def test_a_new_version_has_its_true_scores_from_the_tasks_profile():
     matrix = launched().windows["6h"][SECOND_VERSION].confusion
     assert accuracy(matrix.plain).value < 0.2
@@ -66,6 +67,7 @@ def test_a_new_version_has_its_true_scores_from_the_tasks_profile():
         assert score.bounds[0] < TRUTH[score.name] < score.bounds[1]
 
 
+@pytest.mark.slow
 def test_a_new_version_is_not_failed_for_being_young():
     own = judgement_of(launched()).of_version(SECOND_VERSION)
     assert (own.state, [finding.code for finding in own.findings]) == (
@@ -75,6 +77,7 @@ def test_a_new_version_is_not_failed_for_being_young():
     assert "fail" not in release_of(launched(), SECOND_VERSION, "all").verdicts.values()
 
 
+@pytest.mark.slow
 def test_a_new_version_that_is_worse_misses_its_objective_within_hours():
     cases = stream(8, launch=7.75 * DAY, surge=3)
     is_spoiled = (cases.version == 1) & (np.arange(len(cases.made)) % 4 == 0)
@@ -87,6 +90,7 @@ def test_a_new_version_that_is_worse_misses_its_objective_within_hours():
     assert "objective_missed" in codes(view)
 
 
+@pytest.mark.slow
 def test_every_output_has_the_plain_score_beside_the_corrected_and_the_plain_matrix():
     view, own = launched(), {"window": "6h", "model_version": "2"}
     summary = view.windows["6h"][SECOND_VERSION]
@@ -106,6 +110,7 @@ def test_every_output_has_the_plain_score_beside_the_corrected_and_the_plain_mat
     assert f"give {plain:.3f}" in str(release_of(view, SECOND_VERSION, "6h").reasons)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["classes", "many classes", "weights", "tags"])
 def test_evaluate_corrects_a_surge_and_its_slices(kind, tmp_path):
     many = np.eye(8) * 0.88 + (1 - np.eye(8)) * 0.12 / 7
@@ -145,6 +150,7 @@ def test_evaluate_corrects_a_surge_and_its_slices(kind, tmp_path):
         assert "mistakes get their labels after a median of 2" in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spread", [None, 0.5, 0.001])
 def test_a_tasks_first_day_shows_no_confident_wrong_score(spread):
     task = LateTask(stream(1, mistakes_first(spread), rate=600), **SETTINGS)
@@ -158,6 +164,7 @@ def test_a_tasks_first_day_shows_no_confident_wrong_score(spread):
         assert release_of(view, FIRST, "all").verdicts["accuracy"] == "too_early"
 
 
+@pytest.mark.slow
 def test_scores_are_exact_where_delay_is_blind_to_the_outcome():
     cases = stream(4, lambda rng, t, *_: rng.exponential(6 * HOUR, len(t)), 3.5 * DAY, surge=5)
     task = LateTask(cases, **SETTINGS)
@@ -169,6 +176,7 @@ def test_scores_are_exact_where_delay_is_blind_to_the_outcome():
             )
 
 
+@pytest.mark.slow
 def test_successes_that_fall_a_week_behind_are_told_as_that():
     def delays(rng, truth, predicted, made):
         waits = mistakes_first(0.5)(rng, truth, predicted, made)
@@ -182,6 +190,7 @@ def test_successes_that_fall_a_week_behind_are_told_as_that():
     assert not codes(view) & {"objective_missed", "class_collapsed"}
 
 
+@pytest.mark.slow
 def test_a_migrated_task_learns_from_the_upgrade_on_and_says_so(monkeypatch):
     task = LateTask(stream(12, surge=5, rate=100), **SETTINGS)
     with monkeypatch.context() as before:
@@ -197,6 +206,7 @@ def test_a_migrated_task_learns_from_the_upgrade_on_and_says_so(monkeypatch):
     assert accuracy(view.windows["6h"][FIRST].confusion).value == pytest.approx(0.88, abs=0.025)
 
 
+@pytest.mark.slow
 def test_a_projection_sees_a_halved_recall_long_before_it_settles():
     def delays(rng, truth, predicted, made):
         return np.where(truth == 1, rng.lognormal(np.log(2 * DAY), 0.5, len(made)), np.inf)
@@ -223,6 +233,7 @@ def test_a_projection_sees_a_halved_recall_long_before_it_settles():
     assert f"<td>{value:.3f}</td>" in render_page([view], PageAddress("t", model=FIRST)).decode()
 
 
+@pytest.mark.slow
 def test_a_projection_that_does_no_better_is_withheld_with_a_finding():
     """Mistakes are quick in some hours and slow in others, so early labels mislead."""
     cases = stream(12, lambda rng, t, *_: rng.exponential(2 * HOUR, len(t)))
@@ -235,6 +246,7 @@ def test_a_projection_that_does_no_better_is_withheld_with_a_finding():
     assert b"classifier_projected" not in render_metrics([view])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_shadow", [False, True])
 def test_a_young_version_that_is_equal_is_neither_worse_nor_better(is_shadow):
     """A shadow's mistakes are its own, so the baseline's early complaints would flatter it."""

@@ -84,6 +84,7 @@ def test_a_limit_that_is_set_is_obeyed_at_night_too():
         assert warned(office(14), at(9, 20), alerts={f"{key}_silent_after": "2h"}) == {code}
 
 
+@pytest.mark.slow
 def test_a_missed_batch_is_told_unless_there_was_nothing_to_label():
     missed = [own for own in office(21) if isinstance(own, P) or own.time < at(16, 0)]
     assert warned(missed, at(16, 10)) == {"labels_silent"}
@@ -122,6 +123,7 @@ def test_the_rhythm_is_bounded_and_the_same_in_a_cluster():
     assert len(activity.arrival_masks["predictions"]) == KEPT_HOURS // HOURS_IN_MASK
 
 
+@pytest.mark.slow
 def test_a_calm_hour_does_not_pass_a_version_whose_task_has_stormy_ones():
     def verdict(wrong_in_turn, objective):
         task = Task(alerts={"objectives": {"accuracy": objective}})

@@ -34,6 +34,7 @@ def judged(task, is_live=True, behind_s=0):
     return own.state, [each.code for each in own.findings if each.severity != "info"]
 
 
+@pytest.mark.slow
 def test_an_alarm_has_the_present_figures():
     found = falls("a_fall_that_deepens")
     assert len(found) >= 3
@@ -55,6 +56,7 @@ def test_a_fall_is_never_to_a_figure_that_is_as_high(usual, recent, said):
     assert re.fullmatch(said, fall(Task().view(), change))
 
 
+@pytest.mark.slow
 def test_a_recovery_that_stops_short_is_still_the_first_fall():
     found = falls("a_recovery_that_stops_short")
     assert found
@@ -63,6 +65,7 @@ def test_a_recovery_that_stops_short_is_still_the_first_fall():
         assert own.grounds.recent_rate == pytest.approx(0.88, abs=0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "verdict"),
     [
@@ -132,6 +135,7 @@ def test_a_class_that_is_no_longer_found_is_named_on_a_few_cases():
     )
 
 
+@pytest.mark.slow
 def test_nobody_is_told_to_wait_beside_a_collapse():
     view, model = live_views("always_ok_on_rare_fraud")[-1], SCENARIOS["a_good_model"].model
     assert [own.code for own in judgement_of(view).of_version(model).findings] == [

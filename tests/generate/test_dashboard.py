@@ -5,6 +5,7 @@ import re
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
 from monitor.config.load import parse_config
 from monitor.outputs.generate.dashboard import render_dashboard
@@ -65,6 +66,7 @@ def test_every_query_has_data_for_a_tagger(tmp_path):
     assert_values(tmp_path, jobs.tagger(), having_data(filled))
 
 
+@pytest.mark.slow
 def test_the_panels_of_late_labels_have_data_after_a_surge(tmp_path, monkeypatch):
     monkeypatch.setitem(VARIABLES, "$window", "6h")
     monkeypatch.setitem(VARIABLES, "${version:raw}", "1")

@@ -51,7 +51,7 @@ def typed_parts():
 
 
 def test_the_dashboard_and_its_panels_options_have_grafanas_types(tmp_path):
-    require(TSC)
+    require("node", TSC)
     (tmp_path / "node_modules").symlink_to(PACKAGES)
     parts = [
         f"const part{n}: {kind} = {json.dumps(value, indent=1)};"

@@ -23,6 +23,8 @@ from tests.support.scored import Scored, read_scored
 from tests.support.segments import MODEL, SLICES, Trial, World
 from tests.support.task import Task
 
+pytestmark = pytest.mark.integration
+
 WHO = {"task": "t", "model": "m", "model_version": "unknown", "window": "all"}
 AWKWARD = ["a.*|(b", 'say "hi"', "back\\slash\\", "{{ $labels.task }}", "$1 %s `", "é\n}"]
 

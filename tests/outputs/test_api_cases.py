@@ -27,6 +27,7 @@ def task(server):
     return task
 
 
+@pytest.mark.slow
 def test_a_segment_in_alarm_is_listed_once_and_described(server, api):
     world = World.drawn(rng := np.random.default_rng(1))
     trial = Trial(rng).run(world, 20_000).run(world.losing(0.6, country=1, channel=1), 8_000)

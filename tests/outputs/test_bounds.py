@@ -85,6 +85,7 @@ def test_the_pages_of_a_long_history_hold_each_day_once(api, limit):
     assert pairs == [[100, 120], [60, 80], [20, 40]]
 
 
+@pytest.mark.slow
 def test_the_gate_the_report_and_the_page_work_on_a_task_that_is_too_large(
     server, api, limit, tmp_path, monkeypatch
 ):

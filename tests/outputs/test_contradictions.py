@@ -23,6 +23,7 @@ from tests.support.task import Task, record
 seeded = np.random.default_rng
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", misread.HONEST)
 def test_an_honest_model_gets_no_warning(make):
     for seed, size in enumerate([20, 40, 40, 200] * 15 + [3000] * 4):

@@ -55,6 +55,7 @@ def least_cost(truth, scores, weights=None, among=None):
     return min(cost_at(each, truth, scores, weights) for each in thresholds)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_weighted", [False, True])
 @pytest.mark.parametrize(
     "shape", [{}, {"share": 0.005}, {"shift": 25}, {"shift": -40}, {"scale": 15}, {"share": 0.9}]
@@ -178,6 +179,7 @@ def test_costs_and_fairness_that_cannot_work_are_refused(settings, words):
         parse_config(f"tasks: {{t: {settings}}}")
 
 
+@pytest.mark.slow
 def test_labels_that_come_by_the_outcome_bias_neither_the_cost_nor_the_threshold():
     hourly = np.array([100] * 138 + [700] * 6)
     size = hourly.sum()

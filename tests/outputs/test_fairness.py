@@ -60,6 +60,7 @@ def matrix(counts, weights=(1, 1, 1, 1)):
     return Confusion(cells, {cell: WeightSums(n * w, n * w * w) for cell, n, w in own})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weights", [(1, 1, 1, 1), (1, 20, 1, 20)])
 @pytest.mark.parametrize("sizes", [[5000] * 2, [8, 5000], [300] * 50, [1, 2, 5, 30, 9000] * 10])
 def test_equal_groups_seldom_have_a_lower_bound_above_zero(sizes, weights):

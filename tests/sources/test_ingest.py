@@ -96,6 +96,7 @@ def test_a_task_with_a_backlog_does_not_hold_up_one_that_is_ahead_on_the_same_to
     assert len(kafka.consumers) == 1
 
 
+@pytest.mark.slow
 def test_tasks_at_many_offsets_get_each_record_once_from_a_few_consumers(kafka):
     names = [f"t{n}" for n in range(8)]
     for n, name in enumerate(names):

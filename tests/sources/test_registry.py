@@ -349,6 +349,7 @@ def test_an_unknown_id_is_asked_for_once_and_then_again_later(registry, clock):
     assert pipe.values(framed(1)) == [{"id": "a", "prediction": "b"}]
 
 
+@pytest.mark.slow
 def test_garbage_costs_few_requests_and_hides_no_new_schema(registry, clock):
     rng, pipe = random.Random(0), Pipe(registry)
     registry.register("s", {"schema": json.dumps(SIMPLE)})
@@ -359,6 +360,7 @@ def test_garbage_costs_few_requests_and_hides_no_new_schema(registry, clock):
     assert len(registry.gets) <= 3 * schemas.FAILURE_BURST + 1
 
 
+@pytest.mark.slow
 def test_likely_ids_are_paced_and_what_is_remembered_is_bounded(registry, clock, monkeypatch):
     monkeypatch.setattr(schemas, "MAX_FAILURES", 5)
     monkeypatch.setattr(schemas, "MAX_SCHEMAS", 5)
@@ -371,6 +373,7 @@ def test_likely_ids_are_paced_and_what_is_remembered_is_bounded(registry, clock,
     assert len(pipe.stage._schemas._failures) == len(pipe.stage._schemas._readers) == 5
 
 
+@pytest.mark.slow
 def test_fuzzing_gives_only_events_and_counted_rejections(registry, clock):
     rich = avro_record(
         "Rich",
