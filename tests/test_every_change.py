@@ -181,6 +181,13 @@ def test_a_reading_is_set_without_a_flag_and_changed_only_with_one(tmp_path, key
             start(store, changed(old, key, later))
 
 
+def test_a_refusal_names_the_default_that_the_counts_were_made_with(tmp_path):
+    with RocksStore(tmp_path) as store:
+        start(store, BASE).read_pairs({("ok", "ok"): 3})
+        with pytest.raises(UsageError, match=r"join.sample is 0\.5, but .* were made with 1\."):
+            start(store, changed(BASE, "join.sample", 0.5))
+
+
 def test_counts_of_the_class_1_are_not_split_by_listing_it_as_1_point_0(tmp_path):
     with RocksStore(tmp_path) as store:
         start(store, {"classes": ["0", "1"]}).read_pairs({("1", "1"): 3})

@@ -84,7 +84,9 @@ def _blocks(report: ReviewJson) -> Iterator[RenderableType]:
     for severity, text in forms.first_screen(report):
         mark = f"{forms.MARKS[severity]}: " if severity in forms.MARKS else ""
         lines.append(Text.assemble((mark, STYLES.get(severity, "")), printable(text)))
-    yield Text("\n").join([*lines, Text(f"The period before is {before}.")])
+    if forms.has_before(report):
+        lines.append(Text(f"The period before is {before}."))
+    yield Text("\n").join(lines)
     for version in report.models:
         yield Text(f"Model {model_title(version.key)}", style="bold")
         yield from (block for own in forms.sections(version, report) for block in _section(own))

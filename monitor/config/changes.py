@@ -14,6 +14,7 @@ class OnChange:
     # Given the key's section and value: what the state keeps, to notice a change by.
     stored: Callable[[Any, Any], object] = lambda _, value: value
     may_be_added: bool = False  # it applies at once to a key that was unset
+    unset: object = None  # the value for which the state keeps nothing
 
     def stored_as(self, stored: Callable[[Any, Any], object]) -> "OnChange":
         return replace(self, stored=stored)
@@ -35,7 +36,8 @@ NEEDS_RESTART = OnChange("applies at the next start, and is refused by a reload"
 
 
 def refused_unless(default: object) -> OnChange:
-    return REFUSED.stored_as(lambda _, value: None if value == default else value)
+    mark = replace(REFUSED, unset=default)
+    return mark.stored_as(lambda _, value: None if value == default else value)
 
 
 class Key(NamedTuple):

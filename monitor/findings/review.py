@@ -228,6 +228,8 @@ def _(period: ReviewedPeriod) -> Iterator[Found]:
     if not period.now.is_whole:
         start, end = (moment(time, 0) for time in period.now.covered)
         part = "none of it" if start >= end else f"only the part from {start} to {end}"
+        if start >= end and period.models:
+            part = f"under a minute of it, at {end}"
         yield Found(plain(f"The {period.noun} is not whole: the history has {part}."))
 
 

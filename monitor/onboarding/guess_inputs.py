@@ -49,11 +49,13 @@ def guess_inputs(found: Survey, may_hold_truth: bool) -> Iterator[Setting]:
         fields.words(fields.text_of(own)) for own in columns.get(task.predictions.class_.text, ())
     }
     of_class = f"((is|was|p)_)?({'|'.join(classes)})(_(score|flag))?"
+    common = _usual_in_a_version(found)
     paths = [
         path
         for path, values in columns.items()
         if used.isdisjoint(map(folded, _with_parents(path)))
-        if len(values) >= max(_LEAST_EVENTS, len(events) / 2)
+        if len(values) >= _LEAST_EVENTS
+        if len(values) >= len(events) / 2 or path in common
         if _is_named_like_one(path) and fields.rank(path, [of_class]) is None
         if _are_inputs(values) or _is_vector(path, values)
         if not _tells_the_truth(found, path, may_hold_truth)
@@ -68,6 +70,14 @@ def guess_inputs(found: Survey, may_hold_truth: bool) -> Iterator[Setting]:
     for number, (name, path) in enumerate(names.items()):
         comment = "" if number else "watched for breakage; remove any that the model is not given"
         yield Setting(f"inputs.{name}", path, comment)
+
+
+def _usual_in_a_version(found: Survey) -> set[str]:
+    """The paths in half of some version's predictions, since versions may differ in inputs."""
+    events = found.predictions.events[:_MOST_EVENTS]
+    sizes = Counter(event.model for event in events)
+    counts = Counter((event.model, path) for event in events for path in event.fields)
+    return {path for (own, path), n in counts.items() if n >= max(_LEAST_EVENTS, sizes[own] / 2)}
 
 
 def _tells_the_truth(found: Survey, path: str, may_hold_truth: bool) -> bool:

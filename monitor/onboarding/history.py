@@ -243,6 +243,7 @@ def objective_findings(task: TaskConfig, histories: Sequence[History]) -> Iterat
     for name, own in alerts.class_objectives.items():
         wanted += [("class_objectives", f"{name}.{score}", least) for score, least in own.items()]
     wanted += [("slice_objectives", name, least) for name, least in alerts.slice_objectives.items()]
+    told = set[str]()  # the histories that were said to be too short
     for key, name, least in wanted:
         each = [
             (_Judged.of(task, own.slices if key == "slice_objectives" else own.overall, name), own)
@@ -261,8 +262,9 @@ def objective_findings(task: TaskConfig, histories: Sequence[History]) -> Iterat
         text += (
             f"would have been missed on {missed:,} of {counted(days, 'day')} in {history.source}."
         )
-        if days < LEAST_DAYS:
+        if days < LEAST_DAYS and history.source not in told:
             text += f" {_too_short(history)}"
+            told.add(history.source)
         if missed <= max(ONE_MISS_DAYS, OFTEN * days):
             yield note("objective", text)
         else:

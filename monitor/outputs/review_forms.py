@@ -41,6 +41,10 @@ def period_title(period: PeriodJson) -> str:
     return period.title + ("" if period.complete else ", in part")
 
 
+def has_before(report: ReviewJson) -> bool:
+    return any(own.before is not None for version in report.models for own in version.figures)
+
+
 def state(report: ReviewJson) -> State:
     if any(
         own.severity == "critical" for each in (report.findings, report.episodes) for own in each
@@ -83,8 +87,15 @@ def sections(version: ReviewedJson, report: ReviewJson) -> Iterator[Section]:
         rows.append([own.title, value, interval, before, usual])
     now, earlier = ("" if own.complete else ", in part" for own in (report.period, report.before))
     header = ["Score", f"Now{now}", "95 % interval", f"Before{earlier}", "Usual"]
-    yield Section("Scores", header, rows)
-    yield from map(_breakdown, version.breakdowns)
+    for section in Section("Scores", header, rows), *map(_breakdown, version.breakdowns):
+        yield _without_empty_columns(section)
+
+
+def _without_empty_columns(section: Section) -> Section:
+    columns = zip(section.header, *section.rows, strict=True)
+    filled = (own for own in columns if not {*own[1:]} <= {"", NOTHING})
+    header, *rows = map(list, zip(*filled, strict=True))
+    return section._replace(header=header, rows=rows)
 
 
 def _breakdown(breakdown: BreakdownJson) -> Section:
@@ -108,6 +119,8 @@ def _breakdown(breakdown: BreakdownJson) -> Section:
     score = "the recall of all tags" if breakdown.of_tags else "accuracy"
     change = signed(sum(own.performance + own.mix for own in parts))
     header = [name, "Accuracy" if breakdown.slice else "Recall", "Before", "Usual", "Share"]
+    if not any(own.share_before for own in parts):  # so there is no change to divide
+        return Section(f"{header[1]} by {name}", header, [row[: len(header)] for row in rows])
     header += ["Share before", "From its score", "From its share"]
     return Section(f"The change of {score} ({change}), by {name}", header, rows)
 

@@ -131,9 +131,11 @@ def _of_meaning(old: Meaning, new: Meaning, task: TaskConfig) -> Iterator[Change
     if task.is_weighted == _WEIGHT_KEYS.isdisjoint(old):
         fixed |= _WEIGHT_KEYS  # pairs that were counted without weights have none
     addable = {key.name for key in keys(task) if any(mark.may_be_added for mark in key.marks)}
+    unset = {key.name: m.unset for key in keys(task) for m in key.marks if m.unset is not None}
     for key in sorted({*old, *new.keys() - addable}):
         if old.get(key) != new.get(key):
-            yield ChangedKey(key, new.get(key), old.get(key), can_be_accepted=key not in fixed)
+            now, was = (own.get(key, unset.get(key)) for own in (new, old))
+            yield ChangedKey(key, now, was, can_be_accepted=key not in fixed)
 
 
 def _of_scores(old: CountedWith, new: CountedWith, held: Sequence[Held]) -> Iterator[ChangedKey]:

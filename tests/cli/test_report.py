@@ -22,7 +22,7 @@ from monitor.findings.view import Reading
 from monitor.outputs import history
 from monitor.outputs.notices import Notices
 from monitor.outputs.review import ReviewJson, json_review
-from monitor.outputs.review_forms import first_screen, state
+from monitor.outputs.review_forms import first_screen, has_before, sections, state
 from monitor.outputs.server import HttpServer
 from monitor.outputs.view_cache import ViewCache
 from tests.support.api import Api
@@ -193,6 +193,14 @@ def test_too_little_history_is_never_called_fine():
     silent = after()
     silent.now = past().now + WEEK
     assert codes(reviewed(silent)[0]) == ["period_empty"]
+
+
+def test_a_first_week_tells_of_no_change_and_has_no_empty_columns():
+    report, _ = reviewed(read_weeks(Task(**SETTINGS), week(0)[200:]))
+    scores, by_class, *_ = sections(report.models[0], report)
+    assert scores.header == ["Score", "Now, in part", "95 % interval"]
+    assert (by_class.title, by_class.header) == ("Recall by class", ["class", "Recall", "Share"])
+    assert not has_before(report)
 
 
 def test_a_slice_that_was_added_meanwhile_is_left_out():

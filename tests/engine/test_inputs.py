@@ -352,6 +352,16 @@ def test_init_proposes_a_list_of_features_by_place(tmp_path):
     assert proposed(path) == {"features": "features.*"}
 
 
+def test_init_proposes_an_input_that_only_one_version_has(tmp_path):
+    made = [
+        {"prediction": "a", "label": "a", "model_version": version, "features": features}
+        for n in range(30)
+        for version, features in enumerate([{"old": n % 5}] * 2 + [{"old": n % 5, "new": n % 7}])
+    ]
+    (path := tmp_path / "cases.jsonl").write_text("\n".join(map(json.dumps, made)))
+    assert proposed(path) == {"old": "features.old", "new": "features.new"}
+
+
 @pytest.mark.parametrize("has_label", [True, False])
 def test_init_proposes_no_truth_as_an_input_whatever_its_name(has_label, tmp_path):
     rows = orders(0, 300)

@@ -62,6 +62,7 @@ def run_demo(options: DemoOptions, should_stop: Callable[[], bool]) -> None:
         print(f"Metrics  {server.url}/metrics")
         print(f"Broker   {servers}, topics {' and '.join(options.topics)}")
         print("Model    river logistic regression on the Shuttle data, 2 % anomalies")
+        print("Scores   of version 1, on pairs: a prediction and the label with its id")
         print("Labels come late, out of order, twice or never. Ctrl-C stops.\n", flush=True)
         state_dir = stack.enter_context(tempfile.TemporaryDirectory(prefix="monitor-demo-"))
         service = stack.enter_context(ThreadPoolExecutor(1)).submit(

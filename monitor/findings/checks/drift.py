@@ -152,7 +152,7 @@ def _rise(change: Change) -> float:
     return (change.recent_rate or 0) - (change.baseline_rate or 0)
 
 
-@version_check("usual_fall", "info", "Nothing, unless it goes on.")
+@version_check("usual_fall", "info", "Do nothing, unless it goes on.")
 def _(version: JudgedVersion) -> Iterator[Found]:
     if version.is_in_use and (change := version.drift.usual_fall):
         name = change.class_name

@@ -105,7 +105,7 @@ def _last_pair(version: JudgedVersion) -> Found:
     return Found(plain(text), since=last)
 
 
-@version_check("idle", "info", "Nothing, if it is out of service.", "idle")
+@version_check("idle", "info", "Do nothing, if it is out of service.", "idle")
 def _(version: JudgedVersion) -> Iterator[Found]:
     if _is_idle(version):
         last = version.task.last_prediction(version.model)

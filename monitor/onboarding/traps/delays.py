@@ -75,7 +75,7 @@ def horizon(found: Survey) -> Iterator[Finding]:
     days, now = max(1, math.ceil(1.25 * longest / DAY_US)), found.task.join.horizon
     made = [time for time in found.matched.values() if time > LONG_AGO]
     is_long_enough = max(found.labelled.values()) - min(made) >= 2 * days * DAY_US
-    text, settings = f"Horizon: labels took up to {duration(longest / SECOND)}.", []
+    text, settings = f"Horizon: 99.9% of labels came within {duration(longest / SECOND)}.", []
     if now.us < 1.25 * longest and days <= MAX_HORIZON_DAYS:
         text += f" That needs a join.horizon of {days}d, and more if some take longer."
         settings = [Setting("join.horizon", f"{days}d", "the longest that a label may take")]
