@@ -206,6 +206,9 @@ def _matching(found: Survey) -> Finding:
     is_judged = any(own.code == "labels_unmatched" for own in found.doubts)
     if share >= LOW_MATCH_SHARE and not is_judged:
         return note("ids", f"Ids: {text}")
+    if share == 1:  # so the ids are not to blame
+        why = next(own.summary for own in found.doubts if own.code == "labels_unmatched")
+        return warning("labels_unmatched", f"Ids: {text} Yet not all make pairs. {why}")
     explained, cause, cure = why_unmatched(found)
     if share and not is_judged and not explained:
         return note("ids", f"Ids: {text} {cause}")

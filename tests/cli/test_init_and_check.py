@@ -208,6 +208,7 @@ SETTLED = {"time_basis": "prediction", "join": {"settle": "1s"}}
 def test_check_names_what_is_wrong(pairs, task, code, word, message):
     write_pairs(**pairs)
     outcome = check(**task)
+    assert "matches the rest" not in outcome.said  # in none of these does only a part match
     assert outcome.status == {"warning": 0, "problem": 1, None: 2}[word], outcome.output
     assert marked(outcome).get(code) == word and message in outcome.said, outcome.output
     assert "No problems found" not in outcome.said

@@ -60,7 +60,8 @@ def run_demo(options: DemoOptions, should_stop: Callable[[], bool]) -> None:
         stack.callback(producer.flush, 2)
         print(f"Status   {server.url}/")
         print(f"Metrics  {server.url}/metrics")
-        print(f"Broker   {servers}, topics {' and '.join(options.topics)}")
+        whose = "" if options.bootstrap_servers else " (built in, for the demo alone)"
+        print(f"Broker   {servers}, topics {' and '.join(options.topics)}{whose}")
         print("Model    river logistic regression on the Shuttle data, 2 % anomalies")
         print("Scores   of version 1, on pairs: a prediction and the label with its id")
         print("Labels come late, out of order, twice or never. Ctrl-C stops.\n", flush=True)
