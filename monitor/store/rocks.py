@@ -50,6 +50,8 @@ def _options() -> rocksdict.Options:
     options.set_write_buffer_size(MEMTABLE_BYTES)
     options.set_min_write_buffer_number_to_merge(MEMTABLES_PER_FLUSH)
     options.set_max_write_buffer_number(2 * MEMTABLES_PER_FLUSH)
+    # Ids are in no order, so each merge of new files rewrites the whole level below them.
+    options.set_level_zero_file_num_compaction_trigger(8)
     options.set_allow_concurrent_memtable_write(False)  # one thread writes at a time
     options.set_memtable_prefix_bloom_ratio(0.02)
     options.set_memtable_whole_key_filtering(True)

@@ -1,6 +1,8 @@
 import json
 import threading
+import time
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
@@ -302,9 +304,8 @@ def test_wait_gives_a_shadow_that_seems_to_skip_ids_a_while_to_send_them(server,
     lagging = versions.task.view()
     versions.read(30_000, v1=True, v2=True).read(1000, v1=False, v2=True)
     views = iter([lagging, lagging, lagging, versions.task.view()])
-    monkeypatch.setattr(
-        "monitor.cli.gate.time.sleep", lambda _: server.view_cache.post([next(views)])
-    )
+    clock = mock.Mock(wraps=time, sleep=lambda _: server.view_cache.post([next(views)]))
+    monkeypatch.setattr("monitor.cli.gate.time", clock)  # the server's own naps stay real
     server.view_cache.post([lagging])
     assert monitor("gate", "--url", server.url).status == 3
     assert monitor("gate", "--url", server.url, "--wait", "30s").status == 0
