@@ -18,7 +18,7 @@ from monitor.engine.columns import Integers, Mask, Records, is_last, rows_by_val
 from monitor.engine.events import SECOND
 from monitor.engine.join.cases import NEVER, Added, Cases, Terms, expiry_times, settle_times
 from monitor.engine.join.fingerprints import MARK, Fingerprints, Hashes, marks_of
-from monitor.engine.rows import PENDING
+from monitor.engine.rows import NO_CLASS, PENDING
 from monitor.engine.rules import Rules
 from monitor.engine.state import State
 from monitor.engine.storage import Step, Storage
@@ -66,12 +66,14 @@ class Timers:
         """Call it once `endings` has listed the finished cases."""
         cases = added.cases
         rows, case = cases.predictions.rows, cases.prediction_case
-        has_label, is_lone = np.zeros(cases.size, np.bool), np.ones(cases.size, np.bool)
-        has_label[cases.label_case] = True
+        # A label, stated or implied, may have filed a fingerprint. Then a timer that holds it is
+        # void, though the case may be unfinished, or no longer listed.
+        had_label, is_lone = np.zeros(cases.size, np.bool), np.ones(cases.size, np.bool)
+        had_label[cases.label_case] = True
+        had_label[held.prediction_case[held.predictions.rows["truth"] != NO_CLASS]] = True
         is_settled = rows["settled_epoch"] > 0
-        # A label may have made the timer of a settled prediction void, and not finished its case.
-        timed = (added.is_new | (is_settled & has_label[case])) & (cases.listed[case] == 0)
-        waits = is_settled & ~has_label[case] & (rows["fate"] == PENDING)
+        timed = (added.is_new | (is_settled & had_label[case])) & (cases.listed[case] == 0)
+        waits = is_settled & ~had_label[case] & (rows["fate"] == PENDING)
         dues = np.minimum(expiry_times(rows, terms), settle_times(rows, terms))
         self._set(case_keys, case, dues, timed & ~waits, step)
         self._set(case_keys, case, dues, timed & waits, step, marks_of(id_hashes[case], rows))
