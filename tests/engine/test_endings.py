@@ -23,6 +23,10 @@ class WatchedStorage(MemoryStorage):
         return super().get_many(keys)
 
 
+def implying(**waits):
+    return {"join": JOIN | {"implied_label": "a"} | waits, "time_basis": "label"}
+
+
 def ids_read_to_expire(task):
     task.storage.ids_read.clear()
     for second in range(round(task.now), 400, 7):
@@ -83,21 +87,20 @@ def test_cases_read_while_the_clock_was_ahead_leave_unread_too():
     ("again", "waits"), [(P("1", 50, "a"), {}), (P("1", 40, "a"), {"grace": "60s"})]
 )
 def test_a_case_with_only_implied_labels_still_ends_if_it_is_touched_again(again, waits):
-    join = JOIN | {"implied_label": "a"}
-    task = Task(join=join)
+    task = Task(**implying())
     task.read(P("1", 50, "a"), at=50)
     task.read(P("1", 0, "a", "n"), at=145)
     task.advance(152)
-    task.restart(join=join | {"horizon": "130s"})
+    task.restart(**implying(horizon="130s"))
     task.advance(157)
-    task.restart(join=join | {"horizon": "130s"} | waits)
+    task.restart(**implying(horizon="130s", **waits))
     task.read(again)
     task.advance(400)
     assert (task.cells(), task.health.pending, task.cases_held) == ({("a", "a"): 1}, 0, 0)
 
 
 def test_a_replayed_prediction_gets_its_implied_label_again_after_its_grace_period():
-    task = Task(join=JOIN | {"implied_label": "a"})
+    task = Task(**implying())
     task.read(P("1", 0, "a"))
     task.read(P("1", 90, "a", "n"), at=90)
     task.advance(105)
