@@ -156,6 +156,7 @@ def story(seed):
         shown.append((task.health, task.cases_held, task.cells(), task.cells(model="n")))
         if chance.random() < 0.1:
             task.restart(**settings())
+            task.advance(now)  # a shorter horizon ends finished cases at once, and others here
     task.advance(1000)
     assert not [key for key in task.storage.data if key.startswith((b"Tc", b"Tt"))]
     return shown, everything_in(task.view())
