@@ -223,13 +223,10 @@ class Detectors:
     def _feed_segments(self, sliced: Sliced | None) -> set[str]:
         if not sliced:
             return set()
-        # A segment's predictions are not counted, so its pairs cannot be restated as the rest are.
-        is_biased = self._rules.corrects_for_delay and self._due.is_apart
-        bias = self._due.surge_bias if is_biased else None
         for code, rows in rows_by_value(sliced.models.codes):
             model = self._model(sliced.models.names[code])
             if model.segments:
-                model.segment_history += model.segments.observe(sliced.take(rows), bias)
+                model.segment_history += model.segments.observe(sliced.take(rows))
         return set(sliced.models.names)
 
     def _feed_inputs(self, sample: InputSample | None, models: list[str]) -> set[str]:

@@ -159,14 +159,6 @@ class DueLabels(Struct, omit_defaults=True):
         )
         return wrongs + [each for each in rounded if each[1]]
 
-    def surge_bias(self, lengths_s: Floats) -> Floats:
-        """How much a surge of traffic that has lasted so long can raise the log odds of error."""
-        shares = self._shares()
-        come = (1 - BIN_DELAYS_S.mean(axis=1) / lengths_s[:, None]).clip(0) @ shares.T
-        wrong, right = (come / shares.sum(axis=1).clip(1e-9)).clip(1e-3).T
-        bias: Floats = np.log(wrong / right).clip(0)
-        return bias
-
     def _note_successes(self, rights: TickCounts) -> None:
         kept = math.exp(-_cases(rights) / (100 * _RECENT_LABELS))
         self.successes = {

@@ -12,7 +12,6 @@ whatever the rate counts: a mistake, or an event of one class.
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -68,9 +67,6 @@ TEST = np.dtype(
 )
 
 
-Bias = Callable[[Floats], Floats]  # the depth that is no fault, for runs of those lengths
-
-
 class Terms(NamedTuple):
     """How a table is tested. Each of the first four is for all rows, or has a value for each."""
 
@@ -81,7 +77,6 @@ class Terms(NamedTuple):
     steps: int = _CONFIRMING_STEPS  # that a run needs in its favour
     is_learning: bool = False  # so runs are remembered at their full depth
     off_record: float = _OFF_RECORD  # standard errors of a run that are put down to chance
-    bias: Bias | None = None
 
 
 class Signal(NamedTuple):
@@ -171,8 +166,6 @@ def _weigh(rows: Records, step: DriftStep, terms: Terms, is_favoured: Mask) -> E
     limit = np.sqrt(np.maximum(by_chance, _BESIDE_RECORD**2 * variance + reach**2))
     is_real = (depth**2 > by_chance) & (live[:, IN_FAVOUR] >= terms.steps)
     evidence.strengths[at], evidence.is_real[at] = depth / limit, is_real
-    if terms.bias:  # the run stays suspicious meanwhile, so it is not learned
-        limit += terms.bias(live[:, LENGTH])
     evidence.is_shown[at] = is_real & (depth > limit) & is_favoured[at] & is_quiet
 
     record = np.sqrt(np.maximum(0, depth**2 - terms.off_record**2 * variance))
@@ -182,6 +175,19 @@ def _weigh(rows: Records, step: DriftStep, terms: Terms, is_favoured: Mask) -> E
     if (is_season := (live[:, LENGTH] > PATIENCE_S) & is_quiet).any():
         _remember_seasons(rows, at[0][is_season], record[is_season], live[is_season, LENGTH])
     return evidence
+
+
+def diluted(runs: Floats, evidence: Evidence, shares: Floats) -> tuple[Floats, Evidence]:
+    """Both as they would be if those shares of the runs' events were to come, with no hit."""
+    at = (shares * evidence.strengths > 0).nonzero()
+    if not at[0].size:
+        return runs, evidence
+    live, runs, strengths = runs[at], runs.copy(), evidence.strengths.copy()
+    before, _ = _depth(live, 1)
+    live[:, [EVENTS, EXPECTED, LIMIT]] /= 1 - shares[at][:, None].clip(max=1 - 1e-9)
+    runs[at] = live
+    strengths[at] *= _depth(live, 1)[0] / before
+    return runs, Evidence(strengths, evidence.is_real, evidence.is_shown & (strengths >= 1))
 
 
 def _of(term: Floats | float, at: Integers) -> Floats | float:

@@ -96,7 +96,7 @@ def _by_slice_value(sliced: Sliced) -> Iterator[tuple[tuple[str, str, str], int,
             values.tolist(), sliced.ticks.tolist(), keys, sliced.counts.tolist(), strict=True
         )
         for value, tick, key, count in rows:
-            if value is not None:
+            if value is not None and key.truth is not None:
                 yield (key.model, path, value), tick, [(key, count)]
 
 

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from numpy.lib.recfunctions import require_fields
 
-from monitor.drift.normal import TEST
+from monitor.drift.normal import SIZES, TEST
 from monitor.engine.batch import Coded
 from monitor.engine.columns import Floats, Integers, Mask, Records
 from monitor.engine.events import DAY_US
@@ -24,7 +25,7 @@ GONE_AFTER_US = 7 * DAY_US
 _HOLD = 1.25  # a crossed value keeps its place until another is this much commoner
 
 # It is stored as it is. Pairs and errors are weighted, and then divided by the usual weight.
-ROW = np.dtype(
+_TESTED = np.dtype(
     [
         ("key", "<i8"),  # the ids of its two values. The second is 0 if it has one
         ("slice", "<i2"),  # of a single value: the position of its slice in `ValueIds.ids`
@@ -43,6 +44,22 @@ ROW = np.dtype(
         ("test", TEST),
     ]
 )
+# For `missing`, and stored beside the rest. Predictions and labels are weighted.
+_LABELS = np.dtype(
+    [
+        ("at_us", "<i8"),  # of its last step
+        ("new", "<f8"),  # predictions since then
+        ("usual", "<f8", 2),  # predictions and labels. These fade, like the next three
+        ("timed", "<f8", 2),  # the number of mistakes and of successes
+        ("delays", "<f8", 2),  # the sums of theirs, in doublings
+        ("delays_s", "<f8", 2),
+        ("awaited", "<f8"),  # the most labels that can still be on their way
+        ("lately", "<f8"),  # missing labels whose mistakes may be yet to come
+        ("missing", "<f8", len(SIZES)),  # labels, in each run
+        ("came", "<f8", len(SIZES)),
+    ]
+)
+ROW = np.dtype([*_TESTED.descr, ("labels", _LABELS)])
 NOTHING, WHOLE = 0, 1  # the first two rows. A pair without a value in some slice has NOTHING there
 _CLASSES = ""  # which no slice is called
 _ID_BITS = 32
@@ -50,11 +67,17 @@ _ID_BITS = 32
 
 def rows_of_format_2(stored: bytes) -> Records:
     """They ended in the runs of another test, which are left behind."""
-    names = (ROW.names or ())[:-1]
-    old = np.frombuffer(stored, [*((name, ROW[name]) for name in names), ("runs", "V112")])
-    rows = np.zeros(len(old), ROW)
-    for name in names:
-        rows[name] = old[name]
+    return require_fields(np.frombuffer(stored, [*_TESTED.descr[:-1], ("runs", "V112")]), ROW)
+
+
+def dumped(rows: Records) -> tuple[bytes, bytes]:
+    return require_fields(rows, _TESTED).tobytes(), rows["labels"].tobytes()
+
+
+def loaded(tested: bytes, labels: bytes) -> Records:
+    rows = require_fields(np.frombuffer(tested, _TESTED), ROW)
+    if labels:
+        rows["labels"] = np.frombuffer(labels, _LABELS)
     return rows
 
 
@@ -103,16 +126,22 @@ class Catalogue:
         self._keep_to_limit()
         lines = [self._note(path, own, counts, now) for path, own in sorted(values.items())]
         self._choose_crossed(now)
-        crossed = [ids * self.rows["is_crossed"][self.find(ids << _ID_BITS)] for ids in lines]
-        keys = [
-            np.zeros(len(counts), np.int64),
-            self._note(_CLASSES, truths, counts, now) << _ID_BITS,
-        ]
-        keys += [np.where(ids > 0, ids << _ID_BITS, -1) for ids in lines]
-        keys += [np.where(a * b > 0, a << _ID_BITS | b, -1) for a, b in combinations(crossed, 2)]
+        classes = self._note(_CLASSES, truths, counts, now)
+        keys = [np.zeros(len(counts), np.int64), classes << _ID_BITS, *self._keys(lines)]
         present, table = np.unique(np.concatenate([[-1], *keys]), return_inverse=True)
         self._add_crossed(present)
         return CellRows(self.find(present), table[1:].reshape(len(keys), -1))
+
+    def count_predictions(self, values: dict[str, Coded], weights: Floats) -> None:
+        """In the rows that there are."""
+        lines = [
+            own.looked_up(self.names.ids.get(path, {}).get(name, 0) for name in own.names).clip(0)
+            for path, own in sorted(values.items())
+        ]
+        keys = np.concatenate([np.zeros(len(weights), np.int64), *self._keys(lines)])
+        at = self.find(keys).clip(max=len(self.rows) - 1)
+        amounts = np.resize(weights, len(keys)) * (self.rows["key"][at] == keys) * (keys >= 0)
+        self.rows["labels"]["new"] += np.bincount(at, amounts, len(self.rows))
 
     def keep_slices(self, paths: Collection[str]) -> None:
         """What the others' rows added on average goes to the whole."""
@@ -139,6 +168,13 @@ class Catalogue:
         return [
             tuple(named[id_] for id_ in divmod(key, 1 << _ID_BITS) if id_) for key in keys.tolist()
         ]
+
+    def _keys(self, lines: list[Integers]) -> list[Integers]:
+        """From the cells' ids in each slice: their keys there, and in each two slices."""
+        crossed = [ids * self.rows["is_crossed"][self.find(ids << _ID_BITS)] for ids in lines]
+        keys = [np.where(ids > 0, ids << _ID_BITS, -1) for ids in lines]
+        keys += [np.where(a * b > 0, a << _ID_BITS | b, -1) for a, b in combinations(crossed, 2)]
+        return keys
 
     def _note(self, path: str, column: Coded, counts: Floats, now: int) -> Integers:
         """Each cell's id, or 0."""

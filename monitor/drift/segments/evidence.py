@@ -92,17 +92,19 @@ def suspects(rows: Records, evidence: Evidence) -> Mask:
     return np.asarray((evidence.strengths >= least).any(axis=1))
 
 
-def choose(rows: Records, evidence: Evidence) -> int | None:
+def choose(rows: Records, evidence: Evidence, missing: Floats) -> int | None:
     """The row to name, if any.
 
     A fault echoes in every segment that overlaps it. So the likeliest is named only once it leads
     the others, or the evidence is overwhelming. Then the simplest of the leaders is.
+    The `missing` share of each run's labels is taken to be right.
     """
+    runs, evidence = normal.diluted(rows["test"]["runs"], evidence, missing)
     is_open = (rows["depth"] > 0) & ~normal.in_alarm(rows["test"])
     if not evidence.is_shown[is_open].any():
         return None
     strengths = evidence.strengths * is_open[:, None]
-    fits = np.where(strengths >= normal.SUSPICIOUS, _log_likelihoods(rows["test"]["runs"]), 0)
+    fits = np.where(strengths >= normal.SUSPICIOUS, _log_likelihoods(runs), 0)
     leaders = np.flatnonzero(fits.max(axis=1) > fits.max() - _LEAD)
     if len(leaders) > 1 and strengths[leaders].max() < _OVERWHELMING:
         return None

@@ -8,19 +8,21 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from monitor.drift import normal
-from monitor.drift.segments import evidence, expectation
+from monitor.drift.segments import evidence, expectation, missing
 from monitor.drift.segments.catalogue import (
-    ROW,
     WHOLE,
     Catalogue,
     CellRows,
     ValueIds,
+    dumped,
+    loaded,
     rows_of_format_2,
 )
 from monitor.drift.segments.evidence import StepSums
 from monitor.drift.steps import DriftStep, Pace
 from monitor.engine import batch
-from monitor.engine.columns import Floats, Mask, Records, combinations, is_last
+from monitor.engine.batch import Coded
+from monitor.engine.columns import Floats, Integers, Mask, Records, combinations, is_last
 from monitor.engine.confusion import CASE
 from monitor.engine.events import DAY_US, HOUR_US
 from monitor.engine.rules import Rules
@@ -31,6 +33,7 @@ MAX_ALARMS, _MAX_CLASSES = 20, 50
 _GONE_AFTER_US = DAY_US  # without a pair, which ends a segment's alarm
 _STEP_PAIRS = 400
 _SLOW_STEP_PAIRS, _SLOW_STEP_US = 50, 6 * HOUR_US
+_MOST_UNCOUNTED = 2000  # cells of predictions
 _PROBATION_PAIRS, _BURST_SHARE = 300, 0.02
 _CONFIRMING_STEPS = 2
 # Segments share their records, and the luckiest of hundreds goes further than one rate does.
@@ -84,6 +87,8 @@ class _SegmentsState(Struct):
     pace: Pace = field(default_factory=Pace)
     learned_pairs: int = 0
     alarms: list[_Alarm] = []
+    labels: bytes = b""  # the rest of `table`
+    uncounted: Sliced | None = None  # predictions since the last step
 
 
 _decode = batch.decoder(_SegmentsState).decode
@@ -109,16 +114,20 @@ class SegmentWatcher:
 
     def dump(self) -> bytes:
         state = self._state
-        state.table = state.table or zlib.compress(self._catalogue.rows.tobytes(), 1)
+        if not state.table:
+            state.table, state.labels = (zlib.compress(n, 1) for n in dumped(self._catalogue.rows))
         return batch.encode(state)
 
-    def observe(self, pairs: Sliced, bias: normal.Bias | None = None) -> list[Change]:
+    def observe(self, cells: Sliced) -> list[Change]:
         """Take the positive counts of some whole ticks."""
         state, changes = self._state, []
-        pairs = Sliced.joined([state.open, pairs]) if state.open else pairs
+        cells = Sliced.joined([*filter(None, [state.open, state.uncounted]), cells])
+        pairs = cells.take(np.flatnonzero(cells.truths.codes >= 0))
+        predictions = np.flatnonzero(cells.truths.codes < 0)
+        made = cells.ticks[predictions] * TICK_US
         ends = np.flatnonzero(is_last(pairs.ticks))
         totals, times = pairs.counts.cumsum()[ends], pairs.ticks[ends] * TICK_US
-        first = start = used = 0
+        first = start = used = counted = 0
         while first < len(ends):
             # A step visits every segment, so its size grows with them to bound the work per pair.
             full = totals.searchsorted(used + max(_STEP_PAIRS, len(self._catalogue.rows) // 8))
@@ -130,9 +139,14 @@ class SegmentWatcher:
                 break
             began, at = (int(times[each]) - self._rules.settle_us for each in (first, last))
             step = state.pace.step(began, at, int(totals[last]) - used)
-            changes += self._take_step(step, pairs.take(slice(start, ends[last] + 1)), bias)
-            first, start, used = last + 1, ends[last] + 1, int(totals[last])
-        state.open = pairs.take(slice(start, None))
+            until = int(made.searchsorted(times[last], side="right"))
+            self._count_predictions(cells, predictions[counted:until])
+            changes += self._take_step(step, pairs.take(slice(start, ends[last] + 1)))
+            first, start, used, counted = last + 1, ends[last] + 1, int(totals[last]), until
+        if len(predictions := predictions[counted:]) > _MOST_UNCOUNTED:
+            self._count_predictions(cells, predictions)
+            predictions = predictions[:0]
+        state.open, state.uncounted = pairs.take(slice(start, None)), cells.take(predictions)
         return changes
 
     def accept(self, time_us: int) -> list[Change]:
@@ -162,12 +176,19 @@ class SegmentWatcher:
 
     def _start(self, state: _SegmentsState) -> None:
         self._state = state
-        rows = np.frombuffer(state.table and zlib.decompress(state.table), ROW).copy()
+        rows = loaded(*(own and zlib.decompress(own) for own in (state.table, state.labels)))
         rows = rows_of_format_2(zlib.decompress(state.rows)) if state.rows else rows
         state.table = state.rows = b""  # `dump` fills it again, as it does after each step
         self._catalogue = Catalogue(state.names, rows, self._rules.max_slice_values + 1)
 
-    def _take_step(self, step: DriftStep, pairs: Sliced, bias: normal.Bias | None) -> list[Change]:
+    def _count_predictions(self, cells: Sliced, at: Integers) -> None:
+        if len(at):
+            values = {path: Coded(own.codes[at], own.names) for path, own in cells.values.items()}
+            weights = cells.counts[at] * weights_of(cells.grades[at])
+            self._catalogue.count_predictions(values, weights)
+            self._state.table = b""
+
+    def _take_step(self, step: DriftStep, pairs: Sliced) -> list[Change]:
         catalogue, counts = self._catalogue, pairs.counts.astype(np.float64)
         members = catalogue.register(pairs.truths, pairs.values, counts, step.at_us)
         each = weights_of(pairs.grades)
@@ -187,11 +208,12 @@ class SegmentWatcher:
         # One heavy mistake must not count as many.
         scale = 1 / np.maximum(rows["usual_weight"], _usual_weights(members, errors, each))
         is_held = self._note_alarms(step, pairs, rows, members, cells, scale)
-        found, changes = self._test(step, rows, members, cells, scale, is_held, bias)
+        missing.note(rows, members, step, pairs, errors > 0)
+        found, changes = self._test(step, rows, members, cells, scale, is_held)
         named = None
         if self._is_ready:
-            if len(self._state.alarms) < MAX_ALARMS:
-                named = evidence.choose(rows, found)
+            if len(self._state.alarms) < MAX_ALARMS and found.is_shown.any():
+                named = evidence.choose(rows, found, missing.shares(rows, catalogue.rows))
             is_suspect = evidence.suspects(rows, found) | _newcomers(rows, members, counts, step)
             is_outage, is_suspect[WHOLE] = is_suspect[WHOLE], False
             # A new value that is hard looks like an outage until it has been learned.
@@ -200,6 +222,7 @@ class SegmentWatcher:
             is_held |= bool(changes) or named is not None
         if not is_held.all():
             expectation.learn(rows, members, weights * ~is_held, errors * ~is_held)
+        missing.learn(rows, members, weights, is_held)
         self._state.learned_pairs += step.events
         signal = None if named is None else normal.raise_alarm(rows["test"], named, found)
         catalogue.rows[members.rows], self._state.table = rows, b""
@@ -240,7 +263,6 @@ class SegmentWatcher:
         cells: StepSums,
         scale: Floats,
         is_in_alarm: Mask,
-        bias: normal.Bias | None,
     ) -> tuple[normal.Evidence, list[Change]]:
         """Also gives the alarms that were cleared."""
         state, tests, tolerance = self._state, rows["test"], self._rules.drift.tolerance
@@ -251,11 +273,7 @@ class SegmentWatcher:
             sums[is_up] = evidence.sums(rows, members, cells, scale, tolerance)[is_up]
         count, is_learning = len(self._catalogue.rows), not self._is_ready
         terms = normal.Terms(
-            count,
-            steps=_CONFIRMING_STEPS,
-            is_learning=is_learning,
-            off_record=_OFF_RECORD,
-            bias=bias,
+            count, steps=_CONFIRMING_STEPS, is_learning=is_learning, off_record=_OFF_RECORD
         )
         found = normal.extend(tests, step, sums, terms)
         # A segment may vary as much as the whole does.

@@ -5,15 +5,25 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from monitor.engine.batch import NO_NAME, Coded, Table
-from monitor.engine.columns import Floats, Integers, Records, combinations, joined, spans, sums
+from monitor.engine.columns import (
+    Floats,
+    Integers,
+    Records,
+    combinations,
+    joined,
+    no_integers,
+    spans,
+    sums,
+)
 from monitor.engine.confusion import CASE
 from monitor.engine.counts import slices
 from monitor.engine.events import SECOND
 from monitor.engine.names import Names
-from monitor.engine.rows import SignedRows
+from monitor.engine.rows import DELAY_BOUNDS_US, NO_CLASS, NO_DELAY, SignedRows
 from monitor.engine.storage import Step
 from monitor.engine.timeline import Timeline
 
@@ -37,6 +47,11 @@ TICK_CELL = np.dtype(
 _CELL_FIELDS = ("tick", "model", "truth", "predicted", "grade")
 _GRADES = 256  # so a weight is rounded by at most 0.14 %, and counts stay integers
 
+# For the segments, a label's delay is 0 up to this, and one more for each doubling. By `delay_bin`:
+PROMPT_S = 300
+_DELAYS = np.full(NO_DELAY + 1, -1)
+_DELAYS[: len(DELAY_BOUNDS_US)] = np.ceil(np.log2((DELAY_BOUNDS_US / SECOND / PROMPT_S).clip(1)))
+
 
 def with_role(truths: Integers, roles: Integers | int) -> Integers:
     """What a cell that is not PLAIN has in place of its true class."""
@@ -55,7 +70,7 @@ def grades_of(weights: Floats) -> Floats:
 
 @cache
 def _with_values(width: int) -> np.dtype[np.void]:
-    """A pair's cell goes on with the codes of its slice values."""
+    """A cell goes on with the codes of its slice values. One below NO_NAME is a pair's delay."""
     return np.dtype([*TICK_CELL.descr, *((f"value {n}", "<i4") for n in range(width))])
 
 
@@ -88,6 +103,8 @@ TickCounts = list[tuple[TickKey, int]]
 class Sliced(Table, array_like=True):
     """Counts of pairs with all their slice values, in the order of the ticks.
 
+    Where labels may be late it has the predictions too, whose true class is None.
+
     It is stored, and is by name so that several shards' can be joined.
     """
 
@@ -98,6 +115,11 @@ class Sliced(Table, array_like=True):
     truths: Coded
     predicted: Coded
     values: dict[str, Coded]  # by slice. A prediction from before its slice was added has none
+    delays: Integers = msgspec.field(default_factory=no_integers)  # see PROMPT_S. -1 is unknown
+
+    def __post_init__(self) -> None:
+        if len(self.delays) < len(self.ticks):  # format 2 had none
+            self.delays = np.full(len(self.ticks), -1)
 
 
 def in_runs(ticks: Integers, ticks_per_run: int, most_rows: int) -> Iterator[slice]:
@@ -119,9 +141,11 @@ def loaded(payload: bytes) -> Records:
     return np.frombuffer(payload, TICK_CELL)
 
 
-def cells_with_values(pairs: SignedRows) -> Records:
-    table = slices.table_of(pairs.predictions)
-    cells = np.zeros(len(pairs.signs), _with_values(len(table)))
+def cells_with_values(signed: SignedRows, with_delays: bool) -> Records:
+    table = [*slices.table_of(signed.predictions)]
+    if with_delays:
+        table.append(NO_NAME - 1 - _DELAYS[signed.column("delay_bin")])
+    cells = np.zeros(len(signed.signs), _with_values(len(table)))
     for name, codes in zip(_value_fields(cells), table, strict=True):
         cells[name] = codes
     return cells
@@ -146,15 +170,16 @@ def summed(parts: Sequence[Records], by_values: bool = True) -> Records:
     return totals.take(totals["count"].nonzero()[0])
 
 
-def sliced(cells: Records, names: Names) -> Sliced | None:
-    """Of the pairs. With tags, of the cases as a whole."""
+def sliced(cells: Records, names: Names, with_predictions: bool) -> Sliced | None:
+    """With tags, of the cases as a whole."""
     if not names.listed_groups or not (fields := _value_fields(cells)):
         return None
-    is_pair = (
-        cells["truth"] == names.known_class(CASE) if names.is_multilabel else cells["truth"] >= 0
-    )
-    cells = cells.take(np.flatnonzero(is_pair & (cells["count"] > 0)))
-    values = slices.named(np.array([cells[field] for field in fields], np.int64), names)
+    is_pair, is_prediction = cells["truth"] >= 0, (cells["truth"] == NO_CLASS) & with_predictions
+    if names.is_multilabel:
+        is_pair = cells["truth"] == names.known_class(CASE)
+        is_prediction &= cells["predicted"] == names.known_class(CASE)
+    cells = cells.take(np.flatnonzero((is_pair | is_prediction) & (cells["count"] > 0)))
+    table = np.array([cells[field] for field in fields], np.int64)
     column = {field: cells[field].astype(np.int64) for field in (*_CELL_FIELDS, "count")}
     return Sliced(
         column["tick"],
@@ -163,7 +188,8 @@ def sliced(cells: Records, names: Names) -> Sliced | None:
         Coded.naming(column["model"], lambda code: names.models[code].name),
         Coded.naming(column["truth"], names.classes.__getitem__),
         Coded.naming(column["predicted"], names.classes.__getitem__),
-        values,
+        slices.named(table, names),
+        NO_NAME - 1 - table.min(axis=0, initial=NO_NAME),
     )
 
 

@@ -48,7 +48,7 @@ class TickRelease(Struct):
     ticks: list[tuple[int, TickCounts]]  # oldest first
     through: int | None  # no tick up to this one is still to come; None if more are due now
     models: list[str]  # those in use
-    sliced: Sliced | None = None  # the pairs of the same ticks, if they have slice values
+    sliced: Sliced | None = None  # the same ticks, if they have slice values
     sample: InputSample | None = None  # of their predictions, if those have inputs
 
 
@@ -112,9 +112,8 @@ class DriftWatch:
         cells, sample = (np.empty(0, TICK_CELL), None) if state.is_drained else self._take(step)
         models = [entry.name for entry in names.models.in_use.values()]
         through = state.released if state.is_drained else None
-        release = TickRelease(
-            ticks.named(cells, names), through, models, ticks.sliced(cells, names), sample
-        )
+        sliced = ticks.sliced(cells, names, with_predictions=self._rules.corrects_for_delay)
+        release = TickRelease(ticks.named(cells, names), through, models, sliced, sample)
         self.consumer.feed(release, state, step.changes)
         step.changes[self._space.prefix] = msgspec.msgpack.encode(state)
         return state.is_drained
@@ -125,8 +124,8 @@ class DriftWatch:
         times, released = signed.column(signed.time_field), self._state.released
         due = (times + self._rules.settle_us * are_pairs) // TICK_US
         cells = np.zeros(len(times), TICK_CELL)
-        if are_pairs and self._rules.slice_paths:
-            cells = ticks.cells_with_values(signed)
+        if self._rules.slice_paths and (are_pairs or self._rules.corrects_for_delay):
+            cells = ticks.cells_with_values(signed, are_pairs and self._rules.corrects_for_delay)
         cells["tick"], cells["count"] = np.maximum(due, released + 1), signed.signs
         if signed.labels and are_pairs and self._rules.settles_early:
             # However it is read, a pair is complete only once its label has come, or is implied.
