@@ -8,7 +8,7 @@ from monitor.findings.judgement import judgement_of
 from tests.support.late import DAY, FIRST, HOUR, LateTask, mistakes_first, simulated
 from tests.support.oracle import L, P
 from tests.support.paper_cluster import PaperCluster
-from tests.support.task import T0, Task
+from tests.support.task import T0, Task, record
 
 MATRIX = np.array([[0.62, 0.08], [0.04, 0.26]])
 
@@ -81,6 +81,63 @@ def test_a_segment_is_named_for_its_own_fault_and_not_for_its_own_surge(is_broke
     (report,) = task.view().snapshot.drift.values()
     named = [own.segment for own in report.history if own.segment and own.raised]
     assert named == ([(("shop", "0"),)] if is_broken else [])
+
+
+def one_slow_shop(hourly, coverage=1):
+    """Labels take an hour, but the successes of shop 0 take two days."""
+    cases, rng = stream(hourly), np.random.default_rng(2)
+    size = len(cases.made)
+    shop = np.arange(size) % 4
+    hours = np.where((shop == 0) & (cases.truth == cases.predicted), 48, 1)
+    told = cases.made + hours * HOUR * rng.lognormal(0, 0.5, size)
+    return cases._replace(told=np.where(rng.random(size) < coverage, told, np.inf), shop=shop)
+
+
+def shops_named(view):
+    (report,) = view.snapshot.drift.values()
+    return [own.segment[0][1] for own in report.history if own.segment and own.raised]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_broken", [False, True])
+def test_a_segment_with_slow_successes_is_named_for_a_fault_and_not_for_a_surge(is_broken):
+    cases = one_slow_shop([80] * 168 + [80 if is_broken else 500] * 24, coverage=0.5)
+    if is_broken:
+        is_lost = np.isinf(cases.told)
+        spoil(cases, 168 * HOUR, every=8).told[is_lost] = np.inf
+    task = LateTask(cases, slices={"shop": "shop"}, windows=[]).run(192 * HOUR, 2 * DAY)
+    assert shops_named(task.view()) == (["0"] if is_broken else [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["cluster", "tags", "weights"])
+def test_a_slow_segment_is_not_named_for_a_surge_with(kind):
+    """With weights, the surge shows in nothing else."""
+    cases = one_slow_shop(([30] * 144 + [240] * 12) if kind != "weights" else [60] * 168)
+    settings = {"slices": {"shop": "shop"}, "windows": [], "drift": {"baseline_events": 300}}
+    settings |= {"tags": {"kind": "multilabel"}, "weights": {"predictions": {"weight": "w"}}}.get(
+        kind, {}
+    )
+    events = {"predictions": [], "labels": []}
+    for n, (made, told, *classes, shop) in enumerate(zip(*cases[:4], cases.shop, strict=True)):
+        truth, said = ([f"c{own}"] if kind == "tags" else f"c{own}" for own in classes)
+        more = {"shop": str(shop), "w": 8 if made > 144 * HOUR else 1}
+        events["predictions"] += [{"id": n, "timestamp": T0 + int(made), "prediction": said} | more]
+        if told < 7 * DAY:
+            events["labels"].append({"id": n, "timestamp": T0 + int(told), "label": truth})
+    task = (PaperCluster if kind == "cluster" else Task)(**settings)
+    if kind == "cluster":
+        for name, own in events.items():
+            for event in own:
+                task.write(name, event)
+    else:
+        task.now = 7 * DAY
+        task.submit(*([*map(record, own)] for own in events.values()))
+    for later in range(3):
+        task.advance(7 * DAY + later)
+    (report,) = task.view().snapshot.drift.values()
+    assert report.status.segments.detector.state == "quiet"
+    assert shops_named(task.view()) == []
 
 
 REFERENCE = {

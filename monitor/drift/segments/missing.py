@@ -15,7 +15,7 @@ from monitor.engine.columns import Floats, Mask, Records
 from monitor.engine.events import DAY_S, SECOND
 from monitor.engine.ticks.ticks import PROMPT_S, Sliced, weights_of
 
-_LEAST_MEMORY_S = 14 * DAY_S
+_DELAY_MEMORY_S, _COVERAGE_MEMORY_S = 14 * DAY_S, 3 * DAY_S  # at the least
 _PATIENCE = np.array([3, 1.5])  # how long a mistake and a success are waited for, in mean delays
 # In doublings: by how much successes must be later, and what chance adds to that for one label.
 _LATER, _BY_CHANCE = 1, 5
@@ -25,9 +25,9 @@ def note(rows: Records, members: CellRows, step: DriftStep, pairs: Sliced, wrong
     """Before the step is tested."""
     own, elapsed_s = rows["labels"], (step.at_us - rows["labels"]["at_us"]).clip(0) / SECOND
     wrong_s, right_s = (_PATIENCE * own["delays_s"] / own["timed"].clip(1e-9)).clip(PROMPT_S).T
-    kept = np.exp(-elapsed_s / np.maximum(right_s, _LEAST_MEMORY_S))[:, None]
-    for field in "usual", "timed", "delays", "delays_s":
-        own[field] *= kept
+    own["usual"] *= np.exp(-elapsed_s / np.maximum(right_s, _COVERAGE_MEMORY_S))[:, None]
+    for field in "timed", "delays", "delays_s":
+        own[field] *= np.exp(-elapsed_s / np.maximum(right_s, _DELAY_MEMORY_S))[:, None]
     delays_s = PROMPT_S * np.exp2(pairs.delays - 0.5)
     for outcome, is_its in enumerate((wrong, ~wrong)):
         counts = pairs.counts * (is_its & (pairs.delays >= 0))
