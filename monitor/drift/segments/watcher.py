@@ -109,8 +109,8 @@ class SegmentWatcher:
         paths = set(rules.slice_paths)
         self._catalogue.keep_slices(paths)
         state.alarms = [own for own in state.alarms if dict(own.raised.segment).keys() <= paths]
-        if state.open:
-            state.open.values = {p: own for p, own in state.open.values.items() if p in paths}
+        for cells in filter(None, [state.open, state.uncounted]):
+            cells.values = {p: own for p, own in cells.values.items() if p in paths}
 
     def dump(self) -> bytes:
         state = self._state

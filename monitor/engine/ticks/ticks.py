@@ -47,9 +47,9 @@ TICK_CELL = np.dtype(
 _CELL_FIELDS = ("tick", "model", "truth", "predicted", "grade")
 _GRADES = 256  # so a weight is rounded by at most 0.14 %, and counts stay integers
 
-# For the segments, a label's delay is 0 up to this, and one more for each doubling. By `delay_bin`:
+# For the segments, a label's delay is 0 up to this, and one more for each doubling.
 PROMPT_S = 300
-_DELAYS = np.full(NO_DELAY + 1, -1)
+_DELAYS = np.full(NO_DELAY + 1, -1)  # by `delay_bin`
 _DELAYS[: len(DELAY_BOUNDS_US)] = np.ceil(np.log2((DELAY_BOUNDS_US / SECOND / PROMPT_S).clip(1)))
 
 
