@@ -248,19 +248,22 @@ class Detectors:
             parts = {part.models.names[n]: at for n, at in rows_by_value(part.models.codes)}
             for name in parts.keys() & watchers:
                 if watchers[name].is_new and (earlier := self._earlier_inputs(name, models)):
-                    watchers[name].start_from(earlier)
+                    watchers[name].start_from(*earlier)
             for name in parts.keys() & watchers:
                 watchers[name].observe(part.take(parts[name]))
         return set(sample.models.names)
 
-    def _earlier_inputs(self, name: str, models: list[str]) -> InputWatcher | None:
-        """Those of the version that has predicted last, of the same model if there is one."""
+    def _earlier_inputs(self, name: str, models: list[str]) -> tuple[InputWatcher, bool] | None:
+        """Those of the version that has predicted last, and whether it is of the same model.
+
+        One that is comes first.
+        """
         known = {
             (split_model(other)[0] == split_model(name)[0], time, other): own
             for other in {*models, *self._models}
             if (own := self._model(other).inputs) and (time := own.last_tested_us) is not None
         }
-        return known[max(known)] if known else None
+        return (known[max(known)], max(known)[0]) if known else None
 
     def _cells(self, counts: TickCounts) -> tuple[dict[Cell, int], dict[Cell, WeightSums] | None]:
         """A prediction is taken for its own truth."""

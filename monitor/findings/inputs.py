@@ -1,8 +1,10 @@
 """Inputs under the names that the config gives them, and what is said of them, without a value."""
 
+from collections.abc import Iterator
+
 from monitor.config.task import TaskConfig
 from monitor.engine.events import SECOND
-from monitor.engine.input_values import KIND_NAMES, NUMBER, NUMERAL
+from monitor.engine.input_values import KIND_NAMES, MAX_INPUTS, NUMBER, NUMERAL
 from monitor.engine.ticks.status import Change, InputStatus, Spread
 from monitor.findings.finding import Sentence, plain, say
 from monitor.findings.view import TaskView
@@ -49,11 +51,51 @@ def lead(task: TaskView, model: str, change: Change, delay_s: float) -> Sentence
     }
     if not reasons:
         return Sentence()
-    named = list(reasons)[:MAX_LEADING]
-    listed = ", ".join(f"{{}} ({reasons[name]})" for name in named)
-    more = f" and {len(reasons) - len(named)} more" if len(reasons) > len(named) else ""
-    noun = "inputs" if len(reasons) > 1 else "input"
-    return say(f"The {noun} {listed}{more} broke when this began. ", *named)
+    named = {name: f" ({reason})" for name, reason in reasons.items()}
+    return say("The {inputs} broke when this began. ", inputs=_listed(named))
+
+
+def _listed(notes: dict[str, str]) -> Sentence:
+    """The first few names, each followed by its note."""
+    named = list(notes)[:MAX_LEADING]
+    listed = ", ".join(f"{{}}{notes[name]}" for name in named)
+    more = f" and {len(notes) - len(named)} more" if len(notes) > len(named) else ""
+    return say(f"{'inputs' if len(notes) > 1 else 'input'} {listed}{more}", *named)
+
+
+def unwatched(task: TaskView, model: str) -> Iterator[tuple[str, Sentence]]:
+    """Each reason for which some of `inputs` tell nothing. A slice's values show in its scores."""
+    status, config = task.snapshot.drift[model].status.inputs, task.config
+    if not status or status.detector.state == "learning":
+        return
+    if status.is_full:
+        yield "no_room", plain(f"Only {MAX_INPUTS} inputs can be watched, and it has more.")
+    paths = {path.text for path in config.inputs.values()}
+    absent = [path for path in status.keyless if path in paths and not status.is_full]
+    constant = []
+    for field, own in status.fields.items():
+        before, now = own.before, own.now
+        if field in config.only_slices or not before or not now:
+            continue
+        if before.missing == now.missing == 1:
+            absent.append(field)
+        elif before.top_share == 1 and not before.missing and now == before:
+            constant.append(field)
+    for reason, fields, text in (
+        ("absent", absent, "It sends nothing to watch for the {inputs}."),
+        ("constant", constant, "It always sends the same value for the {inputs}."),
+    ):
+        if fields:
+            names = sorted(name_of(field, config) for field in fields)
+            yield reason, say(text, inputs=_listed(dict.fromkeys(names, "")))
+
+
+def misleading(task: TaskView, model: str) -> Sentence:
+    """Follows an estimate, which takes the probabilities to mean what they did."""
+    fields = [own.input for own in alarms(task, model) if not own.is_from_start]
+    broken = {name_of(field, task.config): "" for field in fields}
+    text = " The {inputs} broke, so the probabilities may mislead until labels come."
+    return say(text, inputs=_listed(broken)) if broken else Sentence()
 
 
 def sentence(task: TaskView, model: str, change: Change) -> Sentence:

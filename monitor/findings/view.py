@@ -299,7 +299,8 @@ class TaskView:
         histograms = probabilities.read(own.totals, own.numbering, config.is_weighted)
         starts = {w.name: self.bucket_start(w) for w in windows if only in (None, w.name)}
         settings = config.positive_class, config.betas, config.estimates.min_pairs
-        return assess(histograms, self._history(model), starts, *settings)
+        summaries = {name: self.windows[name][model] for name in starts}
+        return assess(histograms, self._history(model), starts, summaries, *settings)
 
     def _history(self, model: str) -> History:
         ever, rules = self.windows[ALL][model], self.rules

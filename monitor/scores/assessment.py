@@ -17,7 +17,7 @@ from monitor.scores.estimates import (
     History,
     confusion_matrix,
 )
-from monitor.scores.measures import Ranking, Reliability, ScoredPairs, Threshold
+from monitor.scores.measures import Ranking, Reliability, ScoredPairs
 from monitor.scores.scores import (
     Score,
     estimated_scores,
@@ -25,6 +25,8 @@ from monitor.scores.scores import (
     of_weights,
     probability_scores,
 )
+from monitor.scores.summary import Summary
+from monitor.scores.thresholds import Threshold, best_thresholds
 
 
 class CheckedEstimate(NamedTuple):
@@ -60,6 +62,7 @@ def assess(
     histograms: ModelHistograms,
     history: History,
     window_starts: Mapping[str, int | None],
+    summaries: Mapping[str, Summary],
     positive_class: str | None,
     betas: Sequence[float],
     min_pairs: int,
@@ -112,11 +115,12 @@ def assess(
         numbers = range(1, len(names)) if positive is None else [positive]
         scored = ScoredPairs(pairs, numbers, len(histograms.scored) == 2, chosen)
         ranking = None if positive is None else next(iter(scored.rankings), None)
+        best = ranking and best_thresholds(summaries[name], ranking, names[ranking.number], betas)
         windows[name] = WindowAssessment(
             predictions.size,
             pairs.size,
             probability_scores(scored, betas),
-            [best for beta in betas if ranking and (best := ranking.best_threshold(beta))],
+            list(best or ()),
             scored.curve,
             estimate(calibration, predictions),
             check(counts, pairs, start) if counts and start is not None else [],

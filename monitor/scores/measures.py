@@ -12,16 +12,8 @@ from monitor.engine.probabilities.coding import (
     MULTICLASS_MASK,
     PLACE_UNITS,
     SUM_UNITS,
-    logistic,
-    logit_at,
 )
 from monitor.engine.probabilities.layout import TENTHS, Counted, Sums
-
-
-class Threshold(NamedTuple):
-    beta: float
-    threshold: float
-    fbeta: float  # of the positive class, if it is predicted from the threshold up
 
 
 class Reliability(NamedTuple):
@@ -74,18 +66,6 @@ class Ranking:
         if not self.positives:
             return None
         return float((self.hits * self._found / self._flagged).sum() / self.positives)
-
-    def best_threshold(self, beta: float) -> Threshold | None:
-        """It lies midway, in bins, between the lowest probability it flags and the next."""
-        if not self.positives or not self.negatives:
-            return None
-        scores = (1 + beta**2) * self._found / (beta**2 * self.positives + self._flagged)
-        best = int(scores.argmax())
-        threshold = 0.0
-        if best + 1 < len(self.bins):
-            middle = (self.bins[best] + self.bins[best + 1] + 1) / 2
-            threshold = float(logistic(logit_at(middle)))
-        return Threshold(beta, threshold, float(scores[best]))
 
 
 class ScoredPairs:

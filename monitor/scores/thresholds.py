@@ -1,9 +1,10 @@
-"""What each threshold would have cost a binary task, and which of them is to be advised.
+"""The thresholds that may be advised for a binary task, and the best by cost and by F-beta.
 
 A *cut* lies between two bins of the positive class's probability. Everything here is in falling
 order of probability, so the first cut flags nothing and the last flags all.
 """
 
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -24,6 +25,12 @@ _BEYOND_CHANCE = 1.63  # Kolmogorov and Smirnov's limit, at 1 %
 _NOTHING_MUCH = 0.01  # of the predictions
 
 
+class Threshold(NamedTuple):
+    beta: float
+    threshold: float
+    fbeta: float  # of the positive class, if it is predicted from the threshold up
+
+
 class CostCurve(NamedTuple):
     """The first three have an entry for each cut."""
 
@@ -41,6 +48,28 @@ class CostCurve(NamedTuple):
         return float(self.costs[self.best])
 
 
+class _Cuts(NamedTuple):
+    thresholds: Floats
+    above: Floats  # [true class, cut]: the weight that it flags
+    answers: Floats  # see `_answers_by_band`
+    is_excluded: Mask
+    is_allowed: Mask
+
+
+def best_thresholds(
+    summary: Summary, ranking: Ranking, positive: str, betas: Sequence[float]
+) -> Iterator[Threshold]:
+    """For each beta, the one with the highest F-beta among those that may be advised."""
+    is_ranked = betas and ranking.positives and ranking.negatives
+    if not is_ranked or not (cuts := _cuts(summary, ranking, positive)):
+        return
+    found, flagged = cuts.above[1], cuts.above.sum(axis=0)
+    for beta in betas:
+        scores = (1 + beta**2) * found / (beta**2 * ranking.positives + flagged) * cuts.is_allowed
+        if scores[best := scores.argmax()]:
+            yield Threshold(beta, float(cuts.thresholds[best]), float(scores[best]))
+
+
 def cost_curve(
     summary: Summary, ranking: Ranking, classes: tuple[str, str], costs: Costs
 ) -> CostCurve | NoAdvice:
@@ -55,29 +84,37 @@ def cost_curve(
     )
     if matrix.unseen or ((due > 0) & (seen == 0)).any():
         return "labels unseen"
-    excluded = probabilities.read_excluded(summary.counts)
+    if not (cuts := _cuts(summary, ranking, classes[1])):
+        return "excluded"
+    factors = np.divide(due, seen, np.ones((2, 2)), where=seen > 0)
+    flagged = _scaled(cuts.above, cuts.answers, factors)
+    prices = np.array([[cost_of(costs, cell) for cell in row] for row in cells])
+    totals = prices[:, 1] @ flagged + prices[:, 0] @ (flagged[:, -1:] - flagged)
+    best = int(np.where(cuts.is_allowed, totals, np.inf).argmin())
+    return CostCurve(cuts.thresholds, totals / flagged[:, -1].sum(), cuts.is_excluded, best)
+
+
+def _cuts(summary: Summary, ranking: Ranking, positive: str) -> _Cuts | None:
+    """None if excluded cases leave none to advise."""
+    plain, excluded = summary.plain, probabilities.read_excluded(summary.counts)
     unscored = summary.excluded - excluded.sum()
     if unscored > max(excluded.sum(), _NOTHING_MUCH * summary.predictions):
-        return "excluded"  # and in what range is not known
+        return None  # in what range they lie is not known
     weights = np.zeros((2, BINS))
     weights[:, ranking.bins] = ranking.misses, ranking.hits
     bins = np.flatnonzero(weights.any(axis=0) | (excluded > 0))[::-1]
     above = np.pad(weights[:, bins].cumsum(axis=1), ((0, 0), (1, 0)))
     answers = _answers_by_band(ranking, weights)
-    flagged = _scaled(above, answers, np.divide(due, seen, np.ones((2, 2)), where=seen > 0))
-    prices = np.array([[cost_of(costs, cell) for cell in row] for row in cells])
-    totals = prices[:, 1] @ flagged + prices[:, 0] @ (flagged[:, -1:] - flagged)
     # Weights and missing labels are undone, to set the predictions against the excluded ones.
-    made = np.array([summary.predicted[name] for name in classes]) / seen.sum(axis=0).clip(1e-12)
-    counted = _scaled(above, answers, np.array([made, made])).sum(axis=0)
+    made, seen = summary.predicted[positive], plain.predicted.get(positive, 0)
+    factors = [summary.predictions - made, made] / np.maximum([plain.total - seen, seen], 1e-12)
+    counted = _scaled(above, answers, np.array([factors, factors])).sum(axis=0)
     is_excluded = _in_excluded_range(counted, np.r_[0, excluded[bins].cumsum()], plain.pairs)
-    # A cut with no pair on either side costs the same as one that has a pair beside it.
+    # A cut with no pair on either side scores the same as one that has a pair beside it.
     has_pair = np.pad(weights[:, bins].any(axis=0), 1)
-    if not (is_allowed := (has_pair[:-1] | has_pair[1:]) & ~is_excluded).any():
-        return "excluded"
-    best = int(np.where(is_allowed, totals, np.inf).argmin())
+    is_allowed = (has_pair[:-1] | has_pair[1:]) & ~is_excluded
     thresholds = _thresholds(bins, np.pad(excluded[bins] > 0, 1))
-    return CostCurve(thresholds, totals / flagged[:, -1].sum(), is_excluded, best)
+    return _Cuts(thresholds, above, answers, is_excluded, is_allowed) if is_allowed.any() else None
 
 
 def _answers_by_band(ranking: Ranking, weights: Floats) -> Floats:
@@ -124,6 +161,7 @@ def _thresholds(bins: Integers, has_excluded: Mask) -> Floats:
     upper, lower = np.r_[BINS, bins], np.r_[bins + 1, 0]
     places = np.select([has_excluded[:-1], has_excluded[1:]], [lower, upper], (upper + lower) / 2)
     thresholds = logistic(logit_at(places))
+    thresholds[-1] = 0
     if bins[0] == BINS - 1:  # some probabilities are 1
         thresholds[0] = np.nextafter(1, 2)
     return thresholds

@@ -9,13 +9,15 @@ import yaml
 
 from monitor.decode.formats import open_decoder
 from monitor.drift.inputs.usual import fitted
-from monitor.engine.input_values import NUMBER, cells_of, numbers_of
+from monitor.drift.inputs.watcher import JOINING, REFERENCE, _turned_over
+from monitor.engine.input_values import BLANK, NUMBER, cells_of, numbers_of
 from monitor.findings.judgement import judgement_of
 from monitor.outputs.metrics import render_metrics
 from tests.support.commands import monitor
 from tests.support.exposition import Metrics
 from tests.support.inputs import FIELDS, MODEL, Feed, events, having_learned, orders
 from tests.support.paper_cluster import PaperCluster
+from tests.support.scored import binary, read_scored
 from tests.support.task import T0, record, task_config
 
 FAULTS = [
@@ -116,6 +118,14 @@ def test_a_lasting_fault_is_never_learned_until_it_is_accepted():
     assert [own.raised for own in task.changes()] == [True, False]
 
 
+def test_however_long_a_fault_lasts_the_next_version_can_know_what_its_field_was():
+    reference = cells_of(np.full((REFERENCE, 2), 20.0), NUMBER)
+    joining = np.where([False, True], BLANK, reference[:JOINING])
+    for count in range(1000):
+        reference = _turned_over(np.concatenate([reference, joining]), count)
+    assert fitted(reference.T.copy())["large"][1] == 100
+
+
 def of_version(task, version):
     """Its findings that are more than `info`, and the raisings and clearings of its inputs."""
     model = f"default\0{version}"
@@ -137,17 +147,62 @@ def test_a_version_whose_input_is_broken_from_its_start_is_warned_of_until_mende
     assert of_version(task, "2") == ([], [True, False])
 
 
+def unwatched(task, version="unknown"):
+    findings = judgement_of(task.view()).of_version(f"default\0{version}").findings
+    return [str(own.summary) for own in findings if own.code == "inputs_unwatched"]
+
+
 @pytest.mark.slow
-def test_a_field_that_a_version_changed_never_pages_and_is_learned_after_a_day():
-    task, change = having_learned(), ("price", lambda own: own * 100)
-    task.read_rows(damaged(3000, 2000, *change).assign(model_version="2", prediction="ship"))
-    task.read_rows(damaged(5000, 1000, *change).assign(model_version="2", prediction="check"))
+@pytest.mark.parametrize(
+    ("reason", "damage"), [("missing", lambda own: None), ("scale", lambda own: own * 60)]
+)
+def test_a_field_that_a_version_changed_never_pages_and_warns_until_accepted(reason, damage):
+    def read(start, count, version="2", **more):
+        task.read_rows(damaged(start, count, "price", damage).assign(model_version=version, **more))
+
+    task, later = having_learned(), 40 * 86_400
+    read(3000, 2000, prediction="ship")
+    read(5000, 1000, prediction="check")
     assert "prediction_mix_shift" in {own.code for own in judgement_of(task.view()).findings}
-    assert of_version(task, "2") == ([("broken_input", "price", "scale")], [True])
-    task.read_rows(damaged(95_000, 4000, *change).assign(model_version="2"))
-    assert of_version(task, "2") == ([], [True, False])
-    task.read_rows(orders(99_000, 600).assign(model_version="2"))
-    assert of_version(task, "2")[1] == [True, False, True]
+    assert of_version(task, "2") == ([("broken_input", "price", reason)], [True])
+    for start in range(later // 4, later + 1, later // 4):
+        read(start - 1000, 1000)
+    assert of_version(task, "2") == ([("broken_input", "price", reason)], [True])
+    assert "drift.accept_at" in found_in(task)[0].remedy
+    accept_at = str(pd.Timestamp(T0 + later + 20, unit="s", tz="UTC"))
+    task.restart(inputs=FIELDS, drift={"accept_at": accept_at})
+    read(later + 20, 2500)
+    read(later + 2520, 1500, "3")
+    assert [of_version(task, own) for own in "23"] == [([], [True, False]), ([], [])]
+    assert len(unwatched(task, "2")) == (reason == "missing")
+
+
+def test_another_model_may_lack_an_input_but_not_change_one():
+    task, rows = having_learned(), damaged(3000, 1000, "price", lambda own: own * 60)
+    task.read_rows(rows.drop(columns="note").assign(model="other"))
+    assert [own.labels for own in found_in(task)] == [{"input": "price", "reason": "scale"}]
+
+
+def test_an_input_that_is_absent_or_constant_from_the_start_is_told_of():
+    inputs = {"price": "prize", "all": "featurs.*", "weight": "weight", "tax": "tax", "day": "day"}
+    task, rows = Feed(inputs, slices={"app": "app"}), orders(0, 2400).assign(tax="none due")
+    task.read_rows(rows.assign(day=rows.index // 1400))
+    assert unwatched(task) == [
+        "It sends nothing to watch for the inputs all, price.",
+        "It always sends the same value for the input tax.",
+    ]
+    task.read_rows(orders(2400, 300).assign(prize=1, tax=1, featurs=[{"a": 1}] * 300))
+    assert unwatched(task) == []
+
+
+def test_a_low_estimate_names_the_broken_input_that_may_mislead_it():
+    task = Feed(FIELDS, positive_class="fraud", alerts={"objectives": {"accuracy": 0.8}})
+    read_scored(task, binary(0, 1500), 0, model="default", price=20)
+    usual = {"prediction": "ok", "scores": 0.45}
+    task.read_rows(orders(10, 2500).assign(**usual))
+    task.read_rows(damaged(2510, 600, "price", lambda own: None).assign(**usual))
+    (said,) = (str(own.summary) for own in found_in(task) if own.code == "estimate_low")
+    assert "The input price broke, so the probabilities may mislead" in said
 
 
 @pytest.mark.parametrize(("at_once", "fault"), [(9000, "price"), (700, "price"), (9000, "other")])
@@ -230,6 +285,7 @@ def test_new_keys_and_values_in_every_event_take_bounded_room():
     assert (
         len(status.fields) == 100 and status.is_full and not any("id" in f for f in status.fields)
     )
+    assert unwatched(task)[0] == "Only 100 inputs can be watched, and it has more."
     assert sizes[-1] < 1.01 * sizes[-2] < 100 * 35_000
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn import metrics as oracle
 
 from monitor.config.load import parse_config
 from monitor.errors import UsageError
@@ -86,6 +87,24 @@ def test_no_threshold_is_advised_in_a_range_whose_cases_are_excluded(low, high, 
     assert b"Cases are excluded at thresholds from" in render_file(task.view(), "all")
 
 
+@pytest.mark.parametrize(("low", "high", "share"), [(0.05, 0.8, 1), (0.05, 1, 0.4)])
+def test_nor_is_the_best_threshold_for_fbeta_in_such_a_range(low, high, share):
+    rng, truth, scores = simulated()
+    is_out = (scores >= low) & (scores <= high) & (rng.random(len(truth)) < share)
+    task = Task(classes=NAMES, positive_class="fraud", predictions={"exclude": {"out": "true"}})
+    found = read_scores(task, truth, scores, out=is_out)
+    first, last = scores[is_out].min(), scores[is_out].max()
+    truth, scores = truth[~is_out], scores[~is_out]
+    precision, recall, cuts = oracle.precision_recall_curve(truth, scores)
+    is_outside = (cuts < first) | (cuts > last)
+    for beta in 0.5, 2:
+        threshold, fbeta = found.best_threshold[str(beta)], found.best_threshold_fbeta[str(beta)]
+        assert not first < threshold <= last
+        assert fbeta == pytest.approx(oracle.fbeta_score(truth, scores >= threshold, beta=beta))
+        every = (1 + beta**2) * precision * recall / (beta**2 * precision + recall + 1e-300)
+        assert fbeta == pytest.approx(every[:-1][is_outside].max(), abs=0.01)
+
+
 @pytest.mark.parametrize("form", ["threshold", "confidence", "mapping"])
 def test_the_range_is_known_from_any_form_of_score(form):
     _, truth, scores = simulated(500)
@@ -130,7 +149,7 @@ def test_no_threshold_is_advised_if_the_excluded_cases_have_no_scores():
     given = {"scores": np.where(scores > 0.3, None, scores), "out": scores > 0.3}
     found = read(task, np.take(NAMES, truth), prediction=["ok"] * 500, **given)
     assert found.cheapest_threshold_withheld == "excluded"
-    assert b"cheapest_threshold" not in render_metrics([task.view()])
+    assert b"_threshold" not in render_metrics([task.view()])
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,7 @@ The newest predictions are kept for a while. If a field was under no suspicion d
 values may join the *reference*, a sample of the healthy past to which `usual` is fitted now and
 then. So what is usual follows a season, and never a fault.
 
-A new version starts from what an earlier one knew. It may have dropped or changed a field on
-purpose, so an alarm that began with the version lasts a day, and the field is then learned anew.
+A new version starts from what an earlier one knew. Only a user can say that a change is meant.
 """
 
 from collections.abc import Callable, Collection, Iterator
@@ -31,7 +30,7 @@ from monitor.drift.normal import Evidence, Signal, Terms
 from monitor.drift.steps import DriftStep, Pace
 from monitor.engine import batch
 from monitor.engine.columns import Floats, Integers, Mask, Records, no_integers
-from monitor.engine.events import DAY_US, HOUR_US, LONG_AGO
+from monitor.engine.events import HOUR_US, LONG_AGO
 from monitor.engine.input_values import ABSENT, BLANK, MAX_INPUTS, PREDICTED, InputValues
 from monitor.engine.rules import Rules
 from monitor.engine.ticks.sample import InputSample
@@ -68,6 +67,8 @@ class _Tests(Struct):
     # and the time of the last of them so far.
     first_left: int = 0
     first_until_us: int = LONG_AGO
+    may_lack: bool = False  # it started from another model, and its first step is still to come
+    keyless: tuple[str, ...] = ()  # the paths that had no field at the last step
 
 
 class _Fit(Struct):
@@ -120,7 +121,7 @@ class InputWatcher:
         is_ready = self._tests.seen >= self._rules.drift.baseline_events
         return self._tests.pace.previous_us if is_ready else None
 
-    def start_from(self, earlier: "InputWatcher") -> None:
+    def start_from(self, earlier: "InputWatcher", is_kin: bool) -> None:
         """What that knew weighs as much as a first baseline, so this version's own soon prevails.
 
         Slices are left out, since a new version may well get other traffic.
@@ -134,6 +135,7 @@ class InputWatcher:
         normal.forget_runs(baselines.tests, list(range(rows.size)))
         self._tests = _Tests(InputValues(fields, no_integers()), baselines, history=self.history)
         self._tests.seen = self._tests.first_left = needed
+        self._tests.may_lack = not is_kin
         self._tests.added_at, self._tests.one_valued = dict.fromkeys(fields, 0), theirs.one_valued
         self._fit, self._status = replace(earlier._fit, seen=needed, count=0), None
         is_known = earlier._usual["kind"] != ABSENT
@@ -181,7 +183,7 @@ class InputWatcher:
             newest = np.concatenate([tests.recent.table, self._open.values.columns(fields)])
             now = InputValues(fields, newest[-JOINING:].ravel(), tests.recent.texts)
             each = Description(now, self._usual).against(self._described())
-            self._status = InputsStatus(state, alarms, each, tests.is_full)
+            self._status = InputsStatus(state, alarms, each, tests.is_full, tests.keyless)
         return self._status
 
     def _set_fields(self, fields: list[str]) -> None:
@@ -201,19 +203,9 @@ class InputWatcher:
             usual, tests.is_full = fitted(fit.reference.table.T.copy()), False
         self._use(np.concatenate([usual, np.zeros(len(fields) - len(usual), USUAL)]))
 
-    def _forget(self, fields: Collection[str | None]) -> None:
+    def _forget(self, fields: Collection[str]) -> None:
         """They are learned anew if they come again."""
-        tests = self._tests
         self._set_fields([own for own in self._fields if own not in fields])
-        tests.suspected_at = {
-            own: at for own, at in tests.suspected_at.items() if own not in fields
-        }
-
-    def _end_first_alarms(self, time_us: int) -> None:
-        alarms = self._tests.alarms
-        if due := {n.input for n in alarms if n.is_from_start and time_us - n.at_us >= DAY_US}:
-            self.history.extend(own.accepted(time_us) for own in alarms if own.input in due)
-            self._forget(due)
 
     def _is_configured(self, name: str) -> bool:
         return name.partition("\t")[0] in self._rules.input_paths
@@ -237,9 +229,14 @@ class InputWatcher:
             self._tests.is_full |= len(new) > room
             if new[:room]:
                 self._set_fields(self._fields + new[:room])
+        paths = {own.partition("\t")[0] for own in self._fields}
+        self._tests.keyless = tuple(own for own in self._rules.input_paths if own not in paths)
 
     def _step(self, values: InputValues, time_us: int) -> None:
-        self._end_first_alarms(time_us)
+        if self._tests.may_lack:  # another model need not have the same inputs
+            counts = np.count_nonzero(values.columns(self._fields), axis=0)
+            self._forget({*compress(self._fields, counts == 0)} - {PREDICTED})
+            self._tests.may_lack = False
         self._admit(values)
         tests, table = self._tests, values.columns(self._fields)
         if tests.first_left > 0:
@@ -382,7 +379,9 @@ def _turned_over(reference: Integers, count: int) -> Integers:
     taken = min(len(last), int(share * REFERENCE))
     places = np.random.default_rng(count).permutation(len(older))[:taken]
     last = last[np.arange(taken) * len(last) // max(taken, 1)]
-    older[places] = last
+    # Some whole rows stay, or a lasting fault would blank out all that its field once was.
+    is_taken = (places >= JOINING) | (last != BLANK).all(axis=1)
+    older[places[is_taken]] = last[is_taken]
     return older
 
 

@@ -137,6 +137,8 @@ class InputsStatus(msgspec.Struct, frozen=True):
     fields: dict[str, InputStatus] = {}
     is_full: bool = False
     """An object has more keys than there is room for."""
+    keyless: tuple[str, ...] = ()
+    """The paths that end in `*`, and of which no key is watched."""
 
 
 class DriftStatus(msgspec.Struct, frozen=True):

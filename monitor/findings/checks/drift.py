@@ -21,7 +21,6 @@ MAX_EXPLAINED = 10  # classes in alarm, whose commonest mistake is looked up
 LEAST_PAIRS, AMPLE_PAIRS = 10, 200  # to say what an alarm's rate is now
 _FIND_THE_CAUSE = "Find what changed then. If it is here to stay, set `drift.accept_at`."
 _MEND = "Mend the field where it is made. If it is right as it is now, set `drift.accept_at`."
-_IF_MEANT = "Mend the field where it is made. If this version is meant to differ, wait for a day."
 
 
 def _broken(version: JudgedVersion, with_predictions: bool) -> Iterator[Found]:
@@ -42,8 +41,7 @@ def _broken(version: JudgedVersion, with_predictions: bool) -> Iterator[Found]:
             }
             share = f"{change.reason}_share"
             figures = {f"usual_{share}": change.baseline_rate, share: change.recent_rate}
-            remedy = _IF_MEANT if change.is_from_start else None
-            yield Found(text, labels, change.began_us, figures, remedy, grounds=change)
+            yield Found(text, labels, change.began_us, figures, grounds=change)
 
 
 @version_check(
@@ -61,6 +59,14 @@ def _(version: JudgedVersion) -> Iterator[Found]:
 )
 def _(version: JudgedVersion) -> Iterator[Found]:
     return _broken(version, with_predictions=False)
+
+
+@version_check("inputs_unwatched", "info", "If that is not meant, mend the field or `inputs`.")
+def _(version: JudgedVersion) -> Iterator[Found]:
+    """What is so from the start is learned as usual, and can raise no alarm."""
+    for reason, text in inputs.unwatched(version.view, version.model):
+        if version.is_predicting:
+            yield Found(text, {"reason": reason})
 
 
 def _found(

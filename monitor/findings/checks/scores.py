@@ -6,7 +6,7 @@ from heapq import nlargest
 from monitor.config.values import shortest
 from monitor.engine.confusion import Confusion
 from monitor.engine.windows import ALL
-from monitor.findings import verdicts
+from monitor.findings import inputs, verdicts
 from monitor.findings.check import AlertSpec, JudgedVersion, version_check
 from monitor.findings.checks.drift import taken_for
 from monitor.findings.finding import Found, Sentence, plain, say
@@ -195,7 +195,8 @@ def _(version: JudgedVersion) -> Iterator[Found]:
                 f"{decimal(score.value)} in {window}, under its objective of {least}."
             )
             figures = {"value": score.value, "objective": least}
-            yield Found(plain(text), _score_labels(window, score), figures=figures)
+            summary = Sentence(plain(text) + inputs.misleading(version.view, version.model))
+            yield Found(summary, _score_labels(window, score), figures=figures)
 
 
 @version_check(
