@@ -18,7 +18,7 @@ class BrokerNews(Struct, tag=True):
     refused: frozenset[str] = frozenset()  # topics that this client may not describe
     denial: str | None = None  # why it is out, if TLS or the login is what fails
     without_offsets: dict[str, list[int]] = {}  # topics, each with the partitions that gave none
-    pauses: dict[str, str] = {}  # tasks that wait for the registry or the clock, and why
+    pauses: dict[str, str] = {}  # tasks that wait for the registry, the clock or a login, and why
     dead_letters: dict[str, dict[str, int]] = {}  # by task, then outcome
 
     @classmethod

@@ -35,6 +35,7 @@ class Fetched(NamedTuple):
     by_partition: dict[Partition, list[Record]]  # committed records only
     positions: dict[Partition, int]  # the next offset to read, past any transaction markers
     out_of_range: bool  # the broker no longer holds some position: replace this consumer
+    denial: str | None = None  # the cause and the remedy, if this consumer cannot get in
 
     @property
     def records(self) -> dict[str, list[Record]]:

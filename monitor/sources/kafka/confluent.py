@@ -28,6 +28,12 @@ _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 _DAMAGED = (KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IMPLEMENTED)
 # Only a new client reads the credentials again.
 LOGIN_ERRORS = (KafkaError._AUTHENTICATION, KafkaError._SSL)
+# The most telling first. The library's own words are left out: they can quote what was sent.
+_CANNOT = {
+    KafkaError._AUTHENTICATION: "log in to",
+    KafkaError._SSL: "complete a TLS handshake with",
+    KafkaError._ALL_BROKERS_DOWN: "connect to",
+}
 DELIVERY_TIMEOUT_S = 10
 MAX_MESSAGE_BYTES = 16 << 20  # the topic's own limit is usually far lower
 # The client decompresses a whole fetch at once, before any bound of its queue applies.
@@ -76,9 +82,11 @@ class ConfluentConsumer:
         self._with_headers = with_headers
         self._positions = dict(positions)
         self._partitions = [TopicPartition(*partition) for partition in positions]
+        self._errors = errors = set[int]()  # the codes since the last record
         self._consumer = confluent_kafka.Consumer(
             client_settings(config)
             | {
+                "error_cb": lambda error: errors.add(error.code()),
                 "group.id": config.group_id,  # required, though the group is never joined
                 "enable.auto.commit": False,
                 "auto.offset.reset": "error",  # any other value skips lost offsets in silence
@@ -118,7 +126,16 @@ class ConfluentConsumer:
             for found in self._consumer.position(self._partitions):
                 if found.offset >= 0:  # it is not until something has been read
                     self._positions[found.topic, found.partition] = found.offset
-        return Fetched(fetched, dict(self._positions), out_of_range)
+        if fetched:
+            self._errors.clear()
+        return Fetched(fetched, dict(self._positions), out_of_range, self._denial())
+
+    def _denial(self) -> str | None:
+        what = next((text for code, text in _CANNOT.items() if code in self._errors), None)
+        return what and (
+            f"confluent-kafka cannot {what} Kafka. If the brokers are up, check kafka.tls and "
+            "kafka.sasl, or set `kafka.client: kafka-python`."
+        )
 
     def _add(self, messages: list[Any], fetched: dict[Partition, list[Record]]) -> int:
         """Returns their size. The loops are `map`s, which keeps each message out of Python code."""

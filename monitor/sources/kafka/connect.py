@@ -63,7 +63,8 @@ class PatientConsumer:
         fetched = self._consumer.poll(max_records, timeout_s)
         if time.monotonic() - self._noted_at >= STARVED_S and not fetched.out_of_range:
             self._adapt(fetched.positions)
-        return fetched
+        # A failure to connect is no news unless records are kept waiting.
+        return fetched if self._is_patient else fetched._replace(denial=None)
 
     def close(self) -> None:
         self._consumer.close()

@@ -53,6 +53,9 @@ class Lane:
     def fetch(self, timeout_s: float) -> bool:
         """Hand out the next records. False if a position is out of range. Raises Unavailable."""
         fetched = self._consumer.poll(self._bounds.rows, timeout_s)
+        if fetched.denial or fetched.positions != self._positions:
+            for task in self.tasks:
+                task.denial = fetched.denial
         for partition, end in fetched.positions.items():
             if end != self._positions[partition]:
                 self._positions[partition] = end

@@ -10,7 +10,7 @@ from monitor.config.schema import KafkaConfig
 from monitor.decode.records import BATCH_RECORDS, Record
 from monitor.errors import UsageError
 from monitor.sources.kafka.admin import open_admin
-from monitor.sources.kafka.client import Extent
+from monitor.sources.kafka.client import Denied, Extent
 from monitor.sources.kafka.connect import open_consumer, outage_as_error
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ def read_between(
     ends: Mapping[int, int],
     stall_s: float = STALL_S,
 ) -> Iterator[tuple[list[Record], int]]:
-    """Some records at a time, with how many offsets are left. Raises CutShort."""
+    """Some records at a time, with how many offsets are left. Raises CutShort or Denied."""
     positions = {(topic, n): start for n, start in starts.items() if start < ends[n]}
     if not (left := sum(ends[n] - start for (_, n), start in positions.items())):
         return
@@ -58,7 +58,7 @@ def read_between(
             if left < before:
                 moved_at = time.monotonic()
             if fetched.out_of_range or time.monotonic() - moved_at > stall_s:
-                raise CutShort
+                raise Denied(fetched.denial, may_pass=True) if fetched.denial else CutShort
             yield [r for r in fetched.records.get(topic, ()) if r.offset < ends[r.partition]], left
 
 

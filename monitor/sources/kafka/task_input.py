@@ -52,6 +52,7 @@ class TaskInput:
             task.reads_headers or config.schema_registry or config.dead_letters
         )
         self.has_backlog = False
+        self.denial: str | None = None  # of its consumers. It stands until one gets further
         self._topics = task.topics
         self._clock = ClockWait(task.join.max_future.us)
         self._runs: dict[Partition, _Run] = {}
@@ -68,7 +69,7 @@ class TaskInput:
     @property
     def pause(self) -> str | None:
         """Why records that are there cannot be taken. Any thread may ask."""
-        return self.decoder.pause or self._clock.pause
+        return self.decoder.pause or self._clock.pause or self.denial
 
     def observe(self, probe: Probe) -> None:
         if self._clock.is_over(wall_time(), self.reader.newest_stamp):
