@@ -181,6 +181,15 @@ def test_check_proposes_a_sample_that_fits_the_disk(monkeypatch):
     assert "9.0 MB for the 60,000 ids" in outcome.said and "warning" not in outcome.said
 
 
+@pytest.mark.parametrize("days", [80, 800])
+def test_check_names_the_horizon_that_labels_need_and_sets_it_unless_it_is_very_long(days):
+    write_pairs(delay=days * DAY)
+    said, needed = check().said, f"{days * 5 // 4}d"
+    assert f"needs a join.horizon of {needed}" in said
+    assert (f"Set `join.horizon: {needed}`" in said) == (days == 80)
+    assert ("before you set one so long" in said) == (days == 800)
+
+
 HOUR = {"join": {"horizon": "1h"}}
 SETTLED = {"time_basis": "prediction", "join": {"settle": "1s"}}
 

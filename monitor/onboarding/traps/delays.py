@@ -10,7 +10,7 @@ from monitor.findings.wording import duration, percent
 from monitor.onboarding.advice import Setting, note, warning
 from monitor.onboarding.survey import Survey
 
-MAX_HORIZON_DAYS = 400
+MAX_HORIZON_DAYS = 400  # a longer one is only named, since a wrong time may be the cause
 EARLY_US = 900 * SECOND  # no clock is so far out, but a time zone is
 _LEAST_LABELS = 30
 _FAR_APART, _LEAST_DELAY_US = 2, 60 * SECOND  # the ratio of two delays, and the longer of them
@@ -76,9 +76,12 @@ def horizon(found: Survey) -> Iterator[Finding]:
     made = [time for time in found.matched.values() if time > LONG_AGO]
     is_long_enough = max(found.labelled.values()) - min(made) >= 2 * days * DAY_US
     text, settings = f"Horizon: 99.9% of labels came within {duration(longest / SECOND)}.", []
-    if now.us < 1.25 * longest and days <= MAX_HORIZON_DAYS:
+    if now.us < 1.25 * longest:
         text += f" That needs a join.horizon of {days}d, and more if some take longer."
-        settings = [Setting("join.horizon", f"{days}d", "the longest that a label may take")]
+        if days <= MAX_HORIZON_DAYS:
+            settings = [Setting("join.horizon", f"{days}d", "the longest that a label may take")]
+        else:
+            text += " Check `predictions.time` and `labels.time` before you set one so long."
     elif now.us >= 2 * days * DAY_US and is_long_enough:
         text += f" A join.horizon of {days}d would do in place of {now.text}, and needs less disk."
     elif found.task.join.implied_label is None:
