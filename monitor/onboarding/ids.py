@@ -5,9 +5,11 @@ another field that would pair the events differently tells them apart.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from monitor.decode.formats.unpacker import ROW_MARK
@@ -231,8 +233,10 @@ def reused_ids(found: Survey) -> Iterator[Finding]:
 
     def replaced(key: Key) -> float:
         """A redelivery replaces nothing, and nor does another model version's prediction."""
-        cases = {(id_, e.model, e.time, e.name) for id_, e in zip(key.texts, events, strict=True)}
-        return (len(cases) - len({each[:2] for each in cases})) / len(events)
+        by_case = defaultdict(list)
+        for id_, event in zip(key.texts, events, strict=True):
+            by_case[id_, event.model].append((event.time, event.name))
+        return sum(a != b for own in by_case.values() for a, b in pairwise(own)) / len(events)
 
     for own in (own for own in found.doubts if own.code == "ids_reused"):
         first, second = (Key(OWN, [e.id.decode() for e in side.events], set()) for side in sides)

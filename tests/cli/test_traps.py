@@ -643,3 +643,10 @@ def test_check_does_not_advise_the_id_that_is_reused():
     sides = (renamed(side, id="user") for side in with_reused_ids(keeps_unique=False))
     said = check(save(*sides), {"predictions": {"id": "user"}, "labels": {"id": "user"}}).said
     assert "repeat an id" in said and ".id: user`" not in said
+
+
+def test_init_asks_about_an_id_that_a_few_customers_use_again_without_times():
+    rng = random.Random(0)
+    rows = [{"customer_id": f"c{n % 6}", "class": rng.choice("ab")} for n in range(900)]
+    files = save(*(renamed(rows, **{"class": name}) for name in ("prediction", "label")))
+    assert " predictions.id: " in monitor("init", *files).said
