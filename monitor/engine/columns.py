@@ -1,7 +1,7 @@
 """Operations on numpy columns that numpy has no single call for."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ Integers = np.ndarray[Any, np.dtype[np.int64]]
 Floats = np.ndarray[Any, np.dtype[np.float64]]
 Mask = np.ndarray[Any, np.dtype[np.bool]]
 Records = np.ndarray[Any, Any]  # of a structured type, so that `records["time"]` is a column
+# Of bytes. Picking from it is three times as quick as from a list, whose items lie all over memory.
+Keys = np.ndarray[Any, Any]
 Buffer = np.ndarray[Any, np.dtype[np.uint8]]
 
 
@@ -83,15 +85,21 @@ def combinations(columns: Sequence[Integers]) -> tuple[Integers, Integers]:
     return examples, numbers
 
 
-def rows_by_value(column: Integers) -> Iterator[tuple[int, Integers]]:
-    """Each different value in order, with its rows in order."""
+def grouped(column: Integers) -> tuple[Integers, Iterable[tuple[int, slice]]]:
+    """The rows in the order of their values, and where among them each different value stands."""
     if len(column) and column.min() == column.max():
-        return iter([(int(column[0]), np.arange(len(column)))])
+        return np.arange(len(column)), [(int(column[0]), slice(None))]
     values, positions = distinct(column)
     # The narrower the type, the quicker the sort.
     order = positions.astype(np.min_scalar_type(len(values))).argsort(kind="stable")
     edges = pairwise([0, *np.bincount(positions).cumsum().tolist()])
-    return zip(values.tolist(), (order[start:end] for start, end in edges), strict=True)
+    return order, zip(values.tolist(), starmap(slice, edges), strict=True)
+
+
+def rows_by_value(column: Integers) -> Iterator[tuple[int, Integers]]:
+    """Each different value in order, with its rows in order."""
+    order, groups = grouped(column)
+    return ((value, order[span]) for value, span in groups)
 
 
 def mapped(function: Callable[..., int], *columns: Integers) -> Integers:

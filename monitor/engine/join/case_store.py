@@ -1,6 +1,7 @@
 """Loads the cases that events or timers touch, and stores them again."""
 
 from collections.abc import Iterator
+from itertools import repeat
 from operator import length_hint
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from monitor.engine import keys
 from monitor.engine.answers import TEXTS
-from monitor.engine.columns import Integers, Mask, Records, spans
+from monitor.engine.columns import Integers, Keys, Mask, spans
 from monitor.engine.join import cases, codec
 from monitor.engine.join.cases import MATCHED, NEVER, Cases, Terms
 from monitor.engine.join.endings import Endings, have_ended
@@ -33,7 +34,8 @@ class Events(NamedTuple):
 
 class _Loaded(NamedTuple):
     first: int  # the position of its first case among all that were asked for
-    keys: list[bytes]
+    column: Keys
+    keys: list[bytes]  # the same
     stored: list[bytes | None]
     cases: Cases
 
@@ -63,19 +65,19 @@ class Join:
         hashes, rows = hashes_of(ids.tolist()), events.predictions.rows
         self._note_dropping(terms.watermark)
         self._fingerprints.mark_replays(rows, hashes[case[: len(rows)]])
-        for first, own_keys, stored, held in self._loaded((self._prefix + ids).tolist()):
+        for first, column, own_keys, stored, held in self._loaded(self._prefix + ids):
             new, own_hashes = _of_cases(events, case - first, held.size), hashes[first:]
-            self._endings.strike_off(own_keys, held, step)
+            self._endings.strike_off(column, held, step)
             has_ended = have_ended(held, self._rules, terms.watermark, terms.unconfirmed_us)
             if has_ended.any():
                 left = [None if gone else own for own, gone in zip(stored, has_ended, strict=True)]
                 held = codec.decode(left, self._upgrade)
             added = cases.add(held, *new, terms)
             self._fingerprints.note_added(own_hashes, held, new[:2], added.cases)
-            after = self._endings.listed(own_keys, added.cases, self._finished(added.cases), step)
+            after = self._endings.listed(column, added.cases, self._finished(added.cases), step)
             step.changes.update(zip(own_keys, codec.encode(after), strict=True))
             added = added._replace(cases=after)
-            self._timers.set_added(own_keys, own_hashes, held, added, terms, step)
+            self._timers.set_added(column, own_hashes, held, added, terms, step)
             yield added.delta._replace(case_keys=own_keys, prefix_size=len(self._prefix))
         self._fingerprints.file(terms.now, step)
 
@@ -85,27 +87,28 @@ class Join:
         zeros = np.zeros(len(ids), np.int64)
         empty = codec.decode([], self._upgrade)._replace(unmatched=zeros, listed=zeros)
         added = cases.add(empty, *_of_cases(events, case, empty.size), terms)
-        aged = cases.age(added.cases, terms)
-        return [delta._replace(case_keys=ids.tolist()) for delta in (added.delta, aged.delta)]
+        aged, own_keys = cases.age(added.cases, terms), ids.tolist()
+        return [delta._replace(case_keys=own_keys) for delta in (added.delta, aged.delta)]
 
     def take_due(self, terms: Terms, step: Step) -> tuple[list[bytes], bool]:
         """Drops some cases that are over. Returns the keys of some to `age`, and if that is all."""
         self._fingerprints.sweep(watermark := terms.watermark, step)
         over, unsure, has_ended_all = self._endings.take(terms, step)
         fired, has_fired_all = self._timers.take(watermark, step)
-        step.changes.update(dropped := dict.fromkeys(sorted(over)))
+        step.changes.update(zip(sorted(over), repeat(None)))
         self._note_dropping(watermark)
-        return sorted(fired.union(unsure).difference(dropped)), has_ended_all and has_fired_all
+        due = fired.union(unsure).difference(step.changes)
+        return sorted(due), has_ended_all and has_fired_all
 
     def age(self, due: list[bytes], terms: Terms, step: Step) -> Iterator[Delta]:
         prefix_size = len(self._prefix)
-        for _, own_keys, stored, held in self._loaded(due):
-            self._endings.strike_off(own_keys, held, step)
+        for _, column, own_keys, stored, held in self._loaded(np.array(due, object)):
+            self._endings.strike_off(column, held, step)
             aged = cases.age(held, terms)
             self._fingerprints.note_aged(own_keys, prefix_size, held, aged)
             is_kept = (aged.dues != NEVER) | (not self._rules.forgets)
             is_finished = is_kept & self._finished(aged.cases)
-            after = self._endings.listed(own_keys, aged.cases, is_finished, step)
+            after = self._endings.listed(column, aged.cases, is_finished, step)
             # Many are over, so all are deleted first, and then the others put back.
             step.changes.update(dict.fromkeys(own_keys))
             values = codec.encode(after) if is_kept.any() else []
@@ -114,7 +117,7 @@ class Join:
                     step.changes[own_keys[case]] = values[case]
                 else:
                     del step.changes[own_keys[case]]
-            self._timers.set_aged(own_keys, after, aged.dues, terms.watermark, step)
+            self._timers.set_aged(column, after, aged.dues, terms.watermark, step)
             yield aged.delta._replace(case_keys=own_keys, prefix_size=prefix_size)
         self._fingerprints.file(terms.now, step)
 
@@ -134,16 +137,16 @@ class Join:
         is_finished &= held.unmatched == MATCHED
         return is_finished
 
-    def _loaded(self, case_keys: list[bytes]) -> Iterator[_Loaded]:
+    def _loaded(self, column: Keys) -> Iterator[_Loaded]:
         """A piece at a time, because a case with many model versions is large once unpacked."""
-        stored = self._storage.get_many(case_keys)
+        stored = self._storage.get_many(case_keys := column.tolist())
         ends = np.fromiter(map(length_hint, stored), np.int64, len(stored)).cumsum()
         for _, piece in spans(ends // PIECE_BYTES):
             held = codec.decode(stored[piece], self._upgrade)
-            yield _Loaded(piece.start, case_keys[piece], stored[piece], held)
+            yield _Loaded(piece.start, column[piece], case_keys[piece], stored[piece], held)
 
 
-def _numbered(events: Events) -> tuple[Records, Integers]:
+def _numbered(events: Events) -> tuple[Keys, Integers]:
     """The different ids, and for each prediction and then each label its position among them.
 
     They are sorted, because the store is quicker in key order.

@@ -16,7 +16,7 @@ import msgspec
 import numpy as np
 
 from monitor.engine import keys
-from monitor.engine.columns import Integers, Mask, combinations, rows_by_value
+from monitor.engine.columns import Integers, Keys, Mask, combinations, rows_by_value
 from monitor.engine.events import LONG_AGO, SECOND
 from monitor.engine.join.cases import Cases, Terms
 from monitor.engine.rules import Rules
@@ -24,7 +24,7 @@ from monitor.engine.storage import Step, Storage
 from monitor.engine.timeline import Timeline
 
 BYTES_PER_STEP = 2_000_000  # about 50,000 ids
-SLOT_US = 60 * SECOND  # with seconds, a backlog would need a list for almost every case
+_SLOT_US = 60 * SECOND  # with seconds, a backlog would need a list for almost every case
 
 
 class _List(NamedTuple):
@@ -44,17 +44,17 @@ class Endings:
         self._horizon_us, self._grace_us = rules.horizon_us, rules.grace_us
         self._timeline = Timeline(storage, prefix + keys.ENDINGS)
 
-    def strike_off(self, case_keys: list[bytes], held: Cases, step: Step) -> None:
+    def strike_off(self, case_keys: Keys, held: Cases, step: Step) -> None:
         if not len(listed := held.listed.nonzero()[0]):
             return
         slots, numbers = _slots(_newest(held, "time"))[listed], held.listed[listed]
         examples, lists = combinations([slots, numbers])
         for which, rows in rows_by_value(lists):
             slot, number = int(slots[examples[which]]), int(numbers[examples[which]])
-            own = list(map(case_keys.__getitem__, listed[rows].tolist()))
+            own = case_keys.take(listed[rows]).tolist()
             self._timeline.put(slot, _encode(_List(number, None, own)), step, number)
 
-    def listed(self, case_keys: list[bytes], cases: Cases, is_finished: Mask, step: Step) -> Cases:
+    def listed(self, case_keys: Keys, cases: Cases, is_finished: Mask, step: Step) -> Cases:
         """Lists the finished cases, unless it is their grace period that ends last."""
         numbers = np.zeros(cases.size, np.int64)
         if is_finished.any():
@@ -64,7 +64,7 @@ class Endings:
             numbers[chosen] = number = step.next_serial()
             read_time = int(read_times[chosen].max(initial=LONG_AGO))
             for slot, rows in rows_by_value(_slots(times[chosen])):
-                own = list(map(case_keys.__getitem__, chosen[rows].tolist()))
+                own = case_keys.take(chosen[rows]).tolist()
                 self._timeline.put(slot, _encode(_List(number, read_time, own)), step, number)
         return cases._replace(listed=numbers)
 
@@ -73,7 +73,7 @@ class Endings:
 
         They must be read if one of their list is in its grace period, as after a change of waits.
         """
-        last_slot = (terms.watermark - self._horizon_us) // SLOT_US
+        last_slot = (terms.watermark - self._horizon_us) // _SLOT_US
         taken, done = self._timeline.take(last_slot, BYTES_PER_STEP, step.changes)
         lists = [(slot, _decode(payload)) for slot, payload in taken]
         struck = defaultdict[tuple[int, int], set[bytes]](set)
@@ -105,4 +105,4 @@ def _newest(cases: Cases, field: str) -> Integers:
 
 def _slots(times: Integers) -> Integers:
     """The first whole minute after each."""
-    return times // SLOT_US + 1
+    return times // _SLOT_US + 1

@@ -21,13 +21,14 @@ from xxhash import xxh3_64_intdigest
 
 from monitor.engine import keys
 from monitor.engine.columns import (
+    Buffer,
     Integers,
     Mask,
     Records,
     distinct,
+    grouped,
     is_first,
     joined,
-    rows_by_value,
 )
 from monitor.engine.events import DAY_US, SECOND
 from monitor.engine.join.cases import NEVER, Aged, Cases
@@ -143,14 +144,18 @@ class Fingerprints:
         if not (due and self._forgets):
             return
         marks = joined(due)
+        marks = marks.take(marks["fingerprint"].argsort())
         fingerprints, minutes = marks["fingerprint"].copy(), marks["minute"].astype(np.int64)
-        by_minute = {self._key(minute): rows for minute, rows in rows_by_value(minutes)}
+        is_new = is_first(fingerprints.view(np.int64)) | is_first(minutes)
+        order, groups = grouped(minutes[is_new])
+        packed = _packed(fingerprints[is_new][order])
+        by_minute = {self._key(minute): packed[span].tobytes() for minute, span in groups}
         open_blocks = self._storage.get_many(list(by_minute))
-        for (key, rows), block in zip(by_minute.items(), open_blocks, strict=True):
+        for (key, more), block in zip(by_minute.items(), open_blocks, strict=True):
             block = block or _HEAD.pack(0, False)
             day, has_closed = _HEAD.unpack_from(block)
             day = max(day, now // DAY_US)
-            filed = block[_HEAD.size :] + _packed(_different(fingerprints[rows]))
+            filed = block[_HEAD.size :] + more
             if len(filed) > OPEN_BLOCK_BYTES:
                 step.changes[key + step.next_serial().to_bytes(8)] = _HEAD.pack(day, False) + filed
                 filed, has_closed = b"", True
@@ -203,20 +208,16 @@ def _minutes(times: Integers) -> Integers:
     return (times // _MINUTE_US).clip(0, (1 << 32) - 1)
 
 
-def _different(fingerprints: Hashes) -> Hashes:
-    """`np.unique` is ten times slower, and `np.isin` calls it."""
-    ordered = np.sort(fingerprints)
-    return ordered[is_first(ordered.view(np.int64))]
-
-
 def _is_among(fingerprints: Hashes, known: Hashes) -> Mask:
+    """`np.isin` is ten times slower."""
     known = np.append(np.sort(known), _LAST)
     is_known: Mask = known[known.searchsorted(fingerprints)] == fingerprints
     return is_known
 
 
-def _packed(fingerprints: Hashes) -> bytes:
-    return fingerprints.astype("<u8").view(np.uint8).reshape(-1, 8)[:, :_BYTES].tobytes()
+def _packed(fingerprints: Hashes) -> Buffer:
+    """A row for each."""
+    return fingerprints.astype("<u8").view(np.uint8).reshape(-1, 8)[:, :_BYTES].copy()
 
 
 def _in_pieces(blocks: Iterable[bytes]) -> Iterator[Hashes]:

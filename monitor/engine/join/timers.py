@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from monitor.engine import keys
-from monitor.engine.columns import Integers, Mask, Records, is_last, rows_by_value
+from monitor.engine.columns import Integers, Keys, Mask, Records, grouped, is_last
 from monitor.engine.events import SECOND
 from monitor.engine.join.cases import NEVER, Added, Cases, Terms, expiry_times, settle_times
 from monitor.engine.join.fingerprints import MARK, Fingerprints, Hashes, marks_of
@@ -56,7 +56,7 @@ class Timers:
 
     def set_added(
         self,
-        case_keys: list[bytes],
+        case_keys: Keys,
         id_hashes: Hashes,
         held: Cases,
         added: Added,
@@ -86,7 +86,7 @@ class Timers:
             self._set(case_keys, case, expiry_times(rows, terms), timed, step, marks)
 
     def set_aged(
-        self, case_keys: list[bytes], cases: Cases, dues: Integers, watermark: int, step: Step
+        self, case_keys: Keys, cases: Cases, dues: Integers, watermark: int, step: Step
     ) -> None:
         next_slot_time = (self._slot(watermark) + 1) * SECOND - self._state.timer_lead_us
         timed = (dues != NEVER) & (cases.listed == 0)
@@ -113,7 +113,7 @@ class Timers:
 
     def _set(
         self,
-        case_keys: list[bytes],
+        case_keys: Keys,
         case: Integers,
         dues: Integers,
         is_timed: Mask,
@@ -122,7 +122,10 @@ class Timers:
     ) -> None:
         if not len(timed := is_timed.nonzero()[0]):
             return
-        for slot, rows in rows_by_value(self._slot(dues[timed])):
-            own = list(map(case_keys.__getitem__, case[timed[rows]].tolist()))
-            timers = own if marks is None else _Waiting(own, marks[timed[rows]].tobytes())
+        order, slots = grouped(self._slot(dues[timed]))
+        timed_keys = case_keys.take(case[timed := timed[order]])
+        marks = None if marks is None else marks.take(timed)
+        for slot, span in slots:
+            own = timed_keys[span].tolist()
+            timers = own if marks is None else _Waiting(own, marks[span].tobytes())
             self._timeline.put(slot, _encode(timers), step)
