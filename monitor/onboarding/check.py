@@ -36,7 +36,7 @@ from monitor.sources.files.parts import Inputs
 from monitor.sources.files.table import folded
 from monitor.syntax.text import as_text
 
-DISK_BYTES_PER_ID = 150
+DISK_BYTES_PER_ID = 300  # with room to compact
 _OPTIONAL = "time", "model", "version", "confidence"  # no event is rejected for lacking these
 _WORDS: dict[Severity, str] = {"critical": "problem", "warning": "warning", "info": "ok"}
 
@@ -261,7 +261,7 @@ def _disk(found: Survey, state_dir: Path) -> Finding:
     except OSError:
         return note("disk", text)
     if held * DISK_BYTES_PER_ID > free:
-        # Half of what is free, since compaction needs room and traffic grows.
+        # Half of what is free, since traffic grows.
         fits = max(LEAST_RATE, free / 2 / (ids * DISK_BYTES_PER_ID))
         unit = 10 ** math.floor(math.log10(fits))
         return warning(

@@ -176,9 +176,9 @@ def test_check_proposes_a_sample_that_fits_the_disk(monkeypatch):
     write_pairs()
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=20_000_000))
     join = {"horizon": "1000000s", "grace": "0"}
-    assert "Set `join.sample: 0.06`" in check(join=join).said
-    outcome = check(join=join | {"sample": 0.06})
-    assert "9.0 MB for the 60,000 ids" in outcome.said and "warning" not in outcome.said
+    assert "Set `join.sample: 0.03`" in check(join=join).said
+    outcome = check(join=join | {"sample": 0.03})
+    assert "9.0 MB for the 30,000 ids" in outcome.said and "warning" not in outcome.said
 
 
 @pytest.mark.parametrize("days", [80, 800])

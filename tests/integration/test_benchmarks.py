@@ -173,10 +173,14 @@ TINY = {
         ],
     ),
     "task_cost": Tiny("", {"CASES": 1000}, [r"^\d+\.\d+$"]),
-    "throughput": Tiny(  # Kafka Streams and Quix Streams would have to be fetched
-        "--cases 2000 --repeats 1 --only monitor-confluent kafka-python-loop obvious",
+    "throughput": Tiny(  # Quix Streams would need an environment of its own
+        "--cases 2000 --repeats 1 --only monitor-confluent kafka-python-loop obvious kafka-streams",
         {},
-        ["monitor-confluent with expiry", r"realistic \| monitor", r"\| plain obvious \| Events/s"],
+        [
+            r"confluent with expiry \| plain kafka-streams \| Events/s",
+            r"realistic \| monitor",
+            r"\| plain obvious \| Events/s",
+        ],
     ),
     "turmoil": Tiny(
         "",
