@@ -7,6 +7,7 @@ from monitor.config.load import parse_config
 from monitor.errors import UsageError
 from monitor.findings.judgement import judgement_of
 from monitor.outputs.metrics import render_metrics
+from monitor.outputs.page.pictures import of_costs
 from monitor.outputs.page.render import render_file
 from monitor.outputs.report import json_report
 from tests.support import late
@@ -200,3 +201,11 @@ def test_labels_that_come_by_the_outcome_bias_neither_the_cost_nor_the_threshold
     assert cost_at(found.cheapest_threshold, truth, scores) < 1.1 * cost_at(
         1 / 20.75, truth, scores
     )
+
+
+def test_probabilities_rounded_to_0_and_1_do_not_stretch_the_chart():
+    _, truth, scores = simulated()
+    scores = np.r_[0, 1, scores[2:].round(2)]
+    read_scores(task := Task(**BINARY), truth, scores)
+    ticks = [float(text) for _, text in of_costs(task.view(), MODEL, "all").thresholds]
+    assert all(0.01 <= tick <= 0.99 for tick in ticks)

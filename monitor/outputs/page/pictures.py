@@ -70,8 +70,10 @@ def of_costs(task: TaskView, model: str, window: str) -> CostPicture | None:
         own = curve.thresholds[::-1].clip(0, 1)
         logits = (np.log(own) - np.log1p(-own)).clip(-_MOST_LOGIT, _MOST_LOGIT)
     costs, best = curve.costs[::-1], logits[-1 - curve.best]
-    # The first and the last cut lie far out, and the highest costs would flatten the rest.
-    first, last = min(best, logits[1]) - 0.1, max(best, logits[-2]) + 0.1
+    # The outermost cuts lie far out, as do those beside a probability of 0 or 1, and the highest
+    # costs would flatten the rest.
+    outer = 2 if len(logits) > 5 else 1
+    first, last = min(best, logits[outer]) - 0.1, max(best, logits[-1 - outer]) + 0.1
     first, last = sorted([first, last])
     least = min(0, present, costs.min())
     most = max(present, min(costs.max(), least + 4 * (curve.cost - least)) or costs.max())
