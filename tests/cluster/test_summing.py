@@ -229,7 +229,7 @@ def test_the_reason_for_withholding_names_the_shards_and_their_worker():
     cluster.shards[0].run()
     assert why(5) is None
     assert "no recent report from shards 1, 2 (last run by w1, w2)" in why(6)
-    assert "no shard is up to date" in why(60)
+    assert "no shard is up to date: a worker is away" in why(60)
     assert "This worker's clock is behind" in why(-60)
 
 

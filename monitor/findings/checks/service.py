@@ -33,7 +33,7 @@ def _(task: JudgedTask) -> Iterator[Found]:
         yield Found(plain(text), remedy=remedy)
 
 
-@task_check("stale_sum", "info", "Go by these figures only for that time.", "stale")
+@task_check("stale_sum", "info", "Do not take them for the present scores.", "stale")
 def _(task: JudgedTask) -> Iterator[Found]:
     if not (last := task.view.serving.last_sum):
         return

@@ -182,8 +182,9 @@ def judge(gathered: Gathered, shards: int, now: int, stale_after_us: int) -> Fre
         )
     elif len(stale) == shards:
         why = (
-            "no shard is up to date: the workers are catching up, or some input partition is not "
-            "being read."
+            "no shard is up to date: a worker is away, the workers are catching up, or some input "
+            "partition is not being read. The others wait `cluster.session_timeout` for an absent "
+            "worker, and then take over."
         )
     else:
         why = (
