@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import time
+import uuid
 
 from confluent_kafka import Producer
 
@@ -28,5 +29,7 @@ def log_loss(error, _message=None):
 
 
 if __name__ == "__main__":
-    report("predictions", "a1", prediction="cat", model="pets", model_version="3")
-    report("labels", "a1", label="dog")  # later, from wherever the truth turns up
+    for answer, truth in [("cat", "cat"), ("dog", "dog"), ("cat", "dog")]:
+        case_id = str(uuid.uuid4())  # such as the request's id
+        report("predictions", case_id, prediction=answer, model="pets", model_version="3")
+        report("labels", case_id, label=truth)  # later, from wherever the truth turns up

@@ -1,5 +1,5 @@
-# Keeps each week's report on a volume. See docs/recipes/weekly-report.md.
-# If the service has a login, mount its config and add --config.
+# Keeps each week's report on the claim `reports`, which you create. See docs/recipes/weekly-report.md.
+# If the service has a login, mount its config and add --config. With several tasks, add --task.
 apiVersion: batch/v1
 kind: CronJob
 metadata: {name: weekly-report}
@@ -11,10 +11,11 @@ spec:
       template:
         spec:
           restartPolicy: OnFailure
-          securityContext: {fsGroup: 10001}
+          securityContext: {runAsNonRoot: true, fsGroup: 10001, seccompProfile: {type: RuntimeDefault}}
           containers:
             - name: report
               image: YOUR_REGISTRY/classifier-monitor:0.1.0
+              securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
               command: [sh, -c]
               args:
                 - monitor report --url http://risk-classifier-monitor:8464 --format html > /reports/`date +%F`.html

@@ -61,12 +61,15 @@ def test_a_mistyped_topic_is_named_and_not_created(topics, client, tmp_path, mon
     assert typo not in topics.broker.topics()
 
 
-def test_the_producer_example_makes_a_pair(topics, tmp_path):
+def test_the_producer_example_makes_pairs_that_pass_the_check(topics, tmp_path):
     example = (ROOT / "examples/producer.py").read_text()
     for stream in ("predictions", "labels"):
         example = example.replace(f'report("{stream}"', f'report("{getattr(topics, stream)}"')
     environment = os.environ | {"KAFKA": topics.broker.address}
     with Service(tmp_path, topics.config()) as service:
         subprocess.run([sys.executable, "-c", example], env=environment, check=True)
-        metrics = service.wait_for_events(2)
-    assert metrics.confusion("5m", model="pets", model_version="3") == {("dog", "cat"): 1}
+        metrics = service.wait_for_events(6)
+    pairs = {("cat", "cat"): 1, ("dog", "dog"): 1, ("dog", "cat"): 1}
+    assert metrics.confusion("5m", model="pets", model_version="3") == pairs
+    (tmp_path / "checked.yaml").write_text(json.dumps(topics.config()))
+    assert monitor("check", "--config", tmp_path / "checked.yaml").status == 0
