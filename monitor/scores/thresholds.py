@@ -157,10 +157,11 @@ def _in_excluded_range(counted: Floats, excluded: Floats, pairs: int) -> Mask:
 
 
 def _thresholds(bins: Integers, has_excluded: Mask) -> Floats:
-    """Midway, in bins, between two probabilities, or else as far as can be from an excluded one."""
-    upper, lower = np.r_[BINS, bins], np.r_[bins + 1, 0]
-    places = np.select([has_excluded[:-1], has_excluded[1:]], [lower, upper], (upper + lower) / 2)
-    thresholds = logistic(logit_at(places))
+    """Midway between two probabilities, or else as far as can be from an excluded one."""
+    upper, lower = logistic(logit_at(np.r_[BINS, bins])), logistic(logit_at(np.r_[bins + 1, 0]))
+    thresholds = np.select(
+        [has_excluded[:-1], has_excluded[1:]], [lower, upper], (upper + lower) / 2
+    )
     thresholds[-1] = 0
     if bins[0] == BINS - 1:  # some probabilities are 1
         thresholds[0] = np.nextafter(1, 2)

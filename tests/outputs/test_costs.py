@@ -228,3 +228,8 @@ def test_probabilities_rounded_to_0_and_1_do_not_stretch_the_chart():
     read_scores(task := Task(**BINARY), truth, scores)
     ticks = [float(text) for _, text in of_costs(task.view(), MODEL, "all").thresholds]
     assert all(0.01 <= tick <= 0.99 for tick in ticks)
+
+
+def test_a_threshold_beside_a_probability_of_0_lies_midway():
+    found = read_scores(Task(**BINARY), np.tile([0, 1], 200), np.tile([0, 0.01], 200))
+    assert found.cheapest_threshold == pytest.approx(0.005, abs=1e-4)
