@@ -8,27 +8,31 @@ predictions that usually get a label.
 
 import numpy as np
 
-from monitor.drift.normal import INFO
-from monitor.drift.segments.catalogue import CellRows
+from monitor.drift.normal import INFO, SCORE, VARIANCE
+from monitor.drift.segments.catalogue import WHOLE, CellRows
 from monitor.drift.steps import DriftStep
-from monitor.engine.columns import Floats, Mask, Records
+from monitor.engine.columns import Floats, Integers, Mask, Records
 from monitor.engine.events import DAY_S, SECOND
 from monitor.engine.ticks.ticks import PROMPT_S, Sliced, weights_of
 
 _DELAY_MEMORY_S, _COVERAGE_MEMORY_S = 14 * DAY_S, 3 * DAY_S  # at the least
-_PATIENCE = np.array([3, 1.5])  # how long a mistake and a success are waited for, in mean delays
+# How long each is waited for: in typical delays of a mistake, and in mean delays of a success.
+_FOR_MISTAKES, _FOR_SUCCESSES = 4, 1.5
 # In doublings: by how much successes must be later, and what chance adds to that for one label.
 _LATER, _BY_CHANCE = 1, 5
+_ECHOES = 3  # the standard errors from which a run may show in other segments
 
 
 def note(rows: Records, members: CellRows, step: DriftStep, pairs: Sliced, wrong: Mask) -> None:
     """Before the step is tested."""
     own, elapsed_s = rows["labels"], (step.at_us - rows["labels"]["at_us"]).clip(0) / SECOND
-    wrong_s, right_s = (_PATIENCE * own["delays_s"] / own["timed"].clip(1e-9)).clip(PROMPT_S).T
+    mistakes, successes = own["timed"].clip(1e-9).T
+    wrong_s = _FOR_MISTAKES * _seconds(own["delays"][:, 0] / mistakes)
+    right_s = (_FOR_SUCCESSES * own["delays_s"][:, 1] / successes).clip(PROMPT_S)
     own["usual"] *= np.exp(-elapsed_s / np.maximum(right_s, _COVERAGE_MEMORY_S))[:, None]
     for field in "timed", "delays", "delays_s":
         own[field] *= np.exp(-elapsed_s / np.maximum(right_s, _DELAY_MEMORY_S))[:, None]
-    delays_s = PROMPT_S * np.exp2(pairs.delays - 0.5)
+    delays_s = _seconds(pairs.delays)
     for outcome, is_its in enumerate((wrong, ~wrong)):
         counts = pairs.counts * (is_its & (pairs.delays >= 0))
         for field, each in ("timed", 1), ("delays", pairs.delays), ("delays_s", delays_s):
@@ -57,11 +61,25 @@ def learn(rows: Records, members: CellRows, weights: Floats, is_held: Mask) -> N
 def shares(rows: Records, catalogue: Records) -> Floats:
     """For each run, the share of its labels that are missing and may be late successes.
 
-    A slow segment is part of many others, so one in the `catalogue` is reason enough for all.
+    That goes for every row if the whole is slow, or a slow segment has a run, which would echo.
     """
-    own, timed = rows["labels"], catalogue["labels"]["timed"].clip(1e-9)
-    wrong, right = (catalogue["labels"]["delays"] / timed).T
-    is_slow = right - wrong > _LATER + _BY_CHANCE * np.sqrt((1 / timed).sum(axis=1))
-    missing = own["missing"].clip(0, own["awaited"][:, None]) * is_slow.any()
+    runs, own = catalogue["test"]["runs"], rows["labels"]
+    spreads = (runs[..., SCORE] > _ECHOES * np.sqrt(runs[..., VARIANCE])).any(axis=1)
+    spreads[WHOLE] = True
+    is_late = _is_slow(rows) | (_is_slow(catalogue) & spreads).any()
+    missing = own["missing"].clip(0, own["awaited"][:, None]) * is_late[:, None]
     found: Floats = missing / (missing + own["came"]).clip(1e-300)
     return found
+
+
+def _seconds(delays: Floats | Integers) -> Floats:
+    seconds: Floats = PROMPT_S * np.exp2(delays - 0.5)
+    return seconds
+
+
+def _is_slow(rows: Records) -> Mask:
+    """Its successes are labelled clearly later than its mistakes."""
+    timed = rows["labels"]["timed"].clip(1e-9)
+    wrong, right = (rows["labels"]["delays"] / timed).T
+    mask: Mask = right - wrong > _LATER + _BY_CHANCE * np.sqrt((1 / timed).sum(axis=1))
+    return mask
