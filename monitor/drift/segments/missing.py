@@ -32,11 +32,11 @@ def note(rows: Records, members: CellRows, step: DriftStep, pairs: Sliced, wrong
     own["usual"] *= np.exp(-elapsed_s / np.maximum(right_s, _COVERAGE_MEMORY_S))[:, None]
     for field in "timed", "delays", "delays_s":
         own[field] *= np.exp(-elapsed_s / np.maximum(right_s, _DELAY_MEMORY_S))[:, None]
-    delays_s = _seconds(pairs.delays)
     for outcome, is_its in enumerate((wrong, ~wrong)):
-        counts = pairs.counts * (is_its & (pairs.delays >= 0))
-        for field, each in ("timed", 1), ("delays", pairs.delays), ("delays_s", delays_s):
-            own[field][:, outcome] += members.sums(counts * each)
+        counts: Floats = np.where(is_its & (pairs.delays >= 0), pairs.counts, 0.0)
+        own["timed"][:, outcome] += members.sums(counts)
+        own["delays"][:, outcome] += members.sums(counts * pairs.delays)
+        own["delays_s"][:, outcome] += members.sums(counts * _seconds(pairs.delays))
     predictions, labels = own["usual"].T
     due = own["new"] * labels / predictions.clip(1e-300)
     came = members.sums(pairs.counts * weights_of(pairs.grades))
