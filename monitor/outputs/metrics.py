@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from prometheus_client.utils import floatToGoString
 
@@ -18,13 +18,14 @@ HEALTH = "monitor_"  # after the prefix
 _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
 
 
-def helps() -> dict[str, str]:
+@cache
+def helps() -> Mapping[str, str]:
     """By name without the prefix. A service declares the further ones that it has."""
     return gauges.helps() | {HEALTH + name: text for name, text in HELPS.items()}
 
 
 def render_metrics(tasks: Sequence[TaskView], of_process: Iterable[Row] = ()) -> bytes:
-    scores, texts = list[Point](), helps()
+    scores, texts = list[Point](), {**helps()}
     health = points([({"version": __version__}, {"build_info": 1}), *of_process])
     for task in tasks:
         rows = [*reading_rows(task)]
@@ -42,9 +43,12 @@ def render_metrics(tasks: Sequence[TaskView], of_process: Iterable[Row] = ()) ->
 def exposition(found: Iterable[Point], texts: Mapping[str, str], ending: str = "") -> bytes:
     """`ending` follows each value. Names must be valid as they are."""
     lines, histogram = defaultdict[str, list[str]](list), HEALTH + HISTOGRAM
+    last, text = None, ""  # most points have the labels of the one before
     for name, labels, value in found:
+        if labels is not last:
+            last, text = labels, _labels(labels)
         family = histogram if name.startswith(histogram) else name
-        lines[family].append(f"{series(name, labels)} {number(value)}{ending}\n")
+        lines[family].append(f"{PREFIX}{name}{text} {number(value)}{ending}\n")
     parts = []
     for name, own in lines.items():
         kind = (
@@ -59,8 +63,11 @@ def heading(name: str, text: str, kind: str = "gauge") -> str:
 
 
 def series(name: str, labels: Labels) -> str:
-    inside = ",".join(map(_label, sorted(labels.items())))
-    return f"{PREFIX}{name}{{{inside}}}"
+    return f"{PREFIX}{name}{_labels(labels)}"
+
+
+def _labels(labels: Labels) -> str:
+    return "{" + ",".join(map(_label, sorted(labels.items()))) + "}"
 
 
 def number(value: float) -> str:

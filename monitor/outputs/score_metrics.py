@@ -1,7 +1,7 @@
 """The series of one task's `classifier_*` gauges, within its export caps."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain, product
 
 from monitor.engine.confusion import Confusion
@@ -52,7 +52,7 @@ def score_points(task: TaskView, hidden: Counter[str]) -> list[Point]:
     No cap hides a score that has an objective. Under the series cap, details go
     first: slices, then confusion cells, then classes.
     """
-    caps, recurring = task.config.export, Recurring(task)
+    caps, recurring = task.config.export, task.shared(Recurring)
     sections = [_Section(task, model, recurring, hidden) for model in recurring.models]
     sections, further = sections[: caps.models], sections[caps.models :]
     hidden["models"] += len(further)
@@ -66,7 +66,6 @@ def score_points(task: TaskView, hidden: Counter[str]) -> list[Point]:
     for part, cap in (
         (_Section.per_class, caps.classes),
         (_Section.confusion, caps.confusion_classes),
-        (_Section.slices, caps.slice_values),
     ):
         for section in sections:
             own = points(part(section, cap), section.labels)
@@ -74,12 +73,14 @@ def score_points(task: TaskView, hidden: Counter[str]) -> list[Point]:
                 own = points(part(section, None), section.labels)
                 hidden["series"] += size - len(own)
             found += own
+    for section in sections:
+        found += points(section.slices(caps.series - len(found)), section.labels)
     return found
 
 
 def finding_rows(task: TaskView) -> Iterator[Row]:
     """Findings, states and release verdicts. No export cap applies to these."""
-    judgement, recurring = judge(task), Recurring(task)
+    judgement, recurring = judge(task), task.shared(Recurring)
     versions = {model: judgement.of_version(model) for model in recurring.models}
     told = set()  # of findings that differ only in what is no label, the first stands for all
     for finding in chain(judgement.of_task, *(own.findings for own in versions.values())):
@@ -177,7 +178,8 @@ class _Section:
             if found := task.projection(model, window):
                 yield {"window": window}, named(found.scores, "projected_{}")
                 for name, row in found.classes.items():
-                    yield {"window": window, "class": name}, named(row, "projected_class_{}")
+                    if name in self._recurring.classes:
+                        yield {"window": window, "class": name}, named(row, "projected_class_{}")
 
     def _against(self, window: str) -> Values:
         if not (found := self._task.comparison(self._model, window)):
@@ -242,33 +244,50 @@ class _Section:
                 {name: weight},
             )
 
-    def slices(self, cap: int | None) -> Iterator[Row]:
-        for name, path in self._config.slices.items():
-            one_offs, left_out = self._recurring.one_off_values(self._model, path.text), 0
+    def slices(self, room: int | None) -> Iterator[Row]:
+        """Scoring values is much work, so their series are counted first, against the `room`."""
+        config, hidden = self._config, Counter[str]() if room is None else self._hidden
+        objectives = config.alerts.slice_objectives
+        of_value = 1 + sum(
+            len(own.betas(config.betas)) * (3 if own.name in objectives else 1)
+            for own in scores.declared(scores.Headline)
+        )
+        paths = {name: path.text for name, path in config.slices.items()}
+        one_offs = {n: self._recurring.one_off_values(self._model, paths[n]) for n in paths}
+        largest = {
+            (name, window): self._largest_values(summary, path) - one_offs[name]
+            for (name, path), (window, summary) in product(paths.items(), self._windows.items())
+        }
+        has_room = room is not None and of_value * sum(map(len, largest.values())) <= room
+        for name, path in paths.items():
+            left_out = 0
             for window, summary in self._windows.items():
-                shown = dict(self._slice_values(summary, path.text, window, cap or 0, one_offs))
-                left_out = max(
-                    left_out, len(summary.slice_pairs(path.text).keys() - shown - one_offs)
-                )
+                large = largest[name, window]
+                shown = dict(self._slice_values(summary, path, window, large if has_room else ()))
+                hidden["series"] += of_value * len(large - shown.keys())
+                small = summary.slice_pairs(path).keys() - large - one_offs[name]
+                left_out = max(left_out, len(small - shown.keys()))
                 for value, values in shown.items():
                     yield {"window": window, "slice": name, "slice_value": value}, values
-            if cap is not None:
-                self._hidden.update(one_off=len(one_offs), slice_values=left_out)
+            hidden.update(one_off=len(one_offs[name]), slice_values=left_out)
+
+    def _largest_values(self, summary: Summary, path: str) -> set[str]:
+        by_size = sorted((-pairs, value) for value, pairs in summary.slice_pairs(path).items())
+        return {value for _, value in by_size[: self._config.export.slice_values]}
 
     def _slice_values(
-        self, summary: Summary, path: str, window: str, cap: int, one_offs: set[str]
+        self, summary: Summary, path: str, window: str, large: Collection[str]
     ) -> Iterator[tuple[str, Values]]:
-        """The largest, and any other that is under an objective."""
+        """The large ones, and any other that is under an objective."""
         betas, limits = self._config.betas, self._config.alerts
         objectives = limits.slice_objectives
         is_judged = bool(objectives) and window == self._config.alert_window
-        matrices = paced(summary.each_value(path, None if is_judged else cap))
-        for rank, (value, matrix) in enumerate(matrices):
+        most = self._config.export.slice_values if large else 0
+        for value, matrix in paced(summary.each_value(path, None if is_judged else most)):
             bounded = scores.bounded_headline_scores(matrix, betas) if objectives else []
             bounded = [score for score in bounded if score.name in objectives]
             is_under = any(score.is_under(objectives[score.name]) for score in bounded)
-            is_large = rank < cap and value not in one_offs
-            if is_large or (is_judged and is_under and matrix.pairs >= limits.min_pairs):
+            if value in large or (is_judged and is_under and matrix.pairs >= limits.min_pairs):
                 row = *scores.headline_scores(matrix, betas), *bounded
                 yield value, named(row, "slice_{}") | {"slice_pairs": matrix.pairs}
 

@@ -112,7 +112,7 @@ def accuracy_slopes(matrix: Confusion, _: float) -> Slopes:
 
 def balanced_accuracy_slopes(matrix: Confusion, _: float) -> Slopes | None:
     """None for tags, which err together, as does the next."""
-    sizes = {name: size for name, size in matrix.true.items() if size}
+    sizes = {name: size for name, size in matrix.true.copy().items() if size}  # see `_mcc`
 
     def of(cell: Cell) -> float:
         size = sizes.get(cell[0], math.inf)
@@ -163,12 +163,11 @@ def _added(right: WeightSums, mistaken: WeightSums, usual: float) -> tuple[float
 
 
 def _share_variance(right: WeightSums, mistaken: WeightSums, usual: float) -> float:
-    right, mistaken = (
-        own.plus(WeightSums(_SMOOTHING * added, _SMOOTHING * added**2))
-        for own, added in zip((right, mistaken), _added(right, mistaken, usual), strict=True)
-    )
-    spread = mistaken.weight**2 * right.squares + right.weight**2 * mistaken.squares
-    return spread / (right.weight + mistaken.weight) ** 4
+    to_right, to_mistaken = _added(right, mistaken, usual)
+    hits, misses = right.weight + _SMOOTHING * to_right, mistaken.weight + _SMOOTHING * to_mistaken
+    spread = misses**2 * (right.squares + _SMOOTHING * to_right**2)
+    spread += hits**2 * (mistaken.squares + _SMOOTHING * to_mistaken**2)
+    return spread / (hits + misses) ** 4
 
 
 def clustering(matrix: Confusion) -> float:

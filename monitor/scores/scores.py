@@ -18,7 +18,7 @@ from msgspec import Struct
 
 from monitor.engine.confusion import Cell, Confusion, WeightSums
 from monitor.engine.probabilities import layout
-from monitor.scores import intervals
+from monitor.scores import by_class, intervals
 from monitor.scores.estimates import ExpectedConfusion
 from monitor.scores.measures import Ranking, ScoredPairs
 
@@ -72,15 +72,12 @@ class OfProbabilities(Definition, frozen=True, kw_only=True):
 
 
 def fbeta(matrix: Confusion, name: str, beta: float) -> float | None:
-    # The denominator is (1 + b²)·TP + b²·FN + FP, regrouped.
-    weight = beta * beta
-    return _ratio(
-        (1 + weight) * matrix.correct[name], weight * matrix.true[name] + matrix.predicted[name]
-    )
+    return by_class.fbetas(matrix, [name], beta)[0]
 
 
 def macro_fbeta(matrix: Confusion, beta: float) -> float | None:
-    return _mean([fbeta(matrix, name, beta) or 0 for name in matrix.classes if matrix.total])
+    own = by_class.fbetas(matrix, matrix.classes if matrix.total else (), beta)
+    return _ratio(math.fsum(filter(None, own)), len(own))
 
 
 def predicted_share(matrix: Confusion, name: str) -> float | None:
@@ -89,11 +86,13 @@ def predicted_share(matrix: Confusion, name: str) -> float | None:
 
 def _balanced_accuracy(matrix: Confusion, _: float) -> float | None:
     """For tags, each has its own: the mean of its recall, and that of its absence."""
+    if not matrix.is_multilabel:
+        return _mean(by_class.recalls(matrix))
     means = []
     for name in matrix.classes:
         recalls = [_ratio(matrix.correct[name], matrix.true[name])]
         absent = matrix.total - matrix.true[name]
-        if matrix.is_multilabel and matrix.support[name] < matrix.pairs:
+        if matrix.support[name] < matrix.pairs:
             recalls.append(_ratio(absent - matrix.predicted[name] + matrix.correct[name], absent))
         means.append(_mean([recall for recall in recalls if recall is not None]))
     return _mean([mean for mean in means if mean is not None])
@@ -116,17 +115,17 @@ def _expected_macro_fbeta(matrix: ExpectedConfusion, beta: float) -> float:
 
 
 def _weighted_fbeta(matrix: Confusion, beta: float) -> float | None:
-    sizes = {name: matrix.true[name] for name in matrix.classes}
-    total = math.fsum(n * (fbeta(matrix, name, beta) or 0) for name, n in sizes.items())
-    return _ratio(total, sum(sizes.values()))
+    sizes = [matrix.true[name] for name in matrix.classes]
+    each = zip(sizes, by_class.fbetas(matrix, matrix.classes, beta), strict=True)
+    return _ratio(math.fsum(size * own for size, own in each if own), sum(sizes))
 
 
 def _mcc(matrix: Confusion, _: float) -> float | None:
     if sum(map(bool, matrix.predicted.values())) == 1:
         return 0.0
-    true, predicted = (
-        sum(n * (matrix.total - n) for n in own.values()) for own in (matrix.true, matrix.predicted)
-    )
+    # Copied in one step, since another reader adds a class to them by looking it up.
+    sizes = [*matrix.true.values()], [*matrix.predicted.values()]
+    true, predicted = (sum(n * (matrix.total - n) for n in own) for own in sizes)
     return _ratio(_beyond_chance(matrix), math.sqrt(max(0, true * predicted)))
 
 

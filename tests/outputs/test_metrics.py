@@ -10,6 +10,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from monitor.engine.events import OTHER, SECOND
 from monitor.findings.view import Reading, Serving
 from monitor.outputs.metrics import render_metrics
+from monitor.outputs.score_metrics import score_points
+from monitor.scores import scores
+from monitor.scores.late_labels import LateLabels
+from monitor.scores.projection import Projection
 from tests.support import oracle
 from tests.support.exposition import Metrics
 from tests.support.oracle import L, P
@@ -101,6 +105,37 @@ def test_the_series_cap_drops_details_but_never_the_headline_scores():
     metrics = scrape(task)
     assert metrics.value("accuracy", window="all") == 1
     assert not metrics.select("class_recall") and metrics.value("monitor_hidden", cap="series") > 0
+
+
+@pytest.mark.parametrize("objectives", [{}, {"accuracy": 0.9}])
+def test_slices_without_room_are_counted_but_not_scored(objectives, monkeypatch):
+    settings = {"slices": {"shop": "shop"}, "alerts": {"slice_objectives": objectives}}
+    task, scored = Task(**settings), []
+    task.read_pairs({("a", "a"): 300, ("b", "b"): 100}, shop="good")
+    task.read_pairs({("a", "a"): 100, ("b", "a"): 100}, shop="bad")
+
+    def exported(**caps):
+        task.restart(**settings, export=caps)
+        metrics = scrape(task)
+        of_slices = sum(own.name.startswith("classifier_slice_") for own in metrics.samples)
+        return of_slices, metrics.value("monitor_hidden", cap="series")
+
+    whole, _ = exported()
+    room = len(score_points(task.view(), Counter()))
+    assert exported(series=room) == (whole, 0)
+    real = scores.headline_scores
+    monkeypatch.setattr(scores, "headline_scores", lambda *own: scored.append(1) or real(*own))
+    kept, hidden = exported(series=room - 1)
+    assert kept + hidden == whole and len(scored) == bool(kept) == len(objectives)
+
+
+def test_a_class_that_occurred_once_has_no_projection_in_the_metrics(monkeypatch):
+    (task := Task()).read_pairs({("a", "a"): 5, ("Jane Doe", "a"): 1})
+    row = scores.class_scores(task.summary().plain, "a", ())[:2]
+    found = Projection(None, classes={"a": row, "Jane Doe": row})
+    monkeypatch.setattr(LateLabels, "projection", lambda *_: found)
+    metrics = scrape(task)
+    assert metrics.select("projected_class_recall", class_="a") and "Jane" not in metrics.text
 
 
 def test_a_version_beyond_every_cap_has_its_findings_and_state_but_only_on_the_exporter():

@@ -11,7 +11,7 @@ from monitor.errors import UsageError
 from monitor.outputs import tables
 from monitor.outputs.generate.dashboard import render_dashboard
 from monitor.outputs.generate.rules import render_rules
-from monitor.outputs.metrics import render_metrics
+from monitor.outputs.metrics import helps, render_metrics
 from monitor.outputs.report import json_report
 from monitor.outputs.schema import to_json
 from monitor.scores import intervals, scores
@@ -33,7 +33,9 @@ OBJECTIVE = {"alerts": {"objectives": {"worst_recall": 0.9}}}
 
 @pytest.fixture
 def declare(monkeypatch):
-    return lambda definition: monkeypatch.setattr(scores, "SCORES", [*scores.SCORES, definition])
+    helps.cache_clear()
+    yield lambda definition: monkeypatch.setattr(scores, "SCORES", [*scores.SCORES, definition])
+    helps.cache_clear()
 
 
 class Outputs:
