@@ -8,6 +8,7 @@
 
 import contextlib
 import gc
+import logging
 import multiprocessing
 import resource
 import statistics
@@ -125,10 +126,8 @@ def under_readers(store, report):
             busy.read_pairs({("a", "a"): 900, ("b", "a"): 100})
             steps += 1
             if time.monotonic() > next_post:
-                server.view_cache.tasks, next_post = [replace(large)], time.monotonic() + 0.5
-                server.view_cache._posted_at = (
-                    time.monotonic()
-                )  # a post would judge it, for the log
+                server.view_cache.post([replace(large)])
+                next_post = time.monotonic() + 0.5
         return steps / ([time.monotonic(), time.process_time()] - began)
 
     spawn = multiprocessing.get_context("spawn")
@@ -138,6 +137,8 @@ def under_readers(store, report):
     ):
         url = server.url
         outside.submit(clients, url, []).result()  # which has started it
+        logging.disable(logging.WARNING)  # the task's findings
+        beside_log = counting_until(lambda: server.view_cache.look.done())  # its only look
         end = time.monotonic() + RUNS
         alone = counting_until(lambda: time.monotonic() > end)
         asking = outside.submit(clients, url, list(LARGE.values()), list(USUAL.values()))
@@ -154,9 +155,14 @@ def under_readers(store, report):
         [*LARGE, *USUAL, "Scrape"], answers + scrapes, strict=True
     ):
         report.row(title, f"HTTP {status}, {size / 1e6:.1f} MB in {took_s:.1f} s")
-    for title, speeds in ("those requests", beside_readers), ("the scrape", beside_scrape):
+    beside = {"those requests": beside_readers, "the scrape": beside_scrape, "the log": beside_log}
+    for title, speeds in beside.items():
         figure = "{:.0%} of its speed, and {:.0%} by CPU time".format(*speeds / alone)
-        report.row(f"Counting beside {title}", figure)
+        report.row(
+            f"Counting beside {title}", figure, target="over half", met=speeds[0] > alone[0] / 2
+        )
+    ((_, _, took_s),) = scrapes
+    report.row("Scrape's wait", f"{took_s:.1f} s", target="under 10 s", met=took_s < 10)
     probe_s, peak_mb = (
         max(probe_s, other_probe_s),
         resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,

@@ -8,11 +8,13 @@ all instances share its lock, and the counting thread may need it.
 
 import asyncio
 import gc
+import math
 import sys
 import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -30,10 +32,13 @@ MAX_QUEUED, MAX_LARGE_QUEUED = 32, 4
 WORK_S, NAP_S = 0.05, 0.01
 BUSY_SHARE = 0.1  # of a core. If the other threads use as much during a nap, they have work to do
 REST_FOR_WORK = 3  # so readers together take a quarter of a busy interpreter
+PATIENCE_SHARE = 0.8  # of a client's timeout, within which its answer should be ready
 COLLECT_AFTER_S = 2
 # A thread that lets go of the interpreter, as counting does at many calls of numpy and RocksDB,
-# waits this long to get it back from a reader. While there is none, Python's own 5 ms applies.
-SWITCH_INTERVAL_S, _USUAL_INTERVAL_S = 0.0002, sys.getswitchinterval()
+# waits this long to get it back from a reader. So it all but stands still until the reader rests.
+# A shorter wait loses more to switching than it gains, and a longer one slows the probes.
+# While there is no reader, Python's own 5 ms applies.
+SWITCH_INTERVAL_S, _USUAL_INTERVAL_S = 0.001, sys.getswitchinterval()
 
 T = TypeVar("T")
 
@@ -53,62 +58,98 @@ class LaneFull(Exception):
 class _Job(Generic[T]):
     """One rendering, and how many requests wait for it."""
 
-    def __init__(self, lane: "Lane[T]", render: Callable[[], T]) -> None:
-        self.lane, self.readers, self.is_abandoned = lane, 0, False
-        self.rested_at = self.cpu_s = 0.0
+    def __init__(self, lane: "Lane[T]", render: Callable[[], T], due: float = math.inf) -> None:
+        self.lane, self.due, self.readers, self.is_abandoned = lane, due, 0, False
+        self.rested_at = self._cpu_s = self._worked_s = 0.0
         self.future = lane.pool.submit(self._run, render)
-        self.answer = asyncio.wrap_future(self.future)
+
+    @cached_property
+    def answer(self) -> asyncio.Future[T]:
+        return asyncio.wrap_future(self.future)
 
     def _run(self, render: Callable[[], T]) -> T:
-        token, self.rested_at = _job.set(self), time.monotonic()
-        began_s = self.cpu_s = time.thread_time()
-        _at_work[self.lane] = self.lane.rests
+        lane, token, self.rested_at = self.lane, _job.set(self), time.monotonic()
+        began_s = self._cpu_s = time.thread_time()
+        lane.owed_s = max(0, lane.owed_s - (self.rested_at - lane.idle_since))
+        _at_work.add(lane)
         sys.setswitchinterval(SWITCH_INTERVAL_S)
         try:
+            self.rest()  # many short jobs rest as one long one does
             return render()
         finally:
+            self._note_work()
             _job.reset(token)
-            del _at_work[self.lane]
+            _at_work.remove(lane)
             sys.setswitchinterval(SWITCH_INTERVAL_S if _at_work else _USUAL_INTERVAL_S)
             # Scores hang in cycles with their view. Left to itself, the collector lets many views
             # pile up, since it goes by the number of objects.
-            self.lane.uncollected_s += time.thread_time() - began_s
-            if self.lane.uncollected_s > COLLECT_AFTER_S:
-                self.lane.uncollected_s = 0
+            lane.uncollected_s += time.thread_time() - began_s
+            if lane.uncollected_s > COLLECT_AFTER_S:
+                lane.uncollected_s = 0
                 gc.collect()
+            lane.longest_s = max(self._worked_s, 0.9 * lane.longest_s)
+            lane.idle_since = time.monotonic()
+
+    def _note_work(self) -> None:
+        self._worked_s += time.monotonic() - self.rested_at
+        self.lane.owed_s += (time.thread_time() - self._cpu_s) * REST_FOR_WORK * len(_at_work)
 
     def rest(self) -> None:
-        worked_s = time.thread_time() - self.cpu_s
-        for _ in range(round(worked_s * REST_FOR_WORK * sum(_at_work.values()) / NAP_S)):
-            before_s = time.process_time()
-            time.sleep(NAP_S)
-            if time.process_time() - before_s < BUSY_SHARE * NAP_S:
-                break
-        self.rested_at, self.cpu_s = time.monotonic(), time.thread_time()
+        self._note_work()
+        lane, allowed_s = self.lane, self.lane.burst_s * REST_FOR_WORK
+        while lane.owed_s > allowed_s and not self.is_abandoned:
+            if self._has_time() and _nap():
+                lane.owed_s -= NAP_S
+            else:
+                lane.owed_s = allowed_s - WORK_S * REST_FOR_WORK  # it tries again after that work
+        self.rested_at, self._cpu_s = time.monotonic(), time.thread_time()
+
+    def _has_time(self) -> bool:
+        """Whether it and those that wait behind it would still be done when they are due."""
+        queued, worked_s, longest_s = self.lane.queued(), self._worked_s, self.lane.longest_s
+        # However far it has got, as much again may be left.
+        left_s = max(worked_s, longest_s - worked_s) + len(queued) * max(worked_s, longest_s)
+        return time.monotonic() + left_s < min(job.due for job in (self, *queued.values()))
+
+
+def _nap() -> bool:
+    """Returns whether other threads had work to do."""
+    before_s = time.process_time()
+    time.sleep(NAP_S)
+    return time.process_time() - before_s >= BUSY_SHARE * NAP_S
 
 
 class Lane(Generic[T]):
-    """Renders answers one at a time, on a thread of its own. Use it only from the event loop."""
+    """Does one job at a time, on a thread of its own. It works for `burst_s` before it rests."""
 
-    def __init__(self, name: str, *, is_large: bool = False, rests: bool = True) -> None:
-        self.name, self.is_large, self.rests = name, is_large, rests
-        self.pool = ThreadPoolExecutor(1, "http-render")
-        self.uncollected_s = 0.0
+    def __init__(self, name: str, *, is_large: bool = False, burst_s: float = WORK_S) -> None:
+        self.name, self.is_large, self.burst_s = name, is_large, burst_s
+        self.pool = ThreadPoolExecutor(1, "reader")
+        self.owed_s = self.idle_since = self.uncollected_s = 0.0  # what is owed is rest
+        self.longest_s = 0.0  # of its recent jobs, without their rests
         self._waiting: dict[Hashable, _Job[T]] = {}
 
-    async def render(self, key: Hashable, render: Callable[[], T]) -> T:
-        """Equal requests that wait share one rendering. It stops once all are cancelled."""
+    def start(self, work: Callable[[], T]) -> Future[T]:
+        """For work that no request waits for."""
+        return _Job(self, work).future
+
+    def queued(self) -> dict[Hashable, _Job[T]]:
+        jobs = self._waiting.copy().items()  # in one step, since any thread may ask
+        return {key: job for key, job in jobs if not (job.future.running() or job.future.done())}
+
+    async def render(self, key: Hashable, render: Callable[[], T], timeout_s: float) -> T:
+        """Equal requests that wait share one rendering. It stops once all are cancelled.
+
+        Call it only from the event loop. Rests are cut short to answer within `timeout_s`.
+        """
         # One that has been begun is older than this request, and so is not shared.
-        self._waiting = {
-            k: job
-            for k, job in self._waiting.items()
-            if not (job.future.running() or job.future.done())
-        }
+        self._waiting, due = self.queued(), time.monotonic() + PATIENCE_SHARE * timeout_s
         if key not in self._waiting:
             if len(self._waiting) >= (most := MAX_LARGE_QUEUED if self.is_large else MAX_QUEUED):
                 raise LaneFull(f"refused a request for {self.name}, since {most} were waiting")
-            self._waiting[key] = _Job(self, render)
+            self._waiting[key] = _Job(self, render, due)
         (job := self._waiting[key]).readers += 1
+        job.due = min(job.due, due)
         try:
             return await asyncio.shield(job.answer)
         finally:
@@ -120,15 +161,15 @@ class Lane(Generic[T]):
 
 
 _job: ContextVar[_Job[Any] | None] = ContextVar("job", default=None)
-_at_work: dict[object, bool] = {}  # lanes, each with whether it rests
+_at_work = set[object]()  # lanes
 
 
 def give_way() -> None:
-    """Raises Abandoned, or waits for a while if the counting or a scrape has work to do."""
+    """Raises Abandoned, or waits for a while if another thread has work to do."""
     if job := _job.get():
         if job.is_abandoned:
             raise Abandoned
-        if job.lane.rests and time.monotonic() - job.rested_at > WORK_S:
+        if time.monotonic() - job.rested_at > WORK_S:
             job.rest()
 
 

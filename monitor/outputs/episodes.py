@@ -16,11 +16,10 @@ from rich.text import Text
 
 from monitor.engine.events import DAY_US, SECOND, split_model
 from monitor.findings.finding import Finding, Severity
-from monitor.findings.judgement import judgement_of
 from monitor.findings.view import TaskView
 from monitor.findings.wording import counted, duration, model_title, percent
 from monitor.outputs import schema
-from monitor.outputs.report import json_subject
+from monitor.outputs.report import json_subject, judge
 from monitor.outputs.tables import MAX_ROWS, table
 from monitor.syntax.times import format_time
 
@@ -53,7 +52,7 @@ class Follower:
 
     def look(self, task: TaskView) -> tuple[list[Episode], list[Episode]]:
         """Those that begin, and those that end. Until it ends, an episode may lose `cleared`."""
-        now, present = task.time, {_key(each): each for each in judgement_of(task).findings}
+        now, present = task.time, {_key(each): each for each in judge(task).findings}
         begun, ended = [], []
         for key, (episode, seen_at) in list(self._open.items()):
             if key not in present:
@@ -63,7 +62,7 @@ class Follower:
             if now - gone_since >= ENDS_AFTER_US:
                 ended.append(self._open.pop(key)[0])
         if not task.is_for_later and present.keys() - self._open.keys():
-            worded = judgement_of(replace(task, is_for_later=True)).findings
+            worded = judge(replace(task, is_for_later=True)).findings
             present |= {_key(each): each for each in worded}
         for key, finding in present.items():
             if key in self._open:

@@ -26,7 +26,7 @@ from monitor.syntax.times import format_time
 
 log = logging.getLogger(__name__)
 
-MAX_TIME_SHARE = 0.01  # of the thread that posts views, for all tasks together
+MAX_TIME_SHARE = 0.01  # of a core, for all tasks together
 MAX_LINES = 10  # of beginnings at one look, and as many of ends
 MOST_EPISODES = 100  # of a day, and of a report. Alarms come before warnings
 
@@ -99,7 +99,7 @@ def note_forgotten_probabilities(task: str) -> None:
 
 
 class Notices:
-    """For all the tasks of a process. They take turns, so that no post waits for them all."""
+    """For all the tasks of a process. They take turns, one at each call."""
 
     def __init__(self) -> None:
         self._followers = defaultdict[str, Follower](Follower)  # by task, like the next two

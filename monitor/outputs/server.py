@@ -1,9 +1,11 @@
 """The HTTP port. One thread serves the connections and the probes, and others render."""
 
 import asyncio
+import contextlib
 import errno
 import gzip
 import logging
+import math
 import resource
 import socket
 import threading
@@ -29,6 +31,8 @@ from monitor.outputs.view_cache import ViewCache
 log = logging.getLogger(__name__)
 
 OPEN_FILES = 4096  # the connections must not use up those that RocksDB needs
+SCRAPE_TIMEOUT_S = 10  # Prometheus's default
+SCRAPE_BURST_S = 0.4  # so that an ordinary scrape never rests
 
 PROBES = {
     "/-/healthy": (ViewCache.why_unhealthy, "Healthy."),
@@ -55,7 +59,7 @@ class HttpServer:
         self.url = f"{self._guard.scheme}://{self.address}"
         self._bounds = BoundLog()
         self._lanes: dict[str, Lane[Answer]] = {
-            "/metrics": Lane("/metrics", rests=False),  # a late scrape would raise MonitorDown
+            "/metrics": Lane("/metrics", burst_s=SCRAPE_BURST_S),
             "/": Lane("the page"),
             _API: Lane("the API"),
         }
@@ -102,11 +106,12 @@ class HttpServer:
             return _text(404, "Not found. Try /, /metrics, /api/v1/tasks, /-/healthy or /-/ready.")
         takes_gzip = "gzip" in request.headers.get("Accept-Encoding", "")
         asked = path, "" if path == "/metrics" else query, takes_gzip
+        timeout_s = _scrape_timeout_s(request) if path == "/metrics" else math.inf
         try:
             try:
-                return await lane.render(asked, partial(self._render, *asked))
+                return await lane.render(asked, partial(self._render, *asked), timeout_s)
             except NotQuick:
-                return await self._large.render(asked, partial(self._render, *asked))
+                return await self._large.render(asked, partial(self._render, *asked), timeout_s)
         except LaneFull as error:
             self._bounds.note(str(error))
             return _refusal(path, 503, "Too many requests are waiting. Try again.")
@@ -134,6 +139,13 @@ class HttpServer:
         except Exception:
             log.exception("A request failed.")
             return _refusal(path, 500, "The request failed. The service's log says why.")
+
+
+def _scrape_timeout_s(request: HTTPServerRequest) -> float:
+    """A late scrape would raise MonitorDown. A longer timeout is no reason for older numbers."""
+    with contextlib.suppress(KeyError, ValueError):
+        return min(SCRAPE_TIMEOUT_S, float(request.headers["X-Prometheus-Scrape-Timeout-Seconds"]))
+    return SCRAPE_TIMEOUT_S
 
 
 def _listen(address: Address) -> socket.socket:

@@ -1,16 +1,21 @@
 """Where the consumer leaves its newest views, and requests pick them up without waiting for it."""
 
+import logging
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from functools import lru_cache, partial
 
 from monitor.clock import wall_time
 from monitor.findings.view import TaskView
+from monitor.outputs.bounds import Lane
 from monitor.outputs.metrics import render_metrics
 from monitor.outputs.notices import Notices
 from monitor.outputs.page.address import PageAddress
 from monitor.outputs.page.render import render_page
+
+log = logging.getLogger(__name__)
 
 STUCK_AFTER_S = 60
 PAGE_OPEN_S = 300
@@ -26,13 +31,21 @@ class ViewCache:
         self._posted_at = time.monotonic()
         self._page_read_at = -math.inf
         self._kept: tuple[object, Callable[[PageAddress | None], bytes]] = None, lambda _: b""
-        self._notices = Notices()
+        self._notices, self._log_lane = Notices(), Lane[None]("the log")
+        self.look: Future[None] | None = None  # the log's last look at the findings
 
     def post(self, tasks: Sequence[TaskView], is_working: bool = True) -> None:
         self.tasks = tasks
         if is_working:
             self._posted_at = time.monotonic()
-        self._notices.note(tasks)
+        if not self.look or self.look.done():
+            self.look = self._log_lane.start(partial(self._note, tasks))
+
+    def _note(self, tasks: Sequence[TaskView]) -> None:
+        try:
+            self._notices.note(tasks)
+        except Exception:
+            log.exception("The findings could not be logged.")
 
     def metrics(self) -> bytes:
         return self._render(None)

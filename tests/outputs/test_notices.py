@@ -1,6 +1,7 @@
 """Findings in the log."""
 
 import logging
+import threading
 from dataclasses import replace
 from itertools import count
 
@@ -26,6 +27,7 @@ def logged(caplog, monkeypatch):
     def post(*views):
         caplog.clear()
         cache.post(views)
+        cache.look.result()
         return [(r.levelname, r.message) for r in caplog.records if "no_versions" not in r.message]
 
     return post
@@ -66,6 +68,17 @@ def test_a_worker_that_does_not_export_or_has_no_counts_logs_no_beginning_and_no
     assert len(logged(view(60, "a"))) == 1
     for seconds in (120, 600):
         assert logged(view(seconds, serving=Serving("A shard is late."))) == []
+
+
+def test_no_post_waits_for_a_look_and_one_that_fails_is_logged(monkeypatch, caplog):
+    cache, release = ViewCache(), threading.Event()
+    monkeypatch.setattr(notices, "_look", lambda *_: release.wait(60) / 0)
+    for seconds in (0, 60):
+        cache.post(views := [view(seconds, "a")])
+        assert cache.tasks is views and not cache.look.done()
+    release.set()
+    cache.look.result()
+    assert caplog.text.count("The findings could not be logged.") == 1
 
 
 def test_tasks_take_turns_within_one_share_of_the_time(logged):

@@ -5,14 +5,16 @@ import http.client
 import logging
 import socket
 import threading
+from unittest.mock import Mock
 
 import pytest
+from tornado.httputil import HTTPHeaders
 
 from monitor.config.values import Address
 from monitor.errors import MonitorError
 from monitor.outputs import connections
 from monitor.outputs.bounds import MAX_QUEUED, give_way
-from monitor.outputs.server import HttpServer
+from monitor.outputs.server import HttpServer, _scrape_timeout_s
 from monitor.outputs.view_cache import ViewCache
 from tests.support.processes import wait_for
 from tests.support.service import connect, get
@@ -72,6 +74,14 @@ def test_answers_are_compressed_on_request_and_head_gets_the_same_headers(server
     with connect(server, b"HEAD /metrics HTTP/1.0\r\n\r\n") as client:
         head = client.makefile("rb").read()
     assert head.endswith(b"Content-Length: %d\r\n\r\n" % len(plain))
+
+
+@pytest.mark.parametrize(
+    ("told", "taken"), [("4.5", 4.5), ("60", 10), ("soon", 10), ("nan", 10), (None, 10)]
+)
+def test_a_scrape_is_given_the_time_that_prometheus_has_up_to_a_limit(told, taken):
+    headers = HTTPHeaders({"x-prometheus-scrape-timeout-seconds": told} if told else {})
+    assert _scrape_timeout_s(Mock(headers=headers)) == taken
 
 
 def test_other_paths_and_methods_are_refused(server):
