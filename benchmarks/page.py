@@ -8,7 +8,6 @@
 
 import contextlib
 import gc
-import logging
 import multiprocessing
 import resource
 import statistics
@@ -137,7 +136,6 @@ def under_readers(store, report):
     ):
         url = server.url
         outside.submit(clients, url, []).result()  # which has started it
-        logging.disable(logging.WARNING)  # the task's findings
         beside_log = counting_until(lambda: server.view_cache.look.done())  # its only look
         end = time.monotonic() + RUNS
         alone = counting_until(lambda: time.monotonic() > end)
