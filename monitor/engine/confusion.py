@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from monitor.engine.events import INVALID, SEPARATOR
 
@@ -53,6 +53,10 @@ def _by_class(amounts: Mapping[Cell, float]) -> dict[str, list[float]]:
     return sums
 
 
+def _total(sums: list[WeightSums]) -> WeightSums:
+    return WeightSums(*map(sum, zip(*sums, strict=True)))
+
+
 class Confusion:
     """`cells`, `support` and the numbers of pairs are plain counts. All else is weighted."""
 
@@ -93,32 +97,34 @@ class Confusion:
         if weight_sums is not None:
             self.weights = {cell: weight_sums.get(cell, WeightSums()).weight for cell in cells}
             self.squares = {cell: weight_sums.get(cell, WeightSums()).squares for cell in cells}
-        self.support: Counter[str] = Counter()
-        self.true: defaultdict[str, float] = defaultdict(int)
-        self.predicted: defaultdict[str, float] = defaultdict(int)
-        self.correct: defaultdict[str, float] = defaultdict(int)
-        for ((truth, predicted), count), weight in zip(
-            cells.items(), self.weights.values(), strict=True
-        ):
-            self.support[truth] += count
-            self.true[truth] += weight
-            self.predicted[predicted] += weight
+        true, said, correct = (defaultdict[str, float](int) for _ in range(3))
+        for (truth, predicted), weight in self.weights.items():
+            true[truth] += weight
+            said[predicted] += weight
             if truth == predicted:
-                self.correct[truth] = weight
+                correct[truth] = weight
+        self.true, self.predicted, self.correct = true, said, correct
+        self.support = Counter[str]()
+        if weight_sums is None:
+            self.support.update(cast(Mapping[str, int], true))
+        else:
+            for (truth, _), count in cells.items():
+                self.support[truth] += count
         self.classes = sorted(
             name
-            for name in self.support.keys() | (self.predicted.keys() - {INVALID})
-            if not name.startswith(SEPARATOR)
+            for name in true | said  # nearly in order, which makes the sort quick
+            if name[:1] != SEPARATOR and (name != INVALID or name in true)
         )
         # What a case is, is one row of a matrix of tags, and any row of another.
         self._cases = [CASE] if self.is_multilabel else [n for n in self.support if n != NO_TAG]
-        self.pairs = sum(self.support[name] for name in self._cases)
-        self.total = sum(self.true[name] for name in self._cases)
-        self.right = sum(self.correct[name] for name in self._cases)
+        self.pairs = sum(map(self.support.__getitem__, self._cases))
+        self.total = sum(map(true.__getitem__, self._cases))
+        self.right = sum(map(correct.__getitem__, self._cases))
 
     @cached_property
     def weight_sums(self) -> defaultdict[str, ClassWeightSums]:
-        weights, squares = _by_class(self.weights), _by_class(self.squares)
+        weights = _by_class(self.weights)
+        squares = weights if self.squares is self.weights else _by_class(self.squares)
         return defaultdict(
             ClassWeightSums,
             {
@@ -130,13 +136,9 @@ class Confusion:
     @cached_property
     def case_weight_sums(self) -> tuple[WeightSums, WeightSums]:
         """Of the cases that are wholly right, and of the others."""
-        right = mistaken = WeightSums()
-        for name in self._cases:
-            right, mistaken = (
-                right.plus(self.weight_sums[name].right),
-                mistaken.plus(self.weight_sums[name].missed),
-            )
-        return right, mistaken
+        own = [self.weight_sums[name] for name in self._cases]
+        right, missed = [each.right for each in own], [each.missed for each in own]
+        return _total(right), _total(missed)
 
     @cached_property
     def usual_weight(self) -> float:

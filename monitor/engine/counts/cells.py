@@ -1,6 +1,7 @@
 """Cells: how a kind of count lays out their keys, makes them, and reads them again."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -144,6 +145,20 @@ def by_name(
     *codes, amounts = (column[rows].tolist() for column in columns)
     names = zip(*(map(classes.__getitem__, own) for own in codes), strict=True)
     return dict(zip(names, amounts, strict=True))
+
+
+def in_name_order(
+    columns: Sequence[Records], rows: slice, classes: Sequence[str]
+) -> dict[Any, Any]:
+    """As `by_name`, of true and predicted classes, sorted."""
+    ranks, own = _ranks(tuple(classes)), [column[rows] for column in columns]
+    order = (ranks[own[0]] * len(ranks) + ranks[own[1]]).argsort()
+    return by_name([column[order] for column in own], slice(None), classes)
+
+
+@lru_cache(8)
+def _ranks(classes: tuple[str, ...]) -> Integers:
+    return np.argsort(sorted(range(len(classes)), key=classes.__getitem__))
 
 
 def weight_sums(

@@ -12,6 +12,7 @@ from monitor.engine.counts.cells import (
     Field,
     Layout,
     by_name,
+    in_name_order,
     weight_sums,
 )
 from monitor.engine.names import Names
@@ -39,7 +40,7 @@ def cells(pairs: SignedRows, names: Names) -> Iterator[Cells]:
 
 def read(counts: LazySum, classes: Sequence[str]) -> Matrix:
     """Sorted by name, so that not even a score's rounding depends on the classes' codes."""
-    return dict(sorted(by_name(LAYOUT.read(counts), slice(None), classes).items()))
+    return in_name_order(LAYOUT.read(counts), slice(None), classes)
 
 
 def read_weight_sums(counts: LazySum, classes: Sequence[str]) -> dict[Cell, WeightSums]:

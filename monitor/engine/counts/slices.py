@@ -19,7 +19,7 @@ from monitor.engine.counts.cells import (
     Cells,
     Field,
     Layout,
-    by_name,
+    in_name_order,
     only,
     weight_sums,
 )
@@ -121,9 +121,9 @@ class Slices:
         return ((value.name, self._matrix(value)) for value in sorted(self._by_path[path])[:most])
 
     def _matrix(self, value: _Value) -> Confusion:
-        pairs, weights = by_name(self._columns, value.span, self._classes), None
+        pairs, weights = in_name_order(self._columns, value.span, self._classes), None
         if self._weights:
             (codes, *columns), sums = self._weights
             own = slice(*codes.searchsorted([value.code, value.code + 1]))
             weights = weight_sums([*columns, sums], own, self._classes)
-        return Confusion(dict(sorted(pairs.items())), weights, self._listed_tags)
+        return Confusion(pairs, weights, self._listed_tags)
