@@ -131,9 +131,10 @@ def test_large_answers_wait_only_for_each_other_and_few_may(server, api, limit, 
             assert first.recv(12) == second.recv(12) == b"HTTP/1.1 200"
 
 
-@pytest.mark.parametrize(("others_busy_s", "rest_s"), [(100, 3), (1, 1), (0, 0)])
+@pytest.mark.parametrize(("path", "free_s"), [("/", 0.05), ("/metrics", 0.4)])
+@pytest.mark.parametrize("others_busy_s", [100, 1, 0])
 def test_a_reader_rests_while_others_have_work_and_is_never_starved(
-    server, monkeypatch, others_busy_s, rest_s
+    server, monkeypatch, others_busy_s, path, free_s
 ):
     clock = SimpleNamespace(worked=0, slept=0)
     made_up = SimpleNamespace(
@@ -150,5 +151,5 @@ def test_a_reader_rests_while_others_have_work_and_is_never_starved(
         return b""
 
     server.view_cache.metrics = server.view_cache.page = a_second_of_work
-    assert (get(f"{server.url}/metrics")[0], clock.slept) == (200, 0)
-    assert (get(server.url)[0], clock.slept) == (200, pytest.approx(rest_s, abs=0.03))
+    rest_s = min(others_busy_s, 3 * (1 - free_s))
+    assert (get(server.url + path)[0], clock.slept) == (200, pytest.approx(rest_s, abs=0.03))
