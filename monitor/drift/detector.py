@@ -64,6 +64,7 @@ class Drift:
         cells: Mapping[Cell, int],
         weight_sums: Mapping[Cell, WeightSums] | None = None,
         with_mix: bool = True,
+        learns: bool = True,
     ) -> list[Change]:
         """Take one tick's positive counts, and their weights if they have any."""
         if not cells:
@@ -77,7 +78,7 @@ class Drift:
         step = gatherer.close(time_us, classes, _still_to_learn(learner, needed))
         if step is None:
             return []
-        changes = quality.update(step, state.settings)
+        changes = quality.update(step, state.settings, learns)
         return changes + (state.class_mix.update("class_mix", step, needed) if with_mix else [])
 
     def observe_settled(

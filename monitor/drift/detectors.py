@@ -97,7 +97,7 @@ class _Model:
         history = merge(*histories, key=lambda own: own.found_us(self._rules))
         inputs = self.inputs.status() if self.inputs else None
         status = replace(self.detector.status(), segments=segments, inputs=inputs)
-        return DriftReport(status, tuple(history), self._usual)
+        return DriftReport(status, tuple(history), self._usual, self.traffic.assumed)
 
 
 def _follow_slices(saved: _Saved, paths: set[str]) -> list[_Earlier]:
@@ -208,12 +208,15 @@ class Detectors:
             model.history += model.detector.forget_pairs(time)
             model.past = Past(rules)
         elif pairs := due.restated(held, model.traffic, end_s, is_steady=rules.corrects_for_delay):
-            if not rules.tests_early:
+            learns = not model.traffic.is_flattered
+            if learns and not rules.tests_early:
                 model.past.observe(time, pairs, model.quality_alarm)
             if rules.is_multilabel:  # once restated, a tag could have more pairs than cases
                 model.history += model.detector.observe_settled(time, *self._cells(held))
             with_mix = not rules.tests_early and not rules.is_multilabel
-            model.history += model.detector.observe_pairs(time, *self._cells(pairs), with_mix)
+            model.history += model.detector.observe_pairs(
+                time, *self._cells(pairs), with_mix, learns
+            )
 
     @cached_property
     def _due(self) -> DueLabels:

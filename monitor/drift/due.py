@@ -26,9 +26,11 @@ _BINS = len(BIN_ENDS_S)
 _POINT_S, _MOST_POINTS = 600, 512  # of a version's traffic
 _LEAST_MEMORY_S, _MOST_MEMORY_S, _BACKLOG_DAYS = 14 * DAY_S, 90 * DAY_S, 21
 _LEAST_LABELS, FAR_APART, _LEAST_DELAY_S = 50, 2.5, 1800  # for delay to depend on the outcome
+_LATE_PART = 0.03  # the least share of the successes that makes a slow part
 _MOST_FACTOR = 2  # beyond which the successes that came are too few to stand for the rest
-_SURE_ERRORS, _RECENT_LABELS = 3, 200
+_SURE_ERRORS, _RECENT_LABELS, _ASSUMED_LABELS = 3, 200, 1000
 _SURELY_MORE = 1.2  # times the mistakes of a given baseline
+_FLATTERING = 0.05  # as `Traffic.assumed`
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -42,6 +44,12 @@ class Traffic(Struct, omit_defaults=True):
     learned_until: float = 0
     held: dict[TickKey, int] = {}
     lately: tuple[float, float] = 0, 0  # the successes that came, and those that were due
+    assumed: float = 0  # the share of its recent successes that stand for overdue labels
+
+    @property
+    def is_flattered(self) -> bool:
+        """If those labels are lost, its pairs look better than they are, and make no baseline."""
+        return self.assumed > _FLATTERING
 
     def add(self, time_s: float, predictions: TickCounts) -> None:
         if not self.times or time_s >= self.times[-1] + _POINT_S:
@@ -79,10 +87,11 @@ class DueLabels(Struct, omit_defaults=True):
     is_known: bool = False  # hardly any label can be later than those seen
     is_apart: bool = False  # mistakes and successes take very different times
     is_waiting: bool = False  # the pairs of a new task cannot be trusted until it is known
+    has_slow_part: bool = False  # some successes, such as a segment's, are far later than mistakes
 
     @property
     def holds_pairs(self) -> bool:
-        return self.is_waiting or (self.is_apart and self.is_known)
+        return self.is_waiting or ((self.is_apart or self.has_slow_part) and self.is_known)
 
     def learn(self, traffic: Traffic, time_s: float, delays: TickCounts, rules: Rules) -> None:
         """From the delays of one version's labels up to that time."""
@@ -107,10 +116,7 @@ class DueLabels(Struct, omit_defaults=True):
         )
         self.is_known |= bool(age_s >= horizon_s or shares.sum() >= 0.95 or has_levelled_off)
         if min(wrong, right) >= _LEAST_LABELS:
-            medians = (shares.cumsum(axis=1) < shares.sum(axis=1, keepdims=True) / 2).sum(axis=1)
-            quick, slow = np.sort(BIN_ENDS_S[medians])
-            least = FAR_APART ** (0.75 if self.is_apart else 1) * quick
-            self.is_apart = bool(slow >= max(least, _LEAST_DELAY_S))
+            self._compare_delays(shares, wrong, right)
         is_early = traffic.is_whole and not self.is_known and age_s < _LEAST_MEMORY_S
         may_mislead = self.is_apart or bool(wrong > right)
         if (given := rules.drift.given_error_rate) is not None:
@@ -129,6 +135,7 @@ class DueLabels(Struct, omit_defaults=True):
     ) -> TickCounts:
         """An hour's pairs. `is_steady` if a steady share of the predictions get a label."""
         if not held or not traffic.times:
+            traffic.assumed *= self.holds_pairs
             return held
         rights = [(key, count) for key, count in held if key.truth == key.predicted]
         wrongs = [(key, count) for key, count in held if key.truth != key.predicted]
@@ -146,6 +153,14 @@ class DueLabels(Struct, omit_defaults=True):
         if is_behind or factor == _MOST_FACTOR:
             pace = min(1, _most(mistakes) / due_mistakes)
             added = max(0, pace * coverage * if_wrong - mistakes - factor * came)
+        if self.has_slow_part and not self.is_apart:
+            # Only a rise in traffic since the slow part's cases explains what is missing. To make
+            # up for labels that are simply lost would hide a fault.
+            slow = shares[1] * (shares[1].cumsum() > (1 - _LATE_PART) * usual[1])
+            added = min(added, max(0, coverage * (if_wrong - float(slow @ reach / slow.sum()))))
+        overdue = added / (added + factor * came) if added and is_behind and self.is_apart else 0
+        kept = math.exp(-due / _ASSUMED_LABELS)
+        traffic.assumed = float(traffic.assumed * kept + overdue * (1 - kept))
         amounts: dict[TickKey, float] = {key: count * factor for key, count in rights}
         self._note_successes(rights)
         cases = _cases([(TickKey("", n, n), own[0]) for n, own in self.successes.items()])
@@ -158,6 +173,18 @@ class DueLabels(Struct, omit_defaults=True):
             for n, (key, amount) in enumerate(sorted(amounts.items()))
         )
         return wrongs + [each for each in rounded if each[1]]
+
+    def _compare_delays(self, shares: Floats, wrong: float, right: float) -> None:
+        """What has been found takes less to keep. The counts are of the labels behind `shares`."""
+        come = shares.cumsum(axis=1) / shares.sum(axis=1, keepdims=True)
+        quick, slow = np.sort(BIN_ENDS_S[(come < 0.5).sum(axis=1)])
+        least = FAR_APART ** (0.75 if self.is_apart else 1) * quick
+        self.is_apart = bool(slow >= max(least, _LEAST_DELAY_S))
+        far_later = BIN_ENDS_S.searchsorted((FAR_APART * BIN_ENDS_S).clip(_LEAST_DELAY_S)) - 1
+        out = (1 - come[1, far_later]).clip(0, 1)  # of the successes
+        by_chance = _SURE_ERRORS * np.sqrt(out * (1 - out) * (1 / wrong + 1 / right))
+        least = by_chance.clip(_LATE_PART) * (0.5 if self.has_slow_part else 1)
+        self.has_slow_part = bool((out - (1 - come[0]) > least).any())
 
     def _note_successes(self, rights: TickCounts) -> None:
         kept = math.exp(-_cases(rights) / (100 * _RECENT_LABELS))

@@ -112,7 +112,8 @@ class Quality(Struct, omit_defaults=True):
         pairs = zip(self.baselines.keys, self._is_watched()[:, MISSED].tolist(), strict=True)
         return [name for name, is_watched in pairs if is_watched and name != CASE]
 
-    def update(self, step: DriftStep, settings: DriftSettings) -> list[Change]:
+    def update(self, step: DriftStep, settings: DriftSettings, learns: bool) -> list[Change]:
+        """Unless it `learns`, a baseline that is ready gets nothing from the step."""
         baselines = self.baselines
         baselines.add([OVERALL, *step.counts])
         true, missed, false = map(baselines.column, (step.counts, step.errors, step.false))
@@ -133,6 +134,8 @@ class Quality(Struct, omit_defaults=True):
             is_faulty = np.array([OVERALL in faulty or key in faulty for key in baselines.keys])
             baselines.forget_held(is_faulty)
             events[is_faulty] = hits[is_faulty] = 0
+        if self.ready and not learns:
+            events[:] = hits[:] = 0
         baselines.learn(step, events, hits, is_held)
         if not self.ready:
             self.learned_events += step.events

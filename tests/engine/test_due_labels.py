@@ -140,6 +140,42 @@ def test_a_slow_segment_is_not_named_for_a_surge_with(kind):
     assert shops_named(task.view()) == []
 
 
+def lose(cases, start, share):
+    is_lost = (cases.made > start) & (np.random.default_rng(3).random(len(cases.made)) < share)
+    return cases._replace(told=np.where(is_lost, np.inf, cases.told))
+
+
+@pytest.mark.slow
+def test_a_surge_of_the_few_cases_whose_successes_are_slow_is_no_fall_in_quality():
+    cases, rng = stream([200] * 168 + [600] * 8), np.random.default_rng(2)
+    size = len(cases.made)
+    is_slow = rng.random(size) < np.where(cases.made > 168 * HOUR, 0.7, 0.1)
+    hours = np.where(is_slow & (cases.truth == cases.predicted), 48, 1)
+    cases = cases._replace(told=cases.made + hours * HOUR * rng.lognormal(0, 0.5, size))
+    assert alarms(LateTask(cases, windows=[]).run(176 * HOUR, 2 * DAY).view()) == []
+
+
+@pytest.mark.slow
+def test_lost_labels_hide_no_fault_where_only_some_successes_are_slow():
+    cases = lose(spoil(one_slow_shop([200] * 216), 168 * HOUR, every=12), 168 * HOUR, 0.4)
+    (hour, _), *_ = alarms(LateTask(cases, windows=[]).run(216 * HOUR, 2 * DAY).view())
+    assert hour > 168
+
+
+@pytest.mark.slow
+def test_a_fault_that_lost_labels_may_hide_is_not_called_healthy():
+    task = LateTask(lose(spoil(stream([200] * 8 * 24), 5 * DAY, every=12), 5 * DAY, 0.5))
+    assert judged(task.run(5 * DAY, DAY).view())[0] == "healthy"
+    state, codes = judged(task.run(8 * DAY, DAY).view())
+    assert state == "unknown" and "labels_overdue" in codes
+
+
+@pytest.mark.slow
+def test_labelling_fewer_cases_raises_no_alarm_once_that_is_usual():
+    cases = lose(stream([150] * 42 * 24), 5 * DAY, 0.3)
+    assert alarms(LateTask(cases, windows=[]).run(42 * DAY, 3 * DAY).view()) == []
+
+
 REFERENCE = {
     "drift": {
         "baseline_recall": {"c0": 0.886, "c1": 0.867},

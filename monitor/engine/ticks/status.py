@@ -173,3 +173,4 @@ class DriftReport(msgspec.Struct, frozen=True):
     status: DriftStatus
     history: tuple[Change, ...]  # oldest first
     usual: dict[int, UsualRanges] = {}  # by the window's span
+    assumed_share: float = 0  # of the successes that quality was lately tested on: overdue labels

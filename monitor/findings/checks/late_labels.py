@@ -10,6 +10,7 @@ from monitor.findings.wording import decimal, duration, percent
 from monitor.scores.late_labels import LATE_S
 
 _MATERIAL_SHARE = 0.25  # of the labels. Fewer that are unseen only widen the intervals
+_MOST_ASSUMED = 0.15  # of the successes, which would hide as large a rise in the mistakes
 
 
 def why_corrected(matrix: Confusion, window: str) -> str:
@@ -48,6 +49,18 @@ def _(version: JudgedVersion) -> Iterator[Found]:
         remedy = "Wait for the labels, or find out what holds them up."
     text = f"{why} The intervals span what those labels could do."
     yield Found(plain(text), {"window": window}, figures={"unseen_share": unseen}, remedy=remedy)
+
+
+@version_check("labels_overdue", "info", "Find out what holds up the labels.", "no_evidence")
+def _(version: JudgedVersion) -> Iterator[Found]:
+    share = version.view.snapshot.drift[version.model].assumed_share
+    is_judged = version.is_current and version.is_in_use and not version.drift.quality.active
+    if share > _MOST_ASSUMED and is_judged:
+        text = (
+            f"About {percent(share)} of its labels are overdue. The drift test takes them for late "
+            "successes, so it can miss a fault if they are lost."
+        )
+        yield Found(plain(text), figures={"overdue_share": share})
 
 
 @version_check("delay_learning", "info", "Wait, or start with `--recount`.")
