@@ -134,8 +134,10 @@ class DueLabels(Struct, omit_defaults=True):
         self, held: TickCounts, traffic: Traffic, time_s: float, is_steady: bool
     ) -> TickCounts:
         """An hour's pairs. `is_steady` if a steady share of the predictions get a label."""
+        if is_steady and not self.holds_pairs:  # like the pairs that follow them
+            traffic.assumed = 0
+            return held
         if not held or not traffic.times:
-            traffic.assumed *= self.holds_pairs
             return held
         rights = [(key, count) for key, count in held if key.truth == key.predicted]
         wrongs = [(key, count) for key, count in held if key.truth != key.predicted]

@@ -214,6 +214,13 @@ def test_quick_mistakes_on_the_first_day_miss_no_objective_and_mix_up_no_classes
     assert {judged(task.run(hour * HOUR).view())[0] for hour in range(4, 36, 2)} == {"unknown"}
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_no_alarm_in_the_first_hours_as_successes_overtake_the_quick_mistakes(seed):
+    matrix = np.array([[0.637, 0.063], [0.027, 0.273]])
+    cases = simulated(np.random.default_rng(seed), matrix, np.full(8, 1500), mistakes_first())
+    assert alarms(LateTask(cases, windows=[]).run(8 * HOUR, DAY).view()) == []
+
+
 def reported(rng, truth, predicted, made):
     return np.where(truth == 1, rng.lognormal(np.log(8 * HOUR), 0.5, len(made)), np.inf)
 
