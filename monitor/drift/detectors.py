@@ -97,7 +97,7 @@ class _Model:
         history = merge(*histories, key=lambda own: own.found_us(self._rules))
         inputs = self.inputs.status() if self.inputs else None
         status = replace(self.detector.status(), segments=segments, inputs=inputs)
-        return DriftReport(status, tuple(history), self._usual, self.traffic.assumed)
+        return DriftReport(status, tuple(history), self._usual, self.traffic.assumed_share)
 
 
 def _follow_slices(saved: _Saved, paths: set[str]) -> list[_Earlier]:

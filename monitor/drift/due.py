@@ -27,11 +27,21 @@ _POINT_S, _MOST_POINTS = 600, 512  # of a version's traffic
 _LEAST_MEMORY_S, _MOST_MEMORY_S, _BACKLOG_DAYS = 14 * DAY_S, 90 * DAY_S, 21
 _LEAST_LABELS, FAR_APART, _LEAST_DELAY_S = 50, 2.5, 1800  # for delay to depend on the outcome
 _LATE_PART = 0.03  # the least share of the successes that makes a slow part
+_LAGGING = 0.1, 0.5  # the share of mistakes that are late: to go on waiting, and to begin again
 _MOST_FACTOR = 2  # beyond which the successes that came are too few to stand for the rest
-_SURE_ERRORS, _RECENT_LABELS, _ASSUMED_LABELS = 3, 200, 1000
+_SURE_ERRORS, _RECENT_LABELS = 3, 200
 _SURELY_MORE = 1.2  # times the mistakes of a given baseline
-_FLATTERING = 0.05  # as `Traffic.assumed`
+_FLATTERING = 0.05  # as `Traffic.assumed_share`
 _GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+class _Hour(Struct, array_like=True):
+    """Its successes."""
+
+    end_s: float
+    came: float
+    due: float
+    assumed: float = 0
 
 
 class Traffic(Struct, omit_defaults=True):
@@ -44,12 +54,22 @@ class Traffic(Struct, omit_defaults=True):
     learned_until: float = 0
     held: dict[TickKey, int] = {}
     lately: tuple[float, float] = 0, 0  # the successes that came, and those that were due
-    assumed: float = 0  # the share of its recent successes that stand for overdue labels
+    day: list[_Hour] = []  # a whole one, so that a nightly batch makes up for the hours before it
+
+    @property
+    def missing(self) -> float:
+        return sum(own.due - own.came for own in self.day)
+
+    @property
+    def assumed_share(self) -> float:
+        """Of the last day's successes: those that were due, have not come, and were counted."""
+        assumed = min(self.missing, sum(own.assumed for own in self.day))
+        return assumed / max(sum(own.due for own in self.day), assumed) if assumed > 0 else 0
 
     @property
     def is_flattered(self) -> bool:
         """If those labels are lost, its pairs look better than they are, and make no baseline."""
-        return self.assumed > _FLATTERING
+        return self.assumed_share > _FLATTERING
 
     def add(self, time_s: float, predictions: TickCounts) -> None:
         if not self.times or time_s >= self.times[-1] + _POINT_S:
@@ -114,16 +134,20 @@ class DueLabels(Struct, omit_defaults=True):
         has_levelled_off = (
             right >= min(_LEAST_LABELS, wrong / 2) and (late <= 0.03 * labels.sum(axis=1)).all()
         )
-        self.is_known |= bool(age_s >= horizon_s or shares.sum() >= 0.95 or has_levelled_off)
+        # Mistakes are few, so most labels can be in while most of theirs are not.
+        many = max(_LAGGING[self.is_known] * wrong, _most(wrong * late[1] / max(right, 1)))
+        is_young = traffic.is_whole and age_s < _LEAST_MEMORY_S
+        lags = is_young and rules.corrects_for_delay and bool(late[0] > many)
+        seems_known = self.is_known or shares.sum() >= 0.95 or has_levelled_off
+        self.is_known = bool(age_s >= horizon_s or (seems_known and not lags))
         if min(wrong, right) >= _LEAST_LABELS:
             self._compare_delays(shares, wrong, right)
-        is_early = traffic.is_whole and not self.is_known and age_s < _LEAST_MEMORY_S
-        may_mislead = self.is_apart or bool(wrong > right)
+        may_mislead = self.is_apart or lags or bool(wrong > right)
         if (given := rules.drift.given_error_rate) is not None:
             # Against that the first labels prove nothing, unless their mistakes are too many even
             # if all the missing ones are right.
             may_mislead = bool(wrong <= _most(_SURELY_MORE * given * reached[0]))
-        self.is_waiting = is_early and may_mislead
+        self.is_waiting = is_young and not self.is_known and may_mislead
         if self.is_known:
             self.coverages = {
                 n: own for n, own in self.coverages.items() if n > day - _BACKLOG_DAYS
@@ -135,7 +159,7 @@ class DueLabels(Struct, omit_defaults=True):
     ) -> TickCounts:
         """An hour's pairs. `is_steady` if a steady share of the predictions get a label."""
         if is_steady and not self.holds_pairs:  # like the pairs that follow them
-            traffic.assumed = 0
+            traffic.day = []
             return held
         if not held or not traffic.times:
             return held
@@ -148,6 +172,11 @@ class DueLabels(Struct, omit_defaults=True):
         if_wrong, if_right = (shares @ reach / usual).clip(1e-9).tolist()
         coverage = max(self.coverages.values(), default=1) if is_steady else float(usual.sum())
         due, due_mistakes = if_right * (coverage - usual[0]), if_wrong * usual[0]
+        traffic.day = [own for own in traffic.day if own.end_s > time_s - DAY_S]
+        traffic.day.append(hour := _Hour(time_s, came, float(due)))
+        in_step, part = float(due * max(1, mistakes / due_mistakes)), 1.0
+        if is_steady and came > _MOST_FACTOR * _most(in_step):
+            part, came = in_step / came, in_step  # a batch, which was assumed while it was due
         kept = math.exp(-due / _RECENT_LABELS)
         traffic.lately = traffic.lately[0] * kept + came, float(traffic.lately[1] * kept + due)
         is_behind = is_steady and _most(traffic.lately[0]) < traffic.lately[1]
@@ -155,15 +184,10 @@ class DueLabels(Struct, omit_defaults=True):
         if is_behind or factor == _MOST_FACTOR:
             pace = min(1, _most(mistakes) / due_mistakes)
             added = max(0, pace * coverage * if_wrong - mistakes - factor * came)
-        if self.has_slow_part and not self.is_apart:
-            # Only a rise in traffic since the slow part's cases explains what is missing. To make
-            # up for labels that are simply lost would hide a fault.
-            slow = shares[1] * (shares[1].cumsum() > (1 - _LATE_PART) * usual[1])
-            added = min(added, max(0, coverage * (if_wrong - float(slow @ reach / slow.sum()))))
-        overdue = added / (added + factor * came) if added and is_behind and self.is_apart else 0
-        kept = math.exp(-due / _ASSUMED_LABELS)
-        traffic.assumed = float(traffic.assumed * kept + overdue * (1 - kept))
-        amounts: dict[TickKey, float] = {key: count * factor for key, count in rights}
+        if is_steady and not self.is_apart and self._are_lost(traffic, time_s, coverage):
+            added = 0
+        hour.assumed = float(added * is_behind)
+        amounts: dict[TickKey, float] = {key: count * part * factor for key, count in rights}
         self._note_successes(rights)
         cases = _cases([(TickKey("", n, n), own[0]) for n, own in self.successes.items()])
         for name, (size, grades) in self.successes.items() if added else ():
@@ -175,6 +199,14 @@ class DueLabels(Struct, omit_defaults=True):
             for n, (key, amount) in enumerate(sorted(amounts.items()))
         )
         return wrongs + [each for each in rounded if each[1]]
+
+    def _are_lost(self, traffic: Traffic, time_s: float, coverage: float) -> bool:
+        """More successes are missing than the slow part of a rise in traffic can explain."""
+        wrong, right = self._shares()
+        slow = right * (right.cumsum() > (1 - _LATE_PART) * right.sum())
+        reach = traffic.reach(time_s - DAY_S, time_s) * coverage
+        now, before = (float(own @ reach / own.sum()) for own in (wrong, slow))
+        return traffic.missing > max(0, now - before) + _SURE_ERRORS * math.sqrt(now)
 
     def _compare_delays(self, shares: Floats, wrong: float, right: float) -> None:
         """What has been found takes less to keep. The counts are of the labels behind `shares`."""

@@ -156,8 +156,10 @@ def test_a_surge_of_the_few_cases_whose_successes_are_slow_is_no_fall_in_quality
 
 
 @pytest.mark.slow
-def test_lost_labels_hide_no_fault_where_only_some_successes_are_slow():
-    cases = lose(spoil(one_slow_shop([200] * 216), 168 * HOUR, every=12), 168 * HOUR, 0.4)
+@pytest.mark.parametrize("swing", [0, 180], ids=["steady", "by day and night"])
+def test_lost_labels_hide_no_fault_where_only_some_successes_are_slow(swing):
+    hourly = 200 + swing * np.sin(np.arange(216) / 24 * 2 * np.pi)
+    cases = lose(spoil(one_slow_shop(hourly), 168 * HOUR, every=12), 168 * HOUR, 0.4)
     (hour, _), *_ = alarms(LateTask(cases, windows=[]).run(216 * HOUR, 2 * DAY).view())
     assert hour > 168
 
@@ -219,6 +221,29 @@ def test_no_alarm_in_the_first_hours_as_successes_overtake_the_quick_mistakes(se
     matrix = np.array([[0.637, 0.063], [0.027, 0.273]])
     cases = simulated(np.random.default_rng(seed), matrix, np.full(8, 1500), mistakes_first())
     assert alarms(LateTask(cases, windows=[]).run(8 * HOUR, DAY).view()) == []
+
+
+def nightly(rng, truth, predicted, made):
+    """Successes come in a batch at the end of each day."""
+    return np.where(truth == predicted, DAY - made % DAY + 60, quicker(rng, truth, predicted, made))
+
+
+def complaints(rng, truth, predicted, made):
+    """Successes after 40 minutes, and mistakes after 12 hours."""
+    return quicker(rng, truth == predicted, False, made)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("delays", [nightly, complaints])
+def test_the_first_days_neither_page_nor_blunt_the_test_with(delays):
+    by_day_and_night = 100 + 90 * np.sin(np.arange(10 * 24) / 24 * 2 * np.pi)
+    cases = stream(by_day_and_night, delays)
+    cases.predicted[(cases.made > 8 * DAY) & (np.arange(len(cases.made)) % 12 == 0)] ^= 1
+    waits = delays(np.random.default_rng(1), cases.truth, cases.predicted, cases.made)
+    task = LateTask(cases._replace(told=cases.made + waits), windows=[])
+    assert judged(task.run(8 * DAY, 2 * DAY).view())[0] == "healthy"
+    (hour, _), *_ = alarms(task.run(10 * DAY, 2 * DAY).view())
+    assert hour > 8 * 24
 
 
 def reported(rng, truth, predicted, made):

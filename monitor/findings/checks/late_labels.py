@@ -57,8 +57,8 @@ def _(version: JudgedVersion) -> Iterator[Found]:
     is_judged = version.is_current and version.is_in_use and not version.drift.quality.active
     if share > _MOST_ASSUMED and is_judged:
         text = (
-            f"About {percent(share)} of its labels are overdue. The drift test takes them for late "
-            "successes, so it can miss a fault if they are lost."
+            f"Of the successes that were due in the last day, {percent(share)} have no label. The "
+            "drift test assumes that they are only late, so it can miss a fault."
         )
         yield Found(plain(text), figures={"overdue_share": share})
 
