@@ -135,7 +135,8 @@ class DueLabels(Struct, omit_defaults=True):
             right >= min(_LEAST_LABELS, wrong / 2) and (late <= 0.03 * labels.sum(axis=1)).all()
         )
         # Mistakes are few, so most labels can be in while most of theirs are not.
-        many = max(_LAGGING[self.is_known] * wrong, _most(wrong * late[1] / max(right, 1)))
+        comparable = labels[1, age_s / 3 / FAR_APART < BIN_ENDS_S].sum() / max(right, 1)
+        many = max(_LAGGING[self.is_known] * wrong, _most(comparable * wrong))
         is_young = traffic.is_whole and age_s < _LEAST_MEMORY_S
         lags = is_young and rules.corrects_for_delay and bool(late[0] > many)
         seems_known = self.is_known or shares.sum() >= 0.95 or has_levelled_off
