@@ -185,8 +185,8 @@ class DueLabels(Struct, omit_defaults=True):
         if is_behind or factor == _MOST_FACTOR:
             pace = min(1, _most(mistakes) / due_mistakes)
             added = max(0, pace * coverage * if_wrong - mistakes - factor * came)
-        if is_steady and not self.is_apart and self._are_lost(traffic, time_s, coverage):
-            added = 0
+            if is_steady and not self.is_apart and self._are_lost(traffic, time_s, coverage):
+                added = 0
         hour.assumed = float(added * is_behind)
         amounts: dict[TickKey, float] = {key: count * part * factor for key, count in rights}
         self._note_successes(rights)
@@ -212,7 +212,7 @@ class DueLabels(Struct, omit_defaults=True):
     def _compare_delays(self, shares: Floats, wrong: float, right: float) -> None:
         """What has been found takes less to keep. The counts are of the labels behind `shares`."""
         come = shares.cumsum(axis=1) / shares.sum(axis=1, keepdims=True)
-        quick, slow = np.sort(BIN_ENDS_S[(come < 0.5).sum(axis=1)])
+        quick, slow = median_delays_s(come)
         least = FAR_APART ** (0.75 if self.is_apart else 1) * quick
         self.is_apart = bool(slow >= max(least, _LEAST_DELAY_S))
         far_later = BIN_ENDS_S.searchsorted((FAR_APART * BIN_ENDS_S).clip(_LEAST_DELAY_S)) - 1
@@ -236,6 +236,12 @@ class DueLabels(Struct, omit_defaults=True):
         """By wrong or right, and bin: the share of the predictions that get such a label."""
         shares: Floats = np.reshape(self.labels, (2, _BINS)) / (np.array(self.reached) + 10)
         return shares
+
+
+def median_delays_s(come: Floats) -> Floats:
+    """The shorter first. `come` has, by outcome, the share of its labels by each bin's end."""
+    medians: Floats = np.sort(BIN_ENDS_S[(come < 0.5).sum(axis=1)])
+    return medians
 
 
 def _cases(counts: Sequence[tuple[TickKey, float]]) -> float:

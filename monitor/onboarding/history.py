@@ -14,12 +14,11 @@ from monitor.clock import wall_time
 from monitor.config.schema import Config
 from monitor.config.task import TaskConfig
 from monitor.config.values import shortest
-from monitor.drift.due import FAR_APART
+from monitor.drift.due import FAR_APART, median_delays_s
 from monitor.drift.past import EVER, Past
 from monitor.engine.batch import Batch
 from monitor.engine.columns import Floats, Integers
 from monitor.engine.confusion import Confusion
-from monitor.engine.counts.cohorts import BIN_ENDS_S
 from monitor.engine.events import DAY_US, LONG_AGO, STREAMS, Stream, split_model
 from monitor.engine.runner import TaskRunner
 from monitor.engine.snapshot import Snapshot
@@ -151,7 +150,7 @@ def _are_far_apart(late: LateLabels) -> bool:
     """Whether the typical delays of mistakes and of successes are."""
     if not late.are_late or not late.profile.depends_on_outcome:
         return False
-    quick_s, slow_s = np.sort(BIN_ENDS_S[(late.profile.wrong_and_right.shares < 0.5).sum(axis=1)])
+    quick_s, slow_s = median_delays_s(late.profile.wrong_and_right.shares)
     return bool(slow_s >= FAR_APART * quick_s)
 
 
